@@ -1,13 +1,23 @@
 """What every table gives, whether it is a file, a folder or a frame."""
 
+import re
+import unicodedata
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Context, Decimal
+from difflib import get_close_matches
+from functools import cached_property
 from typing import Literal
 
 from numpy.typing import NDArray
 
+from imrelm.errors import InputError
+
 Kind = Literal["number", "date", "category"]
+
+MAX_COLUMNS = 10_000
 
 
 @dataclass(frozen=True)
@@ -32,7 +42,27 @@ class Table(ABC):
 
     def find(self, name: str) -> str:
         """Return the column that `name` means, whatever its case and spaces."""
-        raise NotImplementedError
+        matches = self._names_by_key.get(name_key(name), [])
+        if name in matches:
+            return name
+        if len(matches) == 1:
+            return matches[0]
+        if matches:
+            raise InputError(f"In {self.name}, {name!r} could mean any of {listing(matches)}.")
+        close = get_close_matches(name_key(name), self._names_by_key, n=1)
+        hint = (
+            f"Did you mean {self._names_by_key[close[0]][0]!r}?"
+            if close
+            else f"Its columns are {listing(self.names)}."
+        )
+        raise InputError(f"There is no column {name!r} in {self.name}. {hint}")
+
+    @cached_property
+    def _names_by_key(self) -> dict[str, list[str]]:
+        names: dict[str, list[str]] = {}
+        for name in self.names:
+            names.setdefault(name_key(name), []).append(name)
+        return names
 
     @abstractmethod
     def kinds(self, names: Sequence[str]) -> dict[str, Kind]:
@@ -43,6 +73,41 @@ class Table(ABC):
         """Read the columns as the given kinds."""
 
 
+def name_key(text: str) -> str:
+    """Return `text` without its case, its spare spaces and its way of storing accents."""
+    return unicodedata.normalize("NFC", " ".join(text.split()).casefold())
+
+
+# A comma before exactly three digits may mark thousands, so "1,000" is not merged with "1".
+_NUMERAL = re.compile(r"(?![+-]?[1-9]\d{0,2},\d{3}$)[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d{1,3})?")
+_TIMESTAMP = re.compile(r"(\d{4}-\d\d-\d\d)[t ](\d\d:\d\d:\d\d)(?:\.0+)?(?:z|\+00:00)?")
+
+
 def category_key(text: str) -> str:
-    """Return what the spellings of one category share."""
-    return " ".join(text.split()).casefold()
+    """Return what the spellings of one category share, whichever source they come from."""
+    key = name_key(text)
+    if _NUMERAL.fullmatch(key):
+        exact = Context(prec=len(key))  # Long codes differ in digits that a float would lose.
+        return f"{exact.plus(Decimal(key.replace(',', '.'))).normalize(exact):f}"
+    if stamp := _TIMESTAMP.fullmatch(key):
+        return f"{stamp[1]} {stamp[2]}".removesuffix(" 00:00:00")
+    return key
+
+
+def checked_names(table: str, labels: Sequence[str]) -> tuple[str, ...]:
+    """Return the labels as column names, or refuse them."""
+    check_width(table, len(labels))
+    names = tuple(label.strip() for label in labels)
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"In {table}, several columns are named {listing(repeated)}. Rename them.")
+    return names
+
+
+def check_width(table: str, width: int) -> None:
+    if width > MAX_COLUMNS:
+        raise InputError(f"There are {width:,} columns in {table}; the limit is {MAX_COLUMNS:,}.")
+
+
+def listing(names: Sequence[str], most: int = 12) -> str:
+    shown = ", ".join(repr(name[:60]) for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"

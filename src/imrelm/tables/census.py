@@ -1,0 +1,61 @@
+"""Deciding a column's kind from a count of its cells."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from imrelm.tables.columns import Chunk, map_distinct, spell
+from imrelm.tables.notation import kind_of
+from imrelm.tables.table import Kind
+
+_KINDS: tuple[Kind, ...] = ("number", "date", "category")
+_MANY = 20  # More distinct values than a set of levels such as 1, 2, 3, "4+" would have.
+_MEASURE = re.compile(r"[-+]?\d[\d.,]*(?: |(?<=[.,]\d)|(?<=[.,]\d\d))(\D{1,8})")
+
+
+class Census:
+    """How many cells of each kind one column has, with the first of each and some examples."""
+
+    def __init__(self, name: str, is_gap: Callable[[Any], bool]) -> None:
+        self.name, self.is_gap = name, is_gap
+        self.counts: Counter[Kind] = Counter()
+        self.first: dict[Kind, tuple[str, str]] = {}  # The place and the text.
+        self.examples: dict[Kind, set[Any]] = {kind: set() for kind in _KINDS}
+
+    def add(self, chunk: Chunk) -> None:
+        column = chunk.columns[self.name]
+        if column.dtype == object:
+            codes = map_distinct(self._code, column, np.int8)
+        else:
+            codes = np.where(column != column, -1, int(column.dtype.kind == "M"))
+        for code, kind in enumerate(_KINDS):
+            if len(rows := np.flatnonzero(codes == code)):
+                self.counts[kind] += len(rows)
+                if kind not in self.first:
+                    self.first[kind] = chunk.place(rows[0], self.name), spell(column[rows[0]])
+                if len(self.examples[kind]) <= _MANY:
+                    self.examples[kind].update(column[rows[: 5 * _MANY]].tolist())
+
+    def _code(self, cell: Any) -> int:
+        if self.is_gap(cell):
+            return -1
+        return _KINDS.index(kind_of(cell.strip())) if isinstance(cell, str) else 0
+
+    def verdict(self) -> tuple[Kind, tuple[str, str] | None]:
+        """Return the column's kind, and the place and text of a cell that spoils it, if any."""
+        kind = max(_KINDS[:2], key=self.counts.__getitem__)
+        strays = self.counts.total() - self.counts[kind]
+        if not strays:
+            return kind, None
+        texts = self.examples["category"]
+        few = strays <= max(self.counts[kind] / 4, self.counts[kind] > 2)
+        markers = len(texts) <= 3 and len(self.examples[kind]) > _MANY  # Such as "<LOD" or "-".
+        if few or markers:
+            return kind, next(cell for other, cell in self.first.items() if other != kind)
+        units = {match and match[1] for match in map(_MEASURE.fullmatch, map(str.strip, texts))}
+        if len(texts) > _MANY and len(units) == 1 and None not in units:  # Such as "12.5 kg".
+            return "number", self.first["category"]
+        return "category", None

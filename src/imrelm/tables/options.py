@@ -1,0 +1,33 @@
+"""The user's word on what a file leaves ambiguous."""
+
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from imrelm.errors import InputError
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """Each field is the command-line flag of that name. None means "tell from the file"."""
+
+    sep: str | None = None  # One character, "tab" or "whitespace".
+    decimal: str | None = None  # "." or ",".
+    header: bool = True
+    sheet: str | None = None  # A name, or a position from 1.
+    na: Sequence[str] = ()
+    encoding: str = "utf-8"
+    dates: str | None = None  # "dmy" or "mdy".
+
+    def __post_init__(self) -> None:
+        named = self.sep in (None, "tab", "\\t", "whitespace")
+        if not named and (len(self.sep or "") != 1 or self.sep in ('"', "\n", "\r")):
+            raise InputError(f"--sep takes one character, tab or whitespace, not {self.sep!r}.")
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"--decimal takes '.' or ',', not {self.decimal!r}.")
+        if self.dates not in (None, "dmy", "mdy"):
+            raise InputError(f"--dates takes dmy or mdy, not {self.dates!r}.")
+        try:
+            io.TextIOWrapper(io.BytesIO(), self.encoding)
+        except LookupError:
+            raise InputError(f"--encoding {self.encoding!r} is not a known encoding.") from None

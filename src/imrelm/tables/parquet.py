@@ -1,0 +1,84 @@
+"""Parquet files, a range of rows at a time."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import duckdb
+import numpy as np
+
+from imrelm.errors import InputError
+from imrelm.tables.columns import Chunk, NoRowsError, chunk_rows
+from imrelm.tables.duck import connect, fetch, path_literal
+from imrelm.tables.layout import INDEX_NAME
+from imrelm.tables.options import ReadOptions
+from imrelm.tables.table import checked_names
+from imrelm.tables.typed import TypedTable
+
+_CHUNKS_PER_QUERY = 6  # Each query has to find its place in a row group again.
+
+
+class ParquetTable(TypedTable):
+    def __init__(self, path: Path, name: str, options: ReadOptions) -> None:
+        super().__init__(name, options)
+        self._file = path_literal(path)
+        with self._connect() as connection:
+            relation = connection.sql(f"FROM read_parquet({self._file}, hive_partitioning = false)")
+            labels = [INDEX_NAME if c == "__index_level_0__" else c for c in relation.columns]
+            self.names = checked_names(name, labels)
+            self._types = {
+                name: (i + 1, str(relation.types[i])) for i, name in enumerate(self.names)
+            }
+            [(self._rows,)] = relation.count("*").fetchall()
+        if not self._rows:
+            raise NoRowsError(f"There are no rows in {name}.")
+
+    @contextmanager
+    def _connect(self) -> Iterator[duckdb.DuckDBPyConnection]:
+        try:
+            with connect() as connection:
+                yield connection
+        except (duckdb.Error, UnicodeError) as error:
+            reason = str(error).splitlines()[0]
+            raise InputError(f"Cannot read {self.name} as Parquet: {reason}") from None
+
+    def chunks(self, names: Sequence[str], exact: Collection[str]) -> Iterator[Chunk]:
+        size = chunk_rows(len(names))
+        step = size * _CHUNKS_PER_QUERY
+        selected = [_select(*self._types[name], exact=name in exact) for name in names]
+        with self._connect() as connection:
+            for start in range(0, self._rows, step):
+                lines, *columns = fetch(
+                    connection,
+                    f"""SELECT {", ".join(["file_row_number + 1", *selected])}
+                    FROM read_parquet(
+                        {self._file}, hive_partitioning = false, file_row_number = true
+                    ) WHERE file_row_number >= {start} AND file_row_number < {start + step}""",
+                )
+                for at in range(0, len(lines), size):
+                    # Copies, so that a block which is kept does not keep the whole range.
+                    parts = (np.array(column[at : at + size]) for column in columns)
+                    yield Chunk(
+                        dict(zip(names, parts, strict=True)),
+                        lines[at : at + size],
+                        f"{self.name}, row",
+                    )
+                del columns
+
+
+def _select(position: int, sql_type: str, *, exact: bool) -> str:
+    """Return the SQL that reads a column as floats, times or text."""
+    column = f"#{position}"
+    if sql_type in ("FLOAT", "DOUBLE"):
+        return column
+    if sql_type.endswith("]") or sql_type.startswith(("STRUCT", "MAP")):
+        return f"{column}::VARCHAR"
+    if sql_type == "DATE" or sql_type.startswith("TIMESTAMP"):
+        return f"make_timestamp(epoch_us({column}))"
+    if sql_type == "INTERVAL":
+        return f"epoch({column})"
+    if sql_type == "BOOLEAN":
+        return f"CASE {column} WHEN true THEN 'True' WHEN false THEN 'False' END"
+    if sql_type.startswith("DECIMAL") or sql_type.endswith(("INT", "INTEGER")):
+        return f"{column}::{'VARCHAR' if exact and 'INT' in sql_type else 'DOUBLE'}"
+    return f"{column}::VARCHAR"
