@@ -29,10 +29,11 @@ class Census:
         column = chunk.columns[self.name]
         if column.dtype == object:
             codes = map_distinct(self._code, column, np.int8)
+            masks = {kind: codes == code for code, kind in enumerate(_KINDS)}
         else:
-            codes = np.where(column != column, -1, int(column.dtype.kind == "M"))
-        for code, kind in enumerate(_KINDS):
-            if len(rows := np.flatnonzero(codes == code)):
+            masks = {"date" if column.dtype.kind == "M" else "number": column == column}
+        for kind, mask in masks.items():
+            if len(rows := mask.nonzero()[0]):
                 self.counts[kind] += len(rows)
                 if kind not in self.first:
                     self.first[kind] = chunk.place(rows[0], self.name), spell(column[rows[0]])

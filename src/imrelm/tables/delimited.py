@@ -1,7 +1,7 @@
 """CSV and its relatives, a batch of lines at a time.
 
 DuckDB parses each batch in which every line is one regular row. The `csv` module takes what is
-small or irregular, because it can say which line is at fault.
+small or very wide, where it is quicker, and what is irregular, since it can name the line at fault.
 """
 
 import csv
@@ -11,23 +11,27 @@ import zlib
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.errors import InputError
 from imrelm.tables.columns import Chunk, chunk_rows
-from imrelm.tables.duck import parse_lines
+from imrelm.tables.duck import connect, parse_lines
 from imrelm.tables.layout import HEAD_ROWS, TAIL_ROWS, Row, find_layout, without_footer
-from imrelm.tables.notation import PLAIN, kind_of
+from imrelm.tables.notation import ISO_DATE, PLAIN, kind_of
 from imrelm.tables.options import ReadOptions
 from imrelm.tables.table import name_key
 from imrelm.tables.typed import TypedTable
 
 _SEPARATORS = "\t;|,"  # The comma loses a tie, since it may be a decimal mark.
 _WORD = re.compile(r'"[^"]*"(?!\S)|\S+')
+_MAYBE_THOUSANDS = re.compile(r"\.\d{3}(?!\d)")
+_WIDE = 500  # With more columns than this, DuckDB spends longer preparing than parsing.
 _SMALL = 50_000  # Fewer cells than this are parsed before DuckDB has started.
 
 
@@ -37,6 +41,7 @@ class DelimitedTable(TypedTable):
     ) -> None:
         super().__init__(name, options)
         self._path, self._zipped = path, zipped
+        expected = expected if options.header else ()
         self._spaced = options.sep in ("whitespace", " ")
         with self._open() as file:
             lines = list(islice(file, HEAD_ROWS))
@@ -105,6 +110,7 @@ class DelimitedTable(TypedTable):
     def chunks(self, names: Sequence[str], exact: Collection[str]) -> Iterator[Chunk]:
         size, start = chunk_rows(self._layout.width), self._layout.first_line
         blank = self._sep + " \t\n\xa0"
+        database = cache(connect)  # Started on first use, and closed with this pass.
         with self._open() as file:
             source = islice(file, start - 1, None)
             lines: list[str] = []
@@ -117,7 +123,11 @@ class DelimitedTable(TypedTable):
                 if not filled:
                     continue
                 stop = start + filled[-1] + 1
-                if columns := self._parse_regular([lines[i] for i in filled], names, exact):
+                if self._layout.width <= _WIDE and (
+                    columns := self._parse_regular(
+                        database(), [lines[i] for i in filled], names, exact
+                    )
+                ):
                     yield Chunk(columns, start + np.array(filled), f"{self.name}, line")
                     lines, start = lines[stop - start :], stop
                     continue
@@ -128,24 +138,26 @@ class DelimitedTable(TypedTable):
                         break
                 lines, start = list(rest), after
                 if rows:
-                    self._plain &= self._plain_positions(rows)
                     yield self._chunk(rows, names, exact)
+                    if self._layout.width <= _WIDE:  # Spare DuckDB the columns that it failed on.
+                        self._plain &= self._plain_positions(rows)
             if rows := without_footer(self, [row for row, _ in self._records(lines, start) if row]):
                 yield self._chunk(rows, names, exact)
 
     def _parse_regular(
-        self, lines: list[str], names: Sequence[str], exact: Collection[str]
+        self, database: Any, lines: list[str], names: Sequence[str], exact: Collection[str]
     ) -> dict[str, NDArray] | None:
         """Return the columns, or None unless each line is one well-formed row."""
-        text, mark = "".join(lines), self.conventions.get("number")
+        text, mark = "".join(lines), self.mark
         empty = self._sep + ' \t\n\xa0"'
         # DuckDB would keep the quotes after two spaces, and a row of empty quoted cells.
         if '"' in text and ('  "' in text or not all(line.strip(empty) for line in lines)):
             return None
-        plain = self._plain if mark or "." not in text else set()
+        plain = self._plain if mark or not _MAYBE_THOUSANDS.search(text) else set()
         positions = {name: self._layout.positions[name] for name in names}
         numeric = {i for name, i in positions.items() if i in plain and name not in exact}
         columns = parse_lines(
+            database,
             text,
             sep=self._sep,
             mark=mark or ".",
@@ -155,7 +167,18 @@ class DelimitedTable(TypedTable):
         )
         if not columns or len(columns[0]) != len(lines):
             return None
-        return dict(zip(names, columns, strict=True))
+        return {
+            name: column if name in exact else self._iso_dates(column)
+            for name, column in zip(names, columns, strict=True)
+        }
+
+    def _iso_dates(self, column: NDArray) -> NDArray:
+        """Parse a column of ISO dates in one step, since a log has a new one in every row."""
+        if column.dtype == object and not any(map(ISO_DATE.fullmatch, self.gaps)):
+            with suppress(ValueError):
+                if all(map(ISO_DATE.fullmatch, filter(None, column))):
+                    return column.astype("M8[us]")
+        return column
 
     def _chunk(self, rows: list[Row], names: Sequence[str], exact: Collection[str]) -> Chunk:
         width, needed = self._layout.width, max(self._layout.positions.values()) + 1
@@ -166,15 +189,23 @@ class DelimitedTable(TypedTable):
                     "expected. Correct the line, or name another separator with --sep."
                 )
         by_position = list(zip(*(row.cells for row in rows), strict=False))
-        points = self.conventions.get("number") == "."
         columns = {}
         for name in names:
             cells = by_position[self._layout.positions[name]]
-            columns[name] = np.array(cells, dtype=object)
-            if points and name not in exact and "_" not in "".join(cells):  # Python reads 1_0.
-                with suppress(ValueError):
-                    columns[name] = columns[name].astype(float)
+            numbers = None if name in exact else _plain_numbers(cells, self.mark)
+            columns[name] = np.array(cells, dtype=object) if numbers is None else numbers
         return Chunk(columns, np.array([row.line for row in rows]), f"{self.name}, line")
+
+
+def _plain_numbers(cells: Sequence[str], mark: str | None) -> NDArray | None:
+    """Convert a column in one step, if it holds nothing but plain numbers."""
+    text = ";".join(cells)
+    if "_" in text or (mark != "." and "." in text):  # Python would read 1_0 as 10.
+        return None
+    with suppress(ValueError):
+        numbers = np.array(text.replace(",", ".").split(";") if mark == "," else cells, float)
+        return numbers if len(numbers) == len(cells) else None
+    return None
 
 
 def _guess_separator(lines: list[str], expected: Sequence[str]) -> str:
@@ -185,7 +216,7 @@ def _guess_separator(lines: list[str], expected: Sequence[str]) -> str:
         with suppress(csv.Error):
             rows = list(filter(None, csv.reader(lines, delimiter=sep, skipinitialspace=True)))
             widths = Counter(len(row) for row in rows if len(row) > 1)
-            named = any(name_key(cell) in keys for row in rows for cell in row)
+            named = bool(keys) and any(name_key(cell) in keys for row in rows for cell in row)
             if (agreeing := max(widths.values(), default=0)) >= len(rows) / 4:
                 scores[sep] = named, agreeing
     return max(scores, key=scores.__getitem__, default=",")

@@ -51,6 +51,7 @@ def fetch(connection: "DuckDBPyConnection", query: str) -> list[NDArray]:
 
 
 def parse_lines(
+    connection: "DuckDBPyConnection",
     text: str,
     *,
     sep: str,
@@ -65,7 +66,7 @@ def parse_lines(
     types = ", ".join(f"c{i}: '{'DOUBLE' if wanted.get(i) else 'VARCHAR'}'" for i in range(width))
     texts = ", ".join(f"'c{i}'" for i, numeric in wanted.items() if not numeric)
     usable_nulls = ", ".join(literal(null) for null in nulls if sep not in null)
-    with TemporaryDirectory(prefix="imrelm-") as folder, connect() as connection:
+    with TemporaryDirectory(prefix="imrelm-") as folder:
         path = Path(folder, "batch.csv")
         path.write_bytes(text.encode())
         query = f"""

@@ -43,8 +43,7 @@ def find_layout(table: TypedTable, head: Sequence[Row], expected: Sequence[str])
     rows = [row.texts() for row in head]
     if not table.options.header:
         width = len(rows[0])
-        used = [i for i in range(width) if any(_column(rows, i))]
-        return Layout({str(i + 1): i for i in range(used[-1] + 1)}, width, head[0].line)
+        return Layout({str(i + 1): i for i in range(width)}, width, head[0].line)
 
     keys = set(map(name_key, expected))
     at = _header_index(rows, keys)
@@ -88,7 +87,7 @@ def _header_index(rows: list[list[str]], keys: set[str]) -> int:
     first_full = next(i for i, count in enumerate(filled) if count >= usual)
     scores = {}
     for i, row in enumerate(rows):
-        found = len(keys.intersection(map(name_key, row)))
+        found = len(keys.intersection(map(name_key, row))) if keys else 0
         # A class given as the target by mistake must not make a header of a row of data.
         if found == 1 and i > first_full and any(map(_is_value, row)):
             continue

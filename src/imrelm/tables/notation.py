@@ -1,7 +1,6 @@
 """How people write gaps, numbers and dates in a cell."""
 
 import re
-import unicodedata
 from collections.abc import Callable
 from datetime import UTC, datetime, time, timedelta
 
@@ -19,6 +18,7 @@ _GROUPED = {  # Groups of two are the Indian lakh and crore.
     mark: re.compile(rf"[1-9]\d{{0,2}}([{group} '’])(\d{{3}}\1|\d\d,)*\d{{3}}(?:[{mark}]\d*)?")
     for mark, group in (".,", ",.")
 }
+_TYPOGRAPHY = str.maketrans("−－．，％\xa0\u202f\u2009", "--.,%   ")
 _DECORATED = re.compile(
     r"(?P<sign>[-+]?) ?(?:[$€£¥₹] ?(?P<late_sign>-?))?(?P<digits>[\d.,].*?)"
     r" ?(?P<unit>[%$€£¥₹]?)(?P<last_sign>-?)"
@@ -29,7 +29,7 @@ def read_number(text: str, mark: str) -> float | None:
     """Return the number that `text` spells with this decimal mark, if any."""
     if PLAIN[mark].fullmatch(text):
         return float(text.replace(mark, "."))
-    text = unicodedata.normalize("NFKC", text).replace("−", "-")
+    text = text.translate(_TYPOGRAPHY)
     if text.lower().lstrip("+-") in ("inf", "infinity", "∞"):
         return float("inf")
     if text.startswith("(") and text.endswith(")"):  # An accountant's minus.
@@ -61,14 +61,14 @@ _DATES = [
         r"(?P<m>[a-z]{3,9})\.? (?P<d>\d\d?)(?:st|nd|rd|th)?,? (?P<y>\d{4})",
     )
 ]
-_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d:\d\d(?:\.\d+)?)?")
+ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d:\d\d(?:\.\d+)?)?")
 _EPOCH, _DAY = datetime(1970, 1, 1), timedelta(days=1)
 
 
 def read_date(text: str, order: str) -> float | None:
     """Return the days since 1970 that `text` spells, if any. Times with a zone become UTC."""
     try:
-        if _ISO.fullmatch(text):
+        if ISO_DATE.fullmatch(text):
             return (datetime.fromisoformat(text) - _EPOCH) / _DAY
         text = " ".join(text.lower().split())
         for form in _DATES:

@@ -24,11 +24,13 @@ class ParquetTable(TypedTable):
         self._file = path_literal(path)
         with self._connect() as connection:
             relation = connection.sql(f"FROM read_parquet({self._file}, hive_partitioning = false)")
-            labels = [INDEX_NAME if c == "__index_level_0__" else c for c in relation.columns]
+            # DuckDB renames columns that differ only in case. A flat schema has the real names.
+            schema = connection.sql(f"SELECT name FROM parquet_schema({self._file})").fetchall()
+            flat = len(schema) - 1 == len(relation.columns)
+            labels = [label for (label,) in schema[1:]] if flat else relation.columns
+            labels = [INDEX_NAME if label == "__index_level_0__" else label for label in labels]
             self.names = checked_names(name, labels)
-            self._types = {
-                name: (i + 1, str(relation.types[i])) for i, name in enumerate(self.names)
-            }
+            self._types = dict(zip(self.names, enumerate(map(str, relation.types), 1), strict=True))
             [(self._rows,)] = relation.count("*").fetchall()
         if not self._rows:
             raise NoRowsError(f"There are no rows in {name}.")

@@ -16,6 +16,7 @@ from imrelm.tables.notation import GAPS, READERS, read_number, readings
 from imrelm.tables.options import ReadOptions
 from imrelm.tables.table import Block, Kind, Table, category_key
 
+_TOTALS = {"total", "grand total", "subtotal", "sub-total"}
 _TRUTH = {"true": 1.0, "false": 0.0}
 _DESCRIPTIONS = {
     ".": "a decimal point",
@@ -50,6 +51,13 @@ class TypedTable(Table):
     @abstractmethod
     def chunks(self, names: Sequence[str], exact: Collection[str]) -> Iterator[Chunk]:
         """Yield the named columns, never empty. Those in `exact` must keep their spelling."""
+
+    @property
+    def mark(self) -> str | None:
+        """The decimal mark, once it is certain."""
+        return self.conventions.get(
+            "number", self.usual_mark if "number" in self._searched else None
+        )
 
     def note(self, text: str) -> None:
         if text not in self.notes:  # Every pass meets the same rows again.
@@ -90,7 +98,7 @@ class TypedTable(Table):
     def _typed(self, chunk: Chunk, name: str, kind: Kind) -> NDArray:
         column = chunk.columns[name]
         if kind == "category":
-            return map_distinct(self._category, column, object)
+            return map_distinct(lambda cell: self._category(cell, name), column, object)
         if kind == "number" and column.dtype.kind in "fiu":
             values = column.astype(float, copy=False)
             if self._gap_numbers:
@@ -105,8 +113,13 @@ class TypedTable(Table):
             raise InputError(f"In {chunk.place(row, name)}: {problem}")
         return values
 
-    def _category(self, cell: Any) -> str | None:
-        return None if self.is_gap(cell) else spell(cell).strip()
+    def _category(self, cell: Any, name: str) -> str | None:
+        if self.is_gap(cell):
+            return None
+        text = spell(cell).strip()
+        if text.lower() in _TOTALS:
+            self.note(f"Read rows with {text!r} in {name!r} as data. Remove them if they are sums.")
+        return text
 
     def _value(self, cell: Any, kind: Kind) -> float:
         """Return a cell's value: NaN for a gap, and infinity for whatever is to be refused."""
@@ -121,9 +134,7 @@ class TypedTable(Table):
                 return options.popitem()[1]
             if options:
                 self._search(kind)
-        choice = self.conventions.get(kind)
-        if not choice and kind == "number" and "," not in text:
-            choice = self.usual_mark
+        choice = self.mark if kind == "number" and "," not in text else self.conventions.get(kind)
         value = READERS[kind](text, choice) if choice else None
         if value is None:
             return _TRUTH.get(text.lower(), np.inf) if kind == "number" else np.inf

@@ -72,6 +72,12 @@ class WorkbookTable(TypedTable):
 def _rows(book: CalamineWorkbook, title: str) -> Iterator[Row]:
     sheet = book.get_sheet_by_name(title)
     grid: list[list[Any]] = sheet.to_python(skip_empty_area=True)
-    for line, cells in enumerate(grid, (sheet.start or (0, 0))[0] + 1):
+    top, left = sheet.start or (0, 0)
+    # A cell that is merged down several rows holds for each of them.
+    for (first, column), (last, _) in sheet.merged_cell_ranges or ():
+        if first >= top and 0 <= column - left < sheet.width:
+            for cells in grid[first - top + 1 : last - top + 1]:
+                cells[column - left] = grid[first - top][column - left]
+    for line, cells in enumerate(grid, top + 1):
         if any(not isinstance(cell, str) or cell.strip() for cell in cells):
             yield Row(line, cells)
