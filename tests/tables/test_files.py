@@ -106,6 +106,12 @@ def test_long_parquet_keeps_its_order_in_another_thread(tmp_path):
     np.testing.assert_array_equal(np.concatenate([b.columns["a"] for b in everything]), values)
 
 
+def test_wide_parquet(tmp_path):
+    columns = {f"x{i}": [i, -i] for i in range(250)}
+    pq.write_table(pa.table(columns), tmp_path / "a.parquet")
+    assert read(open_table(str(tmp_path / "a.parquet"), DEFAULTS)) == columns
+
+
 def test_a_folder_matches_columns_by_name(tmp_path):
     (tmp_path / "1.csv").write_text("a,b\n1,x\n")
     (tmp_path / "2.csv").write_text("a,b\n")

@@ -24,8 +24,7 @@ def connect() -> "DuckDBPyConnection":
             "threads": 1,  # The other cores are training.
         }
     )
-    # Prefetching would hold whole row groups in memory.
-    connection.execute("SET disable_parquet_prefetching = true; SET enable_progress_bar = false")
+    connection.execute("SET enable_progress_bar = false")
     return connection
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import duckdb
 import numpy as np
+from numpy.typing import NDArray
 
 from imrelm.errors import InputError
 from imrelm.tables.columns import Chunk, NoRowsError, chunk_rows
@@ -15,7 +16,7 @@ from imrelm.tables.options import ReadOptions
 from imrelm.tables.table import checked_names
 from imrelm.tables.typed import TypedTable
 
-_CHUNKS_PER_QUERY = 6  # Each query has to find its place in a row group again.
+_COLUMNS_PER_QUERY = 100  # DuckDB holds a page and a dictionary for each column that it reads.
 
 
 class ParquetTable(TypedTable):
@@ -39,6 +40,9 @@ class ParquetTable(TypedTable):
     def _connect(self) -> Iterator[duckdb.DuckDBPyConnection]:
         try:
             with connect() as connection:
+                # Prefetching would hold whole row groups in memory.
+                connection.execute("SET disable_parquet_prefetching = true")
+                connection.execute("SET parquet_metadata_cache = true")
                 yield connection
         except (duckdb.Error, UnicodeError) as error:
             reason = str(error).splitlines()[0]
@@ -46,26 +50,25 @@ class ParquetTable(TypedTable):
 
     def chunks(self, names: Sequence[str], exact: Collection[str]) -> Iterator[Chunk]:
         size = chunk_rows(len(names))
-        step = size * _CHUNKS_PER_QUERY
+        # Each query has to find its place in a row group again, at a cost for each column.
+        step = size * (5 if len(names) <= _COLUMNS_PER_QUERY else 25)
         selected = [_select(*self._types[name], exact=name in exact) for name in names]
         with self._connect() as connection:
             for start in range(0, self._rows, step):
-                lines, *columns = fetch(
-                    connection,
-                    f"""SELECT {", ".join(["file_row_number + 1", *selected])}
-                    FROM read_parquet(
-                        {self._file}, hive_partitioning = false, file_row_number = true
-                    ) WHERE file_row_number >= {start} AND file_row_number < {start + step}""",
-                )
-                for at in range(0, len(lines), size):
-                    # Copies, so that a block which is kept does not keep the whole range.
-                    parts = (np.array(column[at : at + size]) for column in columns)
-                    yield Chunk(
-                        dict(zip(names, parts, strict=True)),
-                        lines[at : at + size],
-                        f"{self.name}, row",
+                stop, columns = min(start + step, self._rows), list[NDArray]()
+                for i in range(0, len(names), _COLUMNS_PER_QUERY):
+                    columns += fetch(
+                        connection,
+                        f"""SELECT {", ".join(selected[i : i + _COLUMNS_PER_QUERY])}
+                        FROM read_parquet(
+                            {self._file}, hive_partitioning = false, file_row_number = true
+                        ) WHERE file_row_number >= {start} AND file_row_number < {stop}""",
                     )
-                del columns
+                for at in range(start, stop, size):
+                    rows = slice(at - start, at - start + size)
+                    # Copies, so that a block which is kept does not keep the whole range.
+                    parts = {name: columns[i][rows].copy() for i, name in enumerate(names)}
+                    yield Chunk(parts, np.arange(at, min(at + size, stop)) + 1, f"{self.name}, row")
 
 
 def _select(position: int, sql_type: str, *, exact: bool) -> str:
@@ -73,7 +76,7 @@ def _select(position: int, sql_type: str, *, exact: bool) -> str:
     column = f"#{position}"
     if sql_type in ("FLOAT", "DOUBLE"):
         return column
-    if sql_type.endswith("]") or sql_type.startswith(("STRUCT", "MAP")):
+    if sql_type.endswith("]"):  # A list of any of the types below.
         return f"{column}::VARCHAR"
     if sql_type == "DATE" or sql_type.startswith("TIMESTAMP"):
         return f"make_timestamp(epoch_us({column}))"
