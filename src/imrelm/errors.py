@@ -1,5 +1,23 @@
-"""The error that the user can mend."""
+"""Errors that the user can mend."""
+
+import importlib
+from types import ModuleType
 
 
 class InputError(ValueError):
     """Bad data, a bad file or a bad setting. The message says what, where and how to mend it."""
+
+
+class MissingExtraError(ImportError):
+    """An optional dependency is not installed."""
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import a module that one of the package's extras brings."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise MissingExtraError(
+            f"This needs {module.partition('.')[0]}, from imrelm's {extra} extra. In imrelm's "
+            f'source folder, run: pip install ".[{extra}]"'
+        ) from error

@@ -1,0 +1,176 @@
+"""Algorithm 1 of Liu and Le (2019), after Gill, Murray and Wright (1981), with pivoting.
+
+With γ and ξ the largest magnitudes on and off the diagonal of A,
+
+    β² = max(γ, ξ / max(1, √(n² − 1)), ε)    bounds the squared entries of the factor,
+    δ = n·ε·max(γ + ξ, 1)                    is the least pivot.
+
+Step j takes the largest remaining |c_jj| of the Schur complement c, with θ the largest magnitude
+below it, and uses the pivot d_j = max(δ, |c_jj|, θ²/β²). The factor n in δ is not in the paper:
+without it, the rounding noise of a singular Gram matrix grows until E dwarfs A.
+"""
+
+import numpy as np
+import scipy  # Its submodules load on first use, which keeps prediction quick to start.
+from numpy.typing import ArrayLike, NDArray
+
+from imrelm.errors import InputError
+from imrelm.linalg.factor import CholeskyFactor, real_array
+
+EPSILON = float(np.finfo(np.float64).eps)
+_PANEL = 128
+
+
+def forced_cholesky(A: ArrayLike) -> CholeskyFactor:
+    """Factor any symmetric matrix as P(A + E)Pᵀ = LDLᵀ, with D positive.
+
+    E is diagonal and non-negative, and zero when A is safely positive definite. The least pivot
+    has an absolute floor near 10⁻¹⁶·n, so scale a matrix of tiny entries up first.
+
+    Raises ValueError if A is not square, finite and symmetric to rounding.
+    """
+    single = getattr(A, "dtype", None) == np.float32
+    matrix = real_array(A, "A", check_finite=False)
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or matrix.size == 0:
+        raise InputError(f"A must be a square matrix with at least one row, not {matrix.shape}.")
+    work = _symmetric_copy(matrix)
+    on_diagonal, off_diagonal = _magnitudes(work)
+    if not np.isfinite(on_diagonal + off_diagonal):
+        row, column = np.unravel_index(np.argmax(np.abs(matrix)), matrix.shape)
+        raise InputError(f"A must be finite, but A[{row}, {column}] is {matrix[row, column]}.")
+    _check_symmetry(matrix, (1e-5 if single else 1e-10) * max(on_diagonal, off_diagonal))
+    return _factor(matrix, work, on_diagonal, off_diagonal, unit=1.0)
+
+
+def factor_gram(gram: NDArray, alpha: float = 0.0, least_scale: float = 0.0) -> CholeskyFactor:
+    """Factor gram + αI as if it had been scaled to a unit diagonal. The input is trusted."""
+    matrix = _symmetric_copy(gram)
+    matrix[np.diag_indices_from(matrix)] += alpha
+    on_diagonal, off_diagonal = _magnitudes(matrix)
+    unit = max(on_diagonal, least_scale) or 1.0
+    return _factor(matrix, _symmetric_copy(matrix), on_diagonal, off_diagonal, unit)
+
+
+def _symmetric_copy(matrix: NDArray) -> NDArray:
+    """Copy into LAPACK's column order. Symmetry spares the slow transposition."""
+    return np.array(matrix.T if matrix.flags.c_contiguous else matrix, np.float64, order="F")
+
+
+def _magnitudes(work: NDArray) -> tuple[float, float]:
+    diagonal = work.diagonal().copy()
+    np.fill_diagonal(work, 0.0)
+    off_diagonal = max(work.max(), -work.min())
+    np.fill_diagonal(work, diagonal)
+    return float(np.abs(diagonal).max()), float(off_diagonal)
+
+
+def _check_symmetry(matrix: NDArray, tolerance: float) -> None:
+    for start in range(0, len(matrix), _PANEL):  # By strips, which stay in cache.
+        stop = start + _PANEL
+        gap = matrix[start:stop, :stop].T - matrix[:stop, start:stop]
+        if max(gap.max(), -gap.min()) > tolerance:
+            row, column = np.unravel_index(np.argmax(np.abs(gap)), gap.shape)
+            column += start
+            raise InputError(
+                f"A must be symmetric, but A[{row}, {column}] is {matrix[row, column]} and "
+                f"A[{column}, {row}] is {matrix[column, row]}. Pass (A + A.T) / 2 if that is meant."
+            )
+
+
+def _factor(
+    matrix: NDArray, work: NDArray, on_diagonal: float, off_diagonal: float, unit: float
+) -> CholeskyFactor:
+    """Let LAPACK take the steps that need no forcing, and take the rest here."""
+    n = len(matrix)
+    bound = max(on_diagonal, off_diagonal / max(1.0, np.sqrt(n * n - 1.0)), EPSILON * unit)
+    least = n * EPSILON * max(on_diagonal + off_diagonal, unit)
+    correction = np.zeros(n)
+    order, done = np.arange(n), 0
+
+    diagonal = matrix.diagonal()
+    if diagonal.max() > max(least, -diagonal.min(), off_diagonal**2 / bound / 4):
+        work, pivots, rank, _ = scipy.linalg.lapack.dpstrf(work, least, lower=1, overwrite_a=1)
+        pivots = pivots.astype(np.intp) - 1
+        if rank == n:  # A definite matrix cannot break the bounds.
+            return CholeskyFactor(work, pivots, correction)
+        done = _unforced_steps(np.tril(work[:, :rank]), diagonal[pivots], bound)
+        order = _swapped(pivots[:done], n)
+        work[:, :done] = work[np.argsort(pivots)[order], :done]
+
+    rest = order[done:]
+    schur = matrix.take(rest, 0).take(rest, 1).T if done else _symmetric_copy(matrix)
+    if done:
+        schur = _subtract_square(schur, work[done:, :done])
+    tail, inner, correction[rest] = _forced_steps(schur, bound, least)
+    work[done:, :done] = work[done:, :done][inner]
+    work[done:, done:] = tail
+    order[done:] = rest[inner]
+    return CholeskyFactor(work, order, correction)
+
+
+def _unforced_steps(columns: NDArray, diagonal: NDArray, bound: float) -> int:
+    """Count LAPACK's leading steps that Algorithm 1 would also have taken."""
+    squares = columns**2
+    pivots = squares.diagonal().copy()
+    np.fill_diagonal(squares, 0.0)
+    remaining = diagonal[:, None] - (np.cumsum(squares, axis=1) - squares)
+    forced = (squares.max(axis=0) > bound) | (remaining.min(axis=0) < -pivots)
+    return int(np.argmax(forced)) if forced.any() else len(pivots)
+
+
+def _swapped(pivots: NDArray, n: int) -> NDArray:
+    """Return the order after swapping each pivot to the front, which decides later ties."""
+    order, place = list(range(n)), list(range(n))
+    for j, pivot in enumerate(pivots.tolist()):
+        displaced, q = order[j], place[pivot]
+        order[j], order[q], place[displaced] = pivot, displaced, q
+    return np.array(order)
+
+
+def _subtract_square(lower: NDArray, columns: NDArray) -> NDArray:
+    return scipy.linalg.blas.dsyrk(-1.0, columns, 1.0, lower, lower=1, overwrite_c=1)
+
+
+def _forced_steps(schur: NDArray, bound: float, least: float) -> tuple[NDArray, NDArray, NDArray]:
+    """Run Algorithm 1 on a lower triangle. Return L√D, the pivot order and E.
+
+    A step needs only its own column and the running diagonal, so the rest of the matrix is brought
+    up to date once for each panel. Nothing in it is swapped: `order` does the bookkeeping.
+    """
+    blas = scipy.linalg.blas
+    n = len(schur)
+    correction, labels, order = np.zeros(n), np.arange(n), np.arange(n)
+    panels, pivots = [], []
+    while len(labels):
+        width = min(_PANEL, len(labels))
+        panel = np.zeros((len(labels), width), order="F")
+        running, alive = schur.diagonal().copy(), np.ones(len(labels))
+        for j in range(width):
+            place = j + blas.idamax(running.take(order[j:]))
+            q = order[place]
+            order[place], order[j] = order[j], q
+            column = panel[:, j]
+            column[:q], column[q:] = schur[q, :q], schur[q:, q]
+            if j:
+                blas.dgemv(-1.0, panel[:, :j], panel[q, :j], 1.0, column, overwrite_y=1)
+            alive[q] = 0.0
+            column *= alive
+            theta, current = float(column[blas.idamax(column)]), float(running[q])
+            pivot = max(least, abs(current), theta / bound * theta)
+            correction[labels[q]] = pivot - current
+            column *= pivot**-0.5
+            running -= column * column
+            column[q] = pivot**0.5
+        panels.append((labels, panel))
+        pivots.append(labels[order[:width]])
+        keep = np.flatnonzero(alive)
+        labels, order = labels[keep], np.searchsorted(keep, order[width:])
+        if len(keep):
+            schur = _subtract_square(schur.T.take(keep, 0).take(keep, 1).T, panel.T.take(keep, 1).T)
+
+    order = np.concatenate(pivots)
+    root = np.zeros((n, n), order="F")
+    for start, (labels, panel) in zip(range(0, n, _PANEL), panels, strict=True):
+        rows = np.searchsorted(labels, order[start:])
+        root[start:, start : start + _PANEL] = panel.T.take(rows, 1).T
+    return root, order, correction

@@ -1,0 +1,123 @@
+"""A pivoted Cholesky factor: solves with it, and rank-k changes to it."""
+
+import numpy as np
+import scipy
+from numpy.typing import ArrayLike, NDArray
+
+from imrelm.errors import InputError
+
+_PANEL = 64
+
+
+def real_array(values: ArrayLike, name: str, check_finite: bool = True) -> NDArray:
+    """Return `values` as float64, or say why they cannot be."""
+    array = np.asarray(values)
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{name} must be a dense array of real numbers, not {array.dtype}.")
+    if check_finite and not np.isfinite(array).all():
+        raise InputError(f"{name} must be finite, but it holds NaN or infinity.")
+    return array.astype(np.float64, copy=False)
+
+
+class CholeskyFactor:
+    """The result of `forced_cholesky`: P(A + E)Pᵀ = LDLᵀ. It never changes.
+
+    Attributes
+    ----------
+    lower : L, unit lower triangular.
+    diagonal : the diagonal of D, all positive.
+    permutation : the pivot order p, so that PAPᵀ is ``A[p][:, p]``.
+    correction : the diagonal of E, in the order of A.
+    """
+
+    def __init__(self, root: NDArray, permutation: NDArray, correction: NDArray) -> None:
+        self._root = root  # L√D in column order. As in LAPACK, the upper triangle means nothing.
+        self.permutation = permutation
+        self.correction = correction
+
+    @property
+    def lower(self) -> NDArray:
+        return np.tril(self._root) / self._root.diagonal()
+
+    @property
+    def diagonal(self) -> NDArray:
+        return self._root.diagonal() ** 2
+
+    def solve(self, B: ArrayLike) -> NDArray:
+        """Solve (A + E)X = B for a vector or a matrix B."""
+        right = real_array(B, "B")
+        if right.ndim not in (1, 2) or len(right) != len(self._root):
+            raise InputError(f"B must have {len(self._root)} rows, but its shape is {right.shape}.")
+        rows = self._divide(self._whiten(right.reshape(len(right), -1).T), transposed=False)
+        solution = np.empty(right.shape)
+        solution[self.permutation] = rows.T.reshape(right.shape)
+        return solution
+
+    def update(self, rows: ArrayLike) -> "CholeskyFactor":
+        """Return the factor of A + E + RᵀR for k rows R, in O(kn²). The pivot order is kept."""
+        change, n = self._as_rows(rows), len(self._root)
+        if not len(change):
+            return self
+        stacked = self._root.T, change[:, self.permutation]
+        upper = scipy.linalg.lapack.dtpqrt(0, min(16, n), *stacked)[0]
+        return CholeskyFactor(np.asfortranarray(upper.T), self.permutation, self.correction)
+
+    def downdate(self, rows: ArrayLike) -> "CholeskyFactor":
+        """Return the factor of A + E − RᵀR for k rows R, in O(kn²).
+
+        If that matrix is not safely positive definite it is factored afresh, in O(n³), and
+        `correction` grows by what had to be added.
+        """
+        change, factor = self._as_rows(rows), self
+        for start in range(0, len(change), _PANEL):
+            root = _downdated(factor._root, factor._whiten(change[start : start + _PANEL]).T)
+            if root is None:
+                return self._refactored_without(change)
+            factor = CholeskyFactor(root, self.permutation, self.correction)
+        return factor
+
+    def _whiten(self, rows: NDArray) -> NDArray:
+        """Map rows so that their dot products are uᵀ(A + E)⁻¹v."""
+        return self._divide(rows.take(self.permutation, axis=1), transposed=True)
+
+    def _divide(self, rows: NDArray, transposed: bool) -> NDArray:
+        """Divide rows, in place where possible, by the root or its transpose from the right."""
+        blas, trans = scipy.linalg.blas, int(not transposed)
+        if len(rows) == 1:  # Several times quicker than the matrix routine.
+            return blas.dtrsv(self._root, rows[0], lower=1, trans=trans)[None]
+        return blas.dtrsm(1.0, self._root, rows.T, lower=1, trans_a=trans, overwrite_b=1).T
+
+    def _as_rows(self, rows: ArrayLike) -> NDArray:
+        change, n = np.atleast_2d(real_array(rows, "rows")), len(self._root)
+        if change.ndim != 2 or change.shape[1] != n:
+            raise InputError(f"rows must have {n} columns, but its shape is {change.shape}.")
+        return change
+
+    def _refactored_without(self, rows: NDArray) -> "CholeskyFactor":
+        from imrelm.linalg.cholesky import factor_gram
+
+        root = np.tril(self._root)[np.argsort(self.permutation)]
+        before = root @ root.T
+        fresh = factor_gram(before - rows.T @ rows, least_scale=before.max())
+        return CholeskyFactor(fresh._root, fresh.permutation, fresh.correction + self.correction)
+
+
+def _downdated(root: NDArray, whitened: NDArray) -> NDArray | None:
+    """Return root·M, where MMᵀ = I − PPᵀ for the whitened rows P. None if M is near singular.
+
+    Below each diagonal block, M is a product of rank k, so it is applied without being formed.
+    """
+    if np.linalg.norm(whitened, 2) > 1 - 1e-9:
+        return None
+    root = np.triu(root.T).T
+    carried = np.eye(whitened.shape[1])
+    later = root @ whitened  # What the columns after this panel contribute.
+    for start in range(0, len(root), _PANEL):
+        panel, columns = whitened[start : start + _PANEL], root[:, start : start + _PANEL]
+        block = np.linalg.cholesky(np.eye(len(panel)) - panel @ carried @ panel.T)
+        gain = np.linalg.solve(block, panel @ carried)
+        carried += gain.T @ gain
+        later[start:] -= columns[start:] @ panel
+        later[start : start + _PANEL] = 0.0
+        columns[start:] = columns[start:] @ block - later[start:] @ gain.T
+    return root

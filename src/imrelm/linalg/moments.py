@@ -1,0 +1,94 @@
+"""Weighted means and centred cross-products: all that a ridge fit needs to know of its rows."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imrelm.linalg.arrays import Array, like, to_numpy
+
+Form = Literal["square", "loose", "none"]
+
+_LOOSE_ROWS = 128
+
+
+@dataclass(frozen=True)
+class Moments:
+    """The moments of features x and targets y. They are float64, and never contain a penalty.
+
+    The Gram matrix Σw(x − x̄)(x − x̄)ᵀ is held as `square` + `loose`ᵀ`loose`. A few rows are
+    cheaper to keep than to multiply out, and with fewer rows than features there is no `square`.
+    """
+
+    weight: float
+    x_mean: NDArray
+    y_mean: NDArray
+    cross: NDArray
+    square: NDArray | None
+    loose: NDArray
+
+    @classmethod
+    def of(cls, x: Array, y: NDArray, weights: NDArray, gram: Form = "square") -> "Moments":
+        """Measure some rows, overwriting x. The products run in x's precision, on its device."""
+        weight = float(weights.sum())
+        share = weights / weight
+        x_mean, y_mean = like(share, x) @ x, share @ y
+        x -= x_mean
+        heaviest = float(weights.max())  # Relative weights cannot overflow float32.
+        root = np.sqrt(weights / heaviest)[:, None]
+        if root.min() < 1:
+            x *= like(root, x)
+        cross = to_numpy(like((y - y_mean) * root, x).T @ x).T * heaviest
+        square, loose = None, np.empty((0, x.shape[1]))
+        if gram == "loose":
+            loose = to_numpy(x) * np.sqrt(heaviest) if len(x) > 1 else loose
+        elif gram == "square":
+            square = to_numpy(x.T @ x)
+            square *= heaviest
+        return cls(weight, to_numpy(x_mean), y_mean, cross, square, loose)
+
+    @property
+    def gram(self) -> NDArray:
+        if self.square is None:
+            return self.loose.T @ self.loose
+        return self.square + self.loose.T @ self.loose if len(self.loose) else self.square
+
+    def gap(self, other: "Moments") -> NDArray:
+        """Return the row that the distance between two means adds to their joint Gram matrix."""
+        return np.sqrt(self._pull(other)) * (other.x_mean - self.x_mean)[None]
+
+    def _pull(self, other: "Moments") -> float:
+        return self.weight * (other.weight / (self.weight + other.weight))
+
+    def __add__(self, other: "Moments") -> "Moments":
+        weight = self.weight + other.weight
+        x_step, y_step = other.x_mean - self.x_mean, other.y_mean - self.y_mean
+        cross = self.cross + other.cross + self._pull(other) * np.outer(x_step, y_step)
+        squares = [part.square for part in (self, other) if part.square is not None]
+        square = sum(squares[1:], squares[0]) if squares else None
+        loose = np.concatenate([self.loose, other.loose, self.gap(other)])
+        share = other.weight / weight
+        means = self.x_mean + share * x_step, self.y_mean + share * y_step
+        joint = Moments(weight, *means, cross, square, loose)
+        if len(loose) < (_LOOSE_ROWS if squares else len(x_step)):
+            return joint
+        return Moments(weight, *means, cross, joint.gram, loose[:0].copy())
+
+    def __sub__(self, part: "Moments") -> "Moments":
+        weight = self.weight - part.weight
+        x_step, y_step = self.x_mean - part.x_mean, self.y_mean - part.y_mean
+        share = part.weight / weight
+        gone = np.concatenate([part.loose, np.sqrt(self.weight * share) * x_step[None]])
+        square = self.gram - gone.T @ gone
+        if part.square is not None:
+            square -= part.square
+        cross = self.cross - part.cross - self.weight * share * np.outer(x_step, y_step)
+        means = self.x_mean + share * x_step, self.y_mean + share * y_step
+        return Moments(weight, *means, cross, square, gone[:0].copy())
+
+    def __mul__(self, factor: float) -> "Moments":
+        """Scale every row's weight."""
+        square = None if self.square is None else self.square * factor
+        scaled = self.cross * factor, square, self.loose * np.sqrt(factor)
+        return Moments(self.weight * factor, self.x_mean, self.y_mean, *scaled)

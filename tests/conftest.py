@@ -1,0 +1,48 @@
+import os
+
+# Tests run in parallel on small matrices, where BLAS threads only get in each other's way.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+import json
+from dataclasses import dataclass
+
+import pytest
+from hypothesis import settings
+
+from imrelm.cli import run
+
+settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+@dataclass
+class Result:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def imrelm(capsys, tmp_path, monkeypatch):
+    """Run the command line in an empty folder. Words in a string are split at spaces."""
+    monkeypatch.chdir(tmp_path)
+
+    def call(words, *more):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            run([*words.split(), *map(str, more)])
+        return Result(stop.value.code, *capsys.readouterr())
+
+    return call
+
+
+@pytest.fixture
+def small_probe(monkeypatch):
+    """Make a few hundred rows take the path of data that is larger than the probe."""
+    monkeypatch.setattr("imrelm.training.survey.PROBE_ROWS", 200)
+    monkeypatch.setattr("imrelm.training.survey.FEW_PROBE_ROWS", 100)
