@@ -1,0 +1,1 @@
+"""Activations, layers and the forward pass."""

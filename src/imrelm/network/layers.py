@@ -1,0 +1,58 @@
+"""The maps that networks are made of. Rows are samples."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imrelm.linalg.arrays import Array, namespace
+from imrelm.linalg.threads import split
+from imrelm.network.activations import ACTIVATIONS
+
+Step = Callable[[Array], Array]
+
+_STRIP_ROWS = 128  # A strip of 1000 nodes stays in a core's cache from one operation to the next.
+
+
+@dataclass(frozen=True)
+class Linear:
+    weights: NDArray
+    bias: NDArray
+
+    def __call__(self, x: Array) -> Array:
+        z = x @ self.weights
+        z += self.bias
+        return z
+
+    def then(self, other: "Linear") -> "Linear":
+        return Linear(self.weights @ other.weights, other(self.bias))
+
+
+@dataclass(frozen=True)
+class Dense:
+    """A fully connected layer. `limit`, if set, bounds the activation's input."""
+
+    linear: Linear | None
+    activation: str
+    limit: float | None = None
+
+    def __call__(self, x: Array) -> Array:
+        z = x + 0.0 if self.linear is None else self.linear(x)
+        if self.limit is not None:
+            z = namespace(z).clip(z, -self.limit, self.limit, out=z)
+        return ACTIVATIONS[self.activation](z)
+
+
+def forward(steps: Sequence[Step], x: Array, out: NDArray | None = None) -> Array:
+    """Apply the steps in turn: to a NumPy array, a strip of rows at a time."""
+    if not isinstance(x, np.ndarray) or (len(x) <= _STRIP_ROWS and out is None):
+        for step in steps:
+            x = step(x)
+        return x
+    for rows in split(len(x), _STRIP_ROWS):
+        strip = forward(steps, x[rows])
+        if out is None:
+            out = np.empty((len(x), strip.shape[1]), strip.dtype)
+        out[rows] = strip
+    return out
