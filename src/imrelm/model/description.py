@@ -1,0 +1,84 @@
+"""A fitted model in plain words and numbers, for the command line and the report."""
+
+from types import SimpleNamespace
+from typing import Any
+
+from imrelm.model.model import Model
+from imrelm.model.targets import Classes
+from imrelm.tables.encoder import Cycles, Encoder, Gaps
+from imrelm.tables.encoding import MAX_LEVELS
+from imrelm.tables.table import listing
+
+
+def describe_columns(encoder: Encoder) -> list[dict[str, Any]]:
+    """Return each input column's name, its kind, and how it is used."""
+    schema = encoder.schema
+    details: dict[int, dict[str, None]] = {place: {} for place in range(len(schema.names))}
+    for part in encoder.numeric:
+        if isinstance(part, Gaps | Cycles):
+            detail = "has gaps" if isinstance(part, Gaps) else "with calendar cycles"
+            for column in part.columns:
+                details[schema.numeric[column]][detail] = None
+    for levels in encoder.levels:
+        gaps = any(texts == ("",) for texts in levels.spellings)
+        count, found = len(levels.spellings) - gaps, details[schema.textual[levels.column]]
+        capped = len(levels.spellings) == MAX_LEVELS
+        found[f"the {count} commonest values" if capped else f"{count} values"] = None
+        if gaps:
+            found["has gaps"] = None
+    uses = [
+        f"left out: {encoder.unused[name]}" if name in encoder.unused else ", ".join(details[place])
+        for place, name in enumerate(schema.names)
+    ]
+    columns = zip(schema.names, schema.kinds, uses, strict=True)
+    return [{"name": name, "kind": kind, "detail": use} for name, kind, use in columns]
+
+
+def describe(model: Model) -> dict[str, Any]:
+    settings, targets, columns = model.settings, model.targets, describe_columns(model.encoder)
+    if model.importances is not None:
+        for column, importance in zip(columns, model.importances.tolist(), strict=True):
+            column["importance"] = importance
+    return {
+        "method": settings.method,
+        "task": targets.task,
+        "targets": list(targets.names),
+        "classes": targets.classes.tolist() if isinstance(targets, Classes) else None,
+        "rows": model.rows,
+        "features": len(columns) - len(model.encoder.unused),
+        "n_hidden": settings.n_hidden,
+        "n_layers": model.n_layers,
+        "error": model.history[model.n_layers - 1]["error"],
+        "accuracy": _accuracy(model),
+        "rated_by": model.rated_by,
+        "stopped": model.stopped,
+        "forgetting": settings.forgetting,
+        "window": settings.window,
+        "updatable": model.state is not None,
+        "history": list(model.history),
+        "columns": columns,
+    }
+
+
+def headlines(description: dict[str, Any]) -> dict[str, str]:
+    """Word the main facts of a description."""
+    facts = SimpleNamespace(**description)
+    lines = {"Task": f"{facts.task} of {listing(facts.targets)}"}
+    if facts.classes:
+        lines["Classes"] = listing([str(label) for label in facts.classes], most=30)
+    lines["Network"] = f"{facts.method}, depth {facts.n_layers}, {facts.n_hidden:,} nodes a layer"
+    lines["Growth ended because"] = facts.stopped
+    lines["Rows learnt"] = f"{facts.rows:,}"
+    memory = [f"window {facts.window:,}"] if facts.window else []
+    memory += [f"forgetting {facts.forgetting}"] if facts.forgetting < 1 else []
+    lines["Updatable"] = ", ".join(["yes", *memory]) if facts.updatable else "no"
+    return lines
+
+
+def _accuracy(model: Model) -> float | None:
+    """Return the share of rows classed rightly before they were learnt."""
+    outcomes = model.calibration.outcomes
+    if not (isinstance(model.targets, Classes) and len(outcomes) and outcomes.target is not None):
+        return None
+    right = (outcomes.target - outcomes.residual).argmax(axis=1) == outcomes.target.argmax(axis=1)
+    return float(outcomes.weight @ right / outcomes.weight.sum())

@@ -1,0 +1,113 @@
+"""One plain fitted model, which prediction, the file and the exports all share."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imrelm.errors import InputError
+from imrelm.linalg.arrays import Aligned
+from imrelm.linalg.factor import CholeskyFactor
+from imrelm.linalg.moments import Moments
+from imrelm.linalg.threads import map_blocks, split
+from imrelm.model.calibration import Calibration, probabilities
+from imrelm.model.settings import Settings
+from imrelm.model.targets import Tags, Targets, Values
+from imrelm.network.layers import forward
+from imrelm.network.network import Network
+from imrelm.tables.cells import Cells, Rows
+from imrelm.tables.encoder import Encoder
+
+
+@dataclass(frozen=True)
+class Batch(Aligned):
+    """Encoded rows."""
+
+    x: NDArray
+    target: NDArray
+    weight: NDArray
+    index: NDArray
+
+
+@dataclass(frozen=True)
+class UpdateState:
+    """What the final read-outs need in order to go on learning."""
+
+    moments: tuple[Moments, ...]
+    alphas: tuple[float, ...]
+    seen: int  # All rows so far, whatever their weight.
+    fitted_on: int  # How many of those the layers were fitted on.
+    window: Batch | None = None
+    wear: float = 0.0  # The weight taken out of the moments since they were last summed afresh.
+    warm_up: Rows | None = None  # A young stream's rows, which it may yet be fitted on again.
+    factors: tuple[CholeskyFactor, ...] | None = field(default=None, metadata={"saved": False})
+    factor_age: int = field(default=0, metadata={"saved": False})
+
+
+@dataclass(frozen=True)
+class Origin:
+    """How the training file was read, so that later files are read alike."""
+
+    columns: tuple[str, ...]
+    header: bool
+    gap_marks: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Model:
+    settings: Settings
+    encoder: Encoder
+    targets: Targets
+    network: Network
+    calibration: Calibration
+    history: tuple[dict[str, Any], ...]
+    rated_by: str  # Which rows gave the errors in the history.
+    stopped: str  # Why growth ended.
+    rows: int
+    importances: NDArray | None  # For each input column.
+    state: UpdateState | None
+    origin: Origin | None = None
+
+    @property
+    def n_layers(self) -> int:
+        return sum(record["kept"] for record in self.history)
+
+    @property
+    def spare_in_updates(self) -> Collection[str]:
+        """The columns that new rows need not have. A young stream may yet find a use for any."""
+        young = self.state is not None and self.state.warm_up is not None
+        return () if young else self.encoder.unused
+
+    def scores(self, cells: Cells, network: Network | None = None) -> NDArray:
+        """Return the network's outputs: standardised targets, or near 0 to 1 for each class."""
+        steps = [network or self.network]
+
+        def score(rows: slice) -> NDArray:
+            return forward(steps, self.encoder(cells[rows], self.settings.dtype))
+
+        blocks = split(len(cells), block_rows(len(self.encoder.schema.names), most=2048))
+        scores = [np.empty((0, self.targets.width)), *map_blocks(score, blocks)]
+        return np.concatenate(scores, dtype=np.float64)
+
+    def probabilities(self, scores: NDArray) -> NDArray:
+        return probabilities(scores, self.calibration.sharpness, isinstance(self.targets, Tags))
+
+    def half_width(self, coverage: float) -> NDArray:
+        """Return how far each target's interval reaches to either side of a prediction."""
+        if not isinstance(self.targets, Values):
+            raise InputError("Intervals are for regression. A classifier has probabilities.")
+        return self.calibration.half_width(coverage) * self.targets.scale
+
+    def without_state(self) -> "Model":
+        """Keep only what prediction needs."""
+        calibration = self.calibration
+        if not isinstance(self.targets, Values):
+            calibration = replace(calibration, outcomes=calibration.outcomes[:0])
+        return replace(self, calibration=calibration, state=None)
+
+
+def block_rows(width: int, most: int = 8192) -> int:
+    """Return how many rows of `width` numbers make a block of about 64 MiB."""
+    return max(128, min(most, 2**23 // max(width, 1)))
