@@ -1,0 +1,1 @@
+"""Where rows come from. Training sees them only through `summary`, `sample` and `reduce`."""

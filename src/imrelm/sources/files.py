@@ -1,0 +1,67 @@
+"""Rows from a file or a folder of files, read again for each pass so that memory stays bounded."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imrelm.errors import InputError
+from imrelm.sources.source import Layout, LocalSource, hash_groups
+from imrelm.tables.cells import Match, Rows
+from imrelm.tables.table import Block, Kind, Table, category_key
+
+
+@dataclass
+class FileSource(LocalSource):
+    layout: Layout
+    table: Table
+    match: Match
+    targets: tuple[str, ...]
+    weight: str | None = None
+    group: str | None = None
+    unlabelled: int = 0  # Rows left out for lack of a target, known after a pass.
+
+    def read(self) -> Iterator[Rows]:
+        labelled = self.layout.task == "classification"
+        kinds = self.match.kinds
+        kinds |= dict.fromkeys(self.targets, "category" if labelled else "number")
+        extras: dict[str | None, Kind] = {self.weight: "number", self.group: "category"}
+        kinds |= {name: kind for name, kind in extras.items() if name is not None}
+        start = skipped = 0
+        for block in self.table.blocks(kinds):
+            y = np.column_stack([block.columns[name] for name in self.targets])
+            present = y[:, 0].astype(bool) if labelled else ~np.isnan(y).any(axis=1)
+            rows = Rows(
+                self.match.cells(block),
+                y[:, 0] if labelled else y,
+                self._weights(block, present),
+                start + np.cumsum(present) - 1,
+                self._groups(block, present),
+            )
+            count = int(present.sum())
+            start, skipped = start + count, skipped + len(rows) - count
+            if count:
+                yield rows if count == len(rows) else rows[present]
+        self.unlabelled = skipped
+        if not start:
+            raise InputError(f"No row of {self.table.name} has a value for every target.")
+
+    def _weights(self, block: Block, present: NDArray) -> NDArray:
+        if self.weight is None:
+            return np.ones(len(present))
+        weight = block.columns[self.weight]
+        self._require(block, ~present | (weight >= 0), self.weight, "a weight of at least 0")
+        return weight
+
+    def _groups(self, block: Block, present: NDArray) -> NDArray | None:
+        if self.group is None:
+            return None
+        labels = block.columns[self.group]
+        self._require(block, ~present | labels.astype(bool), self.group, "a group")
+        return hash_groups(labels, key=lambda text: category_key(text or ""))
+
+    def _require(self, block: Block, holds: NDArray, column: str, wanted: str) -> None:
+        if not holds.all():
+            line = block.lines[np.argmin(holds)]
+            raise InputError(f"In {self.table.name}, row {line} needs {wanted} in {column!r}.")

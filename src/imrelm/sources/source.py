@@ -1,0 +1,214 @@
+"""A source of rows. A kind of source supplies `reduce`; its summary and sample follow from that."""
+
+import functools
+import hashlib
+import operator
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imrelm.errors import InputError
+from imrelm.linalg.threads import map_blocks, split
+from imrelm.model.model import Model, block_rows
+from imrelm.model.targets import MAX_CLASSES, Task
+from imrelm.tables.cells import Ranges, Rows, Schema
+
+T = TypeVar("T")
+Watch = Callable[[int], None]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the rows hold."""
+
+    schema: Schema
+    task: Task
+    target_names: tuple[str, ...]
+    flat: bool = True  # Whether y is a vector to the user.
+    from_text: bool = False  # Whether labels were typed by people, so that spellings vary.
+    label_dtype: str = "int64"  # Of a multilabel y.
+
+    @classmethod
+    def of(cls, model: Model, from_text: bool = False) -> "Layout":
+        targets = model.targets
+        flat, dtype = getattr(targets, "flat", True), getattr(targets, "dtype", "int64")
+        return cls(model.encoder.schema, targets.task, targets.names, flat, from_text, dtype)
+
+
+@dataclass(frozen=True)
+class Summary:
+    rows: int
+    weightless: int
+    weight: float
+    inputs: Ranges
+    targets: Ranges | None
+    class_rows: Counter
+    class_weight: Counter
+
+    @classmethod
+    def of(cls, rows: Rows) -> "Summary":
+        labelled = rows.y.ndim == 1
+        counts, weights = Counter[Any](), Counter[Any]()
+        if labelled:
+            labels = rows.y.tolist()
+            counts.update(labels)
+            places = {label: i for i, label in enumerate(counts)}
+            totals = np.bincount(list(map(places.__getitem__, labels)), rows.weight)
+            weights.update(dict(zip(counts, totals.tolist(), strict=True)))
+        inputs = Ranges.of(rows.cells.dense_numbers())
+        targets = None if labelled else Ranges.of(rows.y)
+        weightless, weight = int((rows.weight == 0).sum()), float(rows.weight.sum())
+        return cls(len(rows), weightless, weight, inputs, targets, counts, weights)
+
+    def __add__(self, other: "Summary") -> "Summary":
+        return Summary(
+            self.rows + other.rows,
+            self.weightless + other.weightless,
+            self.weight + other.weight,
+            self.inputs + other.inputs,
+            self.targets and other.targets and self.targets + other.targets,
+            self.class_rows + other.class_rows,
+            self.class_weight + other.class_weight,
+        )
+
+    def __post_init__(self) -> None:
+        if len(self.class_rows) > MAX_CLASSES:
+            raise InputError(
+                f"The target has more than {MAX_CLASSES:,} classes, which is the limit. "
+                "If it is a quantity, use a regressor (--task regression)."
+            )
+
+
+class Source(ABC):
+    layout: Layout
+
+    @abstractmethod
+    def reduce(
+        self, function: Callable[[Rows], T | None], size: int, watch: Watch | None = None
+    ) -> T | None:
+        """Sum `function` over blocks of at most `size` rows, and tell `watch` of each block's rows.
+
+        None counts as nothing, and is the sum of no rows.
+        """
+
+    def count(self) -> int:
+        """Count the rows, whatever their weight."""
+        return self.reduce(len, self._scan_size) or 0
+
+    def summary(self, watch: Watch | None = None) -> Summary:
+        summary = self.reduce(Summary.of, self._scan_size, watch)
+        if summary is None:
+            raise InputError("There are no rows to learn from, or every weight is zero.")
+        return summary
+
+    def sample(self, chance: Callable[[Rows], NDArray], seed: int) -> Rows:
+        """Take each row with its chance, by a draw that depends only on its index and the seed."""
+
+        def pick(rows: Rows) -> list[Rows]:
+            return [rows[uniform(rows.index, seed) < chance(rows)]]
+
+        return Rows.join(self.reduce(pick, self._scan_size) or [])
+
+    def weighted(self, factor: Callable[[Rows], NDArray]) -> "Source":
+        """Return these rows with their weights scaled, and without those of weight 0."""
+        return _Weighted(self, factor)
+
+    @property
+    def _scan_size(self) -> int:
+        return block_rows(4 * len(self.layout.schema.names), most=32768)
+
+
+class LocalSource(Source):
+    """A source that this process reads, while threads work on the blocks already read."""
+
+    @abstractmethod
+    def read(self) -> Iterator[Rows]: ...
+
+    def reduce(
+        self, function: Callable[[Rows], T | None], size: int, watch: Watch | None = None
+    ) -> T | None:
+        blocks = (rows[part] for rows in self.read() for part in split(len(rows), size))
+        return total(map_blocks(lambda rows: (len(rows), function(rows)), blocks), watch)
+
+
+@dataclass
+class HeldRows(LocalSource):
+    layout: Layout
+    rows: Rows
+
+    def read(self) -> Iterator[Rows]:
+        yield self.rows
+
+
+class _Weighted(Source):
+    def __init__(self, source: Source, factor: Callable[[Rows], NDArray]) -> None:
+        self.source, self.factor, self.layout = source, factor, source.layout
+
+    def reduce(
+        self, function: Callable[[Rows], T | None], size: int, watch: Watch | None = None
+    ) -> T | None:
+        return self.source.reduce(functools.partial(_weigh, self.factor, function), size, watch)
+
+
+class Appended(Source):
+    """Some rows in memory, and then those of another source."""
+
+    def __init__(self, held: Rows, source: Source) -> None:
+        self.held, self.source, self.layout = HeldRows(source.layout, held), source, source.layout
+
+    def reduce(
+        self, function: Callable[[Rows], T | None], size: int, watch: Watch | None = None
+    ) -> T | None:
+        shifted = functools.partial(_shift, len(self.held.rows), function)
+        return add(
+            self.held.reduce(function, size, watch), self.source.reduce(shifted, size, watch)
+        )
+
+
+def _shift(offset: int, function: Callable[[Rows], T], rows: Rows) -> T:
+    return function(replace(rows, index=rows.index + offset))
+
+
+def _weigh(
+    factor: Callable[[Rows], NDArray], function: Callable[[Rows], T], rows: Rows
+) -> T | None:
+    rows = replace(rows, weight=rows.weight * factor(rows))
+    if not (counted := rows.weight > 0).all():
+        rows = rows[counted]
+    return function(rows) if len(rows) else None
+
+
+def total(results: Iterable[tuple[int, T | None]], watch: Watch | None) -> T | None:
+    """Add up blocks' results, each given with its number of rows."""
+    so_far = None
+    for count, result in results:
+        so_far = add(so_far, result)
+        if watch:
+            watch(count)
+    return so_far
+
+
+def add(*parts: Any) -> Any:
+    present = [part for part in parts if part is not None]
+    return functools.reduce(operator.add, present) if present else None
+
+
+def uniform(keys: NDArray, seed: int) -> NDArray:
+    """Hash whole numbers to [0, 1), with the SplitMix64 mixer."""
+    z = (keys.astype(np.uint64) + np.uint64(seed % 2**63)) * np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
+        z = (z ^ (z >> np.uint64(shift))) * np.uint64(factor)
+    return ((z ^ (z >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
+
+
+def hash_groups(labels: NDArray, key: Callable[[Any], str] = str) -> NDArray:
+    """Return a number for each label that is the same in every block and process."""
+    items = labels.tolist()
+    known = {label: hashlib.blake2b(key(label).encode(), digest_size=8) for label in set(items)}
+    numbers = {label: int.from_bytes(digest.digest()) for label, digest in known.items()}
+    return np.fromiter(map(numbers.__getitem__, items), np.uint64, len(items))
