@@ -1,0 +1,171 @@
+"""Fits a model: survey the data, settle which rows rate it, grow it and calibrate it."""
+
+import functools
+import secrets
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imrelm.errors import InputError
+from imrelm.model.calibration import MEMORY, Calibration, Outcomes
+from imrelm.model.model import Batch, Model, UpdateState, block_rows
+from imrelm.model.settings import Settings
+from imrelm.model.targets import Classes, Tags, Values
+from imrelm.sources.source import Source, uniform
+from imrelm.tables.cells import Rows
+from imrelm.training.device import check_device
+from imrelm.training.growth import Rule, Stage, grow, regrow
+from imrelm.training.memory import check_fit_memory
+from imrelm.training.paper import paper_rule
+from imrelm.training.problem import Coder, Problem
+from imrelm.training.progress import Progress
+from imrelm.training.survey import PROBE_ROWS, Sampler, Survey, class_weighting, survey
+
+RULES: dict[str, Rule] = {"relm": paper_rule, "imrelm": paper_rule}
+
+_HELD_OUT = 0.2
+
+
+def fit_model(
+    settings: Settings,
+    source: Source,
+    validation: Source | None = None,
+    progress: Progress | None = None,
+    classes: NDArray | None = None,
+    allow_one_class: bool = False,
+) -> Model:
+    progress = progress or Progress()
+    check_device(settings.device)
+    if settings.method == "relm":
+        settings = replace(settings, n_layers=1)
+    seed = secrets.randbits(63) if settings.random_state is None else settings.random_state
+    found = survey(settings, source, seed, progress, classes)
+    coder, rule = found.coder, RULES[settings.method]
+    if isinstance(coder.targets, Classes) and coder.targets.width < 2 and not allow_one_class:
+        raise InputError(
+            f"The target has only one class, {coder.targets.classes.tolist()[0]!r}. "
+            "A classifier needs at least two: check that the right column is the target."
+        )
+    if settings.fixed:
+        found = found.thinned(seed)
+    rows, inputs = found.sampler.rows, len(coder.encoder.owners)
+    check_fit_memory(settings.n_hidden, rows, len(found.probe), inputs, coder.targets.width)
+    progress.understood(rows, coder.encoder, coder.targets)
+
+    whole = Problem(
+        settings=settings,
+        source=found.source,
+        coder=coder,
+        rows=rows,
+        probe=coder(found.probe),
+        importance=found.importance,
+        complete=found.sampler.takes_all,
+        validation=None if validation is None else _sampled(validation, coder, seed),
+        progress=progress,
+    )
+    holds_out = validation is None and (found.probe.group is not None or settings.ordered)
+    problem = _hold_out(whole, found, seed) if holds_out else whole
+    rated_by = "left-out" if problem.validation is None else "validation"
+    growth = grow(rule, problem, seed, rated_by)
+    stage = growth.stage
+    if problem is not whole:
+        progress.say("Training again on all rows, with these choices.")
+        stage = regrow(rule, replace(whole, validation=whole.probe[:0]), seed, stage)
+
+    window = _window(settings, source, coder, found.seen) if settings.window else None
+    model = Model(
+        settings=settings,
+        encoder=coder.encoder,
+        targets=coder.targets,
+        network=stage.network,
+        calibration=_calibration(problem, growth.stage, seed),
+        history=growth.history,
+        rated_by=rated_by,
+        stopped=growth.stopped,
+        rows=rows,
+        importances=_importances(coder, stage),
+        state=UpdateState(stage.moments, stage.readout_alphas, found.seen, found.seen, window),
+    )
+    progress.say(f"Kept {model.n_layers} of {len(model.history)} layers: {model.stopped}.")
+    return model
+
+
+def _sampled(validation: Source, coder: Coder, seed: int) -> Batch:
+    if isinstance(coder.targets, Classes):
+        validation = validation.weighted(functools.partial(class_weighting, coder.targets))
+    summary = validation.summary()
+    sampler = Sampler(PROBE_ROWS, summary.rows, summary.weight)
+    rows = validation.sample(sampler, seed)
+    return replace(coder(rows), weight=rows.weight / sampler(rows))
+
+
+def _hold_out(whole: Problem, found: Survey, seed: int) -> Problem:
+    """Set aside a fifth of the weight: the last rows, or whole groups."""
+    grouped = found.probe.group is not None
+    if grouped and whole.settings.ordered:
+        raise InputError("Give either groups or ordered, not both: each picks the held-out rows.")
+
+    def key(rows: Rows) -> NDArray:
+        return rows.index if rows.group is None else uniform(rows.group, seed)
+
+    keys, places = np.unique(key(found.probe), return_inverse=True)
+    if len(keys) < 2:
+        if grouped:
+            raise InputError(
+                "All rows are in one group, so none can be held out. Leave groups out."
+            )
+        return whole
+    before = np.cumsum(np.bincount(places, whole.importance))
+    first_held = keys[1 + np.argmin(np.abs(before[:-1] - (1 - _HELD_OUT) * before[-1]))]
+    kept = key(found.probe) < first_held
+    return replace(
+        whole,
+        source=whole.source.weighted(lambda rows: key(rows) < first_held),
+        rows=round(whole.rows * kept.mean()),
+        probe=whole.probe[kept],
+        importance=whole.importance[kept],
+        validation=whole.rated[~kept],
+    )
+
+
+def _calibration(problem: Problem, stage: Stage, seed: int) -> Calibration:
+    settings, rated, targets = problem.settings, problem.rated, problem.coder.targets
+    scores = stage.scores
+    if scores is None:
+        rated, scores = rated[:0], rated.target[:0]
+    outcomes = Outcomes(
+        rated.target - scores, rated.weight, None if isinstance(targets, Values) else rated.target
+    )
+    if settings.fades:
+        outcomes = outcomes[-outcome_memory(settings) :]
+    else:
+        outcomes = outcomes[np.sort(np.argsort(uniform(rated.index, seed + 1))[:MEMORY])]
+    # Rows that come later bring their own weights, so these must be on that scale.
+    weight = np.ones(len(outcomes))
+    if len(outcomes) and not settings.fades:
+        weight = outcomes.weight / outcomes.weight.mean() * problem.probe.weight.mean()
+    return Calibration(replace(outcomes, weight=weight)).tuned(isinstance(targets, Tags))
+
+
+def outcome_memory(settings: Settings) -> int:
+    """Return how many recent errors to keep: about as many as the read-outs remember."""
+    span = 1 / (1 - settings.forgetting) if settings.forgetting < 1 else MEMORY
+    return int(np.clip(min(span, settings.window or MEMORY), 500, MEMORY))
+
+
+def _window(settings: Settings, source: Source, coder: Coder, seen: int) -> Batch:
+    source = source.weighted(lambda rows: rows.index >= seen - (settings.window or 0))
+    if isinstance(coder.targets, Classes):
+        source = source.weighted(functools.partial(class_weighting, coder.targets))
+    size = block_rows(len(coder.encoder.owners))
+    batch = Batch.join(source.reduce(lambda rows: [coder(rows)], size) or [])
+    return batch[np.arange(len(batch))]  # A copy, as the user's arrays may change.
+
+
+def _importances(coder: Coder, stage: Stage) -> NDArray | None:
+    if stage.relevance is None:
+        return None
+    encoder = coder.encoder
+    totals = np.bincount(encoder.owners, stage.relevance, len(encoder.schema.names))
+    return totals / (totals.sum() or 1.0)

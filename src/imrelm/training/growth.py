@@ -1,0 +1,86 @@
+"""The growth loop: take layers from a rule until the error on the rated rows stops falling."""
+
+import itertools
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imrelm.linalg.moments import Moments
+from imrelm.model.targets import Values
+from imrelm.network.network import Network
+from imrelm.training.problem import Problem
+
+
+@dataclass(frozen=True)
+class Stage:
+    """The network after one more layer."""
+
+    network: Network
+    moments: tuple[Moments, ...]  # Of each final read-out.
+    readout_alphas: tuple[float, ...]
+    alphas: tuple[float, ...]  # Of each layer.
+    scores: NDArray | None  # For the rated rows, from a network that has not learnt them.
+    correction: float  # The most that a forced factorisation added to a diagonal.
+    relevance: NDArray | None = None  # Of each encoded input.
+
+
+# A rule yields a stage for each depth. Given an earlier stage, it repeats that one's choices.
+Rule = Callable[[Problem, np.random.Generator, Stage | None], Iterator[Stage]]
+
+
+@dataclass(frozen=True)
+class Growth:
+    stage: Stage
+    history: tuple[dict[str, Any], ...]
+    stopped: str
+
+
+def grow(rule: Rule, problem: Problem, seed: int, rated_by: str) -> Growth:
+    settings, targets, rated = problem.settings, problem.coder.targets, problem.rated
+    fixed = isinstance(settings.n_layers, int)
+    most = settings.n_layers if isinstance(settings.n_layers, int) else settings.max_layers
+    units = targets.scale if isinstance(targets, Values) else np.ones(1)
+    history: list[dict[str, Any]] = []
+    best, best_depth, best_loss = None, 0, math.inf
+    stopped = "there was nothing left for a layer to learn"
+
+    started = time.perf_counter()
+    for depth, stage in enumerate(rule(problem, np.random.default_rng(seed), None), start=1):
+        losses = np.full(targets.width, math.inf)
+        if stage.scores is not None:
+            losses = np.average((rated.target - stage.scores) ** 2, axis=0, weights=rated.weight)
+        if fixed or best is None or losses.mean() < best_loss * (1 - settings.tol):
+            best, best_depth, best_loss = stage, depth, losses.mean()
+        error = units.max() * np.sqrt((losses * (units / units.max()) ** 2).mean())
+        record = {"layer": depth, "error": float(error), "alpha": stage.alphas[-1]}
+        record |= {"correction": stage.correction, "seconds": time.perf_counter() - started}
+        history.append(record)
+        problem.progress.layer(record, rated_by)
+        if depth - best_depth >= settings.patience:
+            stopped = (
+                f"{settings.patience} more did not cut the squared error by {settings.tol:.1%}"
+            )
+            break
+        if depth == most:
+            stopped = "that depth was asked for" if fixed else f"max_layers is {most}"
+            break
+        started = time.perf_counter()
+
+    assert best is not None
+    kept = tuple(record | {"kept": record["layer"] <= best_depth} for record in history)
+    return Growth(best, kept, stopped)
+
+
+def regrow(rule: Rule, problem: Problem, seed: int, chosen: Stage) -> Stage:
+    """Grow again on other rows, with the depth and the penalties already chosen."""
+    last = chosen
+    for stage in itertools.islice(
+        rule(problem, np.random.default_rng(seed), chosen), len(chosen.alphas)
+    ):
+        last = stage
+    return last

@@ -1,0 +1,166 @@
+"""All that a layer rule sees of the data: the probe, and passes of the block kernel."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imrelm.linalg.arrays import Array, map_arrays
+from imrelm.linalg.moments import Form, Moments
+from imrelm.linalg.threads import map_blocks, split
+from imrelm.model.model import Batch, block_rows
+from imrelm.model.settings import Settings
+from imrelm.model.targets import Targets
+from imrelm.network.layers import Step, forward
+from imrelm.sources.source import Source
+from imrelm.tables.cells import Rows
+from imrelm.tables.encoder import Encoder
+from imrelm.training.device import on_device
+from imrelm.training.progress import Progress
+
+Inputs = Callable[[Rows], Array]
+
+_MEMO_BYTES = 2**26
+
+
+@dataclass(frozen=True)
+class Coder:
+    """Encodes rows and their targets."""
+
+    encoder: Encoder
+    targets: Targets
+    dtype: str
+
+    def inputs(self, rows: Rows) -> NDArray:
+        return self.encoder(rows.cells, self.dtype)
+
+    def outputs(self, rows: Rows) -> NDArray:
+        return self.targets.encode(rows.y)
+
+    def __call__(self, rows: Rows) -> Batch:
+        return Batch(self.inputs(rows), self.outputs(rows), rows.weight, rows.index)
+
+
+@dataclass(frozen=True)
+class Problem:
+    settings: Settings
+    source: Source
+    coder: Coder
+    rows: int
+    probe: Batch  # With each row's own weight.
+    importance: NDArray  # The weight that each probe row stands for.
+    complete: bool  # Whether the probe is all the rows.
+    validation: Batch | None  # Weighted by importance. Without it, left-out probe rows are rated.
+    progress: Progress
+
+    @functools.cached_property
+    def rated(self) -> Batch:
+        """The rows whose errors decide things."""
+        if self.validation is not None:
+            return self.validation
+        return Batch(self.probe.x, self.probe.target, self.importance, self.probe.index)
+
+    @functools.cached_property
+    def copies(self) -> NDArray:
+        """How many rows each probe row counts as. Leaving it out takes one of them away.
+
+        When the left-out scores choose nothing but a temperature, whole weights count as repeats,
+        as scikit-learn expects of `predict_proba`.
+        """
+        settings, weight = self.settings, self.probe.weight
+        only_calibrates = settings.fixed and self.coder.targets.task != "regression"
+        repeats = only_calibrates and settings.class_weight is None and not (weight % 1).any()
+        return weight if repeats else np.ones(len(weight))
+
+    def cast(self, value: Any) -> Any:
+        """Put the real arrays in `value` in the model's precision."""
+        dtype = self.settings.dtype
+        return map_arrays(lambda a: a.astype(dtype) if a.dtype.kind == "f" else a, value)
+
+    def views(self, steps: Sequence[Step]) -> tuple[NDArray, NDArray]:
+        """Apply steps to the probe's rows and to the rated rows."""
+        own = outputs(steps, self.probe.x)
+        return own, own if self.validation is None else outputs(steps, self.validation.x)
+
+    def moments(
+        self,
+        step: Step,
+        own: NDArray,
+        inputs: Inputs | None = None,
+        targets: Callable[[NDArray], NDArray] | None = None,
+        gram: bool = True,
+    ) -> Moments:
+        """Sum the moments of `step` on `inputs` over all rows. `own` is its output on the probe.
+
+        `targets` maps the encoded targets to others that take their place.
+        """
+        width, device = own.shape[1], self.settings.device
+        form: Form = "none" if not gram else "loose" if self.rows < width else "square"
+        if self.complete and device == "cpu":
+
+            def of_probe(rows: slice) -> Moments:
+                target = self.probe.target[rows]
+                target = targets(target) if targets else target
+                return Moments.of(own[rows].copy(), target, self.probe.weight[rows], form)
+
+            most = max(width, len(own) // 2 + 1)
+            return functools.reduce(Moments.__add__, map_blocks(of_probe, split(len(own), most)))
+
+        inputs = inputs or self.coder.inputs
+        kernel = _Kernel(inputs, on_device(step, device), self.coder.outputs, targets, form, device)
+        size = block_rows(max(width, self.probe.x.shape[1], self.probe.target.shape[1]))
+        with self.progress.task("Summing", self.rows) as watch:
+            moments = self.source.reduce(kernel, max(size, min(width, 2048)), watch)
+        assert moments is not None
+        return moments
+
+
+@dataclass(frozen=True)
+class _Kernel:
+    """The work on one block of rows, in whichever thread or process it lands."""
+
+    inputs: Inputs
+    step: Step
+    outputs: Callable[[Rows], NDArray]
+    targets: Callable[[NDArray], NDArray] | None
+    form: Form
+    device: str
+
+    def __call__(self, rows: Rows) -> Moments:
+        hidden = forward([self.step], on_device(self.inputs(rows), self.device))
+        target = self.outputs(rows)
+        target = self.targets(target) if self.targets else target
+        return Moments.of(hidden, target, rows.weight, self.form)
+
+
+@dataclass
+class Codes:
+    """Narrow outputs of frozen layers, remembered within a budget so that a pass resumes there."""
+
+    below: Inputs
+    steps: tuple[Step, ...]
+    device: str
+    memo: dict[tuple[int, int], Array] = field(default_factory=dict)
+
+    def __call__(self, rows: Rows) -> Array:
+        key = int(rows.index[0]), len(rows)
+        if key in self.memo:
+            return self.memo[key]
+        codes = forward(*on_device((self.steps, self.below(rows)), self.device))
+        if isinstance(self.below, Codes):
+            self.below.memo.pop(key, None)
+        if sum(kept.nbytes for kept in list(self.memo.values())) + codes.nbytes <= _MEMO_BYTES:
+            self.memo[key] = codes
+        return codes
+
+
+def outputs(steps: Sequence[Step], x: NDArray) -> NDArray:
+    """Apply steps to rows in memory, on all cores."""
+    shape = forward(steps, x[:1])
+    out = np.empty((len(x), shape.shape[1]), shape.dtype)
+    for _ in map_blocks(lambda rows: forward(steps, x[rows], out[rows]), split(len(x), 1024)):
+        pass
+    return out

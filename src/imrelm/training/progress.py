@@ -1,0 +1,62 @@
+"""What training tells a person who is waiting."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from imrelm.model.targets import Targets
+from imrelm.sources.source import Watch
+from imrelm.tables.encoder import Encoder
+
+
+class Progress:
+    """Says nothing."""
+
+    @contextmanager
+    def task(self, title: str, rows: int | None = None) -> Iterator[Watch | None]:
+        """Give a function to call with each count of rows done."""
+        yield None
+
+    def understood(self, rows: int, encoder: Encoder, targets: Targets) -> None:
+        pass
+
+    def layer(self, record: dict[str, Any], rated_by: str) -> None:
+        pass
+
+    def say(self, text: str) -> None:
+        pass
+
+
+class ConsoleProgress(Progress):
+    """Shows a bar for each pass and a line for each layer, on standard error."""
+
+    @contextmanager
+    def task(self, title: str, rows: int | None = None) -> Iterator[Watch | None]:
+        from rich import progress
+        from rich.console import Console
+
+        console = Console(stderr=True)
+        if not (console.is_terminal or console.is_jupyter):
+            yield None
+            return
+        columns = (
+            progress.TextColumn(title, markup=False),
+            progress.BarColumn(),
+            progress.TextColumn("{task.completed:,} rows"),
+            progress.TimeRemainingColumn(),
+        )
+        with progress.Progress(
+            *columns, console=console, transient=True, redirect_stdout=False
+        ) as bar:
+            task = bar.add_task(title, total=rows)
+            yield lambda count: bar.advance(task, count)
+
+    def layer(self, record: dict[str, Any], rated_by: str) -> None:
+        self.say(
+            f"Layer {record['layer']}: {rated_by} error {record['error']:.5g} "
+            f"(alpha {record['alpha']:.2g}, {record['seconds']:.2f} s)"
+        )
+
+    def say(self, text: str) -> None:
+        print(text, file=sys.stderr)
