@@ -1,0 +1,182 @@
+"""What all the estimators share."""
+
+import functools
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.exceptions import NotFittedError
+
+from imrelm.errors import InputError
+from imrelm.estimators.inputs import Columns, array_source, layout_of
+from imrelm.model.model import Model
+from imrelm.model.settings import Settings
+from imrelm.network.network import Network
+from imrelm.sources.dask import DaskSource, head, is_dask, map_rows
+from imrelm.sources.source import Layout, Source
+from imrelm.tables.cells import Cells
+from imrelm.tables.encoding import CONSTANT
+from imrelm.training.fit import fit_model
+from imrelm.training.progress import ConsoleProgress, Progress
+from imrelm.training.updates import start_stream, update_model
+
+_SETTINGS = set(Settings.__dataclass_fields__) - {"method"}
+
+
+class BaseELM(BaseEstimator):
+    _method: ClassVar[str]
+    _fitted: Model
+    verbose: bool
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: ArrayLike | None = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Train on X and y.
+
+        X is an array, a sparse matrix, a pandas, polars or Arrow frame, or a Dask array or frame.
+        The penalty and the depth are chosen by leave-one-out, unless rows are not independent:
+        then give validation rows as `X_val` and `y_val`, or each row's group as `groups`.
+        """
+        settings = self._settings()
+        if (X_val is None) != (y_val is None):
+            raise InputError("Give X_val and y_val together.")
+        layout, columns = self._describe(X, y)
+        source = _source(layout, columns, X, y, sample_weight, groups)
+        validation = None if X_val is None else _source(layout, columns, X_val, y_val)
+        self._fitted = fit_model(settings, source, validation, self._progress())
+        left_out = self._fitted.encoder.unused.items()
+        if notes := [f"{name!r} ({why})" for name, why in left_out if why != CONSTANT]:
+            warnings.warn(f"Columns left out: {', '.join(notes)}.", UserWarning, stacklevel=2)
+        return self
+
+    def _partial_fit(self, X: Any, y: Any, weight: Any, classes: ArrayLike | None) -> Self:
+        settings = self._settings()
+        if not self.__sklearn_is_fitted__():
+            source = _source(*self._describe(X, y), X, y, weight)
+            declared = None if classes is None else np.asarray(classes)
+            self._fitted = start_stream(settings, source, declared, self._progress())
+            return self
+        model = self._fitted
+        if settings.window != model.settings.window:
+            raise InputError("window cannot change between updates. Call fit to change it.")
+        if settings.forgetting != model.settings.forgetting:
+            if settings.window:
+                raise InputError("With a window, forgetting cannot change. Call fit to change it.")
+            model = replace(model, settings=replace(model.settings, forgetting=settings.forgetting))
+        columns = Columns(model.encoder.schema, type(self).__name__, model.spare_in_updates)
+        source = _source(Layout.of(model), columns, X, y, weight)
+        self._fitted = update_model(model, source, self._progress())
+        return self
+
+    def predict(self, X: Any) -> NDArray:
+        """Return the prediction for each row. Dask input gives a lazy Dask array."""
+        return self._predicted(X, self._model.targets.predict)
+
+    def staged_predict(self, X: Any) -> Iterator[NDArray]:
+        """Yield the predictions of the network as it stood at each kept depth."""
+        for network in self._model.network.stages():
+            yield self._predicted(X, self._model.targets.predict, network)
+
+    def encode(self, X: Any) -> NDArray:
+        """Return the numbers that enter the first layer."""
+        model = self._model
+        return self._mapped(X, functools.partial(model.encoder, dtype=model.settings.dtype))
+
+    @property
+    def n_layers_(self) -> int:
+        """The number of hidden layers kept."""
+        return self._model.n_layers
+
+    @property
+    def history_(self) -> list[dict[str, Any]]:
+        """For each layer tried: `layer`, `error`, `alpha`, `correction`, `seconds` and `kept`."""
+        return [dict(record) for record in self._model.history]
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self._model.encoder.schema.names)
+
+    @property
+    def feature_names_in_(self) -> NDArray:
+        schema = self._model.encoder.schema
+        if not schema.named:
+            raise AttributeError("feature_names_in_ exists only after a fit on named columns.")
+        return np.array(schema.names, dtype=object)
+
+    @property
+    def _model(self) -> Model:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self._fitted
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_fitted" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        """Store a constructor's arguments, as scikit-learn asks."""
+        for name, value in arguments.items():
+            if name != "self":
+                setattr(self, name, value)
+
+    def _settings(self) -> Settings:
+        given = {name: value for name, value in vars(self).items() if name in _SETTINGS}
+        match given["random_state"]:
+            case np.random.RandomState() as generator:
+                given["random_state"] = generator.randint(2**31 - 1)
+            case np.random.Generator() as generator:
+                given["random_state"] = generator.integers(2**63)
+        return Settings.of(method=self._method, **given)
+
+    def _progress(self) -> Progress:
+        return ConsoleProgress() if self.verbose else Progress()
+
+    def _describe(self, X: Any, y: Any) -> tuple[Layout, Columns]:
+        name = type(self).__name__
+        if y is None:
+            raise InputError(f"{name} requires y to be passed, but the target y is None.")
+        columns = Columns.of(head(X) if is_dask(X) else X, name)
+        return layout_of(columns.schema, y, is_classifier(self)), columns
+
+    def _predicted(
+        self, X: Any, finish: Callable[[NDArray], NDArray], network: Network | None = None
+    ) -> NDArray:
+        model = self._model
+        return self._mapped(X, lambda cells: finish(model.scores(cells, network)))
+
+    def _mapped(self, X: Any, function: Callable[[Cells], NDArray]) -> NDArray:
+        encoder = self._model.encoder
+        columns = Columns(encoder.schema, type(self).__name__, encoder.unused)
+        nothing = Cells.of_gaps(encoder.schema, 0)
+
+        def apply(part: Any) -> NDArray:
+            results = [function(cells) for cells in columns.read(part, least_rows=0).read()]
+            return (
+                results[0] if len(results) == 1 else np.concatenate([function(nothing), *results])
+            )
+
+        return map_rows(apply, X, function(nothing)) if is_dask(X) else apply(X)
+
+
+def _source(
+    layout: Layout, columns: Columns, X: Any, y: Any, weight: Any = None, groups: Any = None
+) -> Source:
+    build = functools.partial(array_source, layout, columns)
+    if is_dask(X):
+        return DaskSource(layout, build, X, [y, weight, groups])
+    return build(X, y, weight, groups)

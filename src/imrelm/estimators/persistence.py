@@ -1,0 +1,44 @@
+"""Between estimators and model files."""
+
+import inspect
+
+from imrelm.estimators.base import BaseELM
+from imrelm.estimators.paper import IMRELMClassifier, IMRELMRegressor, RELMClassifier, RELMRegressor
+from imrelm.model.atomic import PathLike
+from imrelm.model.file import read_model, write_model
+from imrelm.model.model import Model
+
+_ESTIMATORS: dict[str, tuple[type[BaseELM], type[BaseELM]]] = {
+    "relm": (RELMClassifier, RELMRegressor),
+    "imrelm": (IMRELMClassifier, IMRELMRegressor),
+}
+
+
+def save(model: BaseELM, path: PathLike, *, updatable: bool = True) -> None:
+    """Write a fitted estimator to a file, which is replaced whole or not at all.
+
+    `updatable=False` leaves out what only `partial_fit` needs, which is most of the file.
+    """
+    fitted = fitted_model(model)
+    write_model(fitted if updatable else fitted.without_state(), path)
+
+
+def load(path: PathLike) -> BaseELM:
+    """Read an estimator from a file that `save` or `imrelm fit` wrote. No code in it is run."""
+    model = read_model(path)
+    kind = _ESTIMATORS[model.settings.method][model.targets.task == "regression"]
+    names = inspect.signature(kind).parameters
+    estimator = kind(
+        **{name: value for name, value in vars(model.settings).items() if name in names}
+    )
+    estimator._fitted = model
+    return estimator
+
+
+def fitted_model(estimator: BaseELM) -> Model:
+    if not isinstance(estimator, BaseELM):
+        raise TypeError(
+            f"Expected one of imrelm's estimators, not {type(estimator).__name__}. For a pipeline "
+            "or a search, pass its last step or its best_estimator_."
+        )
+    return estimator._model

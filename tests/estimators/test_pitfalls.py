@@ -1,0 +1,110 @@
+"""Kinds of fault that other ELM and ridge libraries have had."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from samples import CLASSIFIERS, ESTIMATORS, REGRESSORS, data_for, outputs, small, smooth
+from sklearn.datasets import make_blobs
+
+classifiers = pytest.mark.parametrize("kind", CLASSIFIERS)
+regressors = pytest.mark.parametrize("kind", REGRESSORS)
+everyone = pytest.mark.parametrize("kind", ESTIMATORS)
+
+
+@classifiers
+def test_two_classes_get_two_probabilities(kind):
+    X = np.arange(20)[:, None]
+    model = kind(random_state=0).fit(X, X[:, 0] >= 10)
+    chances = model.predict_proba(X)
+    assert chances.shape == (20, 2)
+    assert_allclose(chances.sum(axis=1), 1)
+    assert_array_equal(model.classes_[chances.argmax(axis=1)], model.predict(X))
+    assert_array_equal(model.predict(X), X[:, 0] >= 10)
+
+
+@classifiers
+def test_probabilities_are_sure_only_with_reason(kind):
+    X, y = make_blobs(180, centers=[[0, 0], [20, 0], [0, 20]], random_state=0)
+    assert kind(random_state=0).fit(X[:90], y[:90]).predict_proba(X[90:]).max(1).min() > 0.9
+    shuffled = np.random.default_rng(0).permutation(y[:90])
+    assert kind(random_state=0).fit(X[:90], shuffled).predict_proba(X[90:]).max(1).mean() < 0.45
+
+
+@regressors
+def test_units_do_not_matter(kind):
+    X, y = smooth(200)
+    raw = (X + 3) * [0.1, 20, 3e3, 5e5]
+    expected = small(kind, dtype="float64").fit(X, y).predict(X) + 90
+    assert_allclose(small(kind, dtype="float64").fit(raw, y + 90).predict(raw), expected, atol=1e-5)
+
+
+@regressors
+def test_an_even_function_is_learnt(kind):
+    x, between = np.linspace(-1, 1, 100)[:, None], np.linspace(-0.95, 0.95, 37)[:, None]
+    assert kind(random_state=0).fit(x, x[:, 0] ** 2).score(between, between[:, 0] ** 2) > 0.999
+
+
+@regressors
+def test_no_spike_where_width_equals_rows(kind):
+    (X, y), test = smooth(30, noise=0.5), smooth(500, seed=1, noise=0.5)
+    errors = [1 - small(kind, n_hidden=width).fit(X, y).score(*test) for width in (10, 30, 300)]
+    assert errors[1] < 1.3 * max(errors[0], errors[2]) and errors[1] < 1
+
+
+@everyone
+def test_a_row_of_weight_zero_is_not_there(kind):
+    X, y = data_for(kind, 10)
+    wild = np.insert(X, 4, 1e9, axis=0), np.insert(y, 4, y[0] if kind in CLASSIFIERS else 1e9)
+    with_it, without = small(kind).fit(*wild, np.arange(11) != 4), small(kind).fit(X, y)
+    assert_array_equal(with_it.encode(X), without.encode(X))
+    assert [r["alpha"] for r in with_it.history_] == [r["alpha"] for r in without.history_]
+    assert_allclose(outputs(with_it, X), outputs(without, X))
+
+
+@regressors
+@pytest.mark.parametrize("second", [0, 1])
+def test_repeated_rows_without_a_penalty(kind, second):
+    rng = np.random.default_rng(0)
+    X, y = np.tile(rng.normal(size=(5, 20)), (2, 1)), np.tile(rng.normal(size=5), 2)
+    y[5:] += second
+    model = small(kind, alpha=0).fit(X, y)
+    assert_allclose(model.predict(X[:5]), y[:5] + second / 2, atol=0.6)
+    assert not any(np.isnan(record["error"]) for record in model.history_)
+
+
+@regressors
+def test_a_stuck_column_is_ignored_and_a_tiny_one_used(kind):
+    signal = np.random.default_rng(0).normal(size=100)
+    X = np.column_stack([np.full(100, 0.1), 1e-15 * signal])
+    model = small(kind).fit(X, signal)
+    assert model.score(X, signal) > 0.99
+    assert_array_equal(model.predict(X * [2, 1]), model.predict(X))
+
+
+@regressors
+@pytest.mark.parametrize("rows", [1, 2, 60])
+def test_constant_targets_and_inputs(kind, rows):
+    X, y = smooth(rows)
+    assert_allclose(small(kind).fit(X, np.full(rows, 7.3)).predict(X + 1), 7.3)
+    for options in {}, {"alpha": 0}, {"standardize": False}:
+        model = small(kind, **options).fit(np.full((rows, 4), 0.3), y)
+        assert_allclose(model.predict(np.full((3, 4), 0.3)), y.mean(), atol=1e-5)
+
+
+@classifiers
+def test_a_class_with_one_row(kind):
+    X, y = data_for(kind, 100)
+    y[0] = 3
+    model = small(kind).fit(X, y)
+    assert np.isfinite(model.predict_proba(X)).all() and model.score(X, y) > 0.85
+
+
+@regressors
+def test_a_wild_input_gives_a_tame_prediction(kind):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(150, 1)) + 1e-3 * rng.normal(size=(150, 6))  # As alike as a spectrum's.
+    y = 1e3 * (X[:, 0] - X[:, 1])
+    model = small(kind, n_hidden=200).fit(X, y)
+    for far in 10, 1e300:
+        predicted = model.predict(X + far * np.eye(6)[0])
+        assert (np.abs(predicted - y.mean()) < 2 * np.ptp(y)).all()
