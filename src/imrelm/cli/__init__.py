@@ -1,0 +1,59 @@
+"""The command line. Commands import what they need as they run, so that each starts quickly."""
+
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from imrelm import __version__
+from imrelm.cli.evaluate import evaluate
+from imrelm.cli.fit import fit
+from imrelm.cli.inspect import inspect
+from imrelm.cli.output import note
+from imrelm.cli.predict import predict
+from imrelm.cli.update import update
+from imrelm.errors import InputError, MissingExtraError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in fit, predict, evaluate, update, inspect:
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"imrelm {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True),
+    ] = False,
+) -> None:
+    """Neural networks that train in closed form and choose their own depth.
+
+    Try: imrelm fit demo:digits
+    """
+
+
+def run(arguments: list[str] | None = None) -> None:
+    """Run a command. Whatever the user can mend ends it with one message and status 2."""
+    try:
+        app(arguments, prog_name="imrelm")
+    except (InputError, MissingExtraError, OSError) as error:
+        note(f"Error: {error}")
+        sys.exit(2)
+
+
+def main() -> None:
+    # Exiting by an exception removes unfinished files, as Ctrl-C does.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    run()

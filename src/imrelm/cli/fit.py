@@ -1,0 +1,106 @@
+"""imrelm fit"""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Option
+
+from imrelm.cli import options
+from imrelm.cli.output import show, show_json
+from imrelm.tables.options import ReadOptions
+
+
+@options.reads_tables
+def fit(
+    reading: ReadOptions,
+    data: options.Data,
+    target: options.Targets = None,
+    out: Annotated[
+        Path | None, Option(metavar="MODEL", help="The model file. [default: DATA's name.imrelm]")
+    ] = None,
+    method: Annotated[
+        Literal["imrelm", "relm", "guided"], Option(help="guided is the most accurate.")
+    ] = "imrelm",
+    seed: options.Seed = 0,
+    n_hidden: Annotated[int, Option(help="Nodes in each layer.")] = 1000,
+    alpha: Annotated[str, Option(metavar="A", help="The ridge penalty, or auto.")] = "auto",
+    n_layers: Annotated[str, Option(metavar="K", help="Hidden layers, or auto.")] = "auto",
+    task: options.TaskName = None,
+    drop: options.Drop = None,
+    categorical: options.Categorical = None,
+    weight: options.Weight = None,
+    group: options.Group = None,
+    ordered: options.Ordered = False,
+    validation: Annotated[
+        str | None, Option(metavar="FILE", help="Choose penalty and depth on these rows.")
+    ] = None,
+    forgetting: Annotated[float, Option(help="Each row fades older ones by this factor.")] = 1.0,
+    window: Annotated[int | None, Option(help="Count only this many latest rows.")] = None,
+    dtype: Annotated[Literal["float64", "float32"], Option(help="The precision.")] = "float64",
+    device: Annotated[str, Option(help="cpu, cuda or cuda:N.")] = "cpu",
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Compute on this running Dask cluster.")
+    ] = None,
+    json: options.Json = False,
+) -> None:
+    """Train a model on a table, and save it."""
+    from dataclasses import replace
+
+    from imrelm.cli.model_data import note_reading, validation_source
+    from imrelm.cli.narrator import Narrator
+    from imrelm.cli.training_data import Roles, training_source
+    from imrelm.model.description import describe
+    from imrelm.model.file import write_model
+    from imrelm.model.model import Origin
+    from imrelm.model.settings import Settings
+    from imrelm.sources.cluster import on_cluster
+    from imrelm.training.fit import fit_model
+
+    settings = Settings(
+        method=method,
+        n_hidden=n_hidden,
+        alpha=_number(alpha, float),
+        n_layers=_number(n_layers, int),
+        ordered=ordered,
+        forgetting=forgetting,
+        window=window,
+        dtype=dtype,
+        device=device,
+        random_state=seed,
+    )
+    out = out or _default_name(data)
+    options.check_output(out, data, validation)
+    roles = Roles(target, weight, group, drop, categorical, task)
+    source, why = training_source(data, reading, roles)
+    origin = Origin(source.table.names, reading.header, tuple(reading.na))
+    held = validation_source(source, validation, reading, origin) if validation else None
+    with on_cluster(source, scheduler) as rows:
+        model = fit_model(settings, rows, held, Narrator(source, why))
+    if held:
+        note_reading(held)
+    write_model(replace(model, origin=origin), out)
+
+    result = describe(model)
+    if json:
+        show_json(result | {"model": str(out), "rows_without_target": source.unlabelled})
+        return
+    score = f"{model.rated_by} RMSE {result['error']:.5g}"
+    if result["accuracy"] is not None:
+        score = f"{model.rated_by} accuracy {result['accuracy']:.1%}"
+    show(f"Saved {out}: {method} of depth {model.n_layers}, {score}.")
+
+
+def _number(text: str, kind: type) -> Any:
+    """Convert the text if it is a number. Settings says what is wrong with any other."""
+    try:
+        return kind(text)
+    except ValueError:
+        return text
+
+
+def _default_name(data: str) -> Path:
+    if data.startswith("demo:"):
+        return Path(f"{data.split(':')[1]}.imrelm")
+    path = Path(data).resolve()
+    name = path.name if path.is_dir() else Path(path.name.removesuffix(".gz")).stem
+    return Path(f"{'model' if data == '-' else name}.imrelm")

@@ -1,0 +1,26 @@
+"""imrelm inspect"""
+
+from imrelm.cli import options
+from imrelm.cli.output import show, show_json, table
+
+
+def inspect(model_file: options.ModelFile, json: options.Json = False) -> None:
+    """Show what a model takes, what it predicts and how it grew."""
+    from imrelm.model.description import describe, headlines
+    from imrelm.model.file import read_model
+
+    result = describe(read_model(model_file))
+    if json:
+        show_json(result)
+        return
+    for name, value in headlines(result).items():
+        show(f"{name}: {value}")
+    layers = (
+        (*(record[key] for key in ("layer", "error", "alpha", "correction")), record["kept"])
+        for record in result["history"]
+    )
+    header = ["Layer", f"{result['rated_by'].capitalize()} error", "Alpha", "Correction", "Kept"]
+    show("\n" + table(header, ((*row, "yes" if kept else "no") for *row, kept in layers)))
+    columns = sorted(result["columns"], key=lambda column: -column.get("importance", 0))
+    header = ["Column", *(key.capitalize() for key in list(columns[0])[1:])]
+    show("\n" + table(header, (list(column.values()) for column in columns)))

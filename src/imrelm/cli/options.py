@@ -1,0 +1,81 @@
+"""The arguments and flags that several commands share."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from imrelm.errors import InputError
+from imrelm.tables.options import ReadOptions
+
+_DATA_HELP = "A CSV, TSV, gzip, Parquet or xlsx file, a folder, - for stdin, or demo:digits."
+
+Data = Annotated[str, Argument(metavar="DATA", help=_DATA_HELP)]
+OptionalData = Annotated[str | None, Argument(metavar="[DATA]", help=_DATA_HELP)]
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file.")]
+Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
+Seed = Annotated[int, Option(help="Seeds the random nodes.")]
+Ordered = Annotated[
+    bool, Option("--ordered", help="Rows are in time order: validate on later ones.")
+]
+Weight = Annotated[str | None, Option(metavar="COL", help="The column of row weights.")]
+Group = Annotated[
+    str | None, Option(metavar="COL", help="Validate on whole groups of this column.")
+]
+TaskName = Annotated[
+    Literal["classification", "regression"] | None,
+    Option(help="Overrides what the target suggests."),
+]
+
+
+def columns_option(text: str) -> Any:
+    return Option(metavar="COL", help=f"{text} Repeat it for more.")
+
+
+Targets = Annotated[list[str] | None, columns_option("The column to predict.")]
+OtherTargets = Annotated[list[str] | None, columns_option("The target, if its name differs here.")]
+Drop = Annotated[list[str] | None, columns_option("Leave this column out.")]
+Categorical = Annotated[list[str] | None, columns_option("Read this column as categories.")]
+
+
+def _read_options(
+    sep: Annotated[
+        str | None, Option(help="The separator: a character, tab or whitespace.")
+    ] = None,
+    decimal: Annotated[str | None, Option(help="The decimal mark: . or ,")] = None,
+    no_header: Annotated[
+        bool, Option("--no-header", help="There is no header. Columns are 1, 2 and so on.")
+    ] = False,
+    sheet: Annotated[str | None, Option(help="The workbook's sheet, by name or number.")] = None,
+    na: Annotated[list[str] | None, Option(help="Another text that marks a gap.")] = None,
+    encoding: Annotated[str, Option(help="The text encoding.")] = "utf-8",
+    dates: Annotated[str | None, Option(help="The order in dates: dmy or mdy.")] = None,
+) -> ReadOptions:
+    return ReadOptions(sep, decimal, not no_header, sheet, tuple(na or ()), encoding, dates)
+
+
+def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
+    """Replace a command's `reading` parameter with the flags that make it."""
+    flags = inspect.signature(_read_options).parameters
+    own = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]
+
+    @functools.wraps(command)
+    def wrapper(**given: Any) -> None:
+        command(_read_options(**{name: given.pop(name) for name in flags}), **given)
+
+    wrapper.__signature__ = inspect.Signature([*own, *flags.values()])  # type: ignore[attr-defined]
+    wrapper.__annotations__ = command.__annotations__ | _read_options.__annotations__
+    del wrapper.__annotations__["reading"]
+    return wrapper
+
+
+def check_output(out: Path, *inputs: str | Path | None) -> None:
+    """Before any work, refuse an output that cannot be written or that would replace an input."""
+    from imrelm.model.atomic import check_writable
+
+    target = check_writable(out)
+    if any(name is not None and Path(name).resolve() == target for name in inputs):
+        raise InputError(f"Writing {out} would replace an input. Give another name.")

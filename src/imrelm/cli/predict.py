@@ -1,0 +1,52 @@
+"""imrelm predict"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from imrelm.cli import options
+from imrelm.cli.output import note
+from imrelm.tables.options import ReadOptions
+
+
+@options.reads_tables
+def predict(
+    reading: ReadOptions,
+    model_file: options.ModelFile,
+    data: options.Data,
+    out: Annotated[Path | None, Option(metavar="FILE", help="Write here, not to stdout.")] = None,
+    proba: Annotated[bool, Option("--proba", help="Add each class's probability.")] = False,
+    interval: Annotated[
+        float | None, Option(metavar="0.9", help="Add intervals of this coverage.")
+    ] = None,
+    keep: Annotated[list[str] | None, options.columns_option("Copy this column through.")] = None,
+) -> None:
+    """Predict for each row of a table, as comma-separated text."""
+    import numpy as np
+
+    from imrelm.cli.model_data import note_strange, open_like
+    from imrelm.cli.predictions import Predictor, csv_output
+    from imrelm.linalg.threads import map_blocks
+    from imrelm.model.file import read_model
+    from imrelm.training.progress import ConsoleProgress
+
+    if out:
+        options.check_output(out, data, model_file)
+    model, keep = read_model(model_file), keep or []
+    schema, unused = model.encoder.schema, model.encoder.unused
+    table, match, _ = open_like(
+        data, reading, schema, model.targets.names, model.origin, unused, keep
+    )
+    predictor = Predictor(model, match, list(dict.fromkeys(map(table.find, keep))), proba, interval)
+    strange = np.zeros(len(schema.names), dtype=int)
+    with csv_output(out) as write, ConsoleProgress().task("Predicting") as watch:
+        write(predictor.header())
+        for rows, text, counts in map_blocks(predictor, table.blocks(match.kinds, predictor.keep)):
+            write(text)
+            strange += counts
+            if watch:
+                watch(rows)
+    for text in table.notes:
+        note(text)
+    note_strange(model, strange)

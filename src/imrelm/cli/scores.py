@@ -1,0 +1,55 @@
+"""A model's scores on a table, worked out and shown."""
+
+import functools
+from typing import Any
+
+from imrelm.cli.model_data import note_reading, note_strange
+from imrelm.cli.output import note, show, table
+from imrelm.model.evaluation import METRIC_NAMES, metrics, tally
+from imrelm.model.model import Model, block_rows
+from imrelm.sources.files import FileSource
+from imrelm.training.progress import ConsoleProgress
+
+_MOST_COLUMNS = 30
+
+
+def score(model: Model, source: FileSource) -> dict[str, Any]:
+    size = block_rows(max(len(model.encoder.schema.names), model.targets.width))
+    with ConsoleProgress().task("Scoring") as watch:
+        total = source.reduce(functools.partial(tally, model), size, watch)
+    assert total is not None
+    note_reading(source)
+    note_strange(model, total.sums["strange"])
+    result = metrics(model, total)
+    if unknown := result.get("rows_of_unknown_class"):
+        note(f"Warning: {unknown:,} rows are of classes that the model lacks, and count as wrong.")
+    return result
+
+
+def show_scores(result: dict[str, Any], confusion: bool = True) -> None:
+    show(f"Rows: {result['rows']:,}")
+    if "rmse" not in result:
+        for key, name in METRIC_NAMES.items():
+            if key in result:
+                show(f"{name}: {result[key]:.4f}")
+    if "targets" in result:
+        each = result["targets"]
+        header = ["Target", *(METRIC_NAMES[key] for key in next(iter(each.values())))]
+        show(table(header, ([name, *scores.values()] for name, scores in each.items())))
+    elif confusion:
+        show()
+        show(_confusion([str(label) for label in result["classes"]], result["confusion"]))
+
+
+def _confusion(labels: list[str], counts: list[list[int]]) -> str:
+    rows = list(zip(labels, counts, strict=True))
+    if len(labels) <= _MOST_COLUMNS:
+        return table(["Actual \\ predicted", *labels], ([label, *row] for label, row in rows))
+    slips = [
+        (actual, predicted, count)
+        for actual, row in rows
+        for predicted, count in zip(labels, row, strict=True)
+        if count and predicted != actual
+    ]
+    slips.sort(key=lambda slip: -slip[2])
+    return table(["Actual", "Most often mistaken for", "Rows"], slips[:_MOST_COLUMNS])

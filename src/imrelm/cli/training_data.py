@@ -1,0 +1,87 @@
+"""Works out, from a table and a few flags, what is to be learnt from what."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from imrelm.cli.model_data import open_data
+from imrelm.errors import InputError
+from imrelm.model.targets import Task
+from imrelm.sources.files import FileSource
+from imrelm.sources.source import Layout
+from imrelm.tables.cells import Schema
+from imrelm.tables.options import ReadOptions
+from imrelm.tables.table import Kind, Table, listing
+
+MOST_NUMBERED_CLASSES = 20
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The columns that the user has named."""
+
+    targets: Sequence[str] | None
+    weight: str | None = None
+    group: str | None = None
+    drop: Sequence[str] | None = None
+    categorical: Sequence[str] | None = None
+    task: Task | None = None
+
+
+def training_source(data: str, reading: ReadOptions, roles: Roles) -> tuple[FileSource, str]:
+    """Return the rows to learn from, and the reason for the task."""
+    table = open_data(data, reading, roles.targets or ())
+    asked = roles.targets or getattr(table, "targets", None)
+    if not asked:
+        raise InputError(
+            f"Name the column to predict with --target. {table.name} has {listing(table.names)}."
+        )
+    targets = tuple(map(table.find, asked))
+    weight, group = (name and table.find(name) for name in (roles.weight, roles.group))
+    special = [*targets, *filter(None, (weight, group))]
+    dropped = {table.find(name) for name in roles.drop or ()}
+    if twice := [name for name in special if special.count(name) > 1 or name in dropped]:
+        raise InputError(
+            f"{twice[0]!r} is named twice among --target, --weight, --group and --drop."
+        )
+    inputs = tuple(name for name in table.names if name not in dropped and name not in special)
+    if not inputs:
+        raise InputError(
+            f"{table.name} has no column left to predict from. Check --sep and --drop."
+        )
+
+    kinds: dict[str, Kind] = {table.find(name): "category" for name in roles.categorical or ()}
+    unknown = inputs if roles.task else inputs + targets
+    kinds |= table.kinds([name for name in unknown if name not in kinds])
+    task, why = _task(table, targets, kinds, roles.task)
+    schema = Schema(inputs, tuple(kinds[name] for name in inputs), named=True)
+    layout = Layout(schema, task, targets, flat=len(targets) == 1, from_text=True)
+    return FileSource(layout, table, schema.locate(table), targets, weight, group), why
+
+
+def _task(
+    table: Table, targets: tuple[str, ...], kinds: dict[str, Kind], asked: Task | None
+) -> tuple[Task, str]:
+    several = len(targets) > 1
+    if asked:
+        return "multilabel" if several and asked == "classification" else asked, "--task says so"
+    if dates := [name for name in targets if kinds[name] == "date"]:
+        raise InputError(f"The target {dates[0]!r} holds dates. Predict a number or a class.")
+    if any(kinds[name] == "category" for name in targets):
+        return "multilabel" if several else "classification", "the target holds categories"
+
+    values = np.empty(0)
+    for block in table.blocks(dict.fromkeys(targets, "number")):
+        found = np.concatenate([values, *block.columns.values()])
+        values = np.unique(found[~np.isnan(found)])
+        if len(values) > MOST_NUMBERED_CLASSES:
+            return "regression", f"the target takes more than {MOST_NUMBERED_CLASSES} values"
+    if several and np.isin(values, (0, 1)).all():
+        return "multilabel", "every target is 0 or 1"
+    if several:
+        return "regression", "there are several numeric targets"
+    if len(values) > 2 and (values % 1).any():
+        return "regression", "the target has fractions"
+    few = f"the target takes only {len(values)} values; for a quantity, pass --task regression"
+    return "classification", few

@@ -1,0 +1,36 @@
+"""imrelm update"""
+
+from imrelm.cli import options
+from imrelm.cli.output import show, show_json
+from imrelm.tables.options import ReadOptions
+
+
+@options.reads_tables
+def update(
+    reading: ReadOptions,
+    model_file: options.ModelFile,
+    data: options.Data,
+    target: options.OtherTargets = None,
+    weight: options.Weight = None,
+    json: options.Json = False,
+) -> None:
+    """Score a model on new rows, teach it those rows, and save it in place."""
+    from imrelm.cli.model_data import labelled_source
+    from imrelm.cli.scores import score, show_scores
+    from imrelm.model.atomic import locked
+    from imrelm.model.file import read_model, write_model
+    from imrelm.training.progress import ConsoleProgress
+    from imrelm.training.updates import update_model
+
+    with locked(model_file):
+        model = read_model(model_file)
+        source = labelled_source(model, data, reading, target, weight, model.spare_in_updates)
+        before = score(model, source)
+        model = update_model(model, source, ConsoleProgress())
+        write_model(model, model_file)
+    if json:
+        show_json(before | {"total_rows": model.rows})
+        return
+    show("Before learning these rows:")
+    show_scores(before, confusion=False)
+    show(f"Updated {model_file}, which has now learnt {model.rows:,} rows.")

@@ -1,0 +1,53 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from numpy.testing import assert_allclose
+from samples import plant
+
+from imrelm import load
+
+NEW = plant(50, seed=1)
+
+
+@pytest.fixture(autouse=True)
+def model(imrelm):
+    plant().to_csv("plant.csv", index=False)
+    NEW.to_csv("new.csv", index=False)
+    imrelm(
+        "fit plant.csv --target yield --drop grade --n-hidden 30 --out m --forgetting 0.99 --window 200"
+    )
+
+
+def test_update_scores_first_and_then_learns(imrelm):
+    before = imrelm("evaluate m new.csv --json").json
+    expected = load("m").partial_fit(NEW, NEW["yield"])
+    assert imrelm("update m new.csv --json").json["rmse"] == before["rmse"]
+    assert_allclose(load("m").predict(NEW), expected.predict(NEW))
+    assert imrelm("evaluate m new.csv --json").json["rmse"] < before["rmse"]
+    assert "window 200, forgetting 0.99" in imrelm("inspect m").out
+
+
+def test_updates_at_once_all_count(imrelm):
+    # The pause between reading and writing would lose updates if nothing kept them apart.
+    program = (
+        "import time, imrelm.model.file as file; from imrelm.cli import main;"
+        "write = file.write_model;"
+        "file.write_model = lambda *a: (time.sleep(0.7), write(*a)); main()"
+    )
+    command = [sys.executable, "-c", program, "update", "m", "new.csv"]
+    running = [subprocess.Popen(command, stdout=subprocess.DEVNULL) for _ in range(3)]
+    assert [process.wait() for process in running] == [0, 0, 0]
+    assert imrelm("inspect m --json").json["rows"] == 200 + 3 * 50
+
+
+def test_a_killed_update_leaves_the_old_model(imrelm):
+    old = Path("m").read_bytes()
+    program = (
+        "import os, numpy; from imrelm.cli import main;"
+        "numpy.lib.format.write_array = lambda *a, **k: os._exit(9); main()"
+    )
+    assert subprocess.run([sys.executable, "-c", program, "update", "m", "new.csv"]).returncode == 9
+    assert Path("m").read_bytes() == old
+    assert imrelm("update m new.csv").status == 0
