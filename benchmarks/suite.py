@@ -1,0 +1,61 @@
+"""The public data sets, and the protocol that every accuracy figure follows."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.model_selection import train_test_split
+
+
+@dataclass(frozen=True)
+class Split:
+    name: str
+    classification: bool
+    X: NDArray
+    X_test: NDArray
+    y: NDArray
+    y_test: NDArray
+
+    def error(self, predicted: NDArray) -> float:
+        """Return the error rate, or the RMSE over the training target's deviation."""
+        if self.classification:
+            return float(np.mean(predicted != self.y_test))
+        return float(np.sqrt(np.mean((predicted - self.y_test) ** 2)) / self.y.std())
+
+
+def catalogue(folder: Path) -> pd.DataFrame:
+    return pd.read_csv(folder / "index.csv", index_col="name")
+
+
+def suite_names(folder: Path) -> list[str]:
+    return list(catalogue(folder).query("suite").index)
+
+
+def load_split(folder: Path, name: str, seed: int, most_rows: int | None = 8000) -> Split:
+    entry = catalogue(folder).loc[name]
+    targets = entry["targets"].split(";")
+    frame = pd.read_csv(folder / f"{name}.csv.gz")
+    inputs = pd.get_dummies(frame.drop(columns=targets), dtype=float)
+    X, y = inputs.fillna(inputs.median()).to_numpy(float), frame[targets[0]].to_numpy()
+    classification = entry["task"] == "classification"
+    y = np.unique(y, return_inverse=True)[1] if classification else y.astype(float)
+    if most_rows and len(X) > most_rows:
+        rows = np.random.default_rng(0).permutation(len(X))[:most_rows]
+        X, y = X[rows], y[rows]
+    stratify = y if classification else None
+    parts = train_test_split(X, y, test_size=0.25, random_state=seed, stratify=stratify)
+    return Split(name, classification, *parts)
+
+
+def ratio(ours: pd.Series, peer: pd.Series, classification: pd.Series) -> pd.Series:
+    """Divide errors. Error rates get 0.005 more on each side, as some are nearly zero."""
+    return (ours + 0.005 * classification) / (peer + 0.005 * classification)
+
+
+def summarise(ratios: pd.Series) -> str:
+    return (
+        f"median {ratios.median():.3f}, geometric mean {np.exp(np.log(ratios).mean()):.3f}, "
+        f"{(ratios < 1).sum()} of {len(ratios)} won"
+    )
