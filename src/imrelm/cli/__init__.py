@@ -7,11 +7,14 @@ from typing import Annotated
 import typer
 
 from imrelm import __version__
+from imrelm.cli.compare import compare
 from imrelm.cli.evaluate import evaluate
+from imrelm.cli.export import export
 from imrelm.cli.fit import fit
 from imrelm.cli.inspect import inspect
 from imrelm.cli.output import note
 from imrelm.cli.predict import predict
+from imrelm.cli.report import report
 from imrelm.cli.update import update
 from imrelm.errors import InputError, MissingExtraError
 
@@ -21,7 +24,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in fit, predict, evaluate, update, inspect:
+for command in fit, predict, evaluate, update, inspect, compare, report, export:
     app.command()(command)
 
 

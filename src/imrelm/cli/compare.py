@@ -1,0 +1,49 @@
+"""imrelm compare"""
+
+from typing import Annotated
+
+from typer import Option
+
+from imrelm.cli import options
+from imrelm.cli.output import note, show, show_json, table
+from imrelm.tables.options import ReadOptions
+
+
+@options.reads_tables
+def compare(
+    reading: ReadOptions,
+    data: options.Data,
+    target: options.Targets = None,
+    folds: Annotated[int, Option(min=2, max=100, help="How many folds.")] = 5,
+    rows: Annotated[int, Option(min=10, help="Sample about this many, if there are more.")] = 10000,
+    seed: options.Seed = 0,
+    task: options.TaskName = None,
+    drop: options.Drop = None,
+    categorical: options.Categorical = None,
+    weight: options.Weight = None,
+    group: options.Group = None,
+    ordered: options.Ordered = False,
+    json: options.Json = False,
+) -> None:
+    """Cross-validate the three methods beside ridge and boosted trees, on the same folds."""
+    from imrelm.cli.comparison import cross_validate, sampled
+    from imrelm.cli.narrator import Narrator
+    from imrelm.cli.training_data import Roles, training_source
+    from imrelm.model.evaluation import METRIC_NAMES
+    from imrelm.model.settings import Settings
+
+    settings = Settings(ordered=ordered, random_state=seed)
+    roles = Roles(target, weight, group, drop, categorical, task)
+    source, why = training_source(data, reading, roles)
+    held = sampled(settings, source, rows, Narrator(source, why))
+    results = cross_validate(settings, held, folds, note)
+    metric = "rmse" if held.layout.task == "regression" else "accuracy"
+    if json:
+        facts = {"task": held.layout.task, "rows": len(held.rows), "folds": folds}
+        show_json(facts | {"metric": metric, "results": results})
+        return
+    results.sort(key=lambda result: result["score"], reverse=metric == "accuracy")
+    header = ["Method", METRIC_NAMES[metric], "Spread", "Seconds"]
+    lines = ((r["method"], r["score"], r["spread"], round(r["seconds"], 2)) for r in results)
+    show(table(header, lines))
+    note(f"Best first. The spread is the deviation over {folds} folds; seconds are for one fold.")

@@ -1,0 +1,23 @@
+"""imrelm export"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from imrelm.cli import options
+from imrelm.cli.output import show, table
+
+
+def export(
+    model_file: options.ModelFile,
+    out: Annotated[Path, Argument(metavar="FILE.onnx", help="The file to write.")],
+) -> None:
+    """Write a model as an ONNX graph, which runs without Python."""
+    from imrelm.export.onnx import write_onnx
+    from imrelm.model.file import read_model
+
+    options.check_output(out, model_file)
+    graph = write_onnx(read_model(model_file), out)
+    show(f"Saved {out}.\n")
+    show(table(["Role", "Name", "Type", "Shape"], graph.signature))

@@ -1,0 +1,46 @@
+"""imrelm report"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from imrelm.cli import options
+from imrelm.cli.output import show
+from imrelm.errors import require
+from imrelm.tables.options import ReadOptions
+
+_ROWS_DRAWN = 10_000
+
+
+@options.reads_tables
+def report(
+    reading: ReadOptions,
+    model_file: options.ModelFile,
+    data: options.OptionalData = None,
+    out: Annotated[
+        Path | None, Option(metavar="FILE.html", help="The page. [default: MODEL's name.html]")
+    ] = None,
+    target: options.OtherTargets = None,
+) -> None:
+    """Write one HTML page on a model, scored on DATA if that is given."""
+    require("matplotlib", extra="plot")
+
+    from imrelm.cli.model_data import labelled_source
+    from imrelm.cli.scores import score
+    from imrelm.export.report import Trial, render_report
+    from imrelm.model.atomic import replacing
+    from imrelm.model.file import read_model
+
+    out = out or Path(f"{model_file.stem}.html")
+    options.check_output(out, model_file, data)
+    model, trial = read_model(model_file), None
+    if data:
+        source = labelled_source(model, data, reading, target)
+        metrics = score(model, source)
+        sample = source.sample(lambda rows: _ROWS_DRAWN / metrics["rows"], seed=0)
+        trial = Trial(Path(source.table.name).name, metrics, sample)
+    page = render_report(model, model_file.name, trial)
+    with replacing(out) as file:
+        file.write(page.encode(errors="replace"))
+    show(f"Saved {out}.")

@@ -1,0 +1,158 @@
+"""Records array operations as an ONNX graph, so that the export has no copy of the maths."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from imrelm import __version__
+from imrelm.errors import require
+
+_OPSETS = {"": 18, "ai.onnx.ml": 2}
+_IR_VERSION = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """Stands in for a matrix of rows. It never changes: `z += 1` rebinds `z`."""
+
+    namespace: "Graph"
+    name: str
+    dtype: np.dtype
+
+    __array_ufunc__ = None  # Makes NumPy leave mixed operations to this class.
+
+    def __getitem__(self, key: tuple[slice, Any]) -> "Value":
+        """Pick columns, as in `x[:, columns]`."""
+        return self.namespace.take(self, key[1], axis=1)
+
+    def __add__(self, other: Any) -> "Value":
+        return self.namespace.node("Add", self, other)
+
+    def __sub__(self, other: Any) -> "Value":
+        return self.namespace.node("Sub", self, other)
+
+    def __mul__(self, other: Any) -> "Value":
+        return self.namespace.node("Mul", self, other)
+
+    def __truediv__(self, other: Any) -> "Value":
+        return self.namespace.node("Div", self, other)
+
+    def __matmul__(self, other: Any) -> "Value":
+        return self.namespace.node("MatMul", self, other)
+
+
+class Graph:
+    """Offers the NumPy functions that the encoder and the layers use."""
+
+    def __init__(self, dtype: str) -> None:
+        self.onnx = require("onnx", extra="onnx")
+        self.real = np.dtype(dtype)
+        self._nodes: list[Any] = []
+        self._constants: list[Any] = []
+        self._inputs: list[Any] = []
+        self._outputs: list[Any] = []
+        self.signature: list[tuple[str, str, str, str]] = []  # Each input and output, in words.
+
+    def input(self, name: str, dtype: Any, shape: Sequence[int]) -> Value:
+        value = Value(self, name, np.dtype(dtype))
+        self._inputs.append(self._declared("input", value, shape))
+        return value
+
+    def output(self, name: str, value: Value, shape: Sequence[int]) -> None:
+        self._nodes.append(self.onnx.helper.make_node("Identity", [value.name], [name]))
+        self._outputs.append(self._declared("output", Value(self, name, value.dtype), shape))
+
+    def constant(self, values: Any, dtype: Any) -> Value:
+        value = Value(self, f"imrelm:constant:{len(self._constants)}", np.dtype(dtype))
+        array = np.asarray(values, value.dtype)
+        self._constants.append(self.onnx.numpy_helper.from_array(array, value.name))
+        return value
+
+    def node(self, operator: str, *inputs: Any, dtype: Any = None, **attributes: Any) -> Value:
+        """Add an operation. Plain numbers and arrays take the type of the first input."""
+        first = inputs[0].dtype
+        names = [(x if isinstance(x, Value) else self.constant(x, first)).name for x in inputs]
+        result = Value(self, f"imrelm:{operator}:{len(self._nodes)}", np.dtype(dtype or first))
+        self._nodes.append(self.onnx.helper.make_node(operator, names, [result.name], **attributes))
+        return result
+
+    def model(self, properties: dict[str, str]) -> Any:
+        helper = self.onnx.helper
+        graph = helper.make_graph(
+            self._nodes, "imrelm", self._inputs, self._outputs, self._constants
+        )
+        domains = {node.domain for node in self._nodes}
+        model = helper.make_model(
+            graph,
+            opset_imports=[helper.make_opsetid(name, _OPSETS[name]) for name in sorted(domains)],
+            ir_version=_IR_VERSION,
+            producer_name="imrelm",
+            producer_version=__version__,
+        )
+        helper.set_model_props(model, properties)
+        return model
+
+    @property
+    def size(self) -> int:
+        """The bytes that the constants take."""
+        return sum(len(constant.raw_data) for constant in self._constants)
+
+    def _declared(self, role: str, value: Value, shape: Sequence[int]) -> Any:
+        type_name = "string" if value.dtype == object else value.dtype.name
+        self.signature.append((role, value.name, type_name, ", ".join(["rows", *map(str, shape)])))
+        kind = self.onnx.helper.np_dtype_to_tensor_dtype(value.dtype)
+        return self.onnx.helper.make_tensor_value_info(value.name, kind, ["rows", *shape])
+
+    def astype(self, x: Value, dtype: Any) -> Value:
+        kind = self.onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        return x if x.dtype == dtype else self.node("Cast", x, dtype=dtype, to=kind)
+
+    def take(self, x: Value, places: Any, axis: int) -> Value:
+        places = places if isinstance(places, Value) else self.constant(places, np.int64)
+        return self.node("Gather", x, places, axis=axis)
+
+    def concatenate(self, parts: Sequence[Value], axis: int) -> Value:
+        return self.node("Concat", *parts, axis=axis)
+
+    def where(self, condition: Value, yes: Any, no: Any) -> Value:
+        dtype = next((x.dtype for x in (yes, no) if isinstance(x, Value)), self.real)
+        yes, no = (x if isinstance(x, Value) else self.constant(x, dtype) for x in (yes, no))
+        return self.node("Where", condition, yes, no, dtype=dtype)
+
+    def clip(self, x: Value, low: float, high: float | None, out: Any = None) -> Value:
+        return self.node("Clip", x, low, *([] if high is None else [high]))
+
+    def minimum(self, x: Value, other: Any) -> Value:
+        return self.node("Min", x, other)
+
+    def maximum(self, x: Value, other: Any) -> Value:
+        return self.node("Max", x, other)
+
+    def equal(self, x: Value, other: Any) -> Value:
+        return self.node("Equal", x, other, dtype=bool)
+
+    def isnan(self, x: Value) -> Value:
+        return self.node("IsNaN", x, dtype=bool)
+
+    def max(self, x: Value, axis: int, keepdims: bool) -> Value:
+        return self.node("ReduceMax", x, self.constant([axis], np.int64), keepdims=keepdims)
+
+    def sum(self, x: Value, axis: int, keepdims: bool) -> Value:
+        return self.node("ReduceSum", x, self.constant([axis], np.int64), keepdims=keepdims)
+
+    def tanh(self, x: Value, out: Any = None) -> Value:
+        return self.node("Tanh", x)
+
+    def exp(self, x: Value, out: Any = None) -> Value:
+        return self.node("Exp", x)
+
+    def sqrt(self, x: Value, out: Any = None) -> Value:
+        return self.node("Sqrt", x)
+
+    def sin(self, x: Value) -> Value:
+        return self.node("Sin", x)
+
+    def floor(self, x: Value) -> Value:
+        return self.node("Floor", x)

@@ -1,0 +1,127 @@
+"""A fitted model as one ONNX graph, from the user's columns to the user's labels or units."""
+
+import json
+
+import numpy as np
+
+from imrelm.errors import InputError
+from imrelm.estimators.base import BaseELM
+from imrelm.estimators.persistence import fitted_model
+from imrelm.export.graph import Graph, Value
+from imrelm.model.atomic import PathLike, replacing
+from imrelm.model.model import Model
+from imrelm.model.targets import Classes, Values
+from imrelm.tables.encoder import Encoder, Levels, Scaled
+
+_MAX_BYTES = 2**31 - 2**24  # Protocol buffers end at 2 GiB.
+
+
+def to_onnx(model: BaseELM, path: PathLike) -> None:
+    """Write a fitted estimator as an ONNX graph, with its scaling, gaps, categories and labels.
+
+    A model of numbers alone takes one matrix, `X`. Any other takes an input of shape (rows, 1) for
+    each column that it uses. The outputs are the prediction and, for a classifier, `probabilities`.
+    """
+    write_onnx(fitted_model(model), path)
+
+
+def write_onnx(model: Model, path: PathLike) -> Graph:
+    graph = Graph(_input_type(model))
+    x = graph.astype(_encoded(graph, model.encoder), model.settings.dtype)
+    _add_outputs(graph, model, model.network(x))
+    if graph.size > _MAX_BYTES:
+        raise InputError(
+            f"The weights take {graph.size / 2**30:.1f} GiB, but an ONNX file holds 2 GiB. "
+            "Fit with a lower n_hidden."
+        )
+    facts = {"columns": model.encoder.schema.names, "targets": model.targets.names}
+    if isinstance(model.targets, Classes):
+        facts["classes"] = model.targets.classes.tolist()
+    proto = graph.model({name: json.dumps(value) for name, value in facts.items()})
+    with replacing(path) as stream:
+        stream.write(proto.SerializeToString())
+    return graph
+
+
+def _input_type(model: Model) -> str:
+    """Return the model's precision, unless that would blur a column before it is scaled."""
+    scaled = [part for part in model.encoder.numeric if isinstance(part, Scaled)]
+    blurred = any(
+        (np.abs(part.centre) > 1000 * part.scale).any() or np.abs(np.log10(part.scale)).max() > 25
+        for part in scaled
+    )
+    return "float64" if blurred or "date" in model.encoder.schema.kinds else model.settings.dtype
+
+
+def _encoded(graph: Graph, encoder: Encoder) -> Value:
+    schema = encoder.schema
+    if not len(encoder.owners):
+        raise InputError("This model uses none of its columns, so there is nothing to export.")
+    if set(schema.kinds) == {"number"}:
+        matrix = graph.input("X", graph.real, [len(schema.names)])
+        parts = [part(matrix[:, part.columns]) for part in encoder.numeric]
+        return graph.concatenate(parts, axis=1)
+
+    columns = {
+        place: graph.input(name, object if kind == "category" else graph.real, [1])
+        for place, (name, kind) in enumerate(zip(schema.names, schema.kinds, strict=True))
+        if name not in encoder.unused
+    }
+    parts = [
+        part(graph.concatenate([columns[schema.numeric[i]] for i in part.columns], axis=1))
+        for part in encoder.numeric
+    ]
+    for levels in encoder.levels:
+        parts.append(levels(_places(graph, columns[schema.textual[levels.column]], levels)))
+    return graph.concatenate(parts, axis=1)
+
+
+def _places(graph: Graph, texts: Value, levels: Levels) -> Value:
+    """Look categories up. A graph cannot fold case, so it lists the usual spellings."""
+    spellings = {
+        spelling
+        for known in levels.spellings
+        for text in known
+        for spelling in (text, text.lower(), text.upper(), text.title())
+    }
+    keys = np.array(sorted(spellings), dtype=object)
+    return graph.node(
+        "LabelEncoder",
+        texts,
+        dtype=np.int64,
+        domain="ai.onnx.ml",
+        keys_strings=keys.tolist(),
+        values_int64s=levels.places(keys).tolist(),
+        default_int64=-1,
+    )
+
+
+def _add_outputs(graph: Graph, model: Model, scores: Value) -> None:
+    targets = model.targets
+
+    def add(name: str, value: Value, *shape: int) -> None:
+        while name in model.encoder.schema.names:
+            name += "_"
+        graph.output(name, value, shape)
+
+    if isinstance(targets, Values):
+        values = targets.decode(graph.astype(scores, graph.real))
+        if targets.flat:
+            add("prediction", values[:, 0])
+        else:
+            add("prediction", values, targets.width)
+        return
+    if isinstance(targets, Classes):
+        labels = graph.constant(targets.classes, _label_type(targets))
+        best = graph.node("ArgMax", scores, dtype=np.int64, axis=1, keepdims=0)
+        add("prediction", graph.take(labels, best, axis=0))
+    else:
+        has = graph.node("Greater", scores, 0.5, dtype=bool)
+        add("prediction", graph.astype(has, np.int64), targets.width)
+    add("probabilities", model.probabilities(scores), targets.width)
+
+
+def _label_type(targets: Classes) -> type:
+    return {"b": np.bool_, "i": np.int64, "u": np.int64, "f": np.float64}.get(
+        targets.classes.dtype.kind, object
+    )

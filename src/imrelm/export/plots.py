@@ -1,0 +1,98 @@
+"""The pictures of a model. Each draws on given axes, and needs no pyplot and no screen."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imrelm.errors import require
+from imrelm.estimators.base import BaseELM
+from imrelm.estimators.persistence import fitted_model
+from imrelm.model.model import Model
+
+Axes = Any
+
+_BLUE, _ORANGE, _GREY = "#2166ac", "#d95f02", "#777777"
+_MOST_NAMED_CLASSES = 50
+MOST_BARS = 25
+
+
+def plot_growth(model: BaseELM, ax: Axes = None) -> Axes:
+    """Draw the error at each depth tried, mark the depth that was kept, and return the axes."""
+    fitted = fitted_model(model)
+    if ax is None:
+        ax = require("matplotlib.pyplot", extra="plot").subplots()[1]
+    draw_growth(ax, fitted)
+    return ax
+
+
+def draw_growth(ax: Axes, model: Model) -> None:
+    depths, errors = ([record[key] for record in model.history] for key in ("layer", "error"))
+    ax.plot(depths, errors, "o-", color=_BLUE, label="tried")
+    kept = model.n_layers
+    ring = {"markersize": 14, "markerfacecolor": "none", "markeredgewidth": 2}
+    ax.plot([kept], [errors[kept - 1]], "o", color=_ORANGE, label=f"kept: {kept}", **ring)
+    of = "" if model.targets.task == "regression" else " of the class scores"
+    ax.set(xlabel="Hidden layers", ylabel=f"{model.rated_by.capitalize()} RMSE{of}")
+    ax.set_xticks(depths[:: 1 + len(depths) // 20])
+    ax.margins(0.08)
+    ax.legend(frameon=False, markerscale=0.7)
+
+
+def draw_agreement(ax: Axes, actual: NDArray, predicted: NDArray) -> None:
+    _scatter(ax, actual, predicted)
+    ax.axline((actual[0], actual[0]), slope=1, color=_GREY, linewidth=1)
+    ax.set(xlabel="Actual", ylabel="Predicted")
+
+
+def draw_residuals(ax: Axes, predicted: NDArray, residual: NDArray, half: float | None) -> None:
+    _scatter(ax, predicted, residual)
+    ax.axhline(0, color=_GREY, linewidth=1)
+    if half is not None:
+        ax.axhspan(-half, half, color=_ORANGE, alpha=0.15, linewidth=0, label="90% interval")
+        ax.legend(frameon=False)
+    ax.set(xlabel="Predicted", ylabel="Actual − predicted")
+
+
+def _scatter(ax: Axes, x: NDArray, y: NDArray) -> None:
+    alpha = np.clip(300 / len(x), 0.2, 0.7)
+    ax.scatter(x, y, s=10, color=_BLUE, alpha=alpha, linewidths=0, rasterized=True)
+
+
+def draw_confusion(ax: Axes, labels: list[str], counts: NDArray) -> None:
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    ax.imshow(np.sqrt(shares), cmap="Blues", vmin=0, vmax=1)  # The root shows rare slips too.
+    ax.set(xlabel="Predicted", ylabel="Actual")
+    if len(labels) > _MOST_NAMED_CLASSES:
+        return
+    names, size = [_short(label, 24) for label in labels], min(10, 220 / len(labels))
+    slanted = {"rotation": 45, "ha": "right"} if max(map(len, names)) > 3 else {}
+    ax.set_xticks(range(len(names)), names, parse_math=False, **slanted)
+    ax.set_yticks(range(len(names)), names, parse_math=False)
+    for row, column in np.argwhere(counts):
+        colour = "white" if shares[row, column] > 0.35 else "black"
+        ax.text(column, row, counts[row, column], ha="center", va="center", c=colour, size=size)
+
+
+def draw_reliability(ax: Axes, confidence: NDArray, right: NDArray) -> None:
+    """Compare stated with observed chances, in bins of equal size."""
+    bins = np.array_split(np.argsort(confidence), int(np.clip(len(right) // 25, 1, 10)))
+    stated, observed = ([values[rows].mean() for rows in bins] for values in (confidence, right))
+    ax.axline((1, 1), slope=1, color=_GREY, linewidth=1)
+    ax.plot(stated, observed, "o-", color=_BLUE)
+    reach = (max(min(*stated, *observed) - 0.1, 0), 1.02)
+    ax.set(xlabel="Probability of the predicted class", ylabel="Share right")
+    ax.set(xlim=reach, ylim=reach)
+
+
+def draw_importance(ax: Axes, names: tuple[str, ...], importances: NDArray) -> None:
+    top = np.argsort(-importances, kind="stable")[:MOST_BARS][::-1]
+    ax.barh(range(len(top)), 100 * importances[top], color=_BLUE)
+    ax.set_yticks(range(len(top)), [_short(names[i], 44) for i in top], parse_math=False)
+    ax.set(xlabel="Share (%)", ylim=(-0.6, len(top) - 0.4))
+
+
+def _short(text: str, most: int) -> str:
+    """Cut the middle out, since long names often differ only at their ends."""
+    text = "".join(filter(str.isprintable, " ".join(text.split())))
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[-(most // 2) :]}"
