@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from imrelm.estimators.guided import GuidedELMClassifier, GuidedELMRegressor
     from imrelm.estimators.paper import (
         IMRELMClassifier,
         IMRELMRegressor,
@@ -11,22 +12,31 @@ if TYPE_CHECKING:
         RELMRegressor,
     )
     from imrelm.estimators.persistence import load, save
+    from imrelm.export.onnx import to_onnx
+    from imrelm.export.plots import plot_growth
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "GuidedELMClassifier",
+    "GuidedELMRegressor",
     "IMRELMClassifier",
     "IMRELMRegressor",
     "RELMClassifier",
     "RELMRegressor",
     "load",
+    "plot_growth",
     "save",
+    "to_onnx",
 ]
 
 # Names load on first use, because scikit-learn alone takes a second to import.
 _HOMES = {
+    "estimators.guided": ("GuidedELMClassifier", "GuidedELMRegressor"),
     "estimators.paper": ("IMRELMClassifier", "IMRELMRegressor", "RELMClassifier", "RELMRegressor"),
     "estimators.persistence": ("load", "save"),
+    "export.onnx": ("to_onnx",),
+    "export.plots": ("plot_growth",),
 }
 
 

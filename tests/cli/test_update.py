@@ -15,9 +15,8 @@ NEW = plant(50, seed=1)
 def model(imrelm):
     plant().to_csv("plant.csv", index=False)
     NEW.to_csv("new.csv", index=False)
-    imrelm(
-        "fit plant.csv --target yield --drop grade --n-hidden 30 --out m --forgetting 0.99 --window 200"
-    )
+    fading = "--forgetting 0.99 --window 200"
+    imrelm(f"fit plant.csv --target yield --drop grade --n-hidden 30 --out m {fading}")
 
 
 def test_update_scores_first_and_then_learns(imrelm):

@@ -18,8 +18,7 @@ def literal(model, X, y, depth, **options):
     if hasattr(model, "classes_"):
         T = y if y.ndim == 2 else np.eye(y.max() + 1)[y]
         return reference.mrelm(model.encode(X), T, *arguments, **options) - 0.5 * (y.ndim == 2)
-    scale = np.sqrt(np.cov(y.T, aweights=options.get("weights"), ddof=0).reshape(y.shape[1], -1))
-    scale = scale.diagonal() if y.shape[1] > 1 else scale[0]
+    scale = np.sqrt(np.atleast_2d(np.cov(y.T, aweights=options.get("weights"), ddof=0)).diagonal())
     return reference.mrelm(model.encode(X), y / scale, *arguments, **options) * scale
 
 

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from samples import CLASSIFIERS, ESTIMATORS, REGRESSORS, classes, data_for, outputs, small, smooth
 
 from imrelm import IMRELMRegressor, RELMRegressor, load, save
-from imrelm.network.layers import forward
+from imrelm.network.layers import Linear
 from imrelm.tables.cells import Cells
 
 NEW = smooth(20, seed=9)[0]
@@ -19,9 +19,14 @@ def assert_equals_refit(estimator, X, y, weights=None, atol=1e-7):
     model = estimator._model
     T = model.targets.encode(y if hasattr(estimator, "classes_") else y[:, None])
     readouts = []
-    for steps, alpha in zip(model.network.features, model.state.alphas, strict=True):
-        H = forward(steps, estimator.encode(X)).astype(float)
-        readouts.append(type(model.network.readouts[-1])(*reference.ridge(H, T, alpha, weights)))
+    weights = np.ones(len(X)) if weights is None else weights
+    features = model.network.features(estimator.encode(X))
+    for part, alpha in zip(features, model.state.alphas, strict=True):
+        H, w = part.values.astype(float), weights[part.rows] * part.share
+        nothing = np.zeros((H.shape[1], T.shape[1])), np.zeros(T.shape[1])
+        readouts.append(
+            Linear(*(reference.ridge(H, T[part.rows], alpha, w) if w.any() else nothing))
+        )
     cells = Cells.of_numbers(NEW)
     expected = model.scores(cells, model.network.with_readouts(readouts))
     assert_allclose(model.scores(cells), expected, atol=atol)

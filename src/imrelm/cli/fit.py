@@ -56,7 +56,7 @@ def fit(
     from imrelm.sources.cluster import on_cluster
     from imrelm.training.fit import fit_model
 
-    settings = Settings(
+    settings = Settings.of(
         method=method,
         n_hidden=n_hidden,
         alpha=_number(alpha, float),

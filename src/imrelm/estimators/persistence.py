@@ -3,6 +3,7 @@
 import inspect
 
 from imrelm.estimators.base import BaseELM
+from imrelm.estimators.guided import GuidedELMClassifier, GuidedELMRegressor
 from imrelm.estimators.paper import IMRELMClassifier, IMRELMRegressor, RELMClassifier, RELMRegressor
 from imrelm.model.atomic import PathLike
 from imrelm.model.file import read_model, write_model
@@ -11,6 +12,7 @@ from imrelm.model.model import Model
 _ESTIMATORS: dict[str, tuple[type[BaseELM], type[BaseELM]]] = {
     "relm": (RELMClassifier, RELMRegressor),
     "imrelm": (IMRELMClassifier, IMRELMRegressor),
+    "guided": (GuidedELMClassifier, GuidedELMRegressor),
 }
 
 

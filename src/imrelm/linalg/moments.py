@@ -32,6 +32,8 @@ class Moments:
     def of(cls, x: Array, y: NDArray, weights: NDArray, gram: Form = "square") -> "Moments":
         """Measure some rows, overwriting x. The products run in x's precision, on its device."""
         weight = float(weights.sum())
+        if not weight:
+            return cls.of_nothing(x.shape[1], y.shape[1])
         share = weights / weight
         x_mean, y_mean = like(share, x) @ x, share @ y
         x -= x_mean
@@ -48,6 +50,11 @@ class Moments:
             square *= heaviest
         return cls(weight, to_numpy(x_mean), y_mean, cross, square, loose)
 
+    @classmethod
+    def of_nothing(cls, features: int, targets: int) -> "Moments":
+        cross, loose = np.zeros((features, targets)), np.empty((0, features))
+        return cls(0.0, np.zeros(features), np.zeros(targets), cross, None, loose)
+
     @property
     def gram(self) -> NDArray:
         if self.square is None:
@@ -59,9 +66,11 @@ class Moments:
         return np.sqrt(self._pull(other)) * (other.x_mean - self.x_mean)[None]
 
     def _pull(self, other: "Moments") -> float:
-        return self.weight * (other.weight / (self.weight + other.weight))
+        return self.weight * (other.weight / (self.weight + other.weight or 1.0))
 
     def __add__(self, other: "Moments") -> "Moments":
+        if not (self.weight and other.weight):
+            return self if self.weight else other
         weight = self.weight + other.weight
         x_step, y_step = other.x_mean - self.x_mean, other.y_mean - self.y_mean
         cross = self.cross + other.cross + self._pull(other) * np.outer(x_step, y_step)
@@ -77,6 +86,10 @@ class Moments:
 
     def __sub__(self, part: "Moments") -> "Moments":
         weight = self.weight - part.weight
+        if not part.weight:
+            return self
+        if weight <= 1e-9 * self.weight:  # What is left is rounding.
+            return self.of_nothing(*self.cross.shape)
         x_step, y_step = self.x_mean - part.x_mean, self.y_mean - part.y_mean
         share = part.weight / weight
         gone = np.concatenate([part.loose, np.sqrt(self.weight * share) * x_step[None]])
@@ -92,3 +105,10 @@ class Moments:
         square = None if self.square is None else self.square * factor
         scaled = self.cross * factor, square, self.loose * np.sqrt(factor)
         return Moments(self.weight * factor, self.x_mean, self.y_mean, *scaled)
+
+
+class Each(tuple[Moments, ...]):
+    """The moments of several read-outs, which add up side by side."""
+
+    def __add__(self, other: tuple) -> "Each":
+        return Each(map(Moments.__add__, self, other))

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from imrelm.errors import InputError
 from imrelm.linalg.arrays import Aligned, Array, namespace
+from imrelm.model.targets import Task
 
 MEMORY = 2000
 _RETUNE_AFTER = 50  # Rows. One more row hardly moves the temperature.
@@ -18,7 +19,7 @@ _UNTUNED = 4.0
 class Outcomes(Aligned):
     residual: NDArray  # Target minus score.
     weight: NDArray
-    target: NDArray | None  # Only probabilities need it.
+    target: NDArray | None  # Intervals do without it.
 
 
 @dataclass(frozen=True)
@@ -27,12 +28,12 @@ class Calibration:
     sharpness: float = _UNTUNED  # One over the temperature.
     untuned_rows: int = 0
 
-    def tuned(self, multilabel: bool) -> "Calibration":
+    def tuned(self, task: Task) -> "Calibration":
         """Fit the temperature by maximum likelihood."""
         target, weight = self.outcomes.target, self.outcomes.weight
-        if target is None or not len(target):
+        if task == "regression" or target is None or not len(target):
             return self
-        scores = target - self.outcomes.residual
+        scores, multilabel = target - self.outcomes.residual, task == "multilabel"
         # As in Platt's scaling, softened targets keep a faultless record from meaning certainty.
         doubt = 1 / (min(weight.sum() / min(weight.min(), 1.0), MEMORY) + 2)
         target = target * (1 - doubt) + doubt / (2 if multilabel else target.shape[1])
@@ -44,12 +45,12 @@ class Calibration:
             low, high = (low, middle) if slope > 0 else (middle, high)
         return replace(self, sharpness=math.sqrt(low * high), untuned_rows=0)
 
-    def followed(self, new: Outcomes, memory: int, multilabel: bool) -> "Calibration":
+    def followed(self, new: Outcomes, memory: int, task: Task) -> "Calibration":
         """Take in the newest rows, and let the oldest go."""
         outcomes = Outcomes.join([self.outcomes, new])[-memory:]
         result = Calibration(outcomes, self.sharpness, self.untuned_rows + len(new))
         due = result.untuned_rows >= min(_RETUNE_AFTER, len(self.outcomes))
-        return result.tuned(multilabel) if due else result
+        return result.tuned(task) if due else result
 
     def half_width(self, coverage: float) -> NDArray:
         """Return, for each target, the conformal quantile of the absolute residuals."""

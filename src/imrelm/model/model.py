@@ -8,14 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.errors import InputError
-from imrelm.linalg.arrays import Aligned
+from imrelm.linalg.arrays import Aligned, Array
 from imrelm.linalg.factor import CholeskyFactor
 from imrelm.linalg.moments import Moments
 from imrelm.linalg.threads import map_blocks, split
 from imrelm.model.calibration import Calibration, probabilities
 from imrelm.model.settings import Settings
 from imrelm.model.targets import Tags, Targets, Values
-from imrelm.network.layers import forward
 from imrelm.network.network import Network
 from imrelm.tables.cells import Cells, Rows
 from imrelm.tables.encoder import Encoder
@@ -40,7 +39,7 @@ class UpdateState:
     seen: int  # All rows so far, whatever their weight.
     fitted_on: int  # How many of those the layers were fitted on.
     window: Batch | None = None
-    wear: float = 0.0  # The weight taken out of the moments since they were last summed afresh.
+    wear: NDArray | float = 0.0  # The weight taken out of each since it was last summed afresh.
     warm_up: Rows | None = None  # A young stream's rows, which it may yet be fitted on again.
     factors: tuple[CholeskyFactor, ...] | None = field(default=None, metadata={"saved": False})
     factor_age: int = field(default=0, metadata={"saved": False})
@@ -82,16 +81,16 @@ class Model:
 
     def scores(self, cells: Cells, network: Network | None = None) -> NDArray:
         """Return the network's outputs: standardised targets, or near 0 to 1 for each class."""
-        steps = [network or self.network]
+        network = network or self.network
 
         def score(rows: slice) -> NDArray:
-            return forward(steps, self.encoder(cells[rows], self.settings.dtype))
+            return network(self.encoder(cells[rows], self.settings.dtype))
 
         blocks = split(len(cells), block_rows(len(self.encoder.schema.names), most=2048))
         scores = [np.empty((0, self.targets.width)), *map_blocks(score, blocks)]
         return np.concatenate(scores, dtype=np.float64)
 
-    def probabilities(self, scores: NDArray) -> NDArray:
+    def probabilities(self, scores: Array) -> Array:
         return probabilities(scores, self.calibration.sharpness, isinstance(self.targets, Tags))
 
     def half_width(self, coverage: float) -> NDArray:
@@ -102,10 +101,9 @@ class Model:
 
     def without_state(self) -> "Model":
         """Keep only what prediction needs."""
-        calibration = self.calibration
-        if not isinstance(self.targets, Values):
-            calibration = replace(calibration, outcomes=calibration.outcomes[:0])
-        return replace(self, calibration=calibration, state=None)
+        outcomes = replace(self.calibration.outcomes, target=None)
+        outcomes = outcomes if isinstance(self.targets, Values) else outcomes[:0]
+        return replace(self, calibration=replace(self.calibration, outcomes=outcomes), state=None)
 
 
 def block_rows(width: int, most: int = 8192) -> int:

@@ -2,24 +2,42 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
+from numpy.typing import NDArray
+
 from imrelm.linalg.arrays import Array
+from imrelm.linalg.moments import Form, Moments
 from imrelm.network.layers import Dense, Linear, Step, forward
+
+Places = slice | NDArray
+EVERY_ROW = slice(None)
+
+
+@dataclass(frozen=True)
+class Features:
+    """What one read-out takes in: the nodes' outputs on some rows, and the share of each row."""
+
+    values: Array
+    rows: Places = field(default_factory=lambda: EVERY_ROW)
+    share: NDArray | float = 1.0
+
+    def moments(self, target: NDArray, weight: NDArray, form: Form) -> Moments:
+        """Measure them against the targets of all the rows. This overwrites `values`."""
+        return Moments.of(self.values, target[self.rows], weight[self.rows] * self.share, form)
 
 
 class Network(ABC):
     """Frozen feature maps, each under a final read-out. Only those read-outs learn online."""
 
-    @property
     @abstractmethod
-    def features(self) -> list[tuple[Step, ...]]:
-        """The steps from the encoded inputs to each final read-out."""
+    def __call__(self, x: Array) -> Array:
+        """Turn encoded inputs into scores."""
 
     @abstractmethod
-    def read(self, features: Sequence[Array]) -> Array:
-        """Turn the outputs of `features` into scores."""
+    def features(self, x: Array) -> Iterator[Features]:
+        """Give what enters each final read-out."""
 
     @abstractmethod
     def with_readouts(self, readouts: Sequence[Linear]) -> Self:
@@ -28,9 +46,6 @@ class Network(ABC):
     @abstractmethod
     def stages(self) -> Iterator["Network"]:
         """Give the network as it stood at each depth."""
-
-    def __call__(self, x: Array) -> Array:
-        return self.read([forward(steps, x) for steps in self.features])
 
 
 @dataclass(frozen=True)
@@ -42,12 +57,15 @@ class Chain(Network):
     readouts: tuple[Linear, ...]  # One for each depth.
 
     @property
-    def features(self) -> list[tuple[Step, ...]]:
+    def _steps(self) -> list[Step]:
         added = zip(self.codes, self.layers[1:], strict=True)
-        return [(self.layers[0], *(step for pair in added for step in pair))]
+        return [self.layers[0], *(step for pair in added for step in pair)]
 
-    def read(self, features: Sequence[Array]) -> Array:
-        return self.readouts[-1](features[0])
+    def __call__(self, x: Array) -> Array:
+        return forward([*self._steps, self.readouts[-1]], x)
+
+    def features(self, x: Array) -> Iterator[Features]:
+        yield Features(forward(self._steps, x))
 
     def with_readouts(self, readouts: Sequence[Linear]) -> Self:
         return replace(self, readouts=(*self.readouts[:-1], *readouts))

@@ -106,7 +106,7 @@ class Source(ABC):
             raise InputError("There are no rows to learn from, or every weight is zero.")
         return summary
 
-    def sample(self, chance: Callable[[Rows], NDArray], seed: int) -> Rows:
+    def sample(self, chance: Callable[[Rows], NDArray | float], seed: int) -> Rows:
         """Take each row with its chance, by a draw that depends only on its index and the seed."""
 
         def pick(rows: Rows) -> list[Rows]:

@@ -11,18 +11,19 @@ from imrelm.errors import InputError
 from imrelm.model.calibration import MEMORY, Calibration, Outcomes
 from imrelm.model.model import Batch, Model, UpdateState, block_rows
 from imrelm.model.settings import Settings
-from imrelm.model.targets import Classes, Tags, Values
+from imrelm.model.targets import Classes, Targets
 from imrelm.sources.source import Source, uniform
 from imrelm.tables.cells import Rows
 from imrelm.training.device import check_device
 from imrelm.training.growth import Rule, Stage, grow, regrow
+from imrelm.training.guided import guided_rule
 from imrelm.training.memory import check_fit_memory
 from imrelm.training.paper import paper_rule
 from imrelm.training.problem import Coder, Problem
 from imrelm.training.progress import Progress
 from imrelm.training.survey import PROBE_ROWS, Sampler, Survey, class_weighting, survey
 
-RULES: dict[str, Rule] = {"relm": paper_rule, "imrelm": paper_rule}
+RULES: dict[str, Rule] = {"relm": paper_rule, "imrelm": paper_rule, "guided": guided_rule}
 
 _HELD_OUT = 0.2
 
@@ -42,15 +43,12 @@ def fit_model(
     seed = secrets.randbits(63) if settings.random_state is None else settings.random_state
     found = survey(settings, source, seed, progress, classes)
     coder, rule = found.coder, RULES[settings.method]
-    if isinstance(coder.targets, Classes) and coder.targets.width < 2 and not allow_one_class:
-        raise InputError(
-            f"The target has only one class, {coder.targets.classes.tolist()[0]!r}. "
-            "A classifier needs at least two: check that the right column is the target."
-        )
+    if not allow_one_class:
+        check_classes(coder.targets)
     if settings.fixed:
         found = found.thinned(seed)
     rows, inputs = found.sampler.rows, len(coder.encoder.owners)
-    check_fit_memory(settings.n_hidden, rows, len(found.probe), inputs, coder.targets.width)
+    check_fit_memory(settings, rows, len(found.probe), inputs, coder.targets.width)
     progress.understood(rows, coder.encoder, coder.targets)
 
     whole = Problem(
@@ -89,6 +87,14 @@ def fit_model(
     )
     progress.say(f"Kept {model.n_layers} of {len(model.history)} layers: {model.stopped}.")
     return model
+
+
+def check_classes(targets: Targets) -> None:
+    if isinstance(targets, Classes) and targets.width < 2:
+        raise InputError(
+            f"The target has only one class, {targets.classes.tolist()[0]!r}. "
+            "A classifier needs at least two: check that the right column is the target."
+        )
 
 
 def _sampled(validation: Source, coder: Coder, seed: int) -> Batch:
@@ -130,13 +136,11 @@ def _hold_out(whole: Problem, found: Survey, seed: int) -> Problem:
 
 
 def _calibration(problem: Problem, stage: Stage, seed: int) -> Calibration:
-    settings, rated, targets = problem.settings, problem.rated, problem.coder.targets
+    settings, rated, targets = problem.settings, stage.rated(problem), problem.coder.targets
     scores = stage.scores
     if scores is None:
         rated, scores = rated[:0], rated.target[:0]
-    outcomes = Outcomes(
-        rated.target - scores, rated.weight, None if isinstance(targets, Values) else rated.target
-    )
+    outcomes = Outcomes(rated.target - scores, rated.weight, rated.target)
     if settings.fades:
         outcomes = outcomes[-outcome_memory(settings) :]
     else:
@@ -145,7 +149,7 @@ def _calibration(problem: Problem, stage: Stage, seed: int) -> Calibration:
     weight = np.ones(len(outcomes))
     if len(outcomes) and not settings.fades:
         weight = outcomes.weight / outcomes.weight.mean() * problem.probe.weight.mean()
-    return Calibration(replace(outcomes, weight=weight)).tuned(isinstance(targets, Tags))
+    return Calibration(replace(outcomes, weight=weight)).tuned(targets.task)
 
 
 def outcome_memory(settings: Settings) -> int:

@@ -1,6 +1,5 @@
 """The growth loop: take layers from a rule until the error on the rated rows stops falling."""
 
-import itertools
 import math
 import time
 from collections.abc import Callable, Iterator
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.linalg.moments import Moments
+from imrelm.model.model import Batch
 from imrelm.model.targets import Values
 from imrelm.network.network import Network
 from imrelm.training.problem import Problem
@@ -23,10 +23,14 @@ class Stage:
     network: Network
     moments: tuple[Moments, ...]  # Of each final read-out.
     readout_alphas: tuple[float, ...]
-    alphas: tuple[float, ...]  # Of each layer.
+    alphas: tuple[float, ...]  # Of each layer, in the order that they were chosen.
     scores: NDArray | None  # For the rated rows, from a network that has not learnt them.
     correction: float  # The most that a forced factorisation added to a diagonal.
+    scored: NDArray | None = None  # Marks the rated rows that have scores, if not all have.
     relevance: NDArray | None = None  # Of each encoded input.
+
+    def rated(self, problem: Problem) -> Batch:
+        return problem.rated if self.scored is None else problem.rated[self.scored]
 
 
 # A rule yields a stage for each depth. Given an earlier stage, it repeats that one's choices.
@@ -41,7 +45,7 @@ class Growth:
 
 
 def grow(rule: Rule, problem: Problem, seed: int, rated_by: str) -> Growth:
-    settings, targets, rated = problem.settings, problem.coder.targets, problem.rated
+    settings, targets = problem.settings, problem.coder.targets
     fixed = isinstance(settings.n_layers, int)
     most = settings.n_layers if isinstance(settings.n_layers, int) else settings.max_layers
     units = targets.scale if isinstance(targets, Values) else np.ones(1)
@@ -53,6 +57,7 @@ def grow(rule: Rule, problem: Problem, seed: int, rated_by: str) -> Growth:
     for depth, stage in enumerate(rule(problem, np.random.default_rng(seed), None), start=1):
         losses = np.full(targets.width, math.inf)
         if stage.scores is not None:
+            rated = stage.rated(problem)
             losses = np.average((rated.target - stage.scores) ** 2, axis=0, weights=rated.weight)
         if fixed or best is None or losses.mean() < best_loss * (1 - settings.tol):
             best, best_depth, best_loss = stage, depth, losses.mean()
@@ -78,9 +83,7 @@ def grow(rule: Rule, problem: Problem, seed: int, rated_by: str) -> Growth:
 
 def regrow(rule: Rule, problem: Problem, seed: int, chosen: Stage) -> Stage:
     """Grow again on other rows, with the depth and the penalties already chosen."""
-    last = chosen
-    for stage in itertools.islice(
-        rule(problem, np.random.default_rng(seed), chosen), len(chosen.alphas)
-    ):
-        last = stage
-    return last
+    for stage in rule(problem, np.random.default_rng(seed), chosen):
+        if len(stage.alphas) == len(chosen.alphas):
+            break
+    return stage

@@ -3,6 +3,7 @@
 import psutil
 
 from imrelm.errors import InputError
+from imrelm.model.settings import Settings
 
 
 def check_memory(numbers: int, n_hidden: int) -> None:
@@ -14,7 +15,12 @@ def check_memory(numbers: int, n_hidden: int) -> None:
         )
 
 
-def check_fit_memory(n_hidden: int, rows: int, probe_rows: int, inputs: int, outputs: int) -> None:
+def check_fit_memory(
+    settings: Settings, rows: int, probe_rows: int, inputs: int, outputs: int
+) -> None:
+    n_hidden = settings.n_hidden
     system = 12 * min(rows, n_hidden) ** 2  # With its blocks in flight and its eigenvectors.
+    if settings.method == "guided":  # It has no dual form, and keeps every layer's moments.
+        system = 24 * n_hidden**2
     per_node = 5 * probe_rows + 2 * inputs + 64 * outputs
     check_memory(system + n_hidden * per_node + probe_rows * inputs, n_hidden)

@@ -1,7 +1,7 @@
 """All that a layer rule sees of the data: the probe, and passes of the block kernel."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,12 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.linalg.arrays import Array, map_arrays
-from imrelm.linalg.moments import Form, Moments
+from imrelm.linalg.moments import Each, Form, Moments
 from imrelm.linalg.threads import map_blocks, split
 from imrelm.model.model import Batch, block_rows
 from imrelm.model.settings import Settings
 from imrelm.model.targets import Targets
+from imrelm.network.blend import Guided
 from imrelm.network.layers import Step, forward
+from imrelm.network.network import Features
 from imrelm.sources.source import Source
 from imrelm.tables.cells import Rows
 from imrelm.tables.encoder import Encoder
@@ -75,6 +77,11 @@ class Problem:
         repeats = only_calibrates and settings.class_weight is None and not (weight % 1).any()
         return weight if repeats else np.ones(len(weight))
 
+    @property
+    def at_hand(self) -> bool:
+        """Whether moments can come from the probe's outputs, with no pass over the source."""
+        return self.complete and self.settings.device == "cpu"
+
     def cast(self, value: Any) -> Any:
         """Put the real arrays in `value` in the model's precision."""
         dtype = self.settings.dtype
@@ -97,9 +104,9 @@ class Problem:
 
         `targets` maps the encoded targets to others that take their place.
         """
-        width, device = own.shape[1], self.settings.device
+        width = own.shape[1]
         form: Form = "none" if not gram else "loose" if self.rows < width else "square"
-        if self.complete and device == "cpu":
+        if self.at_hand:
 
             def of_probe(rows: slice) -> Moments:
                 target = self.probe.target[rows]
@@ -109,8 +116,21 @@ class Problem:
             most = max(width, len(own) // 2 + 1)
             return functools.reduce(Moments.__add__, map_blocks(of_probe, split(len(own), most)))
 
-        inputs = inputs or self.coder.inputs
-        kernel = _Kernel(inputs, on_device(step, device), self.coder.outputs, targets, form, device)
+        return self.summed(_Whole(step), width, inputs, targets, form)[0]
+
+    def summed(
+        self,
+        layer: "Guided | _Whole",
+        width: int,
+        inputs: Inputs | None = None,
+        targets: Callable[[NDArray], NDArray] | None = None,
+        form: Form = "square",
+    ) -> tuple[Moments, ...]:
+        """Make one pass over the source, for the moments of each of a layer's read-outs."""
+        inputs, device = inputs or self.coder.inputs, self.settings.device
+        kernel = _Kernel(
+            inputs, on_device(layer, device), self.coder.outputs, targets, form, device
+        )
         size = block_rows(max(width, self.probe.x.shape[1], self.probe.target.shape[1]))
         with self.progress.task("Summing", self.rows) as watch:
             moments = self.source.reduce(kernel, max(size, min(width, 2048)), watch)
@@ -119,21 +139,31 @@ class Problem:
 
 
 @dataclass(frozen=True)
+class _Whole:
+    """A layer with one read-out for all rows."""
+
+    step: Step
+
+    def features(self, x: Array) -> Iterator[Features]:
+        yield Features(forward([self.step], x))
+
+
+@dataclass(frozen=True)
 class _Kernel:
     """The work on one block of rows, in whichever thread or process it lands."""
 
     inputs: Inputs
-    step: Step
+    layer: Guided | _Whole
     outputs: Callable[[Rows], NDArray]
     targets: Callable[[NDArray], NDArray] | None
     form: Form
     device: str
 
-    def __call__(self, rows: Rows) -> Moments:
-        hidden = forward([self.step], on_device(self.inputs(rows), self.device))
+    def __call__(self, rows: Rows) -> Each:
+        features = self.layer.features(on_device(self.inputs(rows), self.device))
         target = self.outputs(rows)
         target = self.targets(target) if self.targets else target
-        return Moments.of(hidden, target, rows.weight, self.form)
+        return Each(part.moments(target, rows.weight, self.form) for part in features)
 
 
 @dataclass

@@ -9,7 +9,7 @@ where ℓ is the row's leverage and c its pull on u. In a first layer u is h. Ab
 layers below would have given had they not seen the row.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -106,11 +106,11 @@ class Ridge:
         self.system = (_Dual if dual else _Primal)(problem, moments, own)
         self.scale = max(self.system.trace / own.shape[1], EPSILON * moments.weight)
         self.least_alpha = _FLOAT32_NOISE * self.scale if own.dtype == np.float32 else 0.0
+        self.influences: dict[float, tuple[NDArray, NDArray]] = {}  # At the penalties rated.
 
     def solver(self, alpha: float | str) -> "Solver":
-        if isinstance(alpha, str):
-            return self._best_solver()
-        solver = Solver(self, self.system, max(float(alpha), self.least_alpha))
+        alpha = best_alpha([self]) if isinstance(alpha, str) else float(alpha)
+        solver = Solver(self, self.system, max(alpha, self.least_alpha))
         if isinstance(self.system, _Dual) and solver.singular:
             # Repeated rows with different targets defeat the dual form, but not the primal.
             check_memory(6 * self.own.shape[1] ** 2, self.own.shape[1])
@@ -123,11 +123,11 @@ class Ridge:
         same = self.rated is self.own
         return own, own if same else transform(system.coordinates(self.rated[rows])), part
 
-    def _best_solver(self) -> "Solver":
-        """Rate every penalty from one eigendecomposition."""
+    def losses(self, alphas: NDArray) -> NDArray:
+        """Return the rated rows' squared error at each penalty, from one eigendecomposition."""
         problem, system, rated = self.problem, self.system, self.problem.rated
-        alphas = self.scale * _GRID
-        alphas = alphas[alphas >= 0.99 * self.least_alpha]
+        if not len(rated):
+            return np.zeros(len(alphas))
         eigenvalues, vectors = np.linalg.eigh(system.matrix)
         gains = 1 / (np.maximum(eigenvalues, 0.0)[:, None] + alphas)
         right = vectors.T @ system.right_side(self.moments, problem.probe.target)
@@ -153,11 +153,17 @@ class Ridge:
 
         losses, slacks, pulls = zip(*map_blocks(rate, split(len(rated), 512)), strict=True)
         slack, pull = np.concatenate(slacks), np.concatenate(pulls)
-        loss = np.where(slack.min(axis=0) > _LEAST_SLACK, np.sum(losses, axis=0), np.inf)
-        best = int(np.argmin(loss))  # The first of equals is the largest penalty.
-        solver = Solver(self, system, float(alphas[best]))
-        solver.influence = slack[:, best], pull[:, best]
-        return solver
+        self.influences = dict(zip(alphas.tolist(), zip(slack.T, pull.T, strict=True), strict=True))
+        return np.where(slack.min(axis=0) > _LEAST_SLACK, np.sum(losses, axis=0), np.inf)
+
+
+def best_alpha(ridges: Sequence[Ridge]) -> float:
+    """Return the penalty with the least error over all the ridges. Of equals, the largest."""
+    least = max(ridge.least_alpha for ridge in ridges)
+    alphas = _GRID * np.mean([ridge.scale for ridge in ridges])
+    alphas = np.maximum(alphas[alphas >= 0.99 * least], least)
+    losses = np.array(list(map_blocks(lambda ridge: ridge.losses(alphas), ridges)))
+    return float(alphas[np.argmin(losses[np.isfinite(losses[:, 0])].sum(axis=0))])
 
 
 class Solver:
@@ -196,6 +202,8 @@ class Solver:
     def influence(self) -> tuple[NDArray, NDArray]:
         """1 − ℓ and c for each probe row."""
         ridge, leverages, pulls = self.ridge, [], []
+        if self.alpha in ridge.influences:
+            return ridge.influences[self.alpha]
         for rows in split(len(ridge.own), 2500):
             own, other, part = ridge.terms(self.system, rows, self.factor._whiten)
             leverages.append(np.einsum("ij,ij->i", own, part))

@@ -10,14 +10,13 @@ from numpy.typing import NDArray
 from imrelm.errors import InputError
 from imrelm.linalg.arrays import map_arrays
 from imrelm.linalg.factor import CholeskyFactor
-from imrelm.linalg.moments import Form, Moments
+from imrelm.linalg.moments import Each, Form, Moments
 from imrelm.linalg.threads import map_blocks, one_blas_thread, split
 from imrelm.model.calibration import MEMORY, Outcomes
 from imrelm.model.model import Batch, Model, UpdateState, block_rows
 from imrelm.model.settings import Settings
-from imrelm.model.targets import Classes, Tags, Values
-from imrelm.network.layers import forward
-from imrelm.network.network import Network
+from imrelm.model.targets import Classes, Values
+from imrelm.network.network import Features, Network
 from imrelm.sources.source import Appended, HeldRows, Source, add
 from imrelm.tables.cells import Cells, Rows
 from imrelm.training.fit import fit_model, outcome_memory
@@ -83,7 +82,7 @@ class _News:
     """What some new rows bring."""
 
     rows: int
-    moments: tuple[Moments, ...]
+    moments: Each
     outcomes: Outcomes
     extremes: NDArray  # Rows that bound the targets.
     window: list[Batch]
@@ -92,7 +91,7 @@ class _News:
         extremes = np.concatenate([self.extremes, other.extremes])
         return _News(
             self.rows + other.rows,
-            tuple(map(Moments.__add__, self.moments, other.moments)),
+            self.moments + other.moments,
             Outcomes.join([self.outcomes, other.outcomes])[-MEMORY:],
             np.stack([extremes.min(axis=0), extremes.max(axis=0)]),
             self.window + other.window,
@@ -101,14 +100,14 @@ class _News:
 
 def _learn(model: Model, source: Source, progress: Progress) -> Model:
     state, settings, targets = _state(model), model.settings, model.targets
-    width = max(len(moments.x_mean) for moments in state.moments)
+    widths = [len(moments.x_mean) for moments in state.moments]
     if state.factors is None:
-        check_memory(5 * len(state.moments) * width**2, settings.n_hidden)
+        check_memory(5 * sum(width**2 for width in widths), settings.n_hidden)
     count = source.count()
     source = source.weighted(functools.partial(_counts, model, count))
     coder, network = Coder(model.encoder, targets, settings.dtype), model.network
     measure = functools.partial(_measure, coder, network, settings, count, state.seen)
-    size = block_rows(max(width * len(state.moments), len(model.encoder.schema.names)))
+    size = block_rows(max(*widths, len(model.encoder.schema.names)))
     with one_blas_thread():  # The products are small, and NumPy and SciPy take turns.
         with progress.task("Learning", count) as watch:
             news = source.reduce(measure, size, watch)
@@ -117,12 +116,13 @@ def _learn(model: Model, source: Source, progress: Progress) -> Model:
         state = _advanced(state, settings, network, news, count)
         pairs = zip(state.moments, state.factors or (), strict=True)
         readouts = tuple(readout(moments, factor.solve(moments.cross)) for moments, factor in pairs)
-    memory, multilabel = outcome_memory(settings), isinstance(targets, Tags)
     return replace(
         model,
         targets=targets.widened(news.extremes) if isinstance(targets, Values) else targets,
         network=network.with_readouts(map_arrays(lambda a: a.astype(settings.dtype), readouts)),
-        calibration=model.calibration.followed(news.outcomes, memory, multilabel),
+        calibration=model.calibration.followed(
+            news.outcomes, outcome_memory(settings), targets.task
+        ),
         rows=model.rows + news.rows,
         state=state,
     )
@@ -140,39 +140,35 @@ def _measure(
     coder: Coder, network: Network, settings: Settings, count: int, seen: int, rows: Rows
 ) -> _News:
     batch = coder(rows)
-    features = [forward(steps, batch.x) for steps in network.features]
     labelled = not isinstance(coder.targets, Values)
     weight = np.ones(len(batch)) if settings.fades else batch.weight.copy()
-    residual = batch.target - network.read(features)
-    outcomes = Outcomes(residual, weight, batch.target if labelled else None)[-MEMORY:]
+    residual = batch.target - network(batch.x)
+    outcomes = Outcomes(residual, weight, batch.target)[-MEMORY:]
     y = batch.target if labelled else rows.y
     return _News(
         len(rows),
-        _moments(features, batch.target, batch.weight * fading(settings, count, batch.index)),
+        _moments(network, batch, batch.weight * fading(settings, count, batch.index)),
         outcomes,
         np.stack([y.min(axis=0), y.max(axis=0)]),
         [replace(batch, index=batch.index + seen)] if settings.window else [],
     )
 
 
-def _moments(features: list[NDArray], target: NDArray, weight: NDArray) -> tuple[Moments, ...]:
-    # Always in float64: the penalty is frozen, so float32's noise would outgrow it.
-    return tuple(Moments.of(np.asarray(x, np.float64), target, weight, _form(x)) for x in features)
+def _moments(network: Network, batch: Batch, weight: NDArray) -> Each:
+    def measure(part: Features) -> Moments:
+        # Always in float64: the penalty is frozen, so float32's noise would outgrow it.
+        x = np.asarray(part.values, np.float64)
+        form: Form = "loose" if len(x) < x.shape[1] else "square"
+        return Features(x, part.rows, part.share).moments(batch.target, weight, form)
+
+    return Each(map(measure, network.features(batch.x)))
 
 
-def _form(x: NDArray) -> Form:
-    return "loose" if len(x) < x.shape[1] else "square"
-
-
-def _held_moments(network: Network, batch: Batch, forgetting: float, seen: int) -> tuple:
+def _held_moments(network: Network, batch: Batch, forgetting: float, seen: int) -> Each:
     weight = batch.weight * np.maximum(forgetting ** (seen - 1.0 - batch.index), 1e-100)
-
-    def measure(rows: slice) -> tuple[Moments, ...]:
-        features = [forward(steps, batch.x[rows]) for steps in network.features]
-        return _moments(features, batch.target[rows], weight[rows])
-
-    blocks = map_blocks(measure, split(len(batch), 2048))
-    return functools.reduce(lambda left, right: tuple(map(add, left, right)), blocks)
+    blocks = split(len(batch), 2048)
+    parts = map_blocks(lambda rows: _moments(network, batch[rows], weight[rows]), blocks)
+    return functools.reduce(add, parts)
 
 
 def _advanced(
@@ -191,21 +187,26 @@ def _advanced(
         leaving = int(np.searchsorted(window.index, seen - (settings.window or 0)))
         if leaving:
             old, window = window[:leaving], window[leaving:]
-            wear += float(old.weight @ settings.forgetting ** (seen - 1.0 - old.index))
+            gone = _held_moments(network, old, settings.forgetting, seen)
+            wear = wear + _weights(gone)
             # Subtraction leaves rounding behind, so sum afresh each time the window turns over.
-            if 2 * wear >= moments[0].weight:
+            if (2 * wear > _weights(moments)).any():
                 moments = _held_moments(network, window, settings.forgetting, seen)
                 factors, wear = None, 0.0
             else:
-                gone = _held_moments(network, old, settings.forgetting, seen)
                 moments = tuple(map(Moments.__sub__, moments, gone))
                 factors = _changed(factors, CholeskyFactor.downdate, moments, gone)
     age = state.factor_age + count
-    if factors is None or age > len(moments[0].x_mean):  # Once in L rows is still O(L²) a row.
+    if factors is None or age > max(len(part.x_mean) for part in moments):
+        # Once in L rows is still O(L²) a row.
         factors, age = tuple(map(factor_moments, moments, state.alphas)), 0
     return replace(
         state, moments=moments, seen=seen, window=window, wear=wear, factors=factors, factor_age=age
     )
+
+
+def _weights(moments: tuple[Moments, ...]) -> NDArray:
+    return np.array([part.weight for part in moments])
 
 
 def _changed(
@@ -220,6 +221,6 @@ def _changed(
     if any(few.square is not None or 4 * len(few.loose) > len(few.x_mean) for few in part):
         return None
     return tuple(
-        change(factor, np.concatenate([few.loose, others.gap(few)]))
+        change(factor, np.concatenate([few.loose, others.gap(few)])) if few.weight else factor
         for factor, others, few in zip(factors, rest, part, strict=True)
     )

@@ -1,0 +1,72 @@
+"""The models with guided layers."""
+
+from numpy.typing import NDArray
+
+from imrelm.estimators.base import BaseELM
+from imrelm.estimators.parameters import Seed, documented
+from imrelm.estimators.tasks import Classifier, Regressor
+from imrelm.model.settings import GUIDED_GROWTH
+
+
+class _Guided(BaseELM):
+    @property
+    def feature_importances_(self) -> NDArray:
+        """Each input column's share of the network's squared slope, in the columns' order."""
+        importances = self._model.importances
+        assert importances is not None
+        return importances.copy()
+
+
+@documented
+class GuidedELMClassifier(Classifier, _Guided):
+    """Guided layers for classes: each is aimed by the slopes of the network before it."""
+
+    _method = "guided"
+
+    def __init__(
+        self,
+        *,
+        n_hidden: int = 1000,
+        alpha: float | str = "auto",
+        n_layers: int | str = "auto",
+        max_layers: int = GUIDED_GROWTH["max_layers"],
+        patience: int = GUIDED_GROWTH["patience"],
+        tol: float = 0.005,
+        class_weight: str | dict | None = None,
+        ordered: bool = False,
+        forgetting: float = 1.0,
+        window: int | None = None,
+        standardize: bool = True,
+        dtype: str = "float64",
+        device: str = "cpu",
+        random_state: Seed = None,
+        verbose: bool = False,
+    ) -> None:
+        self._keep(locals())
+
+
+@documented
+class GuidedELMRegressor(Regressor, _Guided):
+    """Guided layers for quantities: each is aimed by the slopes of the network before it."""
+
+    _method = "guided"
+
+    def __init__(
+        self,
+        *,
+        n_hidden: int = 1000,
+        alpha: float | str = "auto",
+        n_layers: int | str = "auto",
+        max_layers: int = GUIDED_GROWTH["max_layers"],
+        patience: int = GUIDED_GROWTH["patience"],
+        tol: float = 0.005,
+        ordered: bool = False,
+        forgetting: float = 1.0,
+        window: int | None = None,
+        standardize: bool = True,
+        dtype: str = "float64",
+        device: str = "cpu",
+        random_state: Seed = None,
+        verbose: bool = False,
+    ) -> None:
+        self._keep(locals())
