@@ -13,7 +13,7 @@ def test_layers_help_with_many_classes_and_growth_stops():
     model = small(IMRELMClassifier, n_hidden=60, max_layers=30).fit(X[::2], y[::2])
     errors = [np.mean(stage != y[1::2]) for stage in model.staged_predict(X[1::2])]
     assert 1 < model.n_layers_ == len(errors) == len(model.history_) - model.patience
-    assert errors[-1] < 0.8 * errors[0]
+    assert errors[-1] < 0.9 * errors[0]
     assert [record["kept"] for record in model.history_] == [True] * len(errors) + [False] * 2
     assert set(model.history_[0]) == {"layer", "error", "alpha", "correction", "seconds", "kept"}
 

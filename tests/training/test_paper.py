@@ -100,7 +100,7 @@ def test_left_out_error_equals_refits(rows, nodes, alpha):
         losses = [
             (w @ refitted(used["alpha"] * 10**step) ** 2 / spread).sum() for step in (0, -0.5, 0.5)
         ]
-        assert losses[0] <= min(losses[1:])
+        assert losses[0] <= min(losses[1:]) * (1 + 1e-6)  # The grid may end on a flat.
 
 
 def test_left_out_scores_of_coin_flips_equal_refits():

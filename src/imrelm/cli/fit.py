@@ -22,7 +22,9 @@ def fit(
         Literal["imrelm", "relm", "guided"], Option(help="guided is the most accurate.")
     ] = "imrelm",
     seed: options.Seed = 0,
-    n_hidden: Annotated[int, Option(help="Nodes in each layer.")] = 1000,
+    n_hidden: Annotated[
+        int | None, Option(help="Nodes in each layer. [default: 1000; guided: 500]")
+    ] = None,
     alpha: Annotated[str, Option(metavar="A", help="The ridge penalty, or auto.")] = "auto",
     n_layers: Annotated[str, Option(metavar="K", help="Hidden layers, or auto.")] = "auto",
     task: options.TaskName = None,
@@ -58,7 +60,6 @@ def fit(
 
     settings = Settings.of(
         method=method,
-        n_hidden=n_hidden,
         alpha=_number(alpha, float),
         n_layers=_number(n_layers, int),
         ordered=ordered,
@@ -67,6 +68,7 @@ def fit(
         dtype=dtype,
         device=device,
         random_state=seed,
+        **({} if n_hidden is None else {"n_hidden": n_hidden}),
     )
     out = out or _default_name(data)
     options.check_output(out, data, validation)

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from imrelm.estimators.base import BaseELM
 from imrelm.estimators.parameters import Seed, documented
 from imrelm.estimators.tasks import Classifier, Regressor
-from imrelm.model.settings import GUIDED_GROWTH
+from imrelm.model.settings import GUIDED_DEFAULTS
 
 
 class _Guided(BaseELM):
@@ -26,11 +26,11 @@ class GuidedELMClassifier(Classifier, _Guided):
     def __init__(
         self,
         *,
-        n_hidden: int = 1000,
+        n_hidden: int = GUIDED_DEFAULTS["n_hidden"],
         alpha: float | str = "auto",
         n_layers: int | str = "auto",
-        max_layers: int = GUIDED_GROWTH["max_layers"],
-        patience: int = GUIDED_GROWTH["patience"],
+        max_layers: int = GUIDED_DEFAULTS["max_layers"],
+        patience: int = GUIDED_DEFAULTS["patience"],
         tol: float = 0.005,
         class_weight: str | dict | None = None,
         ordered: bool = False,
@@ -54,11 +54,11 @@ class GuidedELMRegressor(Regressor, _Guided):
     def __init__(
         self,
         *,
-        n_hidden: int = 1000,
+        n_hidden: int = GUIDED_DEFAULTS["n_hidden"],
         alpha: float | str = "auto",
         n_layers: int | str = "auto",
-        max_layers: int = GUIDED_GROWTH["max_layers"],
-        patience: int = GUIDED_GROWTH["patience"],
+        max_layers: int = GUIDED_DEFAULTS["max_layers"],
+        patience: int = GUIDED_DEFAULTS["patience"],
         tol: float = 0.005,
         ordered: bool = False,
         forgetting: float = 1.0,

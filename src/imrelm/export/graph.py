@@ -142,7 +142,10 @@ class Graph:
     def sum(self, x: Value, axis: int, keepdims: bool) -> Value:
         return self.node("ReduceSum", x, self.constant([axis], np.int64), keepdims=keepdims)
 
-    def tanh(self, x: Value, out: Any = None) -> Value:
+    def sigmoid(self, x: Value) -> Value:
+        return self.node("Sigmoid", x)
+
+    def tanh(self, x: Value) -> Value:
         return self.node("Tanh", x)
 
     def exp(self, x: Value, out: Any = None) -> Value:

@@ -23,6 +23,11 @@ def like(values: NDArray, array: Array) -> Array:
     return namespace(array).asarray(values, dtype=array.dtype, device=array.device)
 
 
+def pick_columns(array: Array, columns: NDArray) -> Array:
+    """Return a copy of some columns. NumPy's own indexing would lay it out by column, slowly."""
+    return array.take(columns, axis=1) if isinstance(array, np.ndarray) else array[:, columns]
+
+
 def to_numpy(array: Array) -> NDArray:
     """Return `array` in main memory as float64."""
     return np.asarray(array if isinstance(array, np.ndarray) else array.cpu(), dtype=np.float64)

@@ -26,7 +26,7 @@ from imrelm.model.targets import Classes, Tags, Values
 from imrelm.network.blend import Blend, Centres, Guided
 from imrelm.network.layers import Dense, Linear
 from imrelm.network.network import Chain
-from imrelm.network.nodes import Gates, Router, Stairs
+from imrelm.network.nodes import Gates, Router, Stairs, Unbent
 from imrelm.tables.cells import Cells, Rows, Schema
 from imrelm.tables.encoder import Cycles, Encoder, Gaps, Levels, Scaled
 
@@ -40,7 +40,7 @@ _RECORDS: dict[str, Any] = {
     for group in (
         (Model, Origin, Settings, Calibration, Outcomes, Values, Classes, Tags),
         (Encoder, Schema, Scaled, Gaps, Cycles, Levels),
-        (Chain, Dense, Linear, Blend, Guided, Centres, Gates, Router, Stairs),
+        (Chain, Dense, Linear, Blend, Guided, Centres, Gates, Router, Stairs, Unbent),
         (UpdateState, Moments, Batch, Rows, Cells),
     )
     for record in group

@@ -12,8 +12,8 @@ from imrelm.network.activations import ACTIVATIONS, INVERSES
 
 METHODS = ("imrelm", "relm", "guided")
 MAX_LAYERS = 1000
-# Guided layers take turns among four kinds, and a kind that does not help says little of the next.
-GUIDED_GROWTH: dict[str, Any] = {"max_layers": 6, "patience": 4}
+# Guided layers take turns among several kinds, and one that does not help says little of the next.
+GUIDED_DEFAULTS: dict[str, Any] = {"n_hidden": 500, "max_layers": 6, "patience": 4}
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Settings:
         plain = {name: _plain(value) for name, value in given.items()}
         if plain.get("forgetting", 1.0) is None:
             del plain["forgetting"]
-        return cls(**(GUIDED_GROWTH if plain.get("method") == "guided" else {}) | plain)
+        return cls(**(GUIDED_DEFAULTS if plain.get("method") == "guided" else {}) | plain)
 
     def __post_init__(self) -> None:
         count, penalty = "a whole number of at least 1", "a number of at least 0"

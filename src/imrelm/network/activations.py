@@ -10,15 +10,24 @@ from imrelm.linalg.arrays import Array, namespace
 
 
 def _sigmoid(z: Array) -> Array:
-    z *= 0.5  # NumPy's tanh is vectorised, and several times quicker than SciPy's expit.
-    z = _tanh(z)
-    z += 1.0
-    z *= 0.5
+    return _logistic(z, 1.0) if isinstance(z, np.ndarray) else namespace(z).sigmoid(z)
+
+
+def tanh(z: Array) -> Array:
+    if not isinstance(z, np.ndarray):
+        return namespace(z).tanh(z)
+    z = _logistic(z, 2.0)
+    z -= 1.0
     return z
 
 
-def _tanh(z: Array) -> Array:
-    return namespace(z).tanh(z, out=z)
+def _logistic(z: NDArray, stretch: float) -> NDArray:
+    """Return s / (1 + exp(−s·z)). Without AVX-512, NumPy's tanh takes twice as long as this."""
+    z *= -stretch
+    with np.errstate(over="ignore"):
+        np.exp(z, out=z)
+    z += 1.0
+    return np.divide(stretch, z, out=z)
 
 
 def _relu(z: Array) -> Array:
@@ -27,7 +36,7 @@ def _relu(z: Array) -> Array:
 
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "sigmoid": _sigmoid,
-    "tanh": _tanh,
+    "tanh": tanh,
     "relu": _relu,
 }
 

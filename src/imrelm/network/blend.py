@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.linalg.arrays import Array, like, namespace, to_numpy
-from imrelm.network.layers import Dense, Linear, forward
+from imrelm.linalg.threads import map_blocks
+from imrelm.network.layers import Dense, Linear, forward, outputs
 from imrelm.network.network import EVERY_ROW, Features, Network, Places
-from imrelm.network.nodes import Gates, Radial, Router, Stairs
+from imrelm.network.nodes import Bumps, Gates, Radial, Router, Stairs, Unbent
 
 Nodes = Linear | Dense | Gates | Radial
 
@@ -30,21 +31,21 @@ class Centres:
 class Guided:
     """A guided layer. It may be cut into cells, each with its own nodes and read-out."""
 
-    view: Linear | Stairs | None  # How the router and the nodes see the inputs.
+    view: Linear | Stairs | Unbent | None  # How the router and the nodes see the inputs.
     router: Router | None
     cells: tuple[Linear | Dense | Gates | Centres, ...]
 
     @cached_property
     def nodes(self) -> list[Nodes]:
-        return [
-            Radial.around(self.seen(cell.rows), cell.width, cell.squared)
-            if isinstance(cell, Centres)
-            else cell
-            for cell in self.cells
-        ]
+        def built(cell: Linear | Dense | Gates | Centres) -> Nodes:
+            if not isinstance(cell, Centres):
+                return cell
+            return Radial.around(self.seen(cell.rows), cell.width, cell.squared)
+
+        return list(map_blocks(built, self.cells))
 
     def seen(self, x: Array) -> Array:
-        return x if self.view is None else forward([self.view], x)
+        return x if self.view is None else outputs([self.view], x)
 
     def shares(self, z: Array) -> list[tuple[Places, NDArray]]:
         """Return the rows in each cell, and how much of each row belongs there."""
@@ -58,8 +59,17 @@ class Guided:
         for nodes, (rows, share) in zip(self.nodes, self.shares(z), strict=True):
             yield Features(forward([nodes], z[rows]), rows, share)
 
+    def with_readouts(self, readouts: Sequence[Linear]) -> list[tuple[Nodes | Bumps, Linear]]:
+        """Pair each cell's nodes with its read-out, into which any whitening is folded."""
+        return [
+            (nodes.bumps, Linear(nodes.whitening @ readout.weights, readout.bias))
+            if isinstance(nodes, Radial)
+            else (nodes, readout)
+            for nodes, readout in zip(self.nodes, readouts, strict=True)
+        ]
+
     def __call__(self, x: Array, readouts: Sequence[Linear]) -> Array:
-        z, cells = self.seen(x), list(zip(self.nodes, readouts, strict=True))
+        z, cells = self.seen(x), self.with_readouts(readouts)
         if self.router is None:
             return forward(cells[0], z)
         if namespace(z) is not np:  # A graph cannot skip the rows outside a cell.
@@ -75,7 +85,7 @@ class Guided:
 
 @dataclass(frozen=True)
 class Blend(Network):
-    layers: tuple[Guided, ...]  # A linear one, which is not counted, and then one for each depth.
+    layers: tuple[Guided, ...]  # Linear ones, which are not counted, then one for each depth.
     readouts: tuple[tuple[Linear, ...], ...]  # For each cell of each layer.
     weights: tuple[tuple[float, ...], ...]  # For each depth, of its layers. They sum to 1.
 
@@ -100,4 +110,4 @@ class Blend(Network):
 
     def stages(self) -> Iterator[Network]:
         for depth in range(1, len(self.weights) + 1):
-            yield Blend(self.layers[: depth + 1], self.readouts[: depth + 1], self.weights[:depth])
+            yield replace(self, weights=self.weights[:depth])

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.linalg.arrays import Array, namespace
-from imrelm.linalg.threads import split
+from imrelm.linalg.threads import map_blocks, split
 from imrelm.network.activations import ACTIVATIONS
 
 Step = Callable[[Array], Array]
@@ -55,4 +55,16 @@ def forward(steps: Sequence[Step], x: Array, out: NDArray | None = None) -> Arra
         if out is None:
             out = np.empty((len(x), strip.shape[1]), strip.dtype)
         out[rows] = strip
+    return out
+
+
+def outputs(steps: Sequence[Step], x: Array) -> Array:
+    """Apply the steps in turn, on all cores."""
+    if not isinstance(x, np.ndarray) or len(x) <= 2 * _STRIP_ROWS:
+        return forward(steps, x)
+    shape = forward(steps, x[:1])
+    out = np.empty((len(x), shape.shape[1]), shape.dtype)
+    blocks = split(len(x), min(1024, len(x) - 1))
+    for _ in map_blocks(lambda rows: forward(steps, x[rows], out[rows]), blocks):
+        pass
     return out

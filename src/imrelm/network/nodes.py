@@ -2,13 +2,29 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+import scipy
 from numpy.typing import NDArray
 
-from imrelm.linalg.arrays import Array, namespace
+from imrelm.linalg.arrays import Array, like, namespace, pick_columns, to_numpy
+from imrelm.network.activations import tanh
 from imrelm.network.layers import Linear
 
-# Rounds off a radial node's peak, where a root would magnify the rounding of a zero distance.
-PEAK = 1e-5
+# Radial nodes are rebuilt from their centres when a model is loaded, so these two are part of the
+# file format. The first rounds off a peak, where a root would magnify the rounding of a zero.
+_PEAK = 1e-5
+_JITTER = 0.003
+
+
+@dataclass(frozen=True)
+class Unbent:
+    """Undoes the encoder's soft bound, z / √(1 + softness·z²), out to about 8 deviations."""
+
+    softness: NDArray
+
+    def __call__(self, x: Array) -> Array:
+        xp = namespace(x)
+        return x / xp.sqrt(xp.clip(x * x * -self.softness + 1.0, 0.2, None))
 
 
 @dataclass(frozen=True)
@@ -20,10 +36,10 @@ class Stairs:
     steepness: NDArray
 
     def __call__(self, x: Array) -> Array:
-        z = x[:, self.columns]
+        z = pick_columns(x, self.columns)
         z -= self.threshold
         z *= self.steepness
-        return namespace(z).tanh(z, out=z)
+        return tanh(z)
 
 
 @dataclass(frozen=True)
@@ -34,8 +50,13 @@ class Gates:
     tilts: tuple[NDArray, ...]  # ½ to face up it, −½ to face down it, and 0 to do without.
 
     def factors(self, stairs: Array) -> list[Array]:
-        pairs = zip(self.picks, self.tilts, strict=True)
-        return [stairs[:, pick] * tilt + (1 - abs(tilt)) for pick, tilt in pairs]
+        factors = []
+        for pick, tilt in zip(self.picks, self.tilts, strict=True):
+            factor = pick_columns(stairs, pick)
+            factor *= tilt
+            factor += 1 - abs(tilt)
+            factors.append(factor)
+        return factors
 
     def __call__(self, stairs: Array) -> Array:
         product, *others = self.factors(stairs)
@@ -45,28 +66,42 @@ class Gates:
 
 
 @dataclass(frozen=True)
-class Radial:
-    """exp(−‖z − c‖ / width) for each centre c, or its square distance if `squared`."""
+class Bumps:
+    """exp(−r) for each centre c, where r is ‖z − c‖ / width or, if `squared`, its square."""
 
     offset: Linear  # Gives (‖c‖² − 2z·c) / width².
     width: float
     squared: bool
 
-    @classmethod
-    def around(cls, centres: Array, width: float, squared: bool) -> "Radial":
-        bias = namespace(centres).sum(centres * centres, axis=1) / width**2 + PEAK
-        return cls(Linear(centres.T * (-2 / width**2), bias), width, squared)
-
     def square_distances(self, z: Array) -> Array:
         xp, squares = namespace(z), self.offset(z)
         squares += xp.sum(z * z, axis=1, keepdims=True) / self.width**2
-        return xp.clip(squares, PEAK / 2, None, out=squares)
+        return xp.clip(squares, _PEAK / 2, None, out=squares)
 
     def __call__(self, z: Array) -> Array:
         xp, reach = namespace(z), self.square_distances(z)
         reach = reach if self.squared else xp.sqrt(reach, out=reach)
         reach *= -1.0
         return xp.exp(reach, out=reach)
+
+
+@dataclass(frozen=True)
+class Radial:
+    """Bumps, whitened by their values at their own centres. A ridge on them is a kernel ridge."""
+
+    bumps: Bumps
+    whitening: NDArray
+
+    @classmethod
+    def around(cls, centres: Array, width: float, squared: bool) -> "Radial":
+        bias = namespace(centres).sum(centres * centres, axis=1) / width**2 + _PEAK
+        bumps = Bumps(Linear(centres.T * (-2 / width**2), bias), width, squared)
+        kernel = to_numpy(bumps(centres)) + _JITTER * np.eye(len(centres))
+        whitening = scipy.linalg.lapack.dtrtri(np.linalg.cholesky(kernel).T)[0]
+        return cls(bumps, like(whitening, centres))
+
+    def __call__(self, z: Array) -> Array:
+        return self.bumps(z) @ self.whitening
 
 
 @dataclass(frozen=True)

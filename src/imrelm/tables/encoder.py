@@ -104,6 +104,14 @@ class Encoder:
         owners += [textual[part.column] for part in self.levels for _ in part.spellings]
         return np.array(owners, dtype=np.intp)
 
+    @property
+    def scaling(self) -> NDArray:
+        """The scale and the softness of each encoded number, or zeros if it is not a scaled one."""
+        scaling = np.zeros((2, len(self.owners)))
+        if self.numeric and isinstance(first := self.numeric[0], Scaled):
+            scaling[:, : len(first.scale)] = first.scale, first.softness
+        return scaling
+
     def count_strange(self, cells: Cells) -> NDArray:
         """Count, for each column, numbers far outside the training range and unseen categories."""
         counts = np.zeros(len(self.schema.names), dtype=np.int64)

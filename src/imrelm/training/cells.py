@@ -9,10 +9,15 @@ from imrelm.linalg.moments import Moments
 from imrelm.linalg.threads import map_blocks
 from imrelm.model.model import Batch
 from imrelm.network.blend import Guided
-from imrelm.network.layers import Linear
+from imrelm.network.layers import Linear, outputs
 from imrelm.network.network import Places
-from imrelm.training.problem import Problem, outputs
+from imrelm.training.problem import Problem
 from imrelm.training.ridge import Ridge, best_alpha, factor_moments, readout
+
+_JUDGES = 6
+# Slopes need a firmer penalty than predictions do: large weights that cancel on the rows do not
+# cancel between them.
+_CALM = 0.01
 
 
 @dataclass(frozen=True)
@@ -27,20 +32,22 @@ class Fitted:
 
 
 def fit_cells(problem: Problem, layer: Guided, alpha: float | str, blind_to: NDArray) -> Fitted:
-    z = layer.seen(problem.probe.x)
+    z, all_nodes = layer.seen(problem.probe.x), layer.nodes
     rated_z = z if problem.validation is None else layer.seen(problem.validation.x)
     inside = layer.shares(z)
     rated_inside = inside if rated_z is z else layer.shares(rated_z)
     summed = None if problem.at_hand else problem.summed(layer, problem.settings.n_hidden)
 
     def ridge_of(k: int) -> Ridge:
-        cell, nodes = _within(problem, inside[k], rated_inside[k]), layer.nodes[k]
+        cell, nodes = _within(problem, inside[k], rated_inside[k]), all_nodes[k]
         own = outputs([nodes], z[inside[k][0]])
         rated = own if rated_z is z else outputs([nodes], rated_z[rated_inside[k][0]])
         return Ridge(cell, summed[k] if summed else cell.moments(nodes, own), own, rated)
 
     ridges = list(map_blocks(ridge_of, range(len(inside))))
-    penalty = best_alpha(ridges) if isinstance(alpha, str) else alpha
+    # A few cells are enough to choose by, but validation rows may all fall in one.
+    judges = ridges[:: -(-len(ridges) // _JUDGES)] if problem.validation is None else ridges
+    penalty = best_alpha(judges) if isinstance(alpha, str) else alpha
     penalty = max(penalty, *(ridge.least_alpha for ridge in ridges))
 
     def solve(k: int) -> tuple[Linear, Linear, NDArray, float]:
@@ -48,7 +55,7 @@ def fit_cells(problem: Problem, layer: Guided, alpha: float | str, blind_to: NDA
         solver, targets = ridge.solver(penalty), ridge.problem.probe.target
         fitted = solver.fit(ridge.moments, targets)
         hidden = blind_to[inside[k][0]]
-        blind = _without(ridge, hidden, penalty) if hidden.any() else fitted
+        blind = _without(ridge, hidden, max(penalty, _CALM * ridge.scale))
         # A row of leverage 1 cannot be left out, but the blind read-out has not seen it either.
         scores = solver.rated(fitted, targets) if solver.sound else blind(ridge.rated)
         return fitted, blind, scores, float(solver.factor.correction.max())

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.errors import InputError
+from imrelm.linalg.threads import one_blas_thread
 from imrelm.model.calibration import MEMORY, Calibration, Outcomes
 from imrelm.model.model import Batch, Model, UpdateState, block_rows
 from imrelm.model.settings import Settings
@@ -65,11 +66,12 @@ def fit_model(
     holds_out = validation is None and (found.probe.group is not None or settings.ordered)
     problem = _hold_out(whole, found, seed) if holds_out else whole
     rated_by = "left-out" if problem.validation is None else "validation"
-    growth = grow(rule, problem, seed, rated_by)
-    stage = growth.stage
-    if problem is not whole:
-        progress.say("Training again on all rows, with these choices.")
-        stage = regrow(rule, replace(whole, validation=whole.probe[:0]), seed, stage)
+    with one_blas_thread():
+        growth = grow(rule, problem, seed, rated_by)
+        stage = growth.stage
+        if problem is not whole:
+            progress.say("Training again on all rows, with these choices.")
+            stage = regrow(rule, replace(whole, validation=whole.probe[:0]), seed, stage)
 
     window = _window(settings, source, coder, found.seen) if settings.window else None
     model = Model(

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.network.blend import Centres, Guided
-from imrelm.network.layers import Dense, Linear
-from imrelm.network.nodes import Gates, Router, Stairs
+from imrelm.network.layers import Dense, Linear, outputs
+from imrelm.network.nodes import Gates, Router, Stairs, Unbent
 
 _FLOOR = 0.05
 _MOST_DIRECTIONS = 512
@@ -19,7 +19,9 @@ _MOST_LINEAR = 2048
 _STAIRS = 256
 _GATE_FACTORS = 4
 _MOST_SPLITS = 5
-_SIDE = 0.56  # The share of a cell's weight on each side of a split. The two sides overlap.
+# The share of a cell's weight on each side of a split, so that the sides overlap. It is no round
+# number, or rounding would decide the side of a row.
+_SIDE = np.pi**-0.5
 
 
 @dataclass(frozen=True)
@@ -31,10 +33,16 @@ class Guide:
     weight: NDArray
     slopes: NDArray  # Rows whose Gram matrix is M.
     n_hidden: int
+    scale: NDArray  # How the encoder divided and bounded each input.
+    softness: NDArray
 
     def linear(self) -> Guided:
-        root = self._root(_MOST_LINEAR)
-        return Guided(None, None, (Linear(root, np.zeros(root.shape[1])),))
+        """The inputs themselves. Spectra are nearly linear, and the encoder's bend would hurt."""
+        return self._linear(np.ones(len(self.scale)))
+
+    def linear_in_units(self) -> Guided:
+        """The same in the user's units, as scaling magnifies a spectrum's empty channels."""
+        return self._linear(self.scale / (self.scale.max() or 1.0))
 
     def dense(self) -> Guided:
         """Tanh nodes along likely directions, from nearly linear to mildly curved."""
@@ -46,7 +54,7 @@ class Guide:
 
     def gates(self) -> Guided:
         """Soft boxes of one to four sides, each around a row."""
-        stairs, count = self._stairs(2 * _STAIRS, 0.5, 20), self.n_hidden
+        stairs, count = self._stairs(1, 30), self.n_hidden
         picks = self.rng.integers(len(stairs.columns), size=(_GATE_FACTORS, count))
         inside = self._typical(count)[np.arange(count), stairs.columns[picks]]
         sides = self.rng.integers(_GATE_FACTORS, size=count) >= np.arange(_GATE_FACTORS)[:, None]
@@ -60,20 +68,27 @@ class Guide:
 
     def sharp_radial(self) -> Guided:
         """Nodes that fade with the number of stairs between a row and their centre."""
-        return self._radial(self._stairs(_STAIRS, 3, 50), squared=True)
+        return self._radial(self._stairs(3, 50), squared=True)
+
+    def pointed_radial(self) -> Guided:
+        """The same, with the root of that number: for detail that is finer still."""
+        return self._radial(self._stairs(3, 50), squared=False)
+
+    def _linear(self, scale: NDArray) -> Guided:
+        weights = scale[:, None] * self._root(_MOST_LINEAR)
+        return Guided(Unbent(self.softness), None, (Linear(weights, np.zeros(weights.shape[1])),))
 
     def _radial(self, view: Linear | Stairs, squared: bool) -> Guided:
-        pairs = view(self._typical(1000)) - view(self._typical(1000))
-        gaps = np.linalg.norm(pairs, axis=1)
+        gaps = np.linalg.norm(np.diff(view(self._typical(500)), axis=0), axis=1)
         width = float(np.median(gaps[gaps > 1e-9])) if (gaps > 1e-9).any() else 1.0
-        rows = self.weight.sum() ** 2 / np.square(self.weight).sum()
+        rows = round(self.weight.sum() ** 2 / np.square(self.weight).sum())
         if rows <= self.n_hidden:
             centres = self._distinct(np.arange(len(self.x)), self.weight, self.n_hidden)
             return Guided(view, None, (Centres(centres, width, squared),))
         # Cells let every row be a centre, at a cost that grows with the rows and not their cube.
-        each = -(-self.n_hidden // 3)
+        each = -(-self.n_hidden // 2)
         splits = min(int(np.ceil(np.log(each / rows) / np.log(_SIDE))), _MOST_SPLITS)
-        router, shares = self._router(view(self.x), splits)
+        router, shares = self._router(outputs([view], self.x), splits)
         inside = ((np.flatnonzero(share), share * self.weight) for share in shares)
         cells = (self._distinct(places, weight[places], each) for places, weight in inside)
         return Guided(view, router, tuple(Centres(rows, width, squared) for rows in cells))
@@ -82,7 +97,7 @@ class Guide:
         """Halve the rows again and again. Return each row's share in each cell too."""
         levels, cells = [], [np.ones(len(z))]
         for depth in range(splits):
-            ramps = [self._ramp(z[share > 0], (share * self.weight)[share > 0]) for share in cells]
+            ramps = [self._ramp(z, share * self.weight) for share in cells]
             weights = np.column_stack([sign * w for w, _ in ramps for sign in (1, -1)])
             bias = np.array([0.5 + sign * b for _, b in ramps for sign in (1, -1)])
             sides = np.clip(z @ weights + bias, 0, 1).T
@@ -94,12 +109,13 @@ class Guide:
     def _ramp(self, z: NDArray, weight: NDArray) -> tuple[NDArray, float]:
         """Return a line that runs from −½ to ½ across the middle of the rows."""
         # Two steps of power iteration find a long direction, but not the same one every time.
-        centred = z - z.mean(axis=0)
+        centred = z[by_weight(weight, self._even(64))]
+        centred -= centred.mean(axis=0)
         direction: NDArray = self.rng.normal(size=(z.shape[1],))
         for _ in range(2):
             direction = centred.T @ (centred @ direction)
             direction /= max(np.linalg.norm(direction), 1e-9)
-        along = z @ direction
+        along, weight = (z @ direction)[weight > 0], weight[weight > 0]
         low, high = np.quantile(along, [1 - _SIDE, _SIDE], method="inverted_cdf", weights=weight)
         # The margin keeps the two rows at the ramp's ends from being in a cell only by rounding.
         width = 0.999 * max(high - low, 0.01 * along.std(), 1e-3)
@@ -108,11 +124,13 @@ class Guide:
     def _distinct(self, places: NDArray, weight: NDArray, most: int) -> NDArray:
         """Draw different rows, the heavier ones first."""
         rows = self.x[places[np.argsort(self.rng.exponential(size=len(places)) / weight)]]
-        return np.array(list({row.tobytes(): row for row in rows[: 4 * most]}.values())[:most])
+        return np.array(
+            list({(row + 0.0).tobytes(): row for row in rows[: 4 * most]}.values())[:most]
+        )
 
-    def _stairs(self, count: int, softest: float, steepest: float) -> Stairs:
+    def _stairs(self, softest: float, steepest: float) -> Stairs:
         """Share stairs among the inputs by their slopes, and space each input's evenly by rank."""
-        count = max(count, min(4 * self.x.shape[1], 4 * count))
+        count = int(np.clip(2 * self.x.shape[1], _STAIRS, 4 * _STAIRS))
         edges = np.cumsum(np.sqrt(np.square(self.slopes).sum(axis=0) + _FLOOR))
         columns = np.searchsorted(edges, self._even(count) * edges[-1])
         typical, threshold = np.sort(self._typical(2000), axis=0), np.empty(count)
@@ -129,6 +147,8 @@ class Guide:
         return np.linalg.cholesky(self.slopes.T @ self.slopes + _FLOOR * np.eye(inputs))
 
     def _directions(self, count: int) -> NDArray:
+        if (inputs := self.x.shape[1]) <= _MOST_DIRECTIONS:
+            return self._root(inputs) @ self.rng.normal(size=(inputs, count))
         aimed = self.slopes.T @ self.rng.normal(size=(len(self.slopes), count))
         return aimed + np.sqrt(_FLOOR) * self.rng.normal(size=aimed.shape)
 

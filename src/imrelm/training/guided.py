@@ -7,23 +7,33 @@ rows between them, and the network that is kept is guided by every row.
 """
 
 import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+import operator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.linalg.threads import map_blocks
 from imrelm.network.blend import Blend, Guided
-from imrelm.network.layers import Linear
 from imrelm.training.cells import Fitted, fit_cells
 from imrelm.training.growth import Stage
 from imrelm.training.guidance import Guide, by_weight
+from imrelm.training.paper import paper_rule
 from imrelm.training.problem import Problem
 from imrelm.training.slopes import layer_slopes
 
-_KINDS = (Guide.gates, Guide.smooth_radial, Guide.sharp_radial, Guide.dense)
-_LATER_KINDS = (Guide.smooth_radial, Guide.sharp_radial, Guide.gates, Guide.dense)
+Kind = Callable[[Guide], Guided]
+
+_LINEAR_KINDS = (Guide.linear, Guide.linear_in_units)
+_KINDS = (
+    Guide.smooth_radial,
+    Guide.gates,
+    Guide.sharp_radial,
+    Guide.dense,
+    Guide.smooth_radial,
+    Guide.pointed_radial,
+)
 _FEW_ROWS = 1200
 _FOLDS = 3
 _BLIND_SHARE = 0.25
@@ -40,12 +50,15 @@ class _Strand:
         """Return rows whose Gram matrix is M, for a blend of the layers so far."""
         inputs = self.problem.probe.x.shape[1]
         slopes = sum(map(np.multiply, weights, self.slopes), np.zeros(self.sample[0].shape))
-        slopes = _compressed(slopes)
         size = np.linalg.norm(slopes)
         return slopes * (np.sqrt(inputs) / size) if size > 1e-9 else slopes[:0]
 
-    def fit(self, layer: Guided, alpha: float | str) -> Fitted:
-        fitted = fit_cells(self.problem, self.problem.cast(layer), alpha, self.blind_to)
+    def add(self, kind: Kind, seed: int, weights: tuple[float, ...], alpha: float | str) -> Fitted:
+        """Draw a layer under the guidance of the blend with these weights, and fit it."""
+        problem, rng, metric = self.problem, np.random.default_rng(seed), self.metric(weights)
+        n_hidden, scaling = problem.settings.n_hidden, problem.coder.encoder.scaling
+        layer = kind(Guide(rng, problem.probe.x, problem.importance, metric, n_hidden, *scaling))
+        fitted = fit_cells(problem, problem.cast(layer), alpha, self.blind_to)
         self.slopes.append(layer_slopes(fitted.layer, fitted.blind_readouts, *self.sample))
         return fitted
 
@@ -54,6 +67,9 @@ def guided_rule(
     problem: Problem, rng: np.random.Generator, chosen: Stage | None
 ) -> Iterator[Stage]:
     settings, rated = problem.settings, problem.rated
+    if not problem.probe.x.shape[1]:  # With no input to aim at, any layer gives the mean.
+        yield replace(next(paper_rule(problem, rng, chosen)), relevance=np.empty(0))
+        return
     sample = _slope_sample(problem, rng)
     strands = [_Strand(problem, blind_to, sample) for blind_to in _blind_spots(problem, rng)]
     scored = np.any([strand.blind_to for strand in strands], axis=0)
@@ -63,20 +79,16 @@ def guided_rule(
     blends: list[tuple[float, ...]] = []
     weights: tuple[float, ...] = ()
 
-    for kind in itertools.chain([Guide.linear], _KINDS, itertools.cycle(_LATER_KINDS)):
-        seed = rng.integers(2**63)  # Strands share it, so that they differ only in guidance.
-
-        def fit(strand: _Strand, alpha: float | str) -> Fitted:
-            draws, metric = np.random.default_rng(seed), strand.metric(weights)  # noqa: B023
-            guide = Guide(draws, problem.probe.x, problem.importance, metric, settings.n_hidden)
-            return strand.fit(kind(guide), alpha)  # noqa: B023
-
-        layers.append(fit(strands[0], chosen.alphas[len(layers)] if chosen else settings.alpha))
+    for kind in itertools.chain(_LINEAR_KINDS, itertools.cycle(_KINDS)):
+        seed = int(rng.integers(2**63))  # Strands share it, so that they differ only in guidance.
+        alpha = chosen.alphas[len(layers)] if chosen else settings.alpha
+        layers.append(strands[0].add(kind, seed, weights, alpha))
         scores.append(layers[-1].scores.copy())
-        others = map_blocks(lambda strand: fit(strand, layers[-1].alpha), strands[1:])
+        add = operator.methodcaller("add", kind, seed, weights, layers[-1].alpha)
+        others = map_blocks(add, strands[1:])
         for strand, fitted in zip(strands[1:], others, strict=True):
             scores[-1][strand.blind_to] = fitted.scores[strand.blind_to]
-        if len(layers) == 1:
+        if len(layers) <= len(_LINEAR_KINDS):
             continue  # A straight line is too poor a guide.
         if chosen and isinstance(chosen.network, Blend):
             weights = chosen.network.weights[len(blends)]
@@ -84,7 +96,7 @@ def guided_rule(
             errors = [(score - rated.target)[scored] for score in scores]
             weights = _blend_weights(errors, rated.weight[scored])
         blends.append(weights)
-        readouts: tuple[tuple[Linear, ...], ...] = tuple(fitted.readouts for fitted in layers)
+        readouts = tuple(fitted.readouts for fitted in layers)
         network = Blend(tuple(fitted.layer for fitted in layers), readouts, tuple(blends))
         used = [layers[i] for i in network.used]
         yield Stage(
@@ -115,14 +127,9 @@ def _slope_sample(problem: Problem, rng: np.random.Generator) -> tuple[NDArray, 
     (rows, inputs), outputs = problem.probe.x.shape, problem.probe.target.shape[1]
     count = int(np.clip(2**21 // inputs, 200, 1000)) * (1 if outputs < 3 else 2)
     count = min(count, rows * outputs)
-    places = by_weight(problem.importance, (np.arange(count) + 0.5) / count)
+    places = by_weight(problem.importance, (rng.permutation(count) + rng.random()) / count)
     mixes = rng.normal(size=(count, outputs))
     return problem.probe.x[places], mixes / np.linalg.norm(mixes, axis=1, keepdims=True)
-
-
-def _compressed(rows: NDArray) -> NDArray:
-    """Return no more rows than columns, with the same Gram matrix."""
-    return np.asarray(np.linalg.qr(rows, mode="r")) if len(rows) > rows.shape[1] else rows
 
 
 def _blend_weights(errors: list[NDArray], weight: NDArray) -> tuple[float, ...]:
@@ -130,10 +137,10 @@ def _blend_weights(errors: list[NDArray], weight: NDArray) -> tuple[float, ...]:
     from scipy.optimize import nnls
 
     root = np.sqrt(weight / weight.sum())[:, None]
-    system = _compressed(np.column_stack([(error * root).ravel() for error in errors]))
+    system = np.column_stack([(error * root).ravel() for error in errors])
     system /= max(np.linalg.norm(system, axis=0).min(), 1e-12)
     # The last row asks for a sum of 1. It is met only roughly, but that changes just the scale.
     system = np.vstack([system, np.ones(len(errors))])
-    weights = nnls(system, np.eye(len(system))[-1], maxiter=100 * len(errors))[0]
+    weights = nnls(system, np.arange(len(system)) == len(system) - 1, maxiter=100 * len(errors))[0]
     weights[weights < 0.01 * weights.max()] = 0.0  # Not worth the time to predict.
     return tuple((weights / weights.sum()).tolist())

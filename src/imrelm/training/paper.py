@@ -16,11 +16,11 @@ from imrelm.linalg.moments import Moments
 from imrelm.model.model import block_rows
 from imrelm.model.targets import Classes, Values
 from imrelm.network.activations import INVERSES, Inverse
-from imrelm.network.layers import Dense, Linear, forward
+from imrelm.network.layers import Dense, Linear, forward, outputs
 from imrelm.network.network import Chain
 from imrelm.tables.cells import Ranges
 from imrelm.training.growth import Stage
-from imrelm.training.problem import Codes, Inputs, Problem, outputs
+from imrelm.training.problem import Codes, Inputs, Problem
 from imrelm.training.ridge import Ridge
 
 
@@ -78,8 +78,18 @@ def paper_rule(problem: Problem, rng: np.random.Generator, chosen: Stage | None)
 
 
 def draw_weights(rng: np.random.Generator, inputs: int, nodes: int) -> Linear:
-    weights = rng.normal(size=(inputs, nodes)) * 1.5 / np.sqrt(max(inputs, 1))
-    return Linear(weights, rng.normal(size=nodes))
+    """Draw a mix: gentle nodes over all inputs, and steep ones over few, for sharp effects."""
+
+    def log_uniform(low: float, high: float) -> NDArray:
+        return low * (high / low) ** rng.random(nodes)
+
+    gentle = np.arange(nodes) % 5 < 2
+    counts = np.where(gentle, inputs, np.floor(log_uniform(1, inputs + 1)))
+    ranks = rng.permuted(np.broadcast_to(np.arange(inputs)[:, None], (inputs, nodes)), axis=0)
+    weights = rng.normal(size=(inputs, nodes)) * (ranks < counts)
+    gain = np.where(gentle, log_uniform(0.5, 3), log_uniform(2, 12) / np.sqrt(counts.clip(1)))
+    weights *= gain / np.linalg.norm(weights, axis=0).clip(1e-9)
+    return Linear(weights, rng.normal(size=nodes) * np.maximum(1, 0.7 * gain))
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from imrelm.model.model import Batch, block_rows
 from imrelm.model.settings import Settings
 from imrelm.model.targets import Targets
 from imrelm.network.blend import Guided
-from imrelm.network.layers import Step, forward
+from imrelm.network.layers import Step, forward, outputs
 from imrelm.network.network import Features
 from imrelm.sources.source import Source
 from imrelm.tables.cells import Rows
@@ -185,12 +185,3 @@ class Codes:
         if sum(kept.nbytes for kept in list(self.memo.values())) + codes.nbytes <= _MEMO_BYTES:
             self.memo[key] = codes
         return codes
-
-
-def outputs(steps: Sequence[Step], x: NDArray) -> NDArray:
-    """Apply steps to rows in memory, on all cores."""
-    shape = forward(steps, x[:1])
-    out = np.empty((len(x), shape.shape[1]), shape.dtype)
-    for _ in map_blocks(lambda rows: forward(steps, x[rows], out[rows]), split(len(x), 1024)):
-        pass
-    return out
