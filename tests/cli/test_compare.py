@@ -1,0 +1,56 @@
+import numpy as np
+import pandas as pd
+import pytest
+from samples import plant
+from sklearn.model_selection import KFold, cross_val_score
+
+from imrelm import RELMRegressor
+
+METHODS = ["imrelm", "relm", "guided", "ridge", "HistGradientBoosting"]
+
+
+def scores(result):
+    return {entry["method"]: entry["score"] for entry in result["results"]}
+
+
+def test_it_equals_cross_validation_in_python(imrelm):
+    frame = plant(90).drop(columns=["grade", "batch"])
+    frame.to_csv("plant.csv", index=False)
+    result = imrelm("compare plant.csv --target yield --folds 2 --json").json
+    assert list(scores(result)) == METHODS
+    expected = cross_val_score(
+        RELMRegressor(random_state=0),
+        frame.drop(columns="yield"),
+        frame["yield"],
+        cv=KFold(2, shuffle=True, random_state=0),
+        scoring="neg_root_mean_squared_error",
+    )
+    assert result["results"][1]["folds"] == pytest.approx(-expected)
+
+
+def test_classes_with_a_lone_row_in_a_sample(imrelm):
+    frame = plant(300)
+    frame.loc[0, "grade"] = "odd"
+    frame.to_csv("plant.csv", index=False)
+    result = imrelm("compare plant.csv --target grade --drop yield --folds 2 --rows 100")
+    header, *lines = result.out.splitlines()
+    assert header.split() == ["Method", "Accuracy", "Spread", "Seconds"]
+    accuracies = [float(line.split()[1]) for line in lines]
+    assert accuracies == sorted(accuracies, reverse=True) and accuracies[0] > 0.8
+    assert "a sample of" in result.err
+
+
+@pytest.mark.parametrize("flag", ["--ordered", "--group run"])
+def test_ordered_and_grouped_folds_do_not_leak(imrelm, flag):
+    run = np.arange(120) // 10
+    level = np.random.default_rng(0).normal(size=12)[run]
+    pd.DataFrame({"run": run, "x": run + 0.0, "y": level}).to_csv("runs.csv", index=False)
+    command = "compare runs.csv --target y --folds 3 --json"
+    assert scores(imrelm(command).json)["guided"] < 0.2
+    assert min(scores(imrelm(f"{command} {flag}").json).values()) > 0.3
+
+
+def test_too_few_rows(imrelm):
+    plant(9).to_csv("few.csv", index=False)
+    result = imrelm("compare few.csv --target yield")
+    assert result.status == 2 and "Lower --folds" in result.err

@@ -1,0 +1,122 @@
+"""ONNX Runtime against `predict`."""
+
+import json
+import sys
+
+import numpy as np
+import onnx
+import onnxruntime
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from samples import CLASSIFIERS, ESTIMATORS, REGRESSORS, data_for, plant, small, smooth
+from sklearn.pipeline import make_pipeline
+
+from imrelm import IMRELMClassifier, RELMRegressor, load, to_onnx
+
+TYPES = {"tensor(double)": np.float64, "tensor(float)": np.float32}
+
+
+@pytest.fixture
+def exported(tmp_path):
+    def export(model):
+        to_onnx(model, tmp_path / "m.onnx")
+        onnx.checker.check_model(tmp_path / "m.onnx", full_check=True)
+        return onnxruntime.InferenceSession(tmp_path / "m.onnx")
+
+    return export
+
+
+def run(session, X):
+    feed = {}
+    for wanted in session.get_inputs():
+        values = np.asarray(X) if wanted.name == "X" else X[[wanted.name]]
+        if wanted.type == "tensor(string)":
+            values = values.astype(object).fillna("").astype(str).to_numpy(object)
+        elif wanted.name == "day":
+            values = (values - pd.Timestamp(0)) / pd.Timedelta(days=1)
+        feed[wanted.name] = np.asarray(values, TYPES.get(wanted.type, object))
+    return session.run(None, feed)
+
+
+def assert_agrees(session, model, X, y):
+    predicted, *others = run(session, X)
+    atol = 1e-3 if model.dtype == "float32" else 1e-7
+    assert predicted.shape == model.predict(X).shape
+    if hasattr(model, "classes_"):
+        assert_array_equal(predicted, model.predict(X))
+        assert_allclose(others[0], model.predict_proba(X), atol=10 * atol)
+    else:
+        assert_allclose(predicted, model.predict(X), rtol=0, atol=atol * np.std(y))
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize("kind", ESTIMATORS)
+def test_numbers_with_gaps_enter_as_one_matrix(kind, dtype, exported):
+    (X, y), new = data_for(kind, 300), data_for(kind, 100, seed=1)[0]
+    X[::9, 1], new[::7, 1], new[3, 0], new[4, 2] = np.nan, np.nan, np.nan, 50.0
+    depth = {"n_layers": 4} if "n_layers" in kind().get_params() else {}
+    model = small(kind, dtype=dtype, **depth).fit(X, y)
+    session = exported(model)
+    assert [(x.name, TYPES[x.type]) for x in session.get_inputs()] == [("X", np.dtype(dtype))]
+    assert_agrees(session, model, new, y)
+
+
+@pytest.mark.filterwarnings("ignore:Columns left out")
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize("kind", ESTIMATORS)
+def test_mixed_columns_enter_by_name(kind, dtype, exported):
+    train, new = plant(), plant(80, seed=1)
+    train.loc[::10, "line"] = None
+    new.loc[:2, "line"] = ["west", None, "NORTH"]
+    y = train["grade" if kind in CLASSIFIERS else "yield"]
+    model = small(kind, dtype=dtype).fit(train.drop(columns=["grade", "yield"]), y)
+    session = exported(model)
+    assert [x.name for x in session.get_inputs()] == list(train.columns[1:6])
+    assert_agrees(session, model, new, y)
+
+
+@pytest.mark.parametrize("kind", ESTIMATORS)
+def test_several_targets(kind, exported):
+    X, Y = smooth(200, 3)
+    Y = Y * [1, 1000, 0.01] if kind in REGRESSORS else (Y > 0.5).astype(int)
+    model = small(kind).fit(X, Y)
+    assert_agrees(exported(model), model, X, Y[:, 2])
+
+
+@pytest.mark.parametrize("labels", [[False, True], [3.0, 7.0], ["nein", "да"], [-1, 2**40]])
+def test_labels_keep_their_type(labels, exported):
+    X, y = smooth(100)
+    model = small(IMRELMClassifier).fit(X, np.array(labels)[(y > 0).astype(int)])
+    session = exported(model)
+    assert run(session, X)[0].tolist() == model.predict(X).tolist()
+    assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == labels
+
+
+def test_float32_would_blur_a_column_far_from_zero(exported):
+    X, y = smooth(200)
+    X[:, 0] += 1e7
+    model = small(RELMRegressor, dtype="float32", activation="relu").fit(X, y)
+    assert_agrees(exported(model), model, X, y)
+
+
+def test_the_command_and_a_column_named_like_an_output(imrelm):
+    frame = plant().rename(columns={"flow": "prediction"})
+    frame.to_csv("plant.csv", index=False)
+    imrelm("fit plant.csv --target yield --drop grade --n-hidden 30")
+    assert "prediction_" in imrelm("export plant.imrelm plant.onnx").out
+    session = onnxruntime.InferenceSession("plant.onnx")
+    assert_agrees(session, load("plant.imrelm"), frame, frame["yield"])
+    assert "replace an input" in imrelm("export plant.imrelm plant.imrelm").err
+
+
+def test_refusals_name_their_cause(tmp_path, monkeypatch):
+    X, y = smooth(50)
+    with pytest.raises(TypeError, match="not Pipeline"):
+        to_onnx(make_pipeline(small(RELMRegressor)).fit(X, y), tmp_path / "m.onnx")
+    with pytest.raises(ValueError, match="none of its columns"):
+        to_onnx(small(RELMRegressor).fit(0 * X, y), tmp_path / "m.onnx")
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    with pytest.raises(ImportError, match=r'pip install "\.\[onnx\]"'):
+        to_onnx(small(RELMRegressor).fit(X, y), tmp_path / "m.onnx")
+    assert not list(tmp_path.iterdir())

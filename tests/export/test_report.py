@@ -1,0 +1,96 @@
+import base64
+import re
+from html.parser import HTMLParser
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from samples import plant, small, smooth
+
+from imrelm import IMRELMRegressor, RELMRegressor, load, plot_growth, save
+from imrelm.model.importance import shuffling_importance
+from imrelm.tables.cells import Cells
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.pictures, self.text = set(), {}, ""
+        self.feed(Path(path).read_text("utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        found = dict(attributes)
+        assert "href" not in found
+        if "src" in found:
+            svg = base64.b64decode(found["src"].removeprefix("data:image/svg+xml;base64,"))
+            self.pictures[found["alt"]] = " ".join(ElementTree.fromstring(svg).itertext())
+
+    def handle_data(self, data):
+        self.text += f" {data}"
+
+
+@pytest.fixture
+def files(imrelm):
+    plant().to_csv("plant.csv", index=False)
+    plant(400, seed=1).to_csv("new.csv", index=False)
+
+
+def test_a_regression_report_agrees_with_the_model(imrelm, files):
+    imrelm("fit plant.csv --target yield --drop grade --n-hidden 40")
+    assert imrelm("report plant.imrelm new.csv").status == 0
+    page, new = Page("plant.html"), plant(400, seed=1)
+    assert {"Predicted against actual", "Residuals", "Feature importance"} <= set(page.pictures)
+    assert f"{imrelm('evaluate plant.imrelm new.csv --json').json['rmse']:.4g}" in page.text
+    low, high = load("plant.imrelm").predict_interval(new)
+    held = np.mean((low <= new["yield"]) & (new["yield"] <= high))
+    assert re.search(rf"90%\s+±\S+\s+{held:.1%}", page.text)
+    assert "left out: like an identifier" in page.text
+
+
+def test_without_data_the_remembered_rows_are_drawn(imrelm, files):
+    imrelm("fit plant.csv --target grade --drop yield --n-hidden 40 --method guided")
+    imrelm("report plant.imrelm --out whole.html")
+    assert "poor" in Page("whole.html").pictures["Confusion matrix"]
+    assert "temperature" in Page("whole.html").pictures["Feature importance"]
+    save(load("plant.imrelm"), "small.imrelm", updatable=False)
+    imrelm("report small.imrelm")
+    assert "holds no predictions" in Page("small.html").text
+
+
+def test_users_text_stays_text(imrelm):
+    name, label = "<script>a()</script> $\\nope$ 温度", '"><b>{{ 7 * 7 }} $x^$'
+    frame = plant().rename(columns={"temperature": name}).replace("good", label)
+    frame.to_csv("odd.csv", index=False)
+    imrelm("fit odd.csv --target grade --n-hidden 20")
+    assert imrelm("report odd.imrelm odd.csv").status == 0
+    page = Page("odd.html")
+    assert not page.tags & {"script", "b"}
+    assert name in page.text and label in page.text
+    assert name in page.pictures["Feature importance"]
+
+
+@pytest.mark.parametrize("targets", ["a --target b", "yield --target temperature"])
+def test_several_targets_and_too_few_rows_for_wide_intervals(imrelm, targets):
+    plant(8).assign(a=[0, 1] * 4, b=[0, 0, 1, 1] * 2).to_csv("few.csv", index=False)
+    imrelm(f"fit few.csv --target {targets} --n-hidden 20")
+    assert imrelm("report few.imrelm few.csv").status == 0
+    assert "h3" in Page("few.html").tags
+
+
+def test_shuffling_finds_the_columns_that_matter():
+    X, _ = smooth(500)
+    model = small(RELMRegressor).fit(X, 2 * X[:, 0] + X[:, 2])
+    shares = shuffling_importance(model._model, Cells.of_numbers(X))
+    assert shares == pytest.approx([0.8, 0, 0.2, 0], abs=0.05)
+
+
+def test_the_growth_plot_shows_the_history_and_the_kept_depth():
+    model = small(IMRELMRegressor).fit(*smooth(200))
+    ax = Figure().subplots()
+    assert plot_growth(model, ax) is ax
+    curve, mark = ax.lines
+    assert list(curve.get_ydata()) == [record["error"] for record in model.history_]
+    assert list(mark.get_xdata()) == [model.n_layers_]
