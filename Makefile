@@ -1,0 +1,28 @@
+# Each target makes its own environment, so Python and make are all that a machine needs.
+PYTHON ?= python3
+# More packages for the tests, such as torch or an older scikit-learn.
+WITH ?=
+
+.PHONY: demo test clean
+
+demo: .venv-demo/ready
+	mkdir -p build
+	.venv-demo/bin/imrelm fit demo:digits:train --out build/digits.imrelm
+	.venv-demo/bin/imrelm evaluate build/digits.imrelm demo:digits:test
+
+test: .venv-test/ready
+	$(if $(WITH),.venv-test/bin/pip install --quiet $(WITH))
+	.venv-test/bin/ruff check .
+	.venv-test/bin/ruff format --check .
+	.venv-test/bin/mypy
+	.venv-test/bin/lint-imports --no-cache
+	.venv-test/bin/pytest -q -n auto --maxprocesses 4 --dist loadgroup
+
+.venv-test/ready: EXTRAS = [test]
+.venv-%/ready: pyproject.toml
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check --editable ".$(EXTRAS)"
+	touch $@
+
+clean:
+	rm -rf .venv-demo .venv-test build dist
