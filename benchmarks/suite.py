@@ -1,6 +1,7 @@
 """The public data sets, and the protocol that every accuracy figure follows."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,10 @@ class Split:
         if self.classification:
             return float(np.mean(predicted != self.y_test))
         return float(np.sqrt(np.mean((predicted - self.y_test) ** 2)) / self.y.std())
+
+    def first(self, rows: int) -> "Split":
+        """Keep only some of the training rows, which are in random order."""
+        return replace(self, X=self.X[:rows], y=self.y[:rows])
 
 
 def catalogue(folder: Path) -> pd.DataFrame:
@@ -49,9 +54,23 @@ def load_split(folder: Path, name: str, seed: int, most_rows: int | None = 8000)
     return Split(name, classification, *parts)
 
 
-def ratio(ours: pd.Series, peer: pd.Series, classification: pd.Series) -> pd.Series:
+def averaged(
+    folder: Path, names: Iterable[str], measure: Callable[[Split, int], dict[str, float]]
+) -> pd.DataFrame:
+    """Return a row for each set, with its measures averaged over the seeds 0 and 1."""
+    runs = [
+        {"name": name, "classification": split.classification} | measure(split, seed)
+        for name in names
+        for seed in (0, 1)
+        for split in [load_split(folder, name, seed)]
+    ]
+    return pd.DataFrame(runs).groupby("name", sort=False).mean()
+
+
+def ratio(table: pd.DataFrame, ours: str, peer: str) -> pd.Series:
     """Divide errors. Error rates get 0.005 more on each side, as some are nearly zero."""
-    return (ours + 0.005 * classification) / (peer + 0.005 * classification)
+    extra = 0.005 * table["classification"]
+    return (table[ours] + extra) / (table[peer] + extra)
 
 
 def summarise(ratios: pd.Series) -> str:

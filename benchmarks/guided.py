@@ -1,0 +1,96 @@
+"""Guided layers beside boosted trees."""
+
+import time
+from pathlib import Path
+
+import numpy as np
+from catboost import CatBoostClassifier, CatBoostRegressor
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.linear_model import RidgeCV
+from sklearn.metrics import log_loss
+
+from benchmarks.harness import main
+from benchmarks.suite import Split, averaged, load_split, ratio, suite_names, summarise
+from imrelm import GuidedELMClassifier, GuidedELMRegressor
+
+LEARNERS = {
+    "guided": (GuidedELMRegressor, GuidedELMClassifier),
+    "hgb": (HistGradientBoostingRegressor, HistGradientBoostingClassifier),
+    "catboost": (CatBoostRegressor, CatBoostClassifier),
+}
+QUIET = {"catboost": {"verbose": 0, "allow_writing_files": False}}
+
+
+def measure(split: Split, seed: int, names: tuple[str, ...] = tuple(LEARNERS)) -> dict[str, float]:
+    found = {"rows": float(len(split.X) + len(split.X_test))}
+    for name in names:
+        time.sleep(0.2)  # The last learner's threads spin for a while.
+        started = time.perf_counter()
+        model = LEARNERS[name][split.classification](random_state=seed, **QUIET.get(name, {}))
+        predicted = model.fit(split.X, split.y).predict(split.X_test).ravel()
+        if name == "guided" and not split.classification:
+            low, high = model.predict_interval(split.X_test, coverage=0.9)
+            found["coverage"] = np.mean((low <= split.y_test) & (split.y_test <= high))
+        found |= {name: split.error(predicted), f"{name} s": time.perf_counter() - started}
+        if split.classification:
+            chances = model.predict_proba(split.X_test)
+            found[f"{name} loss"] = log_loss(split.y_test, chances, labels=model.classes_)
+        if name == "guided":
+            found["reported"] = model.history_[model.n_layers_ - 1]["error"]
+            found["actual"] = _rmse(model, split)
+    return found
+
+
+def _rmse(model: GuidedELMClassifier | GuidedELMRegressor, split: Split) -> float:
+    """Return on the test rows the error that `history_` estimates."""
+    if not split.classification:
+        return np.sqrt(np.mean((model.predict(split.X_test) - split.y_test) ** 2))
+    scores = model.decision_function(split.X_test)
+    if scores.ndim == 1:  # The difference of two scores that sum to 1.
+        scores = np.column_stack([1 - scores, 1 + scores]) / 2
+    return np.sqrt(np.mean((np.eye(scores.shape[1])[split.y_test] - scores) ** 2))
+
+
+def accuracy(folder: Path) -> None:
+    """the suite, with every learner at its defaults"""
+    table = averaged(folder, suite_names(folder), measure)
+    print(table.round(4).to_string())
+    for peer in "hgb", "catboost":
+        print(f"Error over {peer}:", summarise(ratio(table, "guided", peer)))
+        print(f"Time over {peer}: {table['guided s'].sum() / table[f'{peer} s'].sum():.3f}")
+    honesty = (table["reported"] / table["actual"])[table["rows"] < 1000]
+    print("Reported over test error, under 1,000 rows:", honesty.round(2).to_dict())
+    print(f"  median {honesty.median():.3f}")
+    coverage = table["coverage"][0.75 * table["rows"] >= 200].dropna()
+    print(
+        f"Coverage from 200 training rows: mean {coverage.mean():.3f}, least {coverage.min():.3f}"
+    )
+    print("Log loss over hgb:", summarise((table["guided loss"] / table["hgb loss"]).dropna()))
+
+
+def growth(folder: Path) -> None:
+    """error and seconds as the training rows double, on the same test rows"""
+    for name in "adult", "letter", "protein", "shuttle":
+        whole = load_split(folder, name, 0, most_rows=None)
+        for share in 8, 4, 2, 1:
+            split = whole.first(len(whole.X) // share)
+            found = measure(split, 0, ("guided", "hgb"))
+            shown = {key: round(found[key], 4) for key in ("guided", "hgb", "guided s", "hgb s")}
+            print(name, len(split.X), shown, flush=True)
+
+
+def spectra(folder: Path) -> None:
+    """tecator beside RidgeCV, with all training rows and with 60, over 10 seeds"""
+    for rows in 161, 60:
+        errors = []
+        for seed in range(10):
+            split = load_split(folder, "tecator", seed).first(rows)
+            models = GuidedELMRegressor(random_state=seed), RidgeCV(np.logspace(-8, 3, 23))
+            errors.append(
+                [split.error(m.fit(split.X, split.y).predict(split.X_test)) for m in models]
+            )
+        print(rows, "rows: guided {:.3f}, ridge {:.3f}".format(*np.mean(errors, axis=0)))
+
+
+if __name__ == "__main__":
+    main(accuracy, growth, spectra, needs_data=True)

@@ -1,0 +1,90 @@
+"""Files larger than the probe, and Dask workers. It writes about 2 GB to the temporary folder."""
+
+import multiprocessing
+import sys
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+
+from benchmarks.harness import main, race, run_process, synthetic
+
+MILLION = 1_000_000
+
+
+def write_parquet(path: Path, rows: int) -> None:
+    import pyarrow
+    import pyarrow.parquet
+
+    names = [*(f"x{i}" for i in range(20)), "y"]
+    schema = pyarrow.schema([(name, pyarrow.float64()) for name in names])
+    with pyarrow.parquet.ParquetWriter(path, schema) as writer:
+        for part in range(rows // 100_000):
+            X, Y = synthetic(100_000, 20, 1, seed=part)
+            writer.write_table(pyarrow.table([*X.T, Y[:, 0]], schema=schema))
+
+
+def fit_command(path: Path) -> list[object]:
+    fixed = ["--method", "relm", "--alpha", "1", "--out", path.with_suffix(".imrelm")]
+    return [Path(sys.executable).with_name("imrelm"), "fit", path, "--target", "y", *fixed]
+
+
+def rows() -> None:
+    """imrelm fit on 20 columns of Parquet, at 1000 nodes"""
+    with tempfile.TemporaryDirectory() as folder:
+        path, results = Path(folder, "data.parquet"), []
+        for count in MILLION, 10 * MILLION:
+            # A child's peak memory starts from its parent's, so this process stays small.
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+                pool.submit(write_parquet, path, count).result()
+            results.append(run_process(fit_command(path)))
+            print("{:,} rows: {:.1f} s, {:.0f} MiB".format(count, *results[-1]), flush=True)
+    (short, less), (long, more) = results
+    print(f"{long / short:.1f}× the time, {more / less:.2f}× the memory")
+
+
+def sources() -> None:
+    """a million rows: the command on Parquet, beside an array and beside hpelm on HDF5"""
+    import hpelm
+    import pandas as pd
+
+    from benchmarks.peers import new_hpelm
+    from imrelm import RELMRegressor
+
+    with tempfile.TemporaryDirectory() as folder:
+        path, files = Path(folder, "data.parquet"), [f"{folder}/x.h5", f"{folder}/t.h5"]
+        write_parquet(path, MILLION)
+        table = pd.read_parquet(path)
+        X, Y = table.drop(columns="y").to_numpy().copy("C"), table[["y"]].to_numpy()
+        for values, file in zip((X, Y), files, strict=True):
+            hpelm.make_hdf5(values, file)
+        parquet, array, hdf5 = race(
+            partial(run_process, fit_command(path)),
+            lambda: RELMRegressor(alpha=1.0).fit(X, Y),
+            lambda: new_hpelm(20, 1, hpelm.HPELM, norm=1.0, tprint=1e9).train(*files),
+            rounds=2,
+        )
+    print(f"Parquet {parquet:.1f} s, array {array:.1f} s, hpelm {hdf5:.1f} s")
+    print(f"{array / parquet:.0%} of the array's speed, {hdf5 / parquet:.2f}× hpelm's")
+
+
+def workers() -> None:
+    """one and two Dask workers of one thread, on 1,000,000 × 20 in 20 partitions"""
+    import dask.array
+    from distributed import Client, LocalCluster, wait
+
+    from imrelm import RELMRegressor
+
+    X, Y = synthetic(MILLION, 20, 1)
+    times = []
+    for count in 1, 2:
+        options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+        with LocalCluster(n_workers=count, **options) as cluster, Client(cluster) as client:
+            both = client.persist([dask.array.from_array(a, (50_000, -1)) for a in (X, Y)])
+            wait(both)
+            times += race(partial(RELMRegressor(alpha=1.0).fit, *both), rounds=2)
+    print(f"{times[0]:.1f} s and {times[1]:.1f} s: {times[0] / times[1]:.2f}× as fast")
+
+
+if __name__ == "__main__":
+    main(rows, sources, workers)

@@ -1,0 +1,111 @@
+"""Speed and memory on made-up data in memory."""
+
+import sys
+import tempfile
+import tracemalloc
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import scipy.linalg
+
+from benchmarks.harness import main, race, run_process, synthetic
+from benchmarks.peers import new_hpelm
+from imrelm import GuidedELMRegressor, IMRELMClassifier, IMRELMRegressor, RELMRegressor
+from imrelm.linalg import forced_cholesky
+from tests import reference
+
+
+def report(ours: float, peer: float, what: str) -> None:
+    print(f"{what}: {ours:.3f} s against {peer:.3f} s, {ours / peer:.2f}× the time, ", end="")
+    print(f"{peer / ours:.2f}× the speed", flush=True)
+
+
+def hpelm() -> None:
+    """100,000 × 50, 1000 nodes, 10 targets and a fixed penalty, beside hpelm"""
+    X, Y = synthetic(100_000, 50, 10)
+
+    def compare(dtype: str, precision: str) -> None:
+        ours, peers = RELMRegressor(alpha=1.0, dtype=dtype, random_state=0), []
+
+        def train() -> None:
+            peers.append(new_hpelm(50, 10, norm=1.0, precision=precision))
+            peers[-1].train(X, Y)
+
+        report(*race(lambda: ours.fit(X, Y), train), f"fit, {dtype}")
+        report(*race(lambda: ours.predict(X), lambda: peers[-1].predict(X)), f"predict, {dtype}")
+
+    compare("float64", "double")
+    compare("float32", "single")
+
+
+def layers() -> None:
+    """five layers of 1000 nodes with 10 classes, beside one layer and beside the literal method"""
+    X, Y = synthetic(100_000, 50, 10)
+    y = Y.argmax(axis=1)
+    five, one = (IMRELMClassifier(alpha=1.0, n_layers=k, random_state=0) for k in (5, 1))
+    report(*race(lambda: five.fit(X, y), lambda: one.fit(X, y)), "five over one, 100,000 rows")
+    X, y = X[:20_000], y[:20_000]
+    first = one.coefs_[0], one.intercepts_[0]
+    literal = partial(reference.mrelm, one.encode(X), np.eye(10)[y], X[:1], *first, 1.0, 5)
+    report(*race(lambda: five.fit(X, y), literal, rounds=2), "five over literal, 20,000 rows")
+
+
+def cholesky() -> None:
+    """forced_cholesky at n = 2000, beside LAPACK's dpotrf"""
+    B = np.random.default_rng(0).normal(size=(2000, 2000))
+    definite = B @ B.T + np.eye(2000)
+    for name, A in ("definite", definite), ("indefinite", B + B.T):
+        plain = partial(scipy.linalg.lapack.dpotrf, definite, lower=1)
+        report(*race(partial(forced_cholesky, A), plain, rounds=7), name)
+
+
+def million() -> None:
+    """1,000,000 × 50 and 1000 nodes: time beside the bare Gram product, and peak memory"""
+    X, Y = synthetic(1_000_000, 50, 1)
+    block = np.random.default_rng(0).random((10_000, 1000))
+
+    def gram() -> None:
+        for _ in range(100):
+            block.T @ block
+
+    fixed = RELMRegressor(alpha=1.0, random_state=0)
+    report(*race(lambda: fixed.fit(X, Y), gram, rounds=2), "one layer over its Gram product")
+    for model in fixed, IMRELMRegressor(random_state=0):
+        tracemalloc.start()
+        model.fit(X, Y)
+        print(f"{model}: {tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB beyond the input")
+        tracemalloc.stop()
+
+
+def sizes() -> None:
+    """seconds to fit and to predict, for 20 columns and one target"""
+    for rows in 500, 5000, 50_000, 1_000_000:
+        X, Y = synthetic(rows, 20, 1)
+        for model in RELMRegressor(alpha=1.0), IMRELMRegressor(), GuidedELMRegressor():
+            model.set_params(random_state=0)
+            rounds = 1 if rows > 5000 else 3
+            fit, predict = race(partial(model.fit, X, Y), partial(model.predict, X), rounds=rounds)
+            tried = len(model.history_)
+            print(
+                f"{rows:,} rows, {model}: {fit:.2f} for {tried} layers, {predict:.3f}", flush=True
+            )
+
+
+def startup() -> None:
+    """whole commands, beside a Python that imports NumPy"""
+    imrelm = Path(sys.executable).with_name("imrelm")
+    with tempfile.TemporaryDirectory() as folder:
+        data, model = Path(folder, "data.csv"), Path(folder, "data.imrelm")
+        header = ",".join([*(f"x{i}" for i in range(10)), "y"])
+        np.savetxt(
+            data, np.hstack(synthetic(100, 10, 1)), delimiter=",", header=header, comments=""
+        )
+        run_process([imrelm, "fit", data, "--target", "y", "--out", model])
+        numpy = partial(run_process, [sys.executable, "-c", "import numpy"])
+        for command in ["--help"], ["predict", model, data]:
+            report(*race(partial(run_process, [imrelm, *command]), numpy, rounds=7), command[0])
+
+
+if __name__ == "__main__":
+    main(hpelm, layers, cholesky, million, sizes, startup)
