@@ -48,7 +48,10 @@ def layers() -> None:
     X, y = X[:20_000], y[:20_000]
     first = one.coefs_[0], one.intercepts_[0]
     literal = partial(reference.mrelm, one.encode(X), np.eye(10)[y], X[:1], *first, 1.0, 5)
-    report(*race(lambda: five.fit(X, y), literal, rounds=2), "five over literal, 20,000 rows")
+    for penalty, inverted in (0.0, "H, as published"), (1.0, "the penalised Gram matrix"):
+        five.set_params(layer_alpha=penalty)
+        times = race(lambda: five.fit(X, y), partial(literal, penalty), rounds=2)
+        report(*times, f"five over literal, 20,000 rows, with the pseudo-inverse of {inverted}")
 
 
 def cholesky() -> None:

@@ -46,6 +46,8 @@ def test_links_lead_somewhere(name):
 
 
 def test_every_public_name_is_in_the_api_page():
-    documented = set(re.findall(r"\w+", " ".join(re.findall("`.*?`", PAGES["api.md"].read_text("utf-8")))))
+    documented = set(
+        re.findall(r"\w+", " ".join(re.findall("`.*?`", PAGES["api.md"].read_text("utf-8"))))
+    )
     parameters = [name for kind in ESTIMATORS for name in inspect.signature(kind).parameters]
     assert {*package.__all__, *package.linalg.__all__, *parameters} <= documented

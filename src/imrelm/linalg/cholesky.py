@@ -10,6 +10,8 @@ below it, and uses the pivot d_j = max(δ, |c_jj|, θ²/β²). The factor n in �
 without it, the rounding noise of a singular Gram matrix grows until E dwarfs A.
 """
 
+from typing import NoReturn
+
 import numpy as np
 import scipy  # Its submodules load on first use, which keeps prediction quick to start.
 from numpy.typing import ArrayLike, NDArray
@@ -19,6 +21,7 @@ from imrelm.linalg.factor import CholeskyFactor, real_array
 
 EPSILON = float(np.finfo(np.float64).eps)
 _PANEL = 128
+_STRIP = 64
 
 
 def forced_cholesky(A: ArrayLike) -> CholeskyFactor:
@@ -33,13 +36,11 @@ def forced_cholesky(A: ArrayLike) -> CholeskyFactor:
     matrix = real_array(A, "A", check_finite=False)
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or matrix.size == 0:
         raise InputError(f"A must be a square matrix with at least one row, not {matrix.shape}.")
-    work = _symmetric_copy(matrix)
-    on_diagonal, off_diagonal = _magnitudes(work)
-    if not np.isfinite(on_diagonal + off_diagonal):
-        row, column = np.unravel_index(np.argmax(np.abs(matrix)), matrix.shape)
-        raise InputError(f"A must be finite, but A[{row}, {column}] is {matrix[row, column]}.")
-    _check_symmetry(matrix, (1e-5 if single else 1e-10) * max(on_diagonal, off_diagonal))
-    return _factor(matrix, work, on_diagonal, off_diagonal, unit=1.0)
+    on_diagonal, off_diagonal = _magnitudes(matrix)
+    tolerance = (1e-5 if single else 1e-10) * max(on_diagonal, off_diagonal)
+    if not (np.isfinite(on_diagonal + off_diagonal) and _is_symmetric(matrix, tolerance)):
+        _refuse(matrix)
+    return _factor(matrix, on_diagonal, off_diagonal, unit=1.0)
 
 
 def factor_gram(gram: NDArray, alpha: float = 0.0, least_scale: float = 0.0) -> CholeskyFactor:
@@ -48,7 +49,7 @@ def factor_gram(gram: NDArray, alpha: float = 0.0, least_scale: float = 0.0) -> 
     matrix[np.diag_indices_from(matrix)] += alpha
     on_diagonal, off_diagonal = _magnitudes(matrix)
     unit = max(on_diagonal, least_scale) or 1.0
-    return _factor(matrix, _symmetric_copy(matrix), on_diagonal, off_diagonal, unit)
+    return _factor(matrix, on_diagonal, off_diagonal, unit)
 
 
 def _symmetric_copy(matrix: NDArray) -> NDArray:
@@ -56,36 +57,45 @@ def _symmetric_copy(matrix: NDArray) -> NDArray:
     return np.array(matrix.T if matrix.flags.c_contiguous else matrix, np.float64, order="F")
 
 
-def _magnitudes(work: NDArray) -> tuple[float, float]:
-    diagonal = work.diagonal().copy()
-    np.fill_diagonal(work, 0.0)
-    off_diagonal = max(work.max(), -work.min())
-    np.fill_diagonal(work, diagonal)
-    return float(np.abs(diagonal).max()), float(off_diagonal)
+def _magnitudes(matrix: NDArray) -> tuple[float, float]:
+    """Return γ and ξ from one triangle. Like the next function, it goes by strips, in cache."""
+    rows, extremes = matrix.T if matrix.flags.f_contiguous else matrix, [0.0]
+    for start in range(0, len(rows), _STRIP):
+        strip = rows[start : start + _STRIP]
+        for part in strip[:, :start], np.tril(strip[:, start : start + _STRIP], -1):
+            extremes += [part.max(initial=0.0), -part.min(initial=0.0)]
+    return float(np.abs(rows.diagonal()).max()), float(np.max(extremes))
 
 
-def _check_symmetry(matrix: NDArray, tolerance: float) -> None:
-    for start in range(0, len(matrix), _PANEL):  # By strips, which stay in cache.
-        stop = start + _PANEL
+def _is_symmetric(matrix: NDArray, tolerance: float) -> bool:
+    for start in range(0, len(matrix), _STRIP):
+        stop = start + _STRIP
         gap = matrix[start:stop, :stop].T - matrix[:stop, start:stop]
-        if max(gap.max(), -gap.min()) > tolerance:
-            row, column = np.unravel_index(np.argmax(np.abs(gap)), gap.shape)
-            column += start
-            raise InputError(
-                f"A must be symmetric, but A[{row}, {column}] is {matrix[row, column]} and "
-                f"A[{column}, {row}] is {matrix[column, row]}. Pass (A + A.T) / 2 if that is meant."
-            )
+        if not (gap.max() <= tolerance and -gap.min() <= tolerance):
+            return False
+    return True
+
+
+def _refuse(matrix: NDArray) -> NoReturn:
+    if not np.isfinite(matrix).all():
+        row, column = np.argwhere(~np.isfinite(matrix))[0]
+        raise InputError(f"A must be finite, but A[{row}, {column}] is {matrix[row, column]}.")
+    row, column = np.unravel_index(np.argmax(np.abs(matrix - matrix.T)), matrix.shape)
+    raise InputError(
+        f"A must be symmetric, but A[{row}, {column}] is {matrix[row, column]} and "
+        f"A[{column}, {row}] is {matrix[column, row]}. Pass (A + A.T) / 2 if that is meant."
+    )
 
 
 def _factor(
-    matrix: NDArray, work: NDArray, on_diagonal: float, off_diagonal: float, unit: float
+    matrix: NDArray, on_diagonal: float, off_diagonal: float, unit: float
 ) -> CholeskyFactor:
     """Let LAPACK take the steps that need no forcing, and take the rest here."""
     n = len(matrix)
     bound = max(on_diagonal, off_diagonal / max(1.0, np.sqrt(n * n - 1.0)), EPSILON * unit)
     least = n * EPSILON * max(on_diagonal + off_diagonal, unit)
     correction = np.zeros(n)
-    order, done = np.arange(n), 0
+    work, order, done = _symmetric_copy(matrix), np.arange(n), 0
 
     diagonal = matrix.diagonal()
     if diagonal.max() > max(least, -diagonal.min(), off_diagonal**2 / bound / 4):

@@ -31,7 +31,7 @@ class CholeskyFactor:
     """
 
     def __init__(self, root: NDArray, permutation: NDArray, correction: NDArray) -> None:
-        self._root = root  # L√D in column order. As in LAPACK, the upper triangle means nothing.
+        self._root = root  # L√D. As in LAPACK, the upper triangle means nothing.
         self.permutation = permutation
         self.correction = correction
 
@@ -60,7 +60,7 @@ class CholeskyFactor:
             return self
         stacked = self._root.T, change[:, self.permutation]
         upper = scipy.linalg.lapack.dtpqrt(0, min(16, n), *stacked)[0]
-        return CholeskyFactor(np.asfortranarray(upper.T), self.permutation, self.correction)
+        return CholeskyFactor(upper.T, self.permutation, self.correction)
 
     def downdate(self, rows: ArrayLike) -> "CholeskyFactor":
         """Return the factor of A + E − RᵀR for k rows R, in O(kn²).
@@ -82,10 +82,13 @@ class CholeskyFactor:
 
     def _divide(self, rows: NDArray, transposed: bool) -> NDArray:
         """Divide rows, in place where possible, by the root or its transpose from the right."""
-        blas, trans = scipy.linalg.blas, int(not transposed)
+        # BLAS wants column order, in which a root in row order is its own transpose.
+        lower = self._root.flags.f_contiguous
+        root, trans = self._root if lower else self._root.T, lower != transposed
+        blas = scipy.linalg.blas
         if len(rows) == 1:  # Several times quicker than the matrix routine.
-            return blas.dtrsv(self._root, rows[0], lower=1, trans=trans)[None]
-        return blas.dtrsm(1.0, self._root, rows.T, lower=1, trans_a=trans, overwrite_b=1).T
+            return blas.dtrsv(root, rows[0], lower=lower, trans=trans)[None]
+        return blas.dtrsm(1.0, root, rows.T, lower=lower, trans_a=trans, overwrite_b=1).T
 
     def _as_rows(self, rows: ArrayLike) -> NDArray:
         change, n = np.atleast_2d(real_array(rows, "rows")), len(self._root)

@@ -2,6 +2,7 @@
 
 import functools
 import secrets
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -66,7 +67,8 @@ def fit_model(
     holds_out = validation is None and (found.probe.group is not None or settings.ordered)
     problem = _hold_out(whole, found, seed) if holds_out else whole
     rated_by = "left-out" if problem.validation is None else "validation"
-    with one_blas_thread():
+    # Threaded BLAS slows all but large solves, as the pools of NumPy and SciPy fight for the cores.
+    with one_blas_thread() if settings.n_hidden <= 2000 else nullcontext():
         growth = grow(rule, problem, seed, rated_by)
         stage = growth.stage
         if problem is not whole:
