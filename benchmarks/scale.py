@@ -87,4 +87,4 @@ def workers() -> None:
 
 
 if __name__ == "__main__":
-    main(rows, sources, workers)
+    main(rows, sources, workers)  # Dask comes last, as it limits the threads of later processes.

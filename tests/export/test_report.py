@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from samples import plant, small, smooth
 
 from imrelm import IMRELMRegressor, RELMRegressor, load, plot_growth, save
+from imrelm.export.plots import _short
 from imrelm.model.importance import shuffling_importance
 from imrelm.tables.cells import Cells
 
@@ -78,6 +79,12 @@ def test_several_targets_and_too_few_rows_for_wide_intervals(imrelm, targets):
     imrelm(f"fit few.csv --target {targets} --n-hidden 20")
     assert imrelm("report few.imrelm few.csv").status == 0
     assert "h3" in Page("few.html").tags
+
+
+def test_long_names_stay_apart():
+    names = [f"Product grade family {letter} (export quality)" for letter in "AB"]
+    assert _short(names, 24) == ["… family A (export…", "… family B (export…"]
+    assert len(set(_short([*names, "other"], 24))) == 3
 
 
 def test_shuffling_finds_the_columns_that_matter():

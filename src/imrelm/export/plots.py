@@ -1,5 +1,7 @@
 """The pictures of a model. Each draws on given axes, and needs no pyplot and no screen."""
 
+import os
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -65,7 +67,7 @@ def draw_confusion(ax: Axes, labels: list[str], counts: NDArray) -> None:
     ax.set(xlabel="Predicted", ylabel="Actual")
     if len(labels) > _MOST_NAMED_CLASSES:
         return
-    names, size = [_short(label, 24) for label in labels], min(10, 220 / len(labels))
+    names, size = _short(labels, 24), min(10, 220 / len(labels))
     slanted = {"rotation": 45, "ha": "right"} if max(map(len, names)) > 3 else {}
     ax.set_xticks(range(len(names)), names, parse_math=False, **slanted)
     ax.set_yticks(range(len(names)), names, parse_math=False)
@@ -88,11 +90,21 @@ def draw_reliability(ax: Axes, confidence: NDArray, right: NDArray) -> None:
 def draw_importance(ax: Axes, names: tuple[str, ...], importances: NDArray) -> None:
     top = np.argsort(-importances, kind="stable")[:MOST_BARS][::-1]
     ax.barh(range(len(top)), 100 * importances[top], color=_BLUE)
-    ax.set_yticks(range(len(top)), [_short(names[i], 44) for i in top], parse_math=False)
+    short = _short(names, 44)
+    ax.set_yticks(range(len(top)), [short[i] for i in top], parse_math=False)
     ax.set(xlabel="Share (%)", ylim=(-0.6, len(top) - 0.4))
 
 
-def _short(text: str, most: int) -> str:
-    """Cut the middle out, since long names often differ only at their ends."""
-    text = "".join(filter(str.isprintable, " ".join(text.split())))
-    return text if len(text) <= most else f"{text[: most // 2]}…{text[-(most // 2) :]}"
+def _short(texts: Sequence[str], most: int) -> list[str]:
+    """Shorten names, but keep them apart: first cut what they all share, and then the middle."""
+    names = ["".join(filter(str.isprintable, " ".join(text.split()))) for text in texts]
+    for _ in "start", "end":
+        shared = len(os.path.commonprefix(names)) - 8
+        if len(names) > 1 and shared > 1 and max(map(len, names)) > most:
+            names = [f"…{name[shared:]}" for name in names]
+        names = [name[::-1] for name in names]
+    half = most // 2
+    names = [name if len(name) <= most else f"{name[:half]}…{name[-half:]}" for name in names]
+    if len(set(names)) < len(names):
+        return [f"{name} #{place}" for place, name in enumerate(names, start=1)]
+    return names
