@@ -1,6 +1,5 @@
 """The pictures of a model. Each draws on given axes, and needs no pyplot and no screen."""
 
-import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -99,7 +98,8 @@ def _short(texts: Sequence[str], most: int) -> list[str]:
     """Shorten names, but keep them apart: first cut what they all share, and then the middle."""
     names = ["".join(filter(str.isprintable, " ".join(text.split()))) for text in texts]
     for _ in "start", "end":
-        shared = len(os.path.commonprefix(names)) - 8
+        differs = (len(set(letters)) > 1 for letters in zip(*names, strict=False))
+        shared = [*differs, True].index(True) - 8
         if len(names) > 1 and shared > 1 and max(map(len, names)) > most:
             names = [f"…{name[shared:]}" for name in names]
         names = [name[::-1] for name in names]
