@@ -44,13 +44,16 @@ def layers() -> None:
     X, Y = synthetic(100_000, 50, 10)
     y = Y.argmax(axis=1)
     five, one = (IMRELMClassifier(alpha=1.0, n_layers=k, random_state=0) for k in (5, 1))
-    report(*race(lambda: five.fit(X, y), lambda: one.fit(X, y)), "five over one, 100,000 rows")
+    report(
+        *race(lambda: five.fit(X, y), lambda: one.fit(X, y), rounds=2),
+        "five over one, 100,000 rows",
+    )
     X, y = X[:20_000], y[:20_000]
     first = one.coefs_[0], one.intercepts_[0]
     literal = partial(reference.mrelm, one.encode(X), np.eye(10)[y], X[:1], *first, 1.0, 5)
     for penalty, inverted in (0.0, "H, as published"), (1.0, "the penalised Gram matrix"):
         five.set_params(layer_alpha=penalty)
-        times = race(lambda: five.fit(X, y), partial(literal, penalty), rounds=2)
+        times = race(lambda: five.fit(X, y), partial(literal, penalty), rounds=1)
         report(*times, f"five over literal, 20,000 rows, with the pseudo-inverse of {inverted}")
 
 
@@ -73,21 +76,23 @@ def million() -> None:
             block.T @ block
 
     fixed = RELMRegressor(alpha=1.0, random_state=0)
-    report(*race(lambda: fixed.fit(X, Y), gram, rounds=2), "one layer over its Gram product")
+    report(*race(lambda: fixed.fit(X, Y), gram, rounds=1), "one layer over its Gram product")
     for model in fixed, IMRELMRegressor(random_state=0):
         tracemalloc.start()
         model.fit(X, Y)
-        print(f"{model}: {tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB beyond the input")
+        seconds = sum(record["seconds"] for record in model.history_)
+        print(f"{model}: {len(model.history_)} layers in {seconds:.0f} s, ", end="")
+        print(f"{tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB beyond the input", flush=True)
         tracemalloc.stop()
 
 
 def sizes() -> None:
     """seconds to fit and to predict, for 20 columns and one target"""
-    for rows in 500, 5000, 50_000, 1_000_000:
+    for rows in 500, 5000, 50_000:
         X, Y = synthetic(rows, 20, 1)
         for model in RELMRegressor(alpha=1.0), IMRELMRegressor(), GuidedELMRegressor():
             model.set_params(random_state=0)
-            rounds = 1 if rows > 5000 else 3
+            rounds = 1 if rows > 500 else 3
             fit, predict = race(partial(model.fit, X, Y), partial(model.predict, X), rounds=rounds)
             tried = len(model.history_)
             print(

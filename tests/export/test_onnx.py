@@ -93,9 +93,17 @@ def test_labels_keep_their_type(labels, exported):
     assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == labels
 
 
-def test_float32_would_blur_a_column_far_from_zero(exported):
+def test_categories_as_a_program_would_spell_them(exported):
+    X = pd.DataFrame({"region": ["EU", "NA", "AS"] * 20, "code": pd.Categorical([0.0, 1.0] * 30)})
+    y = (X["region"] == "NA") + 2 * X["code"].astype(float)
+    model = small(RELMRegressor).fit(X, y)
+    assert_agrees(exported(model), model, X, y)
+
+
+@pytest.mark.parametrize(("x_shift", "y_shift"), [(1e7, 0), (0, 1e7)])
+def test_float32_would_blur_a_column_far_from_zero(exported, x_shift, y_shift):
     X, y = smooth(200)
-    X[:, 0] += 1e7
+    X, y = X + x_shift, y + y_shift
     model = small(RELMRegressor, dtype="float32", activation="relu").fit(X, y)
     assert_agrees(exported(model), model, X, y)
 

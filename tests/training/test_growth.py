@@ -100,3 +100,10 @@ def test_verbose_shows_each_layer(capsys):
     model = small(IMRELMClassifier, verbose=True).fit(*classes(100))
     out, err = capsys.readouterr()
     assert not out and err.count("left-out error") == len(model.history_) and "Kept" in err
+
+
+def test_layers_above_an_exact_fit_have_no_left_out_error():
+    model = small(IMRELMRegressor, n_hidden=200, alpha=0, n_layers=3).fit(*smooth(40, noise=1))
+    assert [record["error"] for record in model.history_] == [np.inf] * 3
+    with pytest.raises(ValueError, match="alpha above 0"):
+        model.predict_interval(smooth(5)[0])

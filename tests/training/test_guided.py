@@ -98,3 +98,26 @@ def test_more_inputs_than_the_metric_is_built_for():
     X = np.random.default_rng(0).normal(size=(60, 3)) @ np.random.default_rng(1).random((3, 2100))
     model = small(GuidedELMRegressor).fit(X[:40], X[:40, 0])
     assert model.score(X[40:], X[40:, 0]) > 0.95
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize("jitter", [1e-3, 1e-8])
+def test_a_plant_that_mostly_idles(jitter, dtype):
+    X, y = smooth(700)
+    X[:400], y[:400] = -3 + jitter * X[:400], 0.0
+    model = small(GuidedELMRegressor, n_hidden=200, n_layers=1, dtype=dtype).fit(X[:500], y[:500])
+    assert model._model.network.layers[-1].cells[0].width > 0.1
+    assert model.score(X[500:], y[500:]) > 0.8
+
+
+def test_unscaled_inputs_far_from_zero_and_tiny_weights():
+    X, y = smooth(200)
+    model = small(GuidedELMRegressor, standardize=False).fit(X + 1.7e9, y, np.full(200, 1e-200))
+    assert np.isfinite(model.predict(X + 1.7e9)).all()
+
+
+def test_radial_layers_outlive_the_rows_under_their_centres():
+    X, y = smooth(900, noise=0.0)
+    y[300:] += np.random.default_rng(1).normal(0, 0.3, 600)
+    model = small(GuidedELMRegressor, n_hidden=300, n_layers=1, window=300).fit(X[:300], y[:300])
+    assert model.partial_fit(X[300:600], y[300:600]).score(X[600:], y[600:]) > 0.7

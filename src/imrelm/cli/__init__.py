@@ -1,5 +1,6 @@
 """The command line. Commands import what they need as they run, so that each starts quickly."""
 
+import io
 import signal
 import sys
 from typing import Annotated
@@ -59,4 +60,6 @@ def run(arguments: list[str] | None = None) -> None:
 def main() -> None:
     # Exiting by an exception removes unfinished files, as Ctrl-C does.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A legacy code page lacks most scripts.
+        sys.stdout.reconfigure(errors="backslashreplace")
     run()

@@ -6,6 +6,7 @@ from typer import Option
 
 from imrelm.cli import options
 from imrelm.cli.output import note, show, show_json, table
+from imrelm.errors import InputError
 from imrelm.tables.options import ReadOptions
 
 
@@ -32,6 +33,8 @@ def compare(
     from imrelm.model.evaluation import METRIC_NAMES
     from imrelm.model.settings import Settings
 
+    if ordered and group:
+        raise InputError("Give either --group or --ordered, not both: each picks the folds.")
     settings = Settings(ordered=ordered, random_state=seed)
     roles = Roles(target, weight, group, drop, categorical, task)
     source, why = training_source(data, reading, roles)

@@ -53,8 +53,9 @@ def cross_validate(
     runs: dict[str, list[tuple[float, float]]] = {name: [] for name in (*METHODS, *_PEERS)}
     for number, (past, future) in enumerate(_folds(settings, held.rows, folds), start=1):
         say(f"Fold {number} of {folds}")
-        train = HeldRows(held.layout, replace(held.rows[past], index=np.arange(len(past))))
-        test = held.rows[future]
+        rows, test = replace(held.rows[past], index=np.arange(len(past))), held.rows[future]
+        alone = rows.group is not None and len(np.unique(rows.group)) == 1
+        train = HeldRows(held.layout, replace(rows, group=None) if alone else rows)
         for name, run in runs.items():
             started = time.perf_counter()
             predicted = _predicted(name, settings, train, test.cells).reshape(test.y.shape)
@@ -68,10 +69,11 @@ def cross_validate(
 
 
 def _folds(settings: Settings, rows: Rows, folds: int) -> list[tuple[NDArray, NDArray]]:
-    units, least = ("rows", 2 * folds + 2) if rows.group is None else ("groups", max(folds, 4))
+    units, least = ("rows", 2 * folds + 2) if rows.group is None else ("groups", folds)
     if (count := len(np.unique(rows.index if rows.group is None else rows.group))) < least:
         raise InputError(
-            f"{folds} folds need at least {least} {units}, but there are {count}. Lower --folds."
+            f"{folds} folds need at least {least} {units}, but there are {count}. "
+            "Lower --folds, or raise --rows if that cut them short."
         )
     shuffled = {"shuffle": True, "random_state": (settings.random_state or 0) % 2**32}
     if settings.ordered:

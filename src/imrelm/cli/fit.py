@@ -7,6 +7,7 @@ from typer import Option
 
 from imrelm.cli import options
 from imrelm.cli.output import show, show_json
+from imrelm.errors import InputError
 from imrelm.tables.options import ReadOptions
 
 
@@ -70,6 +71,8 @@ def fit(
         random_state=seed,
         **({} if n_hidden is None else {"n_hidden": n_hidden}),
     )
+    if method == "relm" and settings.n_layers not in ("auto", 1):
+        raise InputError(f"--method relm has one layer. For {n_layers}, use --method imrelm.")
     out = out or _default_name(data)
     options.check_output(out, data, validation)
     roles = Roles(target, weight, group, drop, categorical, task)

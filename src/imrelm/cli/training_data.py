@@ -68,8 +68,13 @@ def _task(
         return "multilabel" if several and asked == "classification" else asked, "--task says so"
     if dates := [name for name in targets if kinds[name] == "date"]:
         raise InputError(f"The target {dates[0]!r} holds dates. Predict a number or a class.")
-    if any(kinds[name] == "category" for name in targets):
-        return "multilabel" if several else "classification", "the target holds categories"
+    if texts := [name for name in targets if kinds[name] == "category"]:
+        if several:
+            raise InputError(
+                f"Several targets must be numbers, or 0 and 1, but {texts[0]!r} holds categories. "
+                "Fit one model for each target."
+            )
+        return "classification", "the target holds categories"
 
     values = np.empty(0)
     for block in table.blocks(dict.fromkeys(targets, "number")):

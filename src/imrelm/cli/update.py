@@ -18,10 +18,11 @@ def update(
     from imrelm.cli.model_data import labelled_source
     from imrelm.cli.scores import score, show_scores
     from imrelm.model.atomic import locked
-    from imrelm.model.file import read_model, write_model
+    from imrelm.model.file import check_model_file, read_model, write_model
     from imrelm.training.progress import ConsoleProgress
     from imrelm.training.updates import update_model
 
+    check_model_file(model_file)  # Or a mistyped name would leave a lock file.
     with locked(model_file):
         model = read_model(model_file)
         source = labelled_source(model, data, reading, target, weight, model.spare_in_updates)

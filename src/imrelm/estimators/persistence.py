@@ -19,7 +19,7 @@ _ESTIMATORS: dict[str, tuple[type[BaseELM], type[BaseELM]]] = {
 def save(model: BaseELM, path: PathLike, *, updatable: bool = True) -> None:
     """Write a fitted estimator to a file, which is replaced whole or not at all.
 
-    `updatable=False` leaves out what only `partial_fit` needs, which is most of the file.
+    `updatable=False` leaves out what only `partial_fit` needs, which is often most of the file.
     """
     fitted = fitted_model(model)
     write_model(fitted if updatable else fitted.without_state(), path)

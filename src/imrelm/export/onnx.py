@@ -12,6 +12,7 @@ from imrelm.model.atomic import PathLike, replacing
 from imrelm.model.model import Model
 from imrelm.model.targets import Classes, Values
 from imrelm.tables.encoder import Encoder, Levels, Scaled
+from imrelm.tables.notation import GAPS
 
 _MAX_BYTES = 2**31 - 2**24  # Protocol buffers end at 2 GiB.
 
@@ -44,11 +45,13 @@ def write_onnx(model: Model, path: PathLike) -> Graph:
 
 
 def _input_type(model: Model) -> str:
-    """Return the model's precision, unless that would blur a column before it is scaled."""
-    scaled = [part for part in model.encoder.numeric if isinstance(part, Scaled)]
+    """Return the model's precision, unless that would blur a column in the user's units."""
+    scaled = [(p.centre, p.scale) for p in model.encoder.numeric if isinstance(p, Scaled)]
+    if isinstance(model.targets, Values):
+        scaled.append((model.targets.mean, model.targets.scale))
     blurred = any(
-        (np.abs(part.centre) > 1000 * part.scale).any() or np.abs(np.log10(part.scale)).max() > 25
-        for part in scaled
+        (np.abs(centre) > 1000 * scale).any() or np.abs(np.log10(scale)).max() > 25
+        for centre, scale in scaled
     )
     return "float64" if blurred or "date" in model.encoder.schema.kinds else model.settings.dtype
 
@@ -62,6 +65,8 @@ def _encoded(graph: Graph, encoder: Encoder) -> Value:
         parts = [part(matrix[:, part.columns]) for part in encoder.numeric]
         return graph.concatenate(parts, axis=1)
 
+    if "" in schema.names and "" not in encoder.unused:
+        raise InputError("ONNX cannot take a column without a name. Name it, and fit again.")
     columns = {
         place: graph.input(name, object if kind == "category" else graph.real, [1])
         for place, (name, kind) in enumerate(zip(schema.names, schema.kinds, strict=True))
@@ -78,20 +83,20 @@ def _encoded(graph: Graph, encoder: Encoder) -> Value:
 
 def _places(graph: Graph, texts: Value, levels: Levels) -> Value:
     """Look categories up. A graph cannot fold case, so it lists the usual spellings."""
-    spellings = {
-        spelling
-        for known in levels.spellings
-        for text in known
-        for spelling in (text, text.lower(), text.upper(), text.title())
+    known = [text for spellings in levels.spellings for text in spellings]
+    known += [f"{text}.0" for text in known if text.lstrip("-").isdigit()]
+    cases = {
+        case(text) for text in (*known, *GAPS) for case in (str, str.lower, str.upper, str.title)
     }
-    keys = np.array(sorted(spellings), dtype=object)
+    keys = np.array(sorted(cases), dtype=object)
+    gaps = np.array([key.casefold() in GAPS for key in keys])
     return graph.node(
         "LabelEncoder",
         texts,
         dtype=np.int64,
         domain="ai.onnx.ml",
         keys_strings=keys.tolist(),
-        values_int64s=levels.places(keys).tolist(),
+        values_int64s=levels.places(np.where(gaps, "", keys)).tolist(),
         default_int64=-1,
     )
 
@@ -112,16 +117,14 @@ def _add_outputs(graph: Graph, model: Model, scores: Value) -> None:
             add("prediction", values, targets.width)
         return
     if isinstance(targets, Classes):
-        labels = graph.constant(targets.classes, _label_type(targets))
+        labels = graph.constant(targets.classes, _label_type(targets.classes.dtype))
         best = graph.node("ArgMax", scores, dtype=np.int64, axis=1, keepdims=0)
         add("prediction", graph.take(labels, best, axis=0))
     else:
         has = graph.node("Greater", scores, 0.5, dtype=bool)
-        add("prediction", graph.astype(has, np.int64), targets.width)
+        add("prediction", graph.astype(has, _label_type(np.dtype(targets.dtype))), targets.width)
     add("probabilities", model.probabilities(scores), targets.width)
 
 
-def _label_type(targets: Classes) -> type:
-    return {"b": np.bool_, "i": np.int64, "u": np.int64, "f": np.float64}.get(
-        targets.classes.dtype.kind, object
-    )
+def _label_type(dtype: np.dtype) -> type:
+    return {"b": np.bool_, "i": np.int64, "u": np.int64, "f": np.float64}.get(dtype.kind, object)

@@ -63,12 +63,17 @@ def write_model(model: Model, path: PathLike) -> None:
                 np.lib.format.write_array(member, array, allow_pickle=False)
 
 
-def read_model(path: PathLike) -> Model:
+def check_model_file(path: PathLike) -> Path:
     file = Path(path)
     if not file.is_file():
         raise InputError(f"There is no model file {path}.")
     if file.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is too large to be a model file: the limit is 16 GiB.")
+    return file
+
+
+def read_model(path: PathLike) -> Model:
+    file = check_model_file(path)
     with file.open("rb") as stream:
         try:
             with zipfile.ZipFile(stream) as archive:

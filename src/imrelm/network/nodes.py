@@ -6,7 +6,7 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
-from imrelm.linalg.arrays import Array, like, namespace, pick_columns, to_numpy
+from imrelm.linalg.arrays import Array, like, map_arrays, namespace, pick_columns, to_numpy
 from imrelm.network.activations import tanh
 from imrelm.network.layers import Linear
 
@@ -94,11 +94,12 @@ class Radial:
 
     @classmethod
     def around(cls, centres: Array, width: float, squared: bool) -> "Radial":
-        bias = namespace(centres).sum(centres * centres, axis=1) / width**2 + _PEAK
-        bumps = Bumps(Linear(centres.T * (-2 / width**2), bias), width, squared)
-        kernel = to_numpy(bumps(centres)) + _JITTER * np.eye(len(centres))
+        exact = to_numpy(centres)  # In float32 the kernel may not be positive definite.
+        offset = Linear(exact.T * (-2 / width**2), np.square(exact / width).sum(axis=1) + _PEAK)
+        bumps = Bumps(offset, width, squared)
+        kernel = bumps(exact) + _JITTER * np.eye(len(exact))
         whitening = scipy.linalg.lapack.dtrtri(np.linalg.cholesky(kernel).T)[0]
-        return cls(bumps, like(whitening, centres))
+        return map_arrays(lambda array: like(array, centres), cls(bumps, whitening))
 
     def __call__(self, z: Array) -> Array:
         return self.bumps(z) @ self.whitening

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from imrelm.linalg.moments import Moments
 from imrelm.linalg.threads import map_blocks
 from imrelm.model.model import Batch
-from imrelm.network.blend import Guided
+from imrelm.network.blend import Centres, Guided
 from imrelm.network.layers import Linear, outputs
 from imrelm.network.network import Places
 from imrelm.training.problem import Problem
@@ -18,6 +18,8 @@ _JUDGES = 6
 # Slopes need a firmer penalty than predictions do: large weights that cancel on the rows do not
 # cancel between them.
 _CALM = 0.01
+# Radial nodes need no penalty while every centre has its row, but a stream takes those rows away.
+_RADIAL_FLOOR = 0.001
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,8 @@ def fit_cells(problem: Problem, layer: Guided, alpha: float | str, blind_to: NDA
     ridges = list(map_blocks(ridge_of, range(len(inside))))
     # A few cells are enough to choose by, but validation rows may all fall in one.
     judges = ridges[:: -(-len(ridges) // _JUDGES)] if problem.validation is None else ridges
-    penalty = best_alpha(judges) if isinstance(alpha, str) else alpha
+    floor = _RADIAL_FLOOR if isinstance(layer.cells[0], Centres) else 0.0
+    penalty = best_alpha(judges, floor) if isinstance(alpha, str) else alpha
     penalty = max(penalty, *(ridge.least_alpha for ridge in ridges))
 
     def solve(k: int) -> tuple[Linear, Linear, NDArray, float]:

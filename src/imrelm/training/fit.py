@@ -28,6 +28,7 @@ from imrelm.training.survey import PROBE_ROWS, Sampler, Survey, class_weighting,
 RULES: dict[str, Rule] = {"relm": paper_rule, "imrelm": paper_rule, "guided": guided_rule}
 
 _HELD_OUT = 0.2
+_LEAST_HELD_ROWS = 50
 
 
 def fit_model(
@@ -127,7 +128,10 @@ def _hold_out(whole: Problem, found: Survey, seed: int) -> Problem:
             )
         return whole
     before = np.cumsum(np.bincount(places, whole.importance))
-    first_held = keys[1 + np.argmin(np.abs(before[:-1] - (1 - _HELD_OUT) * before[-1]))]
+    cut = 1 + np.argmin(np.abs(before[:-1] - (1 - _HELD_OUT) * before[-1]))
+    if not grouped:  # Under quick forgetting, a fifth of the weight is a row or two.
+        cut = min(cut, len(keys) - min(len(keys) // 5, _LEAST_HELD_ROWS))
+    first_held = keys[cut]
     kept = key(found.probe) < first_held
     return replace(
         whole,

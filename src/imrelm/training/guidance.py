@@ -64,7 +64,8 @@ class Guide:
     def smooth_radial(self) -> Guided:
         """Laplace nodes in the guided distance."""
         root = self._root(_MOST_DIRECTIONS)
-        return self._radial(Linear(root, np.zeros(root.shape[1])), squared=False)
+        centre = np.average(self.x, axis=0, weights=self.weight)  # Far from 0, distances cancel.
+        return self._radial(Linear(root, -centre @ root), squared=False)
 
     def sharp_radial(self) -> Guided:
         """Nodes that fade with the number of stairs between a row and their centre."""
@@ -80,7 +81,8 @@ class Guide:
 
     def _radial(self, view: Linear | Stairs, squared: bool) -> Guided:
         gaps = np.linalg.norm(np.diff(view(self._typical(500)), axis=0), axis=1)
-        width = float(np.median(gaps[gaps > 1e-9])) if (gaps > 1e-9).any() else 1.0
+        # The jitter of a plant that mostly idles must not set the width.
+        width = float(np.median(gaps[gaps >= 0.02 * gaps.max()])) if gaps.max() > 1e-9 else 1.0
         rows = round(self.weight.sum() ** 2 / np.square(self.weight).sum())
         if rows <= self.n_hidden:
             centres = self._distinct(np.arange(len(self.x)), self.weight, self.n_hidden)

@@ -57,7 +57,8 @@ class _Strand:
         """Draw a layer under the guidance of the blend with these weights, and fit it."""
         problem, rng, metric = self.problem, np.random.default_rng(seed), self.metric(weights)
         n_hidden, scaling = problem.settings.n_hidden, problem.coder.encoder.scaling
-        layer = kind(Guide(rng, problem.probe.x, problem.importance, metric, n_hidden, *scaling))
+        weight = problem.importance / problem.importance.max()
+        layer = kind(Guide(rng, problem.probe.x, weight, metric, n_hidden, *scaling))
         fitted = fit_cells(problem, problem.cast(layer), alpha, self.blind_to)
         self.slopes.append(layer_slopes(fitted.layer, fitted.blind_readouts, *self.sample))
         return fitted

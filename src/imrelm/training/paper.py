@@ -33,6 +33,7 @@ def paper_rule(problem: Problem, rng: np.random.Generator, chosen: Stage | None)
     codes: list[Linear] = []
     alphas: list[float] = []
     layers, readouts, correction = [layer], [], 0.0
+    honest = True  # Whether the layers below could leave the rated rows out.
     while True:
         moments = problem.moments(layer, own, inputs)
         ridge = Ridge(problem, moments, own, rated)
@@ -45,7 +46,7 @@ def paper_rule(problem: Problem, rng: np.random.Generator, chosen: Stage | None)
             (moments,),
             (solver.alpha,),
             tuple(alphas),
-            solver.rated(readout, targets) if solver.sound else None,
+            solver.rated(readout, targets) if honest and solver.sound else None,
             max(correction, float(solver.factor.correction.max())),
         )
 
@@ -65,7 +66,7 @@ def paper_rule(problem: Problem, rng: np.random.Generator, chosen: Stage | None)
             wanted = encode(targets)
         code = solver.fit(moments, wanted)
         rated_codes = problem.cast(solver.rated(code, wanted))
-        correction = float(solver.factor.correction.max())
+        correction, honest = float(solver.factor.correction.max()), honest and solver.sound
         del ridge, solver, rated  # They hold the largest arrays.
 
         codes.append(problem.cast(code))
