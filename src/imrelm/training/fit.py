@@ -128,7 +128,7 @@ def _hold_out(whole: Problem, found: Survey, seed: int) -> Problem:
             )
         return whole
     before = np.cumsum(np.bincount(places, whole.importance))
-    cut = 1 + np.argmin(np.abs(before[:-1] - (1 - _HELD_OUT) * before[-1]))
+    cut = 1 + int(np.argmin(np.abs(before[:-1] - (1 - _HELD_OUT) * before[-1])))
     if not grouped:  # Under quick forgetting, a fifth of the weight is a row or two.
         cut = min(cut, len(keys) - min(len(keys) // 5, _LEAST_HELD_ROWS))
     first_held = keys[cut]
