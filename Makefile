@@ -11,7 +11,7 @@ demo: .venv-demo/ready
 	.venv-demo/bin/imrelm evaluate build/digits.imrelm demo:digits:test
 
 test: .venv-test/ready
-	$(if $(WITH),.venv-test/bin/pip install --quiet $(WITH))
+	$(if $(WITH),.venv-test/bin/pip install --quiet --no-compile $(WITH))
 	.venv-test/bin/ruff check .
 	.venv-test/bin/ruff format --check .
 	.venv-test/bin/mypy
@@ -21,7 +21,7 @@ test: .venv-test/ready
 .venv-test/ready: EXTRAS = [test]
 .venv-%/ready: pyproject.toml
 	$(PYTHON) -m venv --clear $(@D)
-	$(@D)/bin/pip install --quiet --disable-pip-version-check --editable ".$(EXTRAS)"
+	$(@D)/bin/pip install --quiet --disable-pip-version-check --no-compile --editable ".$(EXTRAS)"
 	touch $@
 
 clean:

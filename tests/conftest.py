@@ -15,6 +15,11 @@ settings.register_profile("quick", max_examples=40, deadline=None, derandomize=T
 settings.load_profile("quick")
 
 
+def pytest_collection_modifyitems(items):
+    """Start the one long test first, so that the other workers do the rest meanwhile."""
+    items.sort(key=lambda item: "100000" not in item.name)
+
+
 @dataclass
 class Result:
     status: int

@@ -70,11 +70,8 @@ def _task(
         raise InputError(f"The target {dates[0]!r} holds dates. Predict a number or a class.")
     if texts := [name for name in targets if kinds[name] == "category"]:
         if several:
-            raise InputError(
-                f"Several targets must be numbers, or 0 and 1, but {texts[0]!r} holds categories. "
-                "Fit one model for each target."
-            )
-        return "classification", "the target holds categories"
+            _check_flags(table, texts)
+        return "multilabel" if several else "classification", "the target holds categories"
 
     values = np.empty(0)
     for block in table.blocks(dict.fromkeys(targets, "number")):
@@ -90,3 +87,13 @@ def _task(
         return "regression", "the target has fractions"
     few = f"the target takes only {len(values)} values; for a quantity, pass --task regression"
     return "classification", few
+
+
+def _check_flags(table: Table, targets: list[str]) -> None:
+    try:
+        next(table.blocks(dict.fromkeys(targets, "number")))
+    except InputError:
+        raise InputError(
+            f"Several targets must all be numbers, or true and false, unlike {listing(targets)}. "
+            "Fit one model for each target."
+        ) from None
