@@ -107,5 +107,8 @@ class Model:
 
 
 def block_rows(width: int, most: int = 8192) -> int:
-    """Return how many rows of `width` numbers make a block of about 64 MiB."""
-    return max(128, min(most, 2**23 // max(width, 1)))
+    """Return how many rows of `width` numbers make a block of up to 32 MB.
+
+    glibc reuses the memory of such a block, but has the kernel map and clear a larger one afresh.
+    """
+    return max(128, min(most, 4_000_000 // max(width, 1)))
