@@ -78,6 +78,15 @@ def test_a_definite_matrix_is_not_changed():
     assert_array_equal(B, kept[1])
 
 
+@pytest.mark.parametrize("n", [1, 64, 150])
+def test_many_right_sides_at_once_equal_one_at_a_time(n):
+    rng = np.random.default_rng(0)
+    H, B = rng.normal(size=(400, n)), rng.normal(size=(n, 200))
+    fresh = forced_cholesky(H.T @ H)
+    for factor in fresh, fresh.update(H[:3]), fresh.downdate(H[:3]):
+        assert_allclose(factor.solve(B).T, [factor.solve(b) for b in B.T], atol=1e-14)
+
+
 def test_a_singular_gram_matrix_gives_the_least_squares_fit():
     rng = np.random.default_rng(0)
     H, t = rng.normal(size=(400, 20)) @ rng.normal(size=(20, 300)), rng.normal(size=400)

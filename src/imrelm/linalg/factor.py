@@ -48,7 +48,8 @@ class CholeskyFactor:
         right = real_array(B, "B")
         if right.ndim not in (1, 2) or len(right) != len(self._root):
             raise InputError(f"B must have {len(self._root)} rows, but its shape is {right.shape}.")
-        rows = self._divide(self._whiten(right.reshape(len(right), -1).T), transposed=False)
+        whitened = self._whiten(right.reshape(len(right), -1).T)
+        rows = _divide(whitened, self._root, transposed=False)
         solution = np.empty(right.shape)
         solution[self.permutation] = rows.T.reshape(right.shape)
         return solution
@@ -78,17 +79,15 @@ class CholeskyFactor:
 
     def _whiten(self, rows: NDArray) -> NDArray:
         """Map rows so that their dot products are uᵀ(A + E)⁻¹v."""
-        return self._divide(rows.take(self.permutation, axis=1), transposed=True)
-
-    def _divide(self, rows: NDArray, transposed: bool) -> NDArray:
-        """Divide rows, in place where possible, by the root or its transpose from the right."""
-        # BLAS wants column order, in which a root in row order is its own transpose.
-        lower = self._root.flags.f_contiguous
-        root, trans = self._root if lower else self._root.T, lower != transposed
-        blas = scipy.linalg.blas
-        if len(rows) == 1:  # Several times quicker than the matrix routine.
-            return blas.dtrsv(root, rows[0], lower=lower, trans=trans)[None]
-        return blas.dtrsm(1.0, root, rows.T, lower=lower, trans_a=trans, overwrite_b=1).T
+        rows, root = rows.take(self.permutation, axis=1), self._root
+        if len(rows) <= 2 * _PANEL:
+            return _divide(rows, root, transposed=True)
+        # SciPy's solver holds the GIL. By panels most of the work is NumPy's, which threads share.
+        for start in range(0, len(root), _PANEL):
+            panel = slice(start, start + _PANEL)
+            rest = rows[:, panel] - rows[:, :start] @ root[panel, :start].T
+            rows[:, panel] = _divide(rest, root[panel, panel], transposed=True)
+        return rows
 
     def _as_rows(self, rows: ArrayLike) -> NDArray:
         change, n = np.atleast_2d(real_array(rows, "rows")), len(self._root)
@@ -103,6 +102,17 @@ class CholeskyFactor:
         before = root @ root.T
         fresh = factor_gram(before - rows.T @ rows, least_scale=before.max())
         return CholeskyFactor(fresh._root, fresh.permutation, fresh.correction + self.correction)
+
+
+def _divide(rows: NDArray, root: NDArray, transposed: bool) -> NDArray:
+    """Divide rows, in place where possible, by a lower triangle or its transpose from the right."""
+    # BLAS wants column order, in which a root in row order is its own transpose.
+    lower = root.flags.f_contiguous
+    root, trans = root if lower else root.T, lower != transposed
+    blas = scipy.linalg.blas
+    if len(rows) == 1:  # Several times quicker than the matrix routine.
+        return blas.dtrsv(root, rows[0], lower=lower, trans=trans)[None]
+    return blas.dtrsm(1.0, root, rows.T, lower=lower, trans_a=trans, overwrite_b=1).T
 
 
 def _downdated(root: NDArray, whitened: NDArray) -> NDArray | None:

@@ -204,13 +204,15 @@ class Solver:
     @cached_property
     def influence(self) -> tuple[NDArray, NDArray]:
         """1 − ℓ and c for each probe row."""
-        ridge, leverages, pulls = self.ridge, [], []
+        ridge = self.ridge
         if self.alpha in ridge.influences:
             return ridge.influences[self.alpha]
-        for rows in split(len(ridge.own), 2500):
+
+        def products(rows: slice) -> tuple[NDArray, NDArray]:
             own, other, part = ridge.terms(self.system, rows, self.factor._whiten)
-            leverages.append(np.einsum("ij,ij->i", own, part))
-            pulls.append(np.einsum("ij,ij->i", other, part))
+            return np.einsum("ij,ij->i", own, part), np.einsum("ij,ij->i", other, part)
+
+        leverages, pulls = zip(*map_blocks(products, split(len(ridge.own), 512)), strict=True)
         share, copies = ridge.problem.probe.weight / ridge.moments.weight, ridge.problem.copies
         leverage, pull = ((share + np.concatenate(part)) / copies for part in (leverages, pulls))
         return 1 - leverage, pull
