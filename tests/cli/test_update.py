@@ -28,6 +28,17 @@ def test_update_scores_first_and_then_learns(imrelm):
     assert "window 200, forgetting 0.99" in imrelm("inspect m").out
 
 
+def test_update_weighs_rows_by_the_column_that_fit_did(imrelm):
+    plant().assign(tonnes=1000).to_csv("plant.csv", index=False)
+    imrelm("fit plant.csv --target yield --drop grade --n-hidden 30 --out m --weight tonnes")
+    refused = imrelm("update m new.csv")
+    assert refused.status == 2 and "'tonnes'" in refused.err and "--weight" in refused.err
+    expected = load("m").partial_fit(NEW, NEW["yield"], sample_weight=500)
+    NEW.assign(tonnes=500).to_csv("new.csv", index=False)
+    imrelm("update m new.csv")
+    assert_allclose(load("m").predict(NEW), expected.predict(NEW))
+
+
 def test_updates_at_once_all_count(imrelm):
     # The pause between reading and writing would lose updates if nothing kept them apart.
     program = (

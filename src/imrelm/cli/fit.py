@@ -77,7 +77,7 @@ def fit(
     options.check_output(out, data, validation)
     roles = Roles(target, weight, group, drop, categorical, task)
     source, why = training_source(data, reading, roles)
-    origin = Origin(source.table.names, reading.header, tuple(reading.na))
+    origin = Origin(source.table.names, reading.header, tuple(reading.na), source.weight)
     held = validation_source(source, validation, reading, origin) if validation else None
     with on_cluster(source, scheduler) as rows:
         model = fit_model(settings, rows, held, Narrator(source, why))

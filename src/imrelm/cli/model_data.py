@@ -97,12 +97,16 @@ def labelled_source(
         model.encoder.unused if spare is None else spare,
         [weight] if weight else [],
     )
-    try:
-        found = tuple(map(table.find, names))
-    except InputError as error:
-        raise InputError(f"{error} If the target has another name here, pass --target.") from None
-    layout = Layout.of(model, from_text=True)
-    return FileSource(layout, table, match, found, weight and table.find(weight))
+
+    def find(name: str, role: str) -> str:
+        try:
+            return table.find(name)
+        except InputError as error:
+            hint = f"If the {role} has another name here, pass --{role}."
+            raise InputError(f"{error} {hint}") from None
+
+    layout, found = Layout.of(model, from_text=True), tuple(find(name, "target") for name in names)
+    return FileSource(layout, table, match, found, weight and find(weight, "weight"))
 
 
 def note_reading(source: FileSource) -> None:

@@ -25,6 +25,8 @@ def update(
     check_model_file(model_file)  # Or a mistyped name would leave a lock file.
     with locked(model_file):
         model = read_model(model_file)
+        # Rows of weight 1 could count for nothing, or for everything, beside the weighted ones.
+        weight = weight or (model.origin.weight if model.origin else None)
         source = labelled_source(model, data, reading, target, weight, model.spare_in_updates)
         before = score(model, source)
         model = update_model(model, source, ConsoleProgress())

@@ -52,6 +52,7 @@ class Origin:
     columns: tuple[str, ...]
     header: bool
     gap_marks: tuple[str, ...]
+    weight: str | None  # The column of row weights.
 
 
 @dataclass(frozen=True)
