@@ -3,7 +3,8 @@
 import numpy as np
 import openpyxl
 
-from imrelm.tables.files import ReadOptions, open_table
+from imrelm.tables.files import open_table
+from imrelm.tables.options import ReadOptions
 
 
 def read(table, kinds=None):

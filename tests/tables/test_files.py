@@ -14,7 +14,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from imrelm.errors import InputError
-from imrelm.tables.files import ReadOptions, open_table
+from imrelm.tables.files import open_table
+from imrelm.tables.options import ReadOptions
 
 from .reading import lines, read, write_book
 

@@ -9,8 +9,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from imrelm.errors import InputError
-from imrelm.tables.files import ReadOptions, open_table
+from imrelm.tables.files import open_table
 from imrelm.tables.frames import FrameTable, is_frame
+from imrelm.tables.options import ReadOptions
 from imrelm.tables.table import category_key
 
 from .reading import open_text, read, write_book

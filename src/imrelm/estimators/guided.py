@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from imrelm.estimators.base import BaseELM
 from imrelm.estimators.parameters import Seed, documented
 from imrelm.estimators.tasks import Classifier, Regressor
-from imrelm.model.settings import GUIDED_DEFAULTS
+from imrelm.model.settings import GUIDED_DEFAULTS, Settings
 
 
 class _Guided(BaseELM):
@@ -31,7 +31,7 @@ class GuidedELMClassifier(Classifier, _Guided):
         n_layers: int | str = "auto",
         max_layers: int = GUIDED_DEFAULTS["max_layers"],
         patience: int = GUIDED_DEFAULTS["patience"],
-        tol: float = 0.005,
+        tol: float = Settings.tol,
         class_weight: str | dict | None = None,
         ordered: bool = False,
         forgetting: float = 1.0,
@@ -59,7 +59,7 @@ class GuidedELMRegressor(Regressor, _Guided):
         n_layers: int | str = "auto",
         max_layers: int = GUIDED_DEFAULTS["max_layers"],
         patience: int = GUIDED_DEFAULTS["patience"],
-        tol: float = 0.005,
+        tol: float = Settings.tol,
         ordered: bool = False,
         forgetting: float = 1.0,
         window: int | None = None,

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 from imrelm.estimators.base import BaseELM
 from imrelm.estimators.parameters import Seed, documented
 from imrelm.estimators.tasks import Classifier, Regressor
+from imrelm.model.settings import Settings
 from imrelm.network.layers import Linear
 from imrelm.network.network import Chain
 
@@ -36,7 +37,7 @@ class RELMClassifier(Classifier, _Chained):
     def __init__(
         self,
         *,
-        n_hidden: int = 1000,
+        n_hidden: int = Settings.n_hidden,
         alpha: float | str = "auto",
         activation: str = "sigmoid",
         class_weight: str | dict | None = None,
@@ -61,7 +62,7 @@ class RELMRegressor(Regressor, _Chained):
     def __init__(
         self,
         *,
-        n_hidden: int = 1000,
+        n_hidden: int = Settings.n_hidden,
         alpha: float | str = "auto",
         activation: str = "sigmoid",
         ordered: bool = False,
@@ -85,14 +86,14 @@ class IMRELMClassifier(Classifier, _Chained):
     def __init__(
         self,
         *,
-        n_hidden: int = 1000,
+        n_hidden: int = Settings.n_hidden,
         alpha: float | str = "auto",
         layer_alpha: float | None = None,
         activation: str = "sigmoid",
         n_layers: int | str = "auto",
-        max_layers: int = 10,
-        patience: int = 2,
-        tol: float = 0.005,
+        max_layers: int = Settings.max_layers,
+        patience: int = Settings.patience,
+        tol: float = Settings.tol,
         class_weight: str | dict | None = None,
         ordered: bool = False,
         forgetting: float = 1.0,
@@ -115,14 +116,14 @@ class IMRELMRegressor(Regressor, _Chained):
     def __init__(
         self,
         *,
-        n_hidden: int = 1000,
+        n_hidden: int = Settings.n_hidden,
         alpha: float | str = "auto",
         layer_alpha: float | None = None,
         activation: str = "sigmoid",
         n_layers: int | str = "auto",
-        max_layers: int = 10,
-        patience: int = 2,
-        tol: float = 0.005,
+        max_layers: int = Settings.max_layers,
+        patience: int = Settings.patience,
+        tol: float = Settings.tol,
         ordered: bool = False,
         forgetting: float = 1.0,
         window: int | None = None,

@@ -16,8 +16,6 @@ from imrelm.tables.options import ReadOptions
 from imrelm.tables.table import Table
 from imrelm.tables.typed import TypedTable
 
-__all__ = ["ReadOptions", "open_table"]
-
 _FOLDER_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".pq")
 
 

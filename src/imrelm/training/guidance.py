@@ -89,9 +89,7 @@ class Guide:
             return Guided(view, None, (Centres(centres, width, squared),))
         # Cells let every row be a centre, at a cost that grows with the rows and not their cube.
         each = -(-self.n_hidden // 2)
-        most = int(
-            np.clip(self.n_hidden.bit_length() - 4, 1, _MOST_SPLITS)
-        )  # No swarm of tiny cells.
+        most = min(max(self.n_hidden.bit_length() - 4, 1), _MOST_SPLITS)  # No swarm of tiny cells.
         splits = min(int(np.ceil(np.log(each / rows) / np.log(_SIDE))), most)
         router, shares = self._router(outputs([view], self.x), splits)
         inside = ((np.flatnonzero(share), share * self.weight) for share in shares)
