@@ -45,6 +45,9 @@ DECORATED = {
     "group names": "Place,Measures,\n" + CLEAN,
     "units": CLEAN.replace("price\n", "price\n,m²,EUR\n"),
     "totals": CLEAN + "Total,10.75,2530\n",
+    "a unit of 1": CLEAN.replace("price\n", "price\n,1,[EUR]\n"),
+    "totals without a label": CLEAN + ",10.75,2530\n",
+    "a count of rows": CLEAN + "(4 rows affected)\n",
     "footnote": CLEAN + "\nSource: our own\nAll rights reserved\n",
 }
 
@@ -75,6 +78,7 @@ def test_each_form_reads_as_the_clean_file(tmp_path, form, expected):
         (CLEAN + "Oslo,1,2,3\n", "line 6 has 4 cells where 3"),
         (CLEAN + '"Oslo,1,2\n', "line 6: a quote"),
         (CLEAN + "Oslo,big,2\n", "line 6, column 'size': 'big'.*--na.*--categorical"),
+        (CLEAN.replace("price\n", "price\nBern,Bad,Bad\n"), "line 2, column 'size': 'Bad'"),
         (CLEAN + "Oslo,-inf,2\n", "line 6, column 'size': '-inf' is infinite"),
         (CLEAN + 'Oslo,"1,5",2\n', "'1,5' is not a number with a decimal point"),
         (CLEAN.encode("cp1252"), "--encoding"),
@@ -194,6 +198,32 @@ def test_a_long_file_loses_only_its_totals(tmp_path):
     table = open_text(tmp_path, f"id,a\n{body}Total,19900\n" + ",\n" * 100)
     assert read(table)["a"] == list(range(200))
     assert lines(table) == list(range(2, 202))
+
+
+@pytest.mark.usefixtures("batched")
+@pytest.mark.parametrize(
+    ("footer", "is_data"),
+    [
+        (",10450,2150", False),
+        (",,10450", True),  # Far more than that column's sum.
+        (",,2150", False),
+        (",999999,999999", True),
+        (",10450,21", True),
+        ("Max,109,23", False),
+        ("Max,105,23", True),
+        ("Min,100,20\nMax,109,23\nStd. Dev.,2.9,1.1", False),
+    ],
+)
+def test_statistics_under_a_long_table_are_told_from_data(tmp_path, footer, is_data):
+    body = "".join(f"r{i},{100 + i % 10},{20 + i % 4}\n" for i in range(100))
+    table = open_text(tmp_path, f"name,a,b\n{body}{footer}\n")
+    assert len(lines(table)) == 100 + is_data
+    assert bool(table.notes) != is_data
+
+
+def test_descriptions_and_units_are_both_skipped(tmp_path):
+    table = open_text(tmp_path, CLEAN.replace("price\n", "price\nTown,Floor area,Rent\n,m²,EUR\n"))
+    assert read(table) == COLUMNS and len(table.notes) == 2
 
 
 def test_wide_spectra(tmp_path):

@@ -22,7 +22,8 @@ from numpy.typing import NDArray
 from imrelm.errors import InputError
 from imrelm.tables.columns import Chunk, chunk_rows
 from imrelm.tables.duck import connect, parse_lines
-from imrelm.tables.layout import HEAD_ROWS, TAIL_ROWS, Row, find_layout, without_footer
+from imrelm.tables.footer import TAIL_ROWS, without_footer
+from imrelm.tables.layout import HEAD_ROWS, Row, find_layout
 from imrelm.tables.notation import ISO_DATE, PLAIN, kind_of
 from imrelm.tables.options import ReadOptions
 from imrelm.tables.table import name_key

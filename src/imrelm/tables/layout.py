@@ -1,6 +1,5 @@
-"""Finding the data among the titles, units, totals and footnotes that people put around it."""
+"""Finding the header and the first row of data, among the titles and units that people add."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -14,10 +13,12 @@ from imrelm.tables.table import check_width, checked_names, name_key
 from imrelm.tables.typed import TypedTable
 
 HEAD_ROWS = 100  # The header must be among this many first rows that are not empty.
-TAIL_ROWS = 30  # Totals and footnotes must be among this many last ones.
 INDEX_NAME = "unnamed index"
-_SAMPLE = 8  # Rows that show what a column holds.
-_SUMMARY = re.compile(r"((grand |sub-?)?totals?|sum|summe|gesamt|totale|mean|average|avg)\W*")
+SAMPLE_ROWS = 8  # Rows that show what a column holds.
+_MOST_CAPTIONS = 3
+# What a plant historian writes in place of a reading. A row of these is data, and not units.
+_STATUSES = {"bad", "bad input", "calc failed", "comm fail", "error", "i/o timeout", "no data"}
+_STATUSES |= {"not connect", "offline", "pt created", "scan off", "shutdown", "timeout"}
 
 
 class Row(NamedTuple):
@@ -57,26 +58,26 @@ def find_layout(table: TypedTable, head: Sequence[Row], expected: Sequence[str])
         raise NoRowsError(f"There is a header but no rows in {table.name}.")
     if at:
         table.note(f"Skipped what is above the header on line {head[at].line} of {table.name}.")
-    if _is_units(table, body[0], body[1 : 1 + _SAMPLE]):
+    for _ in range(_count_captions(table, body)):
         at += 1
-        table.note(f"Skipped line {head[at].line} of {table.name}, which holds units.")
-    used = [i for i, label in enumerate(header) if label or any(_column(body, i))]
+        table.note(f"Skipped line {head[at].line} of {table.name}, which holds units or captions.")
+    used = [i for i, label in enumerate(header) if label or any(cells_at(body, i))]
     labels = [header[i] or (f"unnamed {i + 1}" if i else INDEX_NAME) for i in used]
     positions = dict(zip(checked_names(table.name, labels), used, strict=True))
     return Layout(positions, len(header), head[at + 1].line)
 
 
-def _column(rows: Sequence[Sequence[str]], i: int) -> list[str]:
+def cells_at(rows: Sequence[Sequence[str]], i: int) -> list[str]:
     return [row[i] for row in rows if i < len(row)]
 
 
-def _is_value(text: str) -> bool:
+def is_value(text: str) -> bool:
     return kind_of(text) != "category"
 
 
 def _holds_values(table: TypedTable, rows: Sequence[Sequence[str]], i: int) -> bool:
-    filled = [text for text in _column(rows, i) if not table.is_gap(text)]
-    return bool(filled) and all(map(_is_value, filled))
+    filled = [text for text in cells_at(rows, i) if not table.is_gap(text)]
+    return bool(filled) and all(map(is_value, filled))
 
 
 def _header_index(rows: list[list[str]], keys: set[str]) -> int:
@@ -89,7 +90,7 @@ def _header_index(rows: list[list[str]], keys: set[str]) -> int:
     for i, row in enumerate(rows):
         found = len(keys.intersection(map(name_key, row))) if keys else 0
         # A class given as the target by mistake must not make a header of a row of data.
-        if found == 1 and i > first_full and any(map(_is_value, row)):
+        if found == 1 and i > first_full and any(map(is_value, row)):
             continue
         if found and filled[i] >= min(usual, 2):
             scores[i] = found, filled[i]
@@ -99,71 +100,40 @@ def _header_index(rows: list[list[str]], keys: set[str]) -> int:
         return max(scores, key=scores.__getitem__)
     wide = next(i for i, count in enumerate(filled) if count > usual / 2)
     # A full row of words below a partly filled one: the first names groups, the second columns.
-    return wide if any(map(_is_value, rows[first_full])) else first_full
+    return wide if any(map(is_value, rows[first_full])) else first_full
 
 
 def _is_data(table: TypedTable, header: list[str], body: list[list[str]], keys: set[str]) -> bool:
     """Tell a row of data from names, which may be numbers too: wavelengths, years, 0 1 2."""
-    values = [text for text in header if _is_value(text)]
+    values = [text for text in header if is_value(text)]
     if not values or (len(keys) > 1 and keys <= set(map(name_key, header))):
         return False
     for i, text in enumerate(header):
-        is_word = not (_is_value(text) or table.is_gap(text) or text in _column(body, i))
-        if is_word and (name_key(text) in keys or _holds_values(table, body[:_SAMPLE], i)):
+        is_word = not (is_value(text) or table.is_gap(text) or text in cells_at(body, i))
+        if is_word and (name_key(text) in keys or _holds_values(table, body[:SAMPLE_ROWS], i)):
             return False
     numbers = [min(readings(text, kind_of(text)).values()) for text in values]
     steps = [b - a for a, b in pairwise(numbers)]
-    ordered = len(steps) >= _SAMPLE and (min(steps) > 0 or max(steps) < 0)
+    ordered = len(steps) >= SAMPLE_ROWS and (min(steps) > 0 or max(steps) < 0)
     return not (ordered or values == [str(i) for i in range(max(2, len(values)))])
 
 
-def _is_units(table: TypedTable, row: list[str], below: list[list[str]]) -> bool:
-    filled = {i: text for i, text in enumerate(row) if not table.is_gap(text)}
-    if any(_is_value(text) or text in _column(below, i) for i, text in filled.items()):
+def _count_captions(table: TypedTable, body: list[list[str]]) -> int:
+    """Count the rows of units or descriptions between the header and the data."""
+    for count in range(1, _MOST_CAPTIONS + 1):
+        rows, below = body[:count], body[count : count + SAMPLE_ROWS]
+        if len(set(map(tuple, rows))) == count and all(_is_caption(table, r, below) for r in rows):
+            return count
+    return 0
+
+
+def _is_caption(table: TypedTable, row: list[str], below: list[list[str]]) -> bool:
+    if not _STATUSES.isdisjoint(map(name_key, row)):
+        return False
+    # A ratio has the unit 1.
+    filled = {i: text for i, text in enumerate(row) if not (table.is_gap(text) or text == "1")}
+    if any(is_value(text) or text in cells_at(below, i) for i, text in filled.items()):
         return False
     units = [text for i, text in filled.items() if _holds_values(table, below, i)]
     # One bare word above numbers may as well be a stray text, and is refused as one later.
     return len(units) > 1 or any(unit[0] in "[(" for unit in units)
-
-
-def without_footer(table: TypedTable, rows: list[Row]) -> list[Row]:
-    """Drop the totals and the footnotes from the end of a table's last rows."""
-    tail = rows[-TAIL_ROWS:]
-    end = len(tail)
-    for i in range(len(tail) - 1, 0, -1):
-        texts = tail[i].texts()
-        words = [j for j, text in enumerate(texts) if not (table.is_gap(text) or _is_value(text))]
-        if len(words) != 1:
-            break
-        word = texts[words[0]]
-        if sum(map(bool, texts)) == 1 < len(table.names):
-            if tail[i].line > tail[i - 1].line + 1 or word[0] in "#*`":  # Set apart from the data.
-                end = i
-        elif not _SUMMARY.fullmatch(name_key(word)):
-            break
-        elif _is_summary(texts, words[0], [row.texts() for row in tail[:i]]):
-            end = i
-    if end == len(tail):
-        return rows
-    table.note(
-        f"Skipped the totals or notes from line {tail[end].line} of {table.name} "
-        f"({next(filter(None, tail[end].texts()), '')[:40]!r})."
-    )
-    return rows[: end - len(tail)]
-
-
-def _is_summary(row: list[str], label: int, above: list[list[str]]) -> bool:
-    """Tell a totals row from a row whose category happens to be "Total" or "Average"."""
-    labels = set(map(name_key, _column(above, label)))
-    if name_key(row[label]) in labels:
-        return False
-    if len(above) >= _SAMPLE and len(labels - {""}) in (0, len(above)):
-        return True  # The column is empty or names each row, so it holds no categories.
-    for i, text in enumerate(row):
-        cells = _column(above, i)
-        if not text and cells and all(cell and kind_of(cell) != "number" for cell in cells):
-            return True  # What cannot be added up was left empty.
-        *parts, total = (max(readings(c, "number").values(), default=0) for c in (*cells, text))
-        if total >= 0.999 * sum(map(abs, parts)) > 2 * max(map(abs, parts), default=0):
-            return True
-    return False

@@ -10,7 +10,8 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 
 from imrelm.errors import InputError
 from imrelm.tables.columns import Chunk, as_column, chunk_rows
-from imrelm.tables.layout import HEAD_ROWS, Row, find_layout, without_footer
+from imrelm.tables.footer import without_footer
+from imrelm.tables.layout import HEAD_ROWS, Row, find_layout
 from imrelm.tables.options import ReadOptions
 from imrelm.tables.table import listing, name_key
 from imrelm.tables.typed import TypedTable
