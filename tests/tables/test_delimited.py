@@ -92,6 +92,7 @@ def test_each_form_reads_as_the_clean_file(tmp_path, form, expected):
         ("a,b\n01/02/2024,1\n", "ambiguous.*--dates"),
         ("a\n" + "2024-01-02\n" * 9 + "soon\n", "line 11, column 'a': 'soon' is not a date"),
         ("a\n" + "".join(f"{i}.5\n<LOD\n" for i in range(30)), "'<LOD' is not a number"),
+        ("a\n" + "".join(f"{i}\nfault {i % 6}\n" for i in range(30)), "'fault 0' is not a number"),
         ("a\n" + "".join(f"{i} kg\n" for i in range(30)), "'0 kg' is not a number"),
         ("a," * MAX_COLUMNS + "a\n" + "1," * MAX_COLUMNS + "1\n", "limit is 10,000"),
     ],
@@ -148,6 +149,13 @@ def test_subtotals_among_the_rows_are_pointed_out(tmp_path):
     table = open_text(tmp_path, CLEAN.replace("Köln", "Subtotal"))
     read(table)
     assert "'Subtotal' in 'city'" in table.notes[0]
+
+
+def test_a_text_that_makes_categories_of_numbers_is_pointed_out(tmp_path):
+    table = open_text(tmp_path, "a,b\n" + "1,x\n2,y\nBad,7\n" * 9)
+    assert table.kinds(["a", "b"]) == {"a": "category", "b": "category"}
+    [note] = table.notes
+    assert "'Bad'" in note and "line 4" in note and "--na" in note
 
 
 def test_find_forgives_case_and_spaces_and_suggests(tmp_path):

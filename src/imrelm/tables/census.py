@@ -38,7 +38,7 @@ class Census:
                 if kind not in self.first:
                     self.first[kind] = chunk.place(rows[0], self.name), spell(column[rows[0]])
                 if len(self.examples[kind]) <= _MANY:
-                    self.examples[kind].update(column[rows[: 5 * _MANY]].tolist())
+                    self.examples[kind].update(column[rows[:: len(rows) // 100 + 1]].tolist())
 
     def _code(self, cell: Any) -> int:
         if self.is_gap(cell):
@@ -46,17 +46,21 @@ class Census:
         return _KINDS.index(kind_of(cell.strip())) if isinstance(cell, str) else 0
 
     def verdict(self) -> tuple[Kind, tuple[str, str] | None]:
-        """Return the column's kind, and the place and text of a cell that spoils it, if any."""
+        """Return the column's kind, and the place and text of a cell that spoils it, if any.
+
+        Such a cell makes categories of a column whose numbers are few enough to be levels.
+        """
         kind = max(_KINDS[:2], key=self.counts.__getitem__)
         strays = self.counts.total() - self.counts[kind]
         if not strays:
             return kind, None
         texts = self.examples["category"]
         few = strays <= max(self.counts[kind] / 4, self.counts[kind] > 2)
-        markers = len(texts) <= 3 and len(self.examples[kind]) > _MANY  # Such as "<LOD" or "-".
+        markers = len(texts) <= _MANY < len(self.examples[kind])  # Such as "<LOD" or "Shutdown".
+        stray = next(cell for other, cell in self.first.items() if other != kind)
         if few or markers:
-            return kind, next(cell for other, cell in self.first.items() if other != kind)
+            return kind, stray
         units = {match and match[1] for match in map(_MEASURE.fullmatch, map(str.strip, texts))}
         if len(texts) > _MANY and len(units) == 1 and None not in units:  # Such as "12.5 kg".
             return "number", self.first["category"]
-        return "category", None
+        return "category", stray if strays < self.counts[kind] else None

@@ -78,7 +78,12 @@ class TypedTable(Table):
         kinds: dict[str, Kind] = {}
         for name in names:
             kinds[name], stray = censuses[self.find(name)].verdict()
-            if stray:
+            if stray and kinds[name] == "category":
+                self.note(
+                    f"Read {name!r} as categories because of {stray[1][:60]!r} in {stray[0]}. "
+                    "If that marks a gap, pass it with --na."
+                )
+            elif stray:
                 raise InputError(
                     f"In {stray[0]}: {stray[1][:60]!r} is not a {kinds[name]}, though the column "
                     f"seems to hold {kinds[name]}s. {self.mends['stray']}"
