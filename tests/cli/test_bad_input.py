@@ -57,7 +57,8 @@ def test_a_bad_file(imrelm, model, command, fault):
         ("predict m good.csv --interval 0.9", "for regression"),
         ("predict m good.csv --keep c", "no column 'c'"),
         ("predict m good.csv --out m", "replace an input"),
-        ("predict m good.csv --out answers.XLSX", "plain CSV"),
+        ("predict m good.csv --out answers.XLSX", "End its name in .csv"),
+        ("export m good.csv", "End its name in .onnx"),
     ],
 )
 def test_a_bad_command(imrelm, model, command, text):

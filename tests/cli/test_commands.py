@@ -170,6 +170,22 @@ def test_weights_groups_order_and_validation_reach_the_fit(imrelm):
     assert result["error"] == pytest.approx(rmse)
 
 
+def test_the_order_of_dates_is_remembered(imrelm):
+    FRAME.to_csv("plant.csv", index=False, date_format="%m/%d/%Y")
+    imrelm(f"{YIELD} --dates mdy")
+    row = NEW[:1].assign(day=pd.Timestamp("2024-02-03"))
+    row.to_csv("day.csv", index=False, date_format="%m/%d/%Y")
+    predicted = frame_of(imrelm("predict plant.imrelm day.csv"))["yield"]
+    assert_allclose(predicted, load("plant.imrelm").predict(row))
+
+
+def test_a_wild_target_gets_a_warning(imrelm):
+    assert "Warning" not in imrelm(YIELD).err + imrelm("update plant.imrelm new.csv").err
+    FRAME.assign(**{"yield": FRAME["yield"].mask(FRAME.index == 9, -999)}).to_csv("plant.csv")
+    assert "range in 'yield' (1 of" in imrelm("update plant.imrelm plant.csv").err
+    assert "'yield' reaches -999" in imrelm(YIELD).err
+
+
 def test_strange_inputs_get_a_warning(imrelm):
     imrelm(YIELD)
     assert not imrelm("predict plant.imrelm new.csv").err

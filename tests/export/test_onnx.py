@@ -118,6 +118,28 @@ def test_the_command_and_a_column_named_like_an_output(imrelm):
     assert "replace an input" in imrelm("export plant.imrelm plant.imrelm").err
 
 
+@pytest.mark.parametrize("columns", [["temperature", "flow"], ["temperature", "flow", "line"]])
+def test_gap_marks_hold_in_python_and_in_the_graph(imrelm, exported, columns):
+    frame = plant()[[*columns, "yield"]]
+    frame.loc[::7, columns] = np.nan
+    marked = frame.fillna({"temperature": -999, "flow": -999, "line": "Bad"})
+    marked.to_csv("plant.csv", index=False)
+    imrelm("fit plant.csv --target yield --n-hidden 30 --na -999 --na bad")
+    model, X = load("plant.imrelm"), marked[columns]
+    for given in X, X.to_numpy():
+        assert_array_equal(model.predict(given), model.predict(frame))
+    assert_agrees(exported(model), model, X, frame["yield"])
+    with pytest.raises(ValueError, match="-999 in row 1, which marks a gap"):
+        model.partial_fit(X[:2], [50, -999])
+
+
+def test_booleans_may_come_as_digits(exported):
+    X, y = plant()[["temperature", "cleaned"]], plant()["yield"]
+    model, digits = small(RELMRegressor).fit(X, y), X.astype({"cleaned": int})
+    assert_array_equal(model.predict(digits), model.predict(X))
+    assert_agrees(exported(model), model, digits, y)
+
+
 def test_refusals_name_their_cause(tmp_path, monkeypatch):
     X, y = smooth(50)
     with pytest.raises(TypeError, match="not Pipeline"):

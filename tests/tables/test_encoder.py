@@ -25,6 +25,13 @@ def test_frames_of_each_library_give_the_same_model(kind):
         assert_allclose(outputs(other, convert(new)), outputs(model, new), atol=1e-6)
 
 
+def test_what_is_not_a_table_is_named():
+    model = small(RELMRegressor).fit(X, Y)
+    for given, text in (X.iloc[0], "iloc"), (dict(X), "dict"), (pl.from_pandas(X).lazy(), "Lazy"):
+        with pytest.raises(ValueError, match=text):
+            model.predict(given)
+
+
 def test_columns_are_matched_by_name():
     model = small(RELMRegressor).fit(X, Y)
     shuffled = X[X.columns[::-1]].drop(columns="batch").rename(columns=lambda c: f" {c.upper()}")

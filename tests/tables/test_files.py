@@ -44,7 +44,7 @@ def test_a_workbook_with_all_its_trimmings(tmp_path):
         "2024": [1, None, 3],
     }
     assert lines(table) == [5, 7, 8]
-    assert len(table.notes) == 4
+    assert len(table.notes) == 5  # The sheet, the title, the units, the totals and the codes.
 
 
 def test_the_sheet_is_chosen_by_name_position_or_columns(tmp_path):

@@ -17,7 +17,7 @@ def export(
     from imrelm.export.onnx import write_onnx
     from imrelm.model.file import read_model
 
-    options.check_output(out, model_file)
+    options.check_output(out, ".onnx", model_file)
     graph = write_onnx(read_model(model_file), out)
     show(f"Saved {out}.\n")
     show(table(["Role", "Name", "Type", "Shape"], graph.signature))

@@ -74,10 +74,12 @@ def fit(
     if method == "relm" and settings.n_layers not in ("auto", 1):
         raise InputError(f"--method relm has one layer. For {n_layers}, use --method imrelm.")
     out = out or _default_name(data)
-    options.check_output(out, data, validation)
+    options.check_output(out, ".imrelm", data, validation)
     roles = Roles(target, weight, group, drop, categorical, task)
     source, why = training_source(data, reading, roles)
-    origin = Origin(source.table.names, reading.header, tuple(reading.na), source.weight)
+    origin = Origin(
+        source.table.names, reading.header, tuple(reading.na), reading.dates, source.weight
+    )
     held = validation_source(source, validation, reading, origin) if validation else None
     with on_cluster(source, scheduler) as rows:
         model = fit_model(settings, rows, held, Narrator(source, why))

@@ -13,7 +13,7 @@ from imrelm.sources.source import Layout
 from imrelm.tables.cells import Match, Schema
 from imrelm.tables.files import open_table
 from imrelm.tables.options import ReadOptions
-from imrelm.tables.table import Table
+from imrelm.tables.table import Table, counted
 
 
 def open_data(data: str, reading: ReadOptions, expected: Sequence[str]) -> Table:
@@ -38,8 +38,10 @@ def open_like(
     `others` are columns that the caller will use for something else.
     """
     if origin:
-        header = reading.header and origin.header
-        reading = replace(reading, header=header, na=(*reading.na, *origin.gap_marks))
+        if origin.dates and not reading.dates:
+            note(f"Reading dates as in training, with --dates {origin.dates}.")
+        header, dates = reading.header and origin.header, reading.dates or origin.dates
+        reading = replace(reading, header=header, dates=dates, na=(*reading.na, *origin.gap_marks))
     table = open_data(data, reading, [*(schema.names if schema.named else ()), *targets, *others])
     if not reading.header and origin:
         own = dict(zip(_headerless_names(table, schema, targets, origin), table.names, strict=True))
@@ -113,7 +115,8 @@ def note_reading(source: FileSource) -> None:
     for text in source.table.notes:
         note(text)
     if source.unlabelled:
-        note(f"Left out {source.unlabelled:,} rows of {source.table.name} for lack of a target.")
+        rows = counted(source.unlabelled, "row")
+        note(f"Left out {rows} of {source.table.name} for lack of a target.")
 
 
 def validation_source(

@@ -12,6 +12,7 @@ from imrelm.errors import InputError
 from imrelm.tables.options import ReadOptions
 
 _DATA_HELP = "A CSV, TSV, gzip, Parquet or xlsx file, a folder, - for stdin, or demo:digits."
+_TABLE_SUFFIXES = {".csv", ".tsv", ".gz", ".parquet", ".pq", ".xls", ".xlsx"}
 
 Data = Annotated[str, Argument(metavar="DATA", help=_DATA_HELP)]
 OptionalData = Annotated[str | None, Argument(metavar="[DATA]", help=_DATA_HELP)]
@@ -52,7 +53,7 @@ def _read_options(
     sheet: Annotated[str | None, Option(help="The workbook's sheet, by name or number.")] = None,
     na: Annotated[list[str] | None, Option(help="Another text that marks a gap.")] = None,
     encoding: Annotated[str, Option(help="The text encoding.")] = "utf-8",
-    dates: Annotated[str | None, Option(help="The order in dates: dmy or mdy.")] = None,
+    dates: Annotated[str | None, Option(help="The order in dates: dmy, mdy or ymd.")] = None,
 ) -> ReadOptions:
     return ReadOptions(sep, decimal, not no_header, sheet, tuple(na or ()), encoding, dates)
 
@@ -72,10 +73,12 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
     return wrapper
 
 
-def check_output(out: Path, *inputs: str | Path | None) -> None:
-    """Before any work, refuse an output that cannot be written or that would replace an input."""
+def check_output(out: Path, suffix: str, *inputs: str | Path | None) -> None:
+    """Before any work, refuse an output that cannot be written, is misnamed or is an input."""
     from imrelm.model.atomic import check_writable
 
     target = check_writable(out)
     if any(name is not None and Path(name).resolve() == target for name in inputs):
         raise InputError(f"Writing {out} would replace an input. Give another name.")
+    if out.suffix.lower() in _TABLE_SUFFIXES - {suffix}:
+        raise InputError(f"{out} would not be a {out.suffix} file. End its name in {suffix}.")

@@ -7,10 +7,7 @@ from typer import Option
 
 from imrelm.cli import options
 from imrelm.cli.output import note
-from imrelm.errors import InputError
 from imrelm.tables.options import ReadOptions
-
-_OTHER_FORMATS = (".xlsx", ".xls", ".parquet", ".pq", ".gz", ".zip", ".tsv", ".json")
 
 
 @options.reads_tables
@@ -35,9 +32,7 @@ def predict(
     from imrelm.training.progress import ConsoleProgress
 
     if out:
-        if out.suffix.lower() in _OTHER_FORMATS:
-            raise InputError(f"Predictions are plain CSV. End the name in .csv, not {out.suffix}.")
-        options.check_output(out, data, model_file)
+        options.check_output(out, ".csv", data, model_file)
     model, keep = read_model(model_file), keep or []
     schema, unused = model.encoder.schema, model.encoder.unused
     table, match, _ = open_like(

@@ -33,7 +33,7 @@ def report(
     from imrelm.model.file import read_model
 
     out = out or Path(f"{model_file.stem}.html")
-    options.check_output(out, model_file, data)
+    options.check_output(out, ".html", model_file, data)
     model, trial = read_model(model_file), None
     if data:
         source = labelled_source(model, data, reading, target)

@@ -20,9 +20,13 @@ def score(model: Model, source: FileSource) -> dict[str, Any]:
     assert total is not None
     note_reading(source)
     note_strange(model, total.sums["strange"])
+    for name, count in zip(model.targets.names, total.sums.get("wild", ()), strict=False):
+        if count:
+            where = f"{name!r} ({count:,} of the rows)"
+            note(f"Warning: targets far outside the training range in {where}.")
     result = metrics(model, total)
     if unknown := result.get("rows_of_unknown_class"):
-        note(f"Warning: {unknown:,} rows are of classes that the model lacks, and count as wrong.")
+        note(f"Warning: the model lacks the class of {unknown:,} of the rows. They count as wrong.")
     return result
 
 

@@ -74,7 +74,9 @@ class BaseELM(BaseEstimator):
             if settings.window:
                 raise InputError("With a window, forgetting cannot change. Call fit to change it.")
             model = replace(model, settings=replace(model.settings, forgetting=settings.forgetting))
-        columns = Columns(model.encoder.schema, type(self).__name__, model.spare_in_updates)
+        columns = Columns(
+            model.encoder.schema, type(self).__name__, model.spare_in_updates, model.gap_marks
+        )
         source = _source(Layout.of(model), columns, X, y, weight)
         self._fitted = update_model(model, source, self._progress())
         return self
@@ -161,7 +163,9 @@ class BaseELM(BaseEstimator):
 
     def _mapped(self, X: Any, function: Callable[[Cells], NDArray]) -> NDArray:
         encoder = self._model.encoder
-        columns = Columns(encoder.schema, type(self).__name__, encoder.unused)
+        columns = Columns(
+            encoder.schema, type(self).__name__, encoder.unused, self._model.gap_marks
+        )
         nothing = Cells.of_gaps(encoder.schema, 0)
 
         def apply(part: Any) -> NDArray:

@@ -18,6 +18,7 @@ from imrelm.sources.arrays import ArraySource, Inputs, check_finite
 from imrelm.sources.source import Layout, hash_groups
 from imrelm.tables.cells import Schema
 from imrelm.tables.frames import FrameTable, is_frame
+from imrelm.tables.notation import gap_numbers
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Columns:
     schema: Schema
     owner: str
     spare: Collection[str] = ()  # Those that X need not have.
+    gap_marks: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, X: Any, owner: str) -> "Columns":
@@ -39,7 +41,7 @@ class Columns:
 
     def read(self, X: Any, first: int = 0, least_rows: int = 1) -> Inputs:
         """Match X's columns: by name if both sides have names, otherwise by position."""
-        data, schema = _table_or_matrix(X, self.owner, least_rows), self.schema
+        data, schema = _table_or_matrix(X, self.owner, least_rows, self.gap_marks), self.schema
         by_place = not (schema.named and is_frame(X))
         width = len(data.names) if isinstance(data, FrameTable) else data.shape[1]
         if by_place and width != len(schema.names):
@@ -49,24 +51,27 @@ class Columns:
             )
         if not isinstance(data, FrameTable):
             check_finite(data, "X", first)
-            if not schema.textual:
+            if not (schema.textual or self.gap_marks):
                 return Inputs(data, data.shape[0])
-            data = FrameTable(data if isinstance(data, np.ndarray) else data.toarray())
+            X = data if isinstance(data, np.ndarray) else data.toarray()
+            data = FrameTable(X, self.gap_marks)
         return Inputs(data, len(X), schema.locate(data, self.spare, by_place))
 
 
-def _table_or_matrix(X: Any, owner: str, least_rows: int) -> Any:
+def _table_or_matrix(X: Any, owner: str, least_rows: int, gap_marks: tuple[str, ...] = ()) -> Any:
     if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind == "f" and X.size:
         return X  # A stream's single rows would spend most of their time in check_array.
     if is_frame(X):
-        return FrameTable(X)
+        return FrameTable(X, gap_marks)
+    if type(X) is dict or hasattr(X, "collect"):
+        raise InputError(f"X is a {type(X).__name__}. Make a frame in memory, or an array, of it.")
     if isinstance(X, np.ma.MaskedArray):
         X = np.ma.filled(X.astype(np.float64), np.nan)
     if not scipy.sparse.issparse(X):
         X = np.asarray(X)
         texts = X.dtype == object and not all(isinstance(x, Real | dict) for x in X.flat)
-        if X.ndim == 2 and (texts or X.dtype.kind in "UM"):
-            return FrameTable(X)
+        if texts or X.dtype.kind in "UM":
+            return FrameTable(X, gap_marks)
     return check_array(
         X, "csr", ensure_all_finite=False, ensure_min_samples=least_rows, estimator=owner
     )
@@ -101,6 +106,11 @@ def array_source(
     if y.shape[1] != width:
         raise InputError(f"y has {y.shape[1]} columns, but the model has {width} targets.")
     y = _labels(y[:, 0], "y", first) if layout.task == "classification" else _numbers(y, "y", first)
+    if layout.task == "regression" and (marked := np.isin(y, gap_numbers(columns.gap_marks))).any():
+        row = first + marked.any(axis=1).argmax()
+        raise InputError(
+            f"y holds {y[marked][0]:g} in row {row}, which marks a gap. Drop that row."
+        )
     if y.ndim == 1 and y.dtype.kind == "f" and (y != np.round(y)).any():
         raise InputError(
             "Unknown label type: continuous. A classifier takes classes, but y holds "

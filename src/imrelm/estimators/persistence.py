@@ -40,7 +40,8 @@ def load(path: PathLike) -> BaseELM:
 def fitted_model(estimator: BaseELM) -> Model:
     if not isinstance(estimator, BaseELM):
         raise TypeError(
-            f"Expected one of imrelm's estimators, not {type(estimator).__name__}. For a pipeline "
-            "or a search, pass its last step or its best_estimator_."
+            f"Expected one of imrelm's estimators, not {type(estimator).__name__}. For a search, "
+            "pass its best_estimator_. A pipeline's other steps cannot be kept: pickle it, or fit "
+            "the estimator on the raw columns, which it scales and encodes itself."
         )
     return estimator._model

@@ -11,8 +11,8 @@ from imrelm.export.graph import Graph, Value
 from imrelm.model.atomic import PathLike, replacing
 from imrelm.model.model import Model
 from imrelm.model.targets import Classes, Values
-from imrelm.tables.encoder import Encoder, Levels, Scaled
-from imrelm.tables.notation import GAPS
+from imrelm.tables.encoder import Levels, Scaled
+from imrelm.tables.notation import gap_numbers, gap_texts
 
 _MAX_BYTES = 2**31 - 2**24  # Protocol buffers end at 2 GiB.
 
@@ -28,7 +28,7 @@ def to_onnx(model: BaseELM, path: PathLike) -> None:
 
 def write_onnx(model: Model, path: PathLike) -> Graph:
     graph = Graph(_input_type(model))
-    x = graph.astype(_encoded(graph, model.encoder), model.settings.dtype)
+    x = graph.astype(_encoded(graph, model), model.settings.dtype)
     _add_outputs(graph, model, model.network(x))
     if graph.size > _MAX_BYTES:
         raise InputError(
@@ -56,12 +56,18 @@ def _input_type(model: Model) -> str:
     return "float64" if blurred or "date" in model.encoder.schema.kinds else model.settings.dtype
 
 
-def _encoded(graph: Graph, encoder: Encoder) -> Value:
-    schema = encoder.schema
+def _encoded(graph: Graph, model: Model) -> Value:
+    encoder, schema = model.encoder, model.encoder.schema
+
+    def with_gaps(x: Value) -> Value:
+        for code in gap_numbers(model.gap_marks):
+            x = graph.where(graph.equal(x, code), np.nan, x)
+        return x
+
     if not len(encoder.owners):
         raise InputError("This model uses none of its columns, so there is nothing to export.")
     if set(schema.kinds) == {"number"}:
-        matrix = graph.input("X", graph.real, [len(schema.names)])
+        matrix = with_gaps(graph.input("X", graph.real, [len(schema.names)]))
         parts = [part(matrix[:, part.columns]) for part in encoder.numeric]
         return graph.concatenate(parts, axis=1)
 
@@ -72,24 +78,26 @@ def _encoded(graph: Graph, encoder: Encoder) -> Value:
         for place, (name, kind) in enumerate(zip(schema.names, schema.kinds, strict=True))
         if name not in encoder.unused
     }
+    columns |= {i: with_gaps(x) for i, x in columns.items() if schema.kinds[i] == "number"}
     parts = [
         part(graph.concatenate([columns[schema.numeric[i]] for i in part.columns], axis=1))
         for part in encoder.numeric
     ]
     for levels in encoder.levels:
-        parts.append(levels(_places(graph, columns[schema.textual[levels.column]], levels)))
+        texts = columns[schema.textual[levels.column]]
+        parts.append(levels(_places(graph, texts, levels, gap_texts(model.gap_marks))))
     return graph.concatenate(parts, axis=1)
 
 
-def _places(graph: Graph, texts: Value, levels: Levels) -> Value:
+def _places(graph: Graph, texts: Value, levels: Levels, gap_marks: frozenset[str]) -> Value:
     """Look categories up. A graph cannot fold case, so it lists the usual spellings."""
-    known = [text for spellings in levels.spellings for text in spellings]
+    known = [*(text for spellings in levels.spellings for text in spellings), *gap_marks, "0", "1"]
     known += [f"{text}.0" for text in known if text.lstrip("-").isdigit()]
-    cases = {
-        case(text) for text in (*known, *GAPS) for case in (str, str.lower, str.upper, str.title)
-    }
+    cases = {case(text) for text in known for case in (str, str.lower, str.upper, str.title)}
     keys = np.array(sorted(cases), dtype=object)
-    gaps = np.array([key.casefold() in GAPS for key in keys])
+    gaps = np.array(
+        [not gap_marks.isdisjoint((key.casefold(), key.removesuffix(".0"))) for key in keys]
+    )
     return graph.node(
         "LabelEncoder",
         texts,

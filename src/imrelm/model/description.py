@@ -7,7 +7,7 @@ from imrelm.model.model import Model
 from imrelm.model.targets import Classes
 from imrelm.tables.encoder import Cycles, Encoder, Gaps
 from imrelm.tables.encoding import MAX_LEVELS
-from imrelm.tables.table import listing
+from imrelm.tables.table import counted, listing
 
 
 def describe_columns(encoder: Encoder) -> list[dict[str, Any]]:
@@ -23,7 +23,7 @@ def describe_columns(encoder: Encoder) -> list[dict[str, Any]]:
         gaps = any(texts == ("",) for texts in levels.spellings)
         count, found = len(levels.spellings) - gaps, details[schema.textual[levels.column]]
         capped = len(levels.spellings) == MAX_LEVELS
-        found[f"the {count} commonest values" if capped else f"{count} values"] = None
+        found[f"the {count} commonest values" if capped else counted(count, "value")] = None
         if gaps:
             found["has gaps"] = None
     uses = [

@@ -35,6 +35,7 @@ def tally(model: Model, rows: Rows) -> Tally:
     if isinstance(targets, Values):
         error, y = targets.decode(scores) - rows.y, rows.y - targets.mean
         parts = {"squared": error**2, "absolute": np.abs(error), "y": y, "y_squared": y**2}
+        parts["wild"] = targets.bounded(rows.y) != rows.y
         return Tally(sums | {name: part.sum(axis=0) for name, part in parts.items()})
     chances = model.probabilities(scores)
     if isinstance(targets, Classes):

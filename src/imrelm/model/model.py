@@ -52,6 +52,7 @@ class Origin:
     columns: tuple[str, ...]
     header: bool
     gap_marks: tuple[str, ...]
+    dates: str | None  # Their order, if the user gave it.
     weight: str | None  # The column of row weights.
 
 
@@ -73,6 +74,10 @@ class Model:
     @property
     def n_layers(self) -> int:
         return sum(record["kept"] for record in self.history)
+
+    @property
+    def gap_marks(self) -> tuple[str, ...]:
+        return self.origin.gap_marks if self.origin else ()
 
     @property
     def spare_in_updates(self) -> Collection[str]:

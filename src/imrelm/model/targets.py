@@ -38,9 +38,12 @@ class Values:
         return (y - self.mean) / self.scale
 
     def decode(self, scores: Array) -> Array:
-        """Return values in the user's units, no further from the range seen than it is wide."""
-        xp, span = namespace(scores), self.high - self.low
-        values = scores * self.scale + self.mean
+        """Return values in the user's units."""
+        return self.bounded(scores * self.scale + self.mean)
+
+    def bounded(self, values: Array) -> Array:
+        """Keep values no further from the range seen than it is wide."""
+        xp, span = namespace(values), self.high - self.low
         return xp.minimum(xp.maximum(values, self.low - span), self.high + span)
 
     def predict(self, scores: NDArray) -> NDArray:

@@ -26,7 +26,7 @@ from imrelm.tables.footer import TAIL_ROWS, without_footer
 from imrelm.tables.layout import HEAD_ROWS, Row, find_layout
 from imrelm.tables.notation import ISO_DATE, PLAIN, kind_of
 from imrelm.tables.options import ReadOptions
-from imrelm.tables.table import name_key
+from imrelm.tables.table import counted, name_key
 from imrelm.tables.typed import TypedTable
 
 _SEPARATORS = "\t;|,"  # The comma loses a tie, since it may be a decimal mark.
@@ -186,8 +186,8 @@ class DelimitedTable(TypedTable):
         for line, cells in rows:
             if len(cells) < needed or any(map(str.strip, cells[width:])):
                 raise InputError(
-                    f"In {self.name}, line {line} has {len(cells)} cells where {needed} are "
-                    "expected. Correct the line, or name another separator with --sep."
+                    f"In {self.name}, line {line} has {counted(len(cells), 'cell')} where "
+                    f"{needed} are expected. Correct the line, or name the separator with --sep."
                 )
         by_position = list(zip(*(row.cells for row in rows), strict=False))
         columns = {}

@@ -69,7 +69,10 @@ class Levels:
 
     @cached_property
     def _places(self) -> dict[str, int]:
-        return {category_key(texts[0]): i for i, texts in enumerate(self.spellings)}
+        places = {category_key(texts[0]): i for i, texts in enumerate(self.spellings)}
+        # Many tools write booleans as digits.
+        digits = {"0": "false", "1": "true"}
+        return {digit: places[word] for digit, word in digits.items() if word in places} | places
 
     def places(self, texts: NDArray) -> NDArray:
         cells = texts.tolist()

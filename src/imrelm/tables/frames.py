@@ -33,11 +33,14 @@ class FrameTable(TypedTable):
         "date": "Convert the column to a date dtype.",
     }
 
-    def __init__(self, frame: Any) -> None:
+    def __init__(self, frame: Any, gap_marks: Sequence[str] = ()) -> None:
         is_array = isinstance(frame, np.ndarray)
-        super().__init__("the array" if is_array else "the frame", ReadOptions())
+        super().__init__("the array" if is_array else "the frame", ReadOptions(na=gap_marks))
         if is_array and frame.ndim != 2:
-            raise InputError(f"Expected a 2-D array, but got one of shape {frame.shape}.")
+            raise InputError(
+                f"Expected a 2-D array, but got one of shape {frame.shape}. Reshape your data: "
+                "one row of a pandas frame is X.iloc[[i]], and one column is X[[name]]."
+            )
         self._rows = len(frame)
         if is_array:
             self.names = checked_names(self.name, [str(i + 1) for i in range(frame.shape[1])])
@@ -65,13 +68,13 @@ class FrameTable(TypedTable):
             for name in names:
                 series = self._series[name]
                 part = series[at : at + size] if self._rows > size else series
-                columns[name] = (
-                    _objects(part) if isinstance(part, np.ndarray) else _column(part, name in exact)
-                )
+                columns[name] = _column(part, name in exact)
             yield Chunk(columns, np.arange(at, min(at + size, self._rows)), f"{self.name}, row")
 
 
-def _column(series: nw.Series[Any], exact: bool) -> NDArray:
+def _column(series: nw.Series[Any] | NDArray, exact: bool) -> NDArray:
+    if isinstance(series, np.ndarray):
+        return series if series.dtype.kind in "fiu" else _objects(series)
     dtype = series.dtype
     # Whole numbers with gaps come as floats, which would lose the last digits of long codes.
     if dtype.is_float() or (dtype.is_integer() and not (exact and series.null_count())):

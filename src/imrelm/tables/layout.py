@@ -16,7 +16,7 @@ HEAD_ROWS = 100  # The header must be among this many first rows that are not em
 INDEX_NAME = "unnamed index"
 SAMPLE_ROWS = 8  # Rows that show what a column holds.
 _MOST_CAPTIONS = 3
-# What a plant historian writes in place of a reading. A row of these is data, and not units.
+# What a plant historian writes in place of a reading. Like "<LOD", these are data and not units.
 _STATUSES = {"bad", "bad input", "calc failed", "comm fail", "error", "i/o timeout", "no data"}
 _STATUSES |= {"not connect", "offline", "pt created", "scan off", "shutdown", "timeout"}
 
@@ -128,7 +128,7 @@ def _count_captions(table: TypedTable, body: list[list[str]]) -> int:
 
 
 def _is_caption(table: TypedTable, row: list[str], below: list[list[str]]) -> bool:
-    if not _STATUSES.isdisjoint(map(name_key, row)):
+    if any(name_key(text) in _STATUSES or text.startswith(("<", ">")) for text in row):
         return False
     # A ratio has the unit 1.
     filled = {i: text for i, text in enumerate(row) if not (table.is_gap(text) or text == "1")}

@@ -1,10 +1,10 @@
 """How people write gaps, numbers and dates in a cell."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, time, timedelta
 
-from imrelm.tables.table import Kind
+from imrelm.tables.table import Kind, category_key
 
 GAPS = frozenset(
     {"", "na", "n/a", "?", "nan", "-nan", "null", "<na>", "nat", "\\n"}
@@ -45,6 +45,17 @@ def read_number(text: str, mark: str) -> float | None:
     return float(sign + digits.replace(mark, ".")) / (100 if parts["unit"] == "%" else 1)
 
 
+def gap_texts(marks: Sequence[str]) -> frozenset[str]:
+    """Return the usual spellings of a gap and the user's own, in lower case."""
+    return GAPS | {text.strip().casefold() for text in marks}
+
+
+def gap_numbers(marks: Sequence[str]) -> list[float]:
+    """Return the marks that are numbers, so that -999 also matches -999.0 and stored numbers."""
+    codes = (read_number(category_key(text), ".") for text in marks)
+    return [code for code in codes if code is not None]
+
+
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH = {name[:n]: i for i, name in enumerate(_MONTHS.split(), 1) for n in (3, 4, 9)}
 _CLOCK = (
@@ -56,7 +67,8 @@ _DATES = [
     for day in (
         r"(?P<y>\d{4})([-/.])(?P<m>\d\d?)\2(?P<d>\d\d?)",
         # Without the look-ahead, a version such as 1.2.10 would be a date.
-        r"(?!\d\.\d+\.\d\d$|\d+\.\d\.\d\d$)(?P<a>\d\d?)([-/.])(?P<b>\d\d?)\2(?P<y>\d{4}|\d\d)",
+        r"(?!\d\.\d+\.\d\d$|\d+\.\d\.\d\d$)"
+        r"(?P<a>\d\d?)(?P<sep>[-/.])(?P<b>\d\d?)\2(?P<y>\d{4}|\d\d)",
         r"(?P<d>\d\d?)\.?[-/ ]?(?P<m>[a-z]{3,9})[.,]?[-/ ]?(?P<y>\d{4}|\d\d)",
         r"(?P<m>[a-z]{3,9})\.? (?P<d>\d\d?)(?:st|nd|rd|th)?,? (?P<y>\d{4})",
     )
@@ -80,7 +92,12 @@ def read_date(text: str, order: str) -> float | None:
 
 
 def _moment(parts: dict[str, str], order: str) -> datetime:
-    if "a" in parts:
+    if "a" in parts and order == "ymd":
+        # Only with dashes, or every 31/01/24 would be in doubt.
+        if parts["sep"] != "-" or {len(parts[key]) for key in "aby"} != {2}:
+            raise ValueError("not a date with the year first")
+        parts |= {"y": parts["a"], "m": parts["b"], "d": parts["y"]}
+    elif "a" in parts:
         parts[order[0]], parts[order[1]] = parts["a"], parts["b"]
     year, hour = int(parts["y"]), int(parts["hour"] or 0)
     if len(parts["y"]) == 2:
@@ -92,9 +109,9 @@ def _moment(parts: dict[str, str], order: str) -> datetime:
     return datetime.combine(day, clock)
 
 
-# Each kind has two conventions, and a table follows one of them throughout.
+# Each kind has several conventions, and a table follows one of them throughout.
 READERS: dict[Kind, Callable[[str, str], float | None]] = {"number": read_number, "date": read_date}
-CONVENTIONS: dict[Kind, tuple[str, str]] = {"number": (".", ","), "date": ("dmy", "mdy")}
+CONVENTIONS: dict[Kind, tuple[str, ...]] = {"number": (".", ","), "date": ("dmy", "mdy", "ymd")}
 _DIGIT = re.compile(r"\d|inf|∞", re.IGNORECASE)
 
 
@@ -105,9 +122,9 @@ def readings(text: str, kind: Kind) -> dict[str, float]:
 
 
 def kind_of(text: str) -> Kind:
-    """Tell what a trimmed cell holds, under either convention."""
+    """Tell what a trimmed cell holds, under any convention."""
     if _DIGIT.search(text):
-        for kind, (one, other) in CONVENTIONS.items():
-            if READERS[kind](text, one) is not None or READERS[kind](text, other) is not None:
+        for kind, choices in CONVENTIONS.items():
+            if any(READERS[kind](text, choice) is not None for choice in choices):
                 return kind
     return "category"

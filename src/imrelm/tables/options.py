@@ -17,7 +17,7 @@ class ReadOptions:
     sheet: str | None = None  # A name, or a position from 1.
     na: Sequence[str] = ()
     encoding: str = "utf-8"
-    dates: str | None = None  # "dmy" or "mdy".
+    dates: str | None = None  # "dmy", "mdy" or "ymd".
 
     def __post_init__(self) -> None:
         named = self.sep in (None, "tab", "\\t", "whitespace")
@@ -25,8 +25,8 @@ class ReadOptions:
             raise InputError(f"--sep takes one character, tab or whitespace, not {self.sep!r}.")
         if self.decimal not in (None, ".", ","):
             raise InputError(f"--decimal takes '.' or ',', not {self.decimal!r}.")
-        if self.dates not in (None, "dmy", "mdy"):
-            raise InputError(f"--dates takes dmy or mdy, not {self.dates!r}.")
+        if self.dates not in (None, "dmy", "mdy", "ymd"):
+            raise InputError(f"--dates takes dmy, mdy or ymd, not {self.dates!r}.")
         try:
             io.TextIOWrapper(io.BytesIO(), self.encoding)
         except LookupError:

@@ -108,6 +108,10 @@ def check_width(table: str, width: int) -> None:
         raise InputError(f"There are {width:,} columns in {table}; the limit is {MAX_COLUMNS:,}.")
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def listing(names: Sequence[str], most: int = 12) -> str:
     shown = ", ".join(repr(name[:60]) for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from imrelm.errors import InputError
 from imrelm.tables.census import Census
 from imrelm.tables.columns import Chunk, map_distinct, spell
-from imrelm.tables.notation import GAPS, READERS, read_number, readings
+from imrelm.tables.notation import READERS, gap_numbers, gap_texts, read_number, readings
 from imrelm.tables.options import ReadOptions
 from imrelm.tables.table import Block, Kind, Table, category_key
 
@@ -23,6 +23,7 @@ _DESCRIPTIONS = {
     ",": "a decimal comma",
     "dmy": "the day first",
     "mdy": "the month first",
+    "ymd": "the year first",
 }
 
 
@@ -34,16 +35,13 @@ class TypedTable(Table):
         "or --drop with the column's name.",
         "unfit": "Correct it, or pass --na with that text if it marks a gap.",
         "number": "Name the decimal mark with --decimal '.' or --decimal ','.",
-        "date": "Name the order with --dates dmy or --dates mdy.",
+        "date": "Name the order with --dates dmy, mdy or ymd.",
     }
     usual_mark: str | None = "."  # How 1.234 is read when no other cell shows the decimal mark.
 
     def __init__(self, name: str, options: ReadOptions) -> None:
         self.name, self.options, self.notes = name, options, []
-        self.gaps = GAPS | {text.strip().casefold() for text in options.na}
-        # So that --na -999 also matches -999.0, and cells that are stored as numbers.
-        codes = (read_number(category_key(text), ".") for text in options.na)
-        self._gap_numbers = [code for code in codes if code is not None]
+        self.gaps, self._gap_numbers = gap_texts(options.na), gap_numbers(options.na)
         given: dict[Kind, str | None] = {"number": options.decimal, "date": options.dates}
         self.conventions = {kind: choice for kind, choice in given.items() if choice}
         self._searched: set[Kind] = set()
@@ -135,7 +133,7 @@ class TypedTable(Table):
         text = cell.strip()
         if kind not in self.conventions:
             options = readings(text, kind)
-            if len(options) == 2 and len(set(options.values())) == 1:
+            if len(options) > 1 and len(set(options.values())) == 1:
                 return options.popitem()[1]
             if options:
                 self._search(kind)

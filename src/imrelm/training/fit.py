@@ -16,6 +16,7 @@ from imrelm.model.settings import Settings
 from imrelm.model.targets import Classes, Targets
 from imrelm.sources.source import Source, uniform
 from imrelm.tables.cells import Rows
+from imrelm.tables.table import counted
 from imrelm.training.device import check_device
 from imrelm.training.growth import Rule, Stage, grow, regrow
 from imrelm.training.guided import guided_rule
@@ -90,7 +91,8 @@ def fit_model(
         importances=_importances(coder, stage),
         state=UpdateState(stage.moments, stage.readout_alphas, found.seen, found.seen, window),
     )
-    progress.say(f"Kept {model.n_layers} of {len(model.history)} layers: {model.stopped}.")
+    tried = counted(len(model.history), "layer")
+    progress.say(f"Kept {model.n_layers} of {tried}: {model.stopped}.")
     return model
 
 
