@@ -44,16 +44,13 @@ def layers() -> None:
     X, Y = synthetic(100_000, 50, 10)
     y = Y.argmax(axis=1)
     five, one = (IMRELMClassifier(alpha=1.0, n_layers=k, random_state=0) for k in (5, 1))
-    report(
-        *race(lambda: five.fit(X, y), lambda: one.fit(X, y), rounds=2),
-        "five over one, 100,000 rows",
-    )
+    report(*race(lambda: five.fit(X, y), lambda: one.fit(X, y)), "five over one, 100,000 rows")
     X, y = X[:20_000], y[:20_000]
     first = one.coefs_[0], one.intercepts_[0]
     literal = partial(reference.mrelm, one.encode(X), np.eye(10)[y], X[:1], *first, 1.0, 5)
     for penalty, inverted in (0.0, "H, as published"), (1.0, "the penalised Gram matrix"):
         five.set_params(layer_alpha=penalty)
-        times = race(lambda: five.fit(X, y), partial(literal, penalty), rounds=1)
+        times = race(lambda: five.fit(X, y), partial(literal, penalty))
         report(*times, f"five over literal, 20,000 rows, with the pseudo-inverse of {inverted}")
 
 
@@ -76,7 +73,7 @@ def million() -> None:
             block.T @ block
 
     fixed = RELMRegressor(alpha=1.0, random_state=0)
-    report(*race(lambda: fixed.fit(X, Y), gram, rounds=1), "one layer over its Gram product")
+    report(*race(lambda: fixed.fit(X, Y), gram), "one layer over its Gram product")
     for model in fixed, IMRELMRegressor(random_state=0):
         tracemalloc.start()
         model.fit(X, Y)
