@@ -62,7 +62,6 @@ def sources() -> None:
             partial(run_process, fit_command(path)),
             lambda: RELMRegressor(alpha=1.0).fit(X, Y),
             lambda: new_hpelm(20, 1, hpelm.HPELM, norm=1.0, tprint=1e9).train(*files),
-            rounds=1,
         )
     print(f"Parquet {parquet:.1f} s, array {array:.1f} s, hpelm {hdf5:.1f} s")
     print(f"{array / parquet:.0%} of the array's speed, {hdf5 / parquet:.2f}× hpelm's")
