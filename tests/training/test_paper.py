@@ -79,7 +79,7 @@ def test_melm_is_finite_and_fits():
 @pytest.mark.parametrize(("rows", "nodes"), [(40, 10), (40, 100)])
 @pytest.mark.parametrize("alpha", [0.1, "auto"])
 def test_left_out_error_equals_refits(rows, nodes, alpha):
-    X, y = smooth(rows, 2)
+    X, y = smooth(rows, 2, noise=0.5)  # Noise puts the best penalty inside the grid.
     y, w = 1000 + y * [1, 30], np.arange(1.0, rows + 1)
     model = RELMRegressor(n_hidden=nodes, alpha=alpha, random_state=0).fit(X, y, w)
     H, used = expit(model.encode(X) @ model.coefs_[0] + model.intercepts_[0]), model.history_[0]
@@ -100,7 +100,7 @@ def test_left_out_error_equals_refits(rows, nodes, alpha):
         losses = [
             (w @ refitted(used["alpha"] * 10**step) ** 2 / spread).sum() for step in (0, -0.5, 0.5)
         ]
-        assert losses[0] <= min(losses[1:]) * (1 + 1e-6)  # The grid may end on a flat.
+        assert losses[0] < min(losses[1:])
 
 
 def test_left_out_scores_of_coin_flips_equal_refits():
