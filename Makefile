@@ -2,6 +2,8 @@
 PYTHON ?= python3
 # More packages for the tests, such as torch or an older scikit-learn.
 WITH ?=
+# pip compiles nothing here, so let Python keep what it compiles for the processes that follow.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test clean
 
@@ -11,11 +13,12 @@ demo: .venv-demo/ready
 	.venv-demo/bin/imrelm evaluate build/digits.imrelm demo:digits:test
 
 test: .venv-test/ready
-	$(if $(WITH),.venv-test/bin/pip install --quiet --no-compile $(WITH))
 	.venv-test/bin/ruff check .
 	.venv-test/bin/ruff format --check .
 	.venv-test/bin/mypy
 	.venv-test/bin/lint-imports --no-cache
+# After mypy, which would spend half its time reading PyTorch.
+	$(if $(WITH),.venv-test/bin/pip install --quiet --no-compile $(WITH))
 	.venv-test/bin/pytest -q -n auto --maxprocesses 4 --dist loadgroup
 
 .venv-test/ready: EXTRAS = [test]

@@ -1,7 +1,9 @@
 import os
 
-# Tests run in parallel on small matrices, where BLAS threads only get in each other's way.
+# Tests run in parallel on small data, where the threads of BLAS, boosted trees and PyTorch only
+# get in each other's way.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import json
 from dataclasses import dataclass
