@@ -95,6 +95,8 @@ def test_each_form_reads_as_the_clean_file(tmp_path, form, expected):
         ("a\n" + "".join(f"{i}.5\n<LOD\n" for i in range(30)), "'<LOD' is not a number"),
         ("a\n" + "".join(f"{i}\nfault {i % 6}\n" for i in range(30)), "'fault 0' is not a number"),
         ("a\n" + "".join(f"{i} kg\n" for i in range(30)), "'0 kg' is not a number"),
+        ("a\n57.3%\n0\n57.3\n", "line 4, column 'a': '57.3' has no percent sign, unlike '57.3%'"),
+        ("a\n" + "1.5\n" * 40_000 + "2 %\n", "line 2, column 'a': '1.5' has no percent sign"),
         ("a," * MAX_COLUMNS + "a\n" + "1," * MAX_COLUMNS + "1\n", "limit is 10,000"),
     ],
     ids=lambda value: repr(value)[-30:],
@@ -107,6 +109,7 @@ def test_refusals_name_the_cause(tmp_path, content, message):
 @pytest.mark.parametrize(
     ("content", "options", "columns"),
     [
+        ("a,b\n50%,1\n0,2\n", {}, {"a": [0.5, 0], "b": [1, 2]}),
         ("a\né\n".encode("cp1252"), {"encoding": "cp1252"}, {"a": ["é"]}),
         (
             '1  "x y"\n 2\tz \n',

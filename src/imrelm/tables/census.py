@@ -1,14 +1,16 @@
-"""Deciding a column's kind from a count of its cells."""
+"""What a column's cells show together: its kind, and whether they share one scale."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from imrelm.errors import InputError
 from imrelm.tables.columns import Chunk, map_distinct, spell
-from imrelm.tables.notation import kind_of
+from imrelm.tables.notation import is_percentage, kind_of
 from imrelm.tables.table import Kind
 
 _KINDS: tuple[Kind, ...] = ("number", "date", "category")
@@ -64,3 +66,26 @@ class Census:
         if len(texts) > _MANY and len(units) == 1 and None not in units:  # Such as "12.5 kg".
             return "number", self.first["category"]
         return "category", stray if strays < self.counts[kind] else None
+
+
+class Percentages:
+    """Refuses a column with both 57% and 57, where the bare number may mean 57% or 5700%."""
+
+    def __init__(self) -> None:
+        # For each column, the place and text of its first cell with the sign, and without.
+        self._first: defaultdict[str, dict[bool, tuple[str, str]]] = defaultdict(dict)
+
+    def check(self, chunk: Chunk, name: str, values: NDArray) -> None:
+        column, first = chunk.columns[name], self._first[name]
+        if column.dtype != object and False in first:
+            return
+        marked = map_distinct(is_percentage, column, bool) if column.dtype == object else False
+        for sign in {True, False} - first.keys():
+            if len(rows := ((marked == sign) & (np.abs(values) > 0)).nonzero()[0]):
+                first[sign] = chunk.place(rows[0], name), spell(column[rows[0]]).strip()[:60]
+        if len(first) == 2:
+            (place, bare), (_, percentage) = first[False], first[True]
+            raise InputError(
+                f"In {place}: {bare!r} has no percent sign, unlike {percentage!r} in the same "
+                "column, so its scale is in doubt. Give all the cells the sign, or none."
+            )

@@ -45,6 +45,10 @@ def read_number(text: str, mark: str) -> float | None:
     return float(sign + digits.replace(mark, ".")) / (100 if parts["unit"] == "%" else 1)
 
 
+def is_percentage(cell: object) -> bool:
+    return isinstance(cell, str) and ("%" in cell or "％" in cell)
+
+
 def gap_texts(marks: Sequence[str]) -> frozenset[str]:
     """Return the usual spellings of a gap and the user's own, in lower case."""
     return GAPS | {text.strip().casefold() for text in marks}

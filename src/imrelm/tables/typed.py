@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.errors import InputError
-from imrelm.tables.census import Census
+from imrelm.tables.census import Census, Percentages
 from imrelm.tables.columns import Chunk, map_distinct, spell
 from imrelm.tables.notation import READERS, gap_numbers, gap_texts, read_number, readings
 from imrelm.tables.options import ReadOptions
@@ -45,6 +45,7 @@ class TypedTable(Table):
         given: dict[Kind, str | None] = {"number": options.decimal, "date": options.dates}
         self.conventions = {kind: choice for kind, choice in given.items() if choice}
         self._searched: set[Kind] = set()
+        self._percentages = Percentages()
 
     @abstractmethod
     def chunks(self, names: Sequence[str], exact: Collection[str]) -> Iterator[Chunk]:
@@ -114,6 +115,8 @@ class TypedTable(Table):
             row = int(refused.argmax())
             problem = self._problem(spell(column[row]).strip(), kind)
             raise InputError(f"In {chunk.place(row, name)}: {problem}")
+        if kind == "number":
+            self._percentages.check(chunk, name, values)
         return values
 
     def _category(self, cell: Any, name: str) -> str | None:
