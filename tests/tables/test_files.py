@@ -172,3 +172,15 @@ def test_files_are_read_without_heavy_imports(tmp_path):
     )
     output = subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True)
     assert not output.strip()
+
+
+def test_stored_types_give_the_kinds_that_the_cells_would(tmp_path, monkeypatch):
+    same = {"real": [1.5, None], "whole": [1, 2], "empty": pa.array([None, None], pa.float32())}
+    pq.write_table(pa.table(same | {"mixed": [1, 2]}), tmp_path / "a.parquet")
+    pq.write_table(pa.table(same | {"mixed": ["x", "y"]}), tmp_path / "b.parquet")
+    table = open_table(str(tmp_path), DEFAULTS)
+    assert [name for name in table.names if table.stated_kind(name)] == list(same)
+    quick = table.kinds(table.names)
+    monkeypatch.setattr(table, "stated_kind", lambda name: None)
+    assert quick == table.kinds(table.names)
+    assert quick["mixed"] == "category"

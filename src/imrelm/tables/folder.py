@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from imrelm.errors import InputError
 from imrelm.tables.columns import Chunk
 from imrelm.tables.options import ReadOptions
+from imrelm.tables.table import Kind
 from imrelm.tables.typed import TypedTable
 
 
@@ -25,6 +26,10 @@ class FolderTable(TypedTable):
                 if self.conventions.setdefault(kind, choice) != choice:
                     raise InputError(f"{part.name} has another decimal mark than earlier files.")
             part.notes, part.conventions = self.notes, self.conventions
+
+    def stated_kind(self, name: str) -> Kind | None:
+        kinds = {part.stated_kind(part.find(name)) for part in self._parts}
+        return kinds.pop() if len(kinds) == 1 else None
 
     def chunks(self, names: Sequence[str], exact: Collection[str]) -> Iterator[Chunk]:
         for part in self._parts:

@@ -52,14 +52,10 @@ class FrameTable(TypedTable):
             self.names = checked_names(self.name, [str(label) for label in labels])
             self._series = dict(zip(self.names, nw.from_native(frame).iter_columns(), strict=True))
 
-    def kinds(self, names: Sequence[str]) -> dict[str, Kind]:
-        declared = {name for name in names if self._is_categorical(self.find(name))}
-        found = super().kinds([name for name in names if name not in declared])
-        return {name: found.get(name, "category") for name in names}
-
-    def _is_categorical(self, name: str) -> bool:
+    def stated_kind(self, name: str) -> Kind | None:
         series = self._series[name]
-        return isinstance(series, nw.Series) and series.dtype in (nw.Categorical, nw.Enum)
+        declared = isinstance(series, nw.Series) and series.dtype in (nw.Categorical, nw.Enum)
+        return "category" if declared else None
 
     def chunks(self, names: Sequence[str], exact: Collection[str]) -> Iterator[Chunk]:
         size = chunk_rows(len(names))

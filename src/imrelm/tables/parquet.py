@@ -13,10 +13,11 @@ from imrelm.tables.columns import Chunk, NoRowsError, chunk_rows
 from imrelm.tables.duck import connect, fetch, path_literal
 from imrelm.tables.layout import INDEX_NAME
 from imrelm.tables.options import ReadOptions
-from imrelm.tables.table import checked_names
+from imrelm.tables.table import Kind, checked_names
 from imrelm.tables.typed import TypedTable
 
 _COLUMNS_PER_QUERY = 100  # DuckDB holds a page and a dictionary for each column that it reads.
+_FLOATS, _INTEGERS = ("FLOAT", "DOUBLE"), ("INT", "INTEGER")
 
 
 class ParquetTable(TypedTable):
@@ -48,6 +49,10 @@ class ParquetTable(TypedTable):
             reason = str(error).splitlines()[0]
             raise InputError(f"Cannot read {self.name} as Parquet: {reason}") from None
 
+    def stated_kind(self, name: str) -> Kind | None:
+        sql_type = self._types[name][1]
+        return "number" if sql_type in _FLOATS or sql_type.endswith(_INTEGERS) else None
+
     def chunks(self, names: Sequence[str], exact: Collection[str]) -> Iterator[Chunk]:
         size = chunk_rows(len(names))
         # Each query has to find its place in a row group again, at a cost for each column.
@@ -74,7 +79,7 @@ class ParquetTable(TypedTable):
 def _select(position: int, sql_type: str, *, exact: bool) -> str:
     """Return the SQL that reads a column as floats, times or text."""
     column = f"#{position}"
-    if sql_type in ("FLOAT", "DOUBLE"):
+    if sql_type in _FLOATS:
         return column
     if sql_type.endswith("]"):  # A list of any of the types below.
         return f"{column}::VARCHAR"
@@ -84,6 +89,6 @@ def _select(position: int, sql_type: str, *, exact: bool) -> str:
         return f"epoch({column})"
     if sql_type == "BOOLEAN":
         return f"CASE {column} WHEN true THEN 'True' WHEN false THEN 'False' END"
-    if sql_type.startswith("DECIMAL") or sql_type.endswith(("INT", "INTEGER")):
+    if sql_type.startswith("DECIMAL") or sql_type.endswith(_INTEGERS):
         return f"{column}::{'VARCHAR' if exact and 'INT' in sql_type else 'DOUBLE'}"
     return f"{column}::VARCHAR"

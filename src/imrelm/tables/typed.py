@@ -69,14 +69,20 @@ class TypedTable(Table):
             return True
         return bool(self._gap_numbers) and read_number(category_key(cell), ".") in self._gap_numbers
 
+    def stated_kind(self, name: str) -> Kind | None:
+        """Return a column's kind if its stored type settles it, which saves reading the cells."""
+        return None
+
     def kinds(self, names: Sequence[str]) -> dict[str, Kind]:
-        censuses = {own: Census(own, self.is_gap) for own in map(self.find, names)}
-        for chunk in self.chunks(list(censuses), ()) if names else ():
+        stated = {own: self.stated_kind(own) for own in map(self.find, names)}
+        censuses = {own: Census(own, self.is_gap) for own in stated if not stated[own]}
+        for chunk in self.chunks(list(censuses), ()) if censuses else ():
             for census in censuses.values():
                 census.add(chunk)
         kinds: dict[str, Kind] = {}
         for name in names:
-            kinds[name], stray = censuses[self.find(name)].verdict()
+            own = self.find(name)
+            kinds[name], stray = (kind, None) if (kind := stated[own]) else censuses[own].verdict()
             if stray and kinds[name] == "category":
                 self.note(
                     f"Read {name!r} as categories because of {stray[1][:60]!r} in {stray[0]}. "
