@@ -54,8 +54,11 @@ class FrameTable(TypedTable):
 
     def stated_kind(self, name: str) -> Kind | None:
         series = self._series[name]
-        declared = isinstance(series, nw.Series) and series.dtype in (nw.Categorical, nw.Enum)
-        return "category" if declared else None
+        if isinstance(series, np.ndarray):
+            return "number" if series.dtype.kind in "fiu" else None
+        if (dtype := series.dtype).is_numeric():
+            return "number"
+        return "category" if dtype in (nw.Categorical, nw.Enum) else None
 
     def chunks(self, names: Sequence[str], exact: Collection[str]) -> Iterator[Chunk]:
         size = chunk_rows(len(names))

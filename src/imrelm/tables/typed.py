@@ -98,9 +98,14 @@ class TypedTable(Table):
     def blocks(self, kinds: Mapping[str, Kind], verbatim: Sequence[str] = ()) -> Iterator[Block]:
         own = {name: self.find(name) for name in (*kinds, *verbatim)}
         exact = {own[name] for name in own if name in verbatim or kinds[name] == "category"}
+        numbers = (name for name, kind in kinds.items() if kind == "number")
+        written = [name for name in numbers if self.stated_kind(own[name]) != "number"]
         for chunk in self.chunks(list(dict.fromkeys(own.values())), exact):
+            typed = {name: self._typed(chunk, own[name], kind) for name, kind in kinds.items()}
+            for name in written:
+                self._percentages.check(chunk, own[name], typed[name])
             yield Block(
-                {name: self._typed(chunk, own[name], kind) for name, kind in kinds.items()},
+                typed,
                 {name: map_distinct(spell, chunk.columns[own[name]], object) for name in verbatim},
                 chunk.lines,
             )
@@ -121,8 +126,6 @@ class TypedTable(Table):
             row = int(refused.argmax())
             problem = self._problem(spell(column[row]).strip(), kind)
             raise InputError(f"In {chunk.place(row, name)}: {problem}")
-        if kind == "number":
-            self._percentages.check(chunk, name, values)
         return values
 
     def _category(self, cell: Any, name: str) -> str | None:
