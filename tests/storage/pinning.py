@@ -1,0 +1,110 @@
+"""Pins a release: writes small model files with what each gave before and after an update.
+
+    PYTHONPATH=tests python -m storage.pinning tests/storage/formats/version-N.zip
+
+It uses only public names, so it runs on any release.
+"""
+
+import contextlib
+import io
+import json
+import sys
+import tempfile
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from samples import plant
+from sklearn.base import is_classifier
+
+import imrelm
+from imrelm.cli import app
+
+
+def command(words):
+    with contextlib.redirect_stdout(io.TextIOWrapper(io.BytesIO())) as out:
+        app(words.split(), standalone_mode=False)
+        out.seek(0)
+        return out.read()
+
+
+def answers(name, targets, data="new.csv"):
+    """Return what a model in this folder gives for `data`, before and after it learns that."""
+    model = imrelm.load(name)
+    extra = "--proba" if is_classifier(model) else "--interval 0.8"
+
+    def predicted():
+        return pd.read_csv(io.StringIO(command(f"predict {name} {data} {extra}"))).to_dict("list")
+
+    found = {"predictions": predicted()}
+    if data == "new.csv":
+        table = pd.read_csv(data)
+        found["stages"] = [stage.tolist() for stage in model.staged_predict(table)]
+        found["scores"] = getattr(model, "decision_function", model.predict)(table).tolist()
+    if json.loads(command(f"inspect {name} --json"))["updatable"]:
+        if data == "new.csv":
+            model.partial_fit(table, table[targets])
+            found["scores updated"] = getattr(model, "decision_function", model.predict)(
+                table
+            ).tolist()
+        command(f"update {name} {data}")
+        found["predictions updated"] = predicted()
+    return found
+
+
+def write_models():
+    """Write the files here. Return each model's name, with the arguments of `answers`."""
+    table = plant(330).drop(columns="batch")
+    boxed = (table.temperature > 80) & (table.flow > 4000)
+    table = table.assign(
+        hot=table.temperature > 80,
+        boxed=boxed,
+        tonnes=1 + table.index % 3,
+        sharp=(3 * boxed + np.sin(table.temperature / 2) + 0.3 * table["yield"]).round(3),
+    )
+    old, new = table[:320], table[320:]
+    old.to_csv("old.csv", index=False)
+    new.to_csv("new.csv", index=False)
+    bare = ["temperature", "flow", "line", "day", "yield", "tonnes"]
+    style = {"index": False, "header": False, "na_rep": "-999", "date_format": "%d/%m/%Y"}
+    old[bare].to_csv("bare_old.csv", **style)
+    new[bare].to_csv("bare_new.csv", **style)
+    X, cases = old[["temperature", "flow", "line", "cleaned", "day"]], {}
+
+    def pin(name, kind, targets, rows=320, young=False, updatable=True, **options):
+        model = kind(**{"n_hidden": 8, "random_state": 0} | options)
+        (model.partial_fit if young else model.fit)(X[:rows], old[targets][:rows])
+        imrelm.save(model, name, updatable=updatable)
+        cases[name] = [targets]
+
+    labels, both = ["hot", "boxed"], ["yield", "sharp"]
+    guided = {"n_hidden": 32, "n_layers": 6}
+    pin("guided quantity", imrelm.GuidedELMRegressor, "sharp", **guided)
+    pin("guided window", imrelm.GuidedELMRegressor, both, window=200, **guided)
+    pin("guided classes", imrelm.GuidedELMClassifier, "grade", class_weight="balanced", **guided)
+    pin("guided labels", imrelm.GuidedELMClassifier, labels, dtype="float32", **guided)
+    pin("guided few rows", imrelm.GuidedELMRegressor, "yield", rows=30, **guided)
+    pin("guided served", imrelm.GuidedELMRegressor, "sharp", updatable=False, **guided)
+    pin("deep quantities", imrelm.IMRELMRegressor, both, n_layers=3, forgetting=0.99)
+    pin("deep served", imrelm.IMRELMClassifier, "grade", n_layers=2, updatable=False)
+    pin("wide", imrelm.RELMRegressor, "yield", rows=20, n_hidden=40, activation="relu")
+    pin("young", imrelm.RELMRegressor, "yield", young=True)
+    pin("young and due", imrelm.RELMClassifier, "grade", rows=40, young=True)
+    cases = {str(Path(name).rename(name.replace(" ", "-"))): case for name, case in cases.items()}
+    flags = "--no-header --target 5 --weight 6 --na=-999 --dates dmy --n-hidden 8 --window 100"
+    command(f"fit bare_old.csv {flags} --out command")
+    return cases | {"command": ["5", "bare_new.csv"]}
+
+
+if __name__ == "__main__":
+    with (
+        zipfile.ZipFile(sys.argv[1], "x", zipfile.ZIP_DEFLATED) as archive,
+        tempfile.TemporaryDirectory() as scratch,
+        contextlib.chdir(scratch),
+    ):
+        cases = write_models()
+        for name in *cases, "new.csv", "bare_new.csv":
+            archive.write(name)
+        found = {name: [case, answers(name, *case)] for name, case in cases.items()}
+        archive.writestr("answers.json", json.dumps(found))
