@@ -1,7 +1,7 @@
 import os
 
 # Tests run in parallel on small data, where the threads of BLAS, boosted trees and PyTorch only
-# get in each other's way.
+# get in each other's way. The `threads` fixture turns them back on.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
@@ -10,16 +10,12 @@ from dataclasses import dataclass
 
 import pytest
 from hypothesis import settings
+from threadpoolctl import threadpool_limits
 
 from imrelm.cli import run
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
-
-
-def pytest_collection_modifyitems(items):
-    """Start the one long test first, so that the other workers do the rest meanwhile."""
-    items.sort(key=lambda item: "100000" not in item.name)
 
 
 @dataclass
@@ -46,6 +42,15 @@ def imrelm(capsys, tmp_path, monkeypatch):
         return Result(stop.value.code, *capsys.readouterr())
 
     return call
+
+
+@pytest.fixture
+def threads():
+    """Run as on a user's machine: with a pool of threads, and with threaded BLAS outside it."""
+    import scipy.linalg  # noqa: F401  Only libraries that are loaded can be limited.
+
+    with threadpool_limits(2, "blas"):
+        yield
 
 
 @pytest.fixture

@@ -20,7 +20,7 @@ def examples(name):
 
 
 @pytest.mark.parametrize("name", sorted(filter(examples, PAGES)))
-def test_examples_run(name, imrelm, monkeypatch):
+def test_examples_run(name, imrelm, threads, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "agg")
     shutil.copytree(ROOT / "examples", "examples")
     names = {}

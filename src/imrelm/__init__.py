@@ -3,6 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from imrelm.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from imrelm.estimators.guided import GuidedELMClassifier, GuidedELMRegressor
     from imrelm.estimators.paper import (
@@ -14,8 +16,6 @@ if TYPE_CHECKING:
     from imrelm.estimators.persistence import load, save
     from imrelm.export.onnx import to_onnx
     from imrelm.export.plots import plot_growth
-
-__version__ = "0.1.0"
 
 __all__ = [
     "GuidedELMClassifier",

@@ -1,6 +1,7 @@
-"""Errors that the user can mend."""
+"""Errors that the user can mend, and words for their messages."""
 
 import importlib
+from collections.abc import Sequence
 from types import ModuleType
 
 
@@ -21,3 +22,12 @@ def require(module: str, extra: str) -> ModuleType:
             f"This needs {module.partition('.')[0]}, from imrelm's {extra} extra. In imrelm's "
             f'source folder, run: pip install ".[{extra}]"'
         ) from error
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def listing(names: Sequence[str], most: int = 12) -> str:
+    shown = ", ".join(repr(name[:60]) for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"

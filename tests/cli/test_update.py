@@ -42,7 +42,7 @@ def test_update_weighs_rows_by_the_column_that_fit_did(imrelm):
 def test_updates_at_once_all_count(imrelm):
     # The pause between reading and writing would lose updates if nothing kept them apart.
     program = (
-        "import time, imrelm.model.file as file; from imrelm.cli import main;"
+        "import time, imrelm.storage.file as file; from imrelm.cli import main;"
         "write = file.write_model;"
         "file.write_model = lambda *a: (time.sleep(0.7), write(*a)); main()"
     )

@@ -68,7 +68,7 @@ def test_repeated_rows_without_a_penalty(kind, second):
     X, y = np.tile(rng.normal(size=(5, 20)), (2, 1)), np.tile(rng.normal(size=5), 2)
     y[5:] += second
     model = small(kind, alpha=0).fit(X, y)
-    assert_allclose(model.predict(X[:5]), y[:5] + second / 2, atol=0.6)
+    assert_allclose(model.predict(X[:5]), y[:5] + second / 2, atol=0.02)
     assert not any(np.isnan(record["error"]) for record in model.history_)
 
 

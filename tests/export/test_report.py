@@ -11,8 +11,8 @@ from samples import plant, small, smooth
 
 from imrelm import IMRELMRegressor, RELMRegressor, load, plot_growth, save
 from imrelm.export.plots import _short
+from imrelm.features.cells import Cells
 from imrelm.model.importance import shuffling_importance
-from imrelm.tables.cells import Cells
 
 
 class Page(HTMLParser):
@@ -73,12 +73,22 @@ def test_users_text_stays_text(imrelm):
     assert name in page.pictures["Feature importance"]
 
 
-@pytest.mark.parametrize("targets", ["a --target b", "yield --target temperature"])
-def test_several_targets_and_too_few_rows_for_wide_intervals(imrelm, targets):
-    plant(8).assign(a=[0, 1] * 4, b=[0, 0, 1, 1] * 2).to_csv("few.csv", index=False)
-    imrelm(f"fit few.csv --target {targets} --n-hidden 20")
+def test_several_targets_and_too_few_rows_for_wide_intervals(imrelm):
+    plant(8).to_csv("few.csv", index=False)
+    imrelm("fit few.csv --target yield --target temperature --n-hidden 20")
     assert imrelm("report few.imrelm few.csv").status == 0
-    assert "h3" in Page("few.html").tags
+    shown = re.findall(r"(\d+)%\s+±(\S+)", Page("few.html").text)
+    assert [coverage for coverage, _ in shown] == ["50", "80"] * 2  # 90% needs nine rows.
+    low, high = load("few.imrelm").predict_interval(plant(8), 0.8)
+    reaches = [float(reach) for _, reach in shown[1::2]]
+    assert reaches == pytest.approx((high - low).mean(axis=0) / 2, rel=1e-3)
+
+
+def test_each_label_gets_its_pictures(imrelm):
+    plant(8).assign(a=[0, 1] * 4, b=[0, 0, 1, 1] * 2).to_csv("few.csv", index=False)
+    imrelm("fit few.csv --target a --target b --n-hidden 20")
+    assert imrelm("report few.imrelm few.csv").status == 0
+    assert Page("few.html").text.count("Confusion matrix") == 2
 
 
 def test_long_names_stay_apart():

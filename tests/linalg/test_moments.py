@@ -27,19 +27,19 @@ def check(moments, rows, scale=1.0):
     assert_allclose(moments.cross, x.T * w @ y, atol=1e-7)
 
 
-@given(st.sets(st.integers(1, 299), max_size=200), st.sampled_from(["square", "loose"]))
+@given(st.sets(st.integers(1, 299), max_size=200), st.sampled_from(["square", "rows"]))
 def test_blocks_equal_the_whole(cuts, form):
     parts = [of(rows, form) for rows in np.split(np.arange(300), sorted(cuts))]
     check(functools.reduce(operator.add, parts), slice(None))
 
 
-@given(st.integers(1, 290), st.sampled_from(["square", "loose"]))
+@given(st.integers(1, 290), st.sampled_from(["square", "rows"]))
 def test_taking_rows_out_equals_never_having_them(cut, form):
     check(of(slice(None)) - of(slice(cut), form), slice(cut, None))
 
 
 def test_scaling_equals_scaled_weights():
-    check((of(slice(100)) + of(slice(100, 103), "loose")) * 0.3, slice(103), 0.3)
+    check((of(slice(100)) + of(slice(100, 103), "rows")) * 0.3, slice(103), 0.3)
 
 
 @given(st.integers(0, 1000), st.integers(1, 50))

@@ -2,6 +2,8 @@
 
 import os
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import patch
 
 import dask.array as da
 import dask.dataframe as dd
@@ -11,6 +13,7 @@ import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import CLASSIFIERS, ESTIMATORS, data_for, outputs, plant, small, smooth
+from threadpoolctl import threadpool_limits
 
 from imrelm import IMRELMClassifier, IMRELMRegressor, RELMRegressor, load
 
@@ -19,6 +22,7 @@ pytestmark = [
     pytest.mark.usefixtures("small_probe"),
 ]
 
+SUBMIT = ThreadPoolExecutor.submit
 UNEVEN = (1, 0, 420, 0, 179, 300)
 everyone = pytest.mark.parametrize("kind", ESTIMATORS)
 
@@ -172,3 +176,14 @@ def test_the_first_layer_does_not_depend_on_the_rows_order_or_number():
         for r in (slice(50), slice(None, None, -1))
     )
     assert_array_equal(first.coefs_[0], second.coefs_[0])
+
+
+@everyone
+def test_a_pool_of_threads_gives_the_model_of_one(kind, threads, monkeypatch):
+    monkeypatch.setattr("imrelm.training.problem.block_rows", lambda _: 128)
+    X, y = data_for(kind, 900)
+    with threadpool_limits(1, "blas"):
+        expected = exact(kind).fit(X, y)
+    with patch.object(ThreadPoolExecutor, "submit", autospec=True, side_effect=SUBMIT) as submit:
+        assert_same(exact(kind).fit(X, y), expected, X)
+    assert submit.call_count >= 8

@@ -1,4 +1,6 @@
 import json
+import pickle
+import re
 import zipfile
 
 import numpy as np
@@ -6,10 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
-from samples import CLASSIFIERS, ESTIMATORS, classes, outputs, plant, small, smooth
+from samples import CLASSIFIERS, ESTIMATORS, classes, data_for, outputs, plant, small, smooth
 
-from imrelm import IMRELMRegressor, RELMClassifier, load, save
-from imrelm.model import file
+from imrelm import GuidedELMRegressor, IMRELMRegressor, RELMClassifier, load, save
+from imrelm.storage import file
 
 pytestmark = pytest.mark.filterwarnings("ignore:Columns left out")
 
@@ -79,7 +81,7 @@ def test_damage_is_never_silent(saved, data):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        (b'"version": 1', b'"version": 99', "version 99, from a newer imrelm"),
+        (b'"version": 2', b'"version": 99', "version 99, from a newer imrelm"),
         (b'"sigmoid"', b'"tanh"', "checksum"),
         (b"'shape': (5,), }         ", b"'shape': (5000000000,), }", "stated size"),
     ],
@@ -118,3 +120,22 @@ def test_only_fitted_estimators_are_saved(tmp_path):
         save(RELMClassifier(), tmp_path / "m")
     with pytest.raises(TypeError, match="one of imrelm's estimators"):
         save(tmp_path / "m", RELMClassifier())
+
+
+@pytest.mark.parametrize("rows", [300, 900])  # One region, and several.
+def test_loaded_equals_saved_whatever_the_threads(rows, threads, tmp_path):
+    X, y = smooth(rows)
+    model = GuidedELMRegressor(n_layers=1, random_state=0).fit(X, y)
+    save(model, tmp_path / "m")
+    assert_array_equal(load(tmp_path / "m").predict(X), model.predict(X))
+
+
+@pytest.mark.parametrize("kind", ESTIMATORS)
+def test_a_pickle_is_the_model_file(kind, tmp_path):
+    X, y = data_for(kind, 200)
+    model = small(kind).fit(X[:150], y[:150]).partial_fit(X[150:], y[150:])
+    save(model, tmp_path / "m")
+    content = pickle.dumps(model)
+    assert len(content) < (tmp_path / "m").stat().st_size + 1000
+    assert re.findall(rb"imrelm\.\w+", content) == [b"imrelm.estimators"]
+    assert_array_equal(outputs(pickle.loads(content), X), outputs(model, X))

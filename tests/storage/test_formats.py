@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+from dataclasses import fields
 from pathlib import Path
 
 import pandas as pd
@@ -10,6 +11,8 @@ from numpy.testing import assert_allclose
 from storage.pinning import answers
 
 import imrelm
+from imrelm.records import RECORDS
+from imrelm.storage.file import VERSION
 
 FOLDER = Path(__file__).with_name("formats")
 FIRST = FOLDER / "version-1.zip"  # Its answers have a layout of their own.
@@ -59,3 +62,13 @@ def test_the_first_archive(name, targets, unpack):
     assert_allclose(answer(table), before, atol=1e-6)
     model.partial_fit(table, table[targets])
     assert_allclose(answer(table), after, atol=1e-6)
+
+
+def test_the_format_changes_only_on_purpose():
+    """A record's stored name and fields are the format. See CONTRIBUTING.md to change them."""
+    declared = {
+        name: " ".join(f.name for f in fields(record) if f.metadata.get("saved", True))
+        for name, record in RECORDS.items()
+        if record.__module__.startswith("imrelm.")
+    }
+    assert declared == json.loads((FOLDER / f"version-{VERSION}.json").read_text())

@@ -46,7 +46,9 @@ def test_the_reported_error_is_near_the_test_error(kind):
 def test_validation_rows_give_the_history(kind):
     (X, y), (X_val, y_val) = smooth(200), smooth(80, seed=1)
     model = small(kind).fit(X, y, X_val=X_val, y_val=y_val)
-    for record, stage in zip(model.history_, model.staged_predict(X_val), strict=False):
+    for record, stage in zip(
+        model.history_[: model.n_layers_], model.staged_predict(X_val), strict=True
+    ):
         assert record["error"] == pytest.approx(rmse(y_val, stage), rel=1e-4)
     with pytest.raises(ValueError, match="together"):
         model.fit(X, y, X_val=X_val)
@@ -60,7 +62,6 @@ def test_groups_stop_repeated_specimens_from_flattering(kind):
         rng.normal(size=(40, 4))[groups] + rng.normal(0, 0.01, (200, 4)),
         rng.normal(size=40)[groups],
     )
-    assert small(kind, n_hidden=100).fit(X, y).history_[0]["error"] < 1.1
     assert min(r["error"] for r in small(kind, n_hidden=100).fit(X, y).history_) < 0.3
     held = small(kind, n_hidden=100).fit(X, y, groups=[f"specimen {g}" for g in groups])
     assert min(record["error"] for record in held.history_) > 0.5

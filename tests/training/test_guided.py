@@ -7,9 +7,8 @@ from sklearn.linear_model import RidgeCV
 
 from imrelm import GuidedELMClassifier, GuidedELMRegressor, RELMRegressor
 from imrelm.network.layers import Linear
-from imrelm.training import guided
-from imrelm.training.guidance import Guide
-from imrelm.training.slopes import layer_slopes
+from imrelm.training.guided import rule as guided
+from imrelm.training.guided.guide import Guide
 
 
 def guide(rows=300, n_hidden=30):
@@ -30,17 +29,17 @@ def test_slopes_equal_finite_differences(kind):
     readouts = [Linear(rng.normal(size=(features.values.shape[1], 2)), np.zeros(2))]
     rises = [layer(x + step, readouts) - layer(x - step, readouts) for step in 1e-6 * np.eye(4)]
     expected = np.einsum("jit,it->ij", rises, mixes) / 2e-6
-    assert_allclose(layer_slopes(layer, readouts, x, mixes), expected, atol=1e-6)
+    assert_allclose(layer.slopes(x, readouts, mixes), expected, atol=1e-6)
 
 
 @pytest.mark.parametrize("kind", [Guide.smooth_radial, Guide.sharp_radial])
-def test_cells_share_out_every_row_and_sit_on_training_rows(kind):
+def test_regions_share_out_every_row_and_sit_on_training_rows(kind):
     drawn = guide()
     layer = kind(drawn)
     shares = layer.router(layer.seen(3 * np.random.default_rng(1).normal(size=(500, 4))))
     assert shares.shape[1] > 1 and shares.min() == 0
     assert_allclose(shares.sum(axis=1), 1)
-    assert all(np.isin(cell.rows, drawn.x).all() for cell in layer.cells)
+    assert all(np.isin(region.rows, drawn.x).all() for region in layer.regions)
 
 
 def test_guidance_finds_a_few_inputs_among_many():
@@ -64,7 +63,7 @@ def test_the_reported_error_does_not_learn_noise(few_rows, monkeypatch):
     assert min(record["error"] for record in model.history_) > 0.48
 
 
-def test_a_strand_is_blind_to_its_rows(monkeypatch):
+def test_a_fold_is_blind_to_its_rows(monkeypatch):
     """Swapping targets among those rows leaves its slopes as they were."""
     monkeypatch.setattr(guided, "_blind_spots", lambda *_: [np.arange(200) < 50])
     monkeypatch.setattr(guided, "_blend_weights", lambda e, _: (1 / len(e),) * len(e))
@@ -106,7 +105,7 @@ def test_a_plant_that_mostly_idles(jitter, dtype):
     X, y = smooth(700)
     X[:400], y[:400] = -3 + jitter * X[:400], 0.0
     model = small(GuidedELMRegressor, n_hidden=200, n_layers=1, dtype=dtype).fit(X[:500], y[:500])
-    assert model._model.network.layers[-1].cells[0].width > 0.1
+    assert model._model.network.layers[-1].regions[0].width > 0.1
     assert model.score(X[500:], y[500:]) > 0.8
 
 

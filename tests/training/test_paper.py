@@ -46,7 +46,7 @@ def test_rows_beyond_the_probe_and_weights_and_layer_alpha(targets, small_probe)
 
     X, y = smooth(900, targets)
     model = IMRELMRegressor(**options).fit(X, y, w)
-    scale = model._model.targets.scale  # From the probe.
+    scale = model._model.task.scale  # From the probe.
     first = model.coefs_[0], model.intercepts_[0]
     expected = reference.mrelm(
         model.encode(X), y / scale, model.encode(NEW), *first, 0.1, 3, 0.01, w

@@ -9,15 +9,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 from samples import CLASSIFIERS, ESTIMATORS, REGRESSORS, classes, data_for, outputs, small, smooth
 
 from imrelm import IMRELMRegressor, RELMRegressor, load, save
+from imrelm.features.cells import Cells
 from imrelm.network.layers import Linear
-from imrelm.tables.cells import Cells
 
 NEW = smooth(20, seed=9)[0]
 
 
 def assert_equals_refit(estimator, X, y, weights=None, atol=1e-7):
     model = estimator._model
-    T = model.targets.encode(y if hasattr(estimator, "classes_") else y[:, None])
+    T = model.task.encode(y if hasattr(estimator, "classes_") else y[:, None])
     readouts = []
     weights = np.ones(len(X)) if weights is None else weights
     features = model.network.features(estimator.encode(X))
@@ -72,11 +72,12 @@ def test_single_rows_update_the_factor_and_seldom_refactor(monkeypatch):
     assert_equals_refit(model, X[100:], y[100:])
 
 
-def test_a_window_equals_a_refit_after_100000_single_rows():
-    X, y = smooth(100_200)
+def test_a_window_sheds_the_rounding_of_rows_that_have_left():
+    """Very heavy rows leave as much rounding behind as millions of ordinary steps would."""
+    X, y = smooth(1000)
+    w = np.where((np.arange(1000) // 100) == 3, 1e8, 1.0)
     model = exact(RELMRegressor, n_hidden=8, window=200).fit(X[:200], y[:200])
-    for i in range(200, len(X)):
-        model.partial_fit(X[i : i + 1], y[i : i + 1])
+    stream(model, X[200:], y[200:], 800, w[200:])
     assert_equals_refit(model, X[-200:], y[-200:], atol=1e-9)
 
 

@@ -7,7 +7,6 @@ from typing import Annotated
 
 import typer
 
-from imrelm import __version__
 from imrelm.cli.compare import compare
 from imrelm.cli.evaluate import evaluate
 from imrelm.cli.export import export
@@ -18,6 +17,7 @@ from imrelm.cli.predict import predict
 from imrelm.cli.report import report
 from imrelm.cli.update import update
 from imrelm.errors import InputError, MissingExtraError
+from imrelm.version import __version__
 
 app = typer.Typer(
     add_completion=False,

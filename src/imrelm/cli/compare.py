@@ -7,7 +7,7 @@ from typer import Option
 from imrelm.cli import options
 from imrelm.cli.output import note, show, show_json, table
 from imrelm.errors import InputError
-from imrelm.tables.options import ReadOptions
+from imrelm.reading.options import ReadOptions
 
 
 @options.reads_tables
@@ -27,11 +27,11 @@ def compare(
     json: options.Json = False,
 ) -> None:
     """Cross-validate the three methods beside ridge and boosted trees, on the same folds."""
-    from imrelm.cli.comparison import cross_validate, sampled
     from imrelm.cli.narrator import Narrator
-    from imrelm.cli.training_data import Roles, training_source
-    from imrelm.model.evaluation import METRIC_NAMES
+    from imrelm.model.prediction import METRIC_NAMES
     from imrelm.model.settings import Settings
+    from imrelm.sources.roles import Roles, training_source
+    from imrelm.training.comparison import cross_validate, sampled
 
     if ordered and group:
         raise InputError("Give either --group or --ordered, not both: each picks the folds.")
@@ -40,9 +40,9 @@ def compare(
     source, why = training_source(data, reading, roles)
     held = sampled(settings, source, rows, Narrator(source, why))
     results = cross_validate(settings, held, folds, note)
-    metric = "rmse" if held.layout.task == "regression" else "accuracy"
+    metric = held.layout.task.metric
     if json:
-        facts = {"task": held.layout.task, "rows": len(held.rows), "folds": folds}
+        facts = {"task": held.layout.task.name, "rows": len(held.rows), "folds": folds}
         show_json(facts | {"metric": metric, "results": results})
         return
     results.sort(key=lambda result: result["score"], reverse=metric == "accuracy")

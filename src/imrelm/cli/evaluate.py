@@ -2,7 +2,7 @@
 
 from imrelm.cli import options
 from imrelm.cli.output import show_json
-from imrelm.tables.options import ReadOptions
+from imrelm.reading.options import ReadOptions
 
 
 @options.reads_tables
@@ -14,9 +14,9 @@ def evaluate(
     json: options.Json = False,
 ) -> None:
     """Score a model on a table that holds the targets."""
-    from imrelm.cli.model_data import labelled_source
     from imrelm.cli.scores import score, show_scores
-    from imrelm.model.file import read_model
+    from imrelm.sources.roles import labelled_source
+    from imrelm.storage.file import read_model
 
     model = read_model(model_file)
     result = score(model, labelled_source(model, data, reading, target))

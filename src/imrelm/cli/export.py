@@ -15,7 +15,7 @@ def export(
 ) -> None:
     """Write a model as an ONNX graph, which runs without Python."""
     from imrelm.export.onnx import write_onnx
-    from imrelm.model.file import read_model
+    from imrelm.storage.file import read_model
 
     options.check_output(out, ".onnx", model_file)
     graph = write_onnx(read_model(model_file), out)

@@ -8,7 +8,7 @@ from typer import Option
 from imrelm.cli import options
 from imrelm.cli.output import show, show_json
 from imrelm.errors import InputError
-from imrelm.tables.options import ReadOptions
+from imrelm.reading.options import ReadOptions
 
 
 @options.reads_tables
@@ -49,14 +49,14 @@ def fit(
     """Train a model on a table, and save it."""
     from dataclasses import replace
 
-    from imrelm.cli.model_data import note_reading, validation_source
     from imrelm.cli.narrator import Narrator
-    from imrelm.cli.training_data import Roles, training_source
+    from imrelm.cli.notes import note_reading
     from imrelm.model.description import describe
-    from imrelm.model.file import write_model
     from imrelm.model.model import Origin
     from imrelm.model.settings import Settings
     from imrelm.sources.cluster import on_cluster
+    from imrelm.sources.roles import Roles, training_source, validation_source
+    from imrelm.storage.file import write_model
     from imrelm.training.fit import fit_model
 
     settings = Settings.of(

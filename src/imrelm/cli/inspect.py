@@ -7,7 +7,7 @@ from imrelm.cli.output import show, show_json, table
 def inspect(model_file: options.ModelFile, json: options.Json = False) -> None:
     """Show what a model takes, what it predicts and how it grew."""
     from imrelm.model.description import describe, headlines
-    from imrelm.model.file import read_model
+    from imrelm.storage.file import read_model
 
     result = describe(read_model(model_file))
     if json:

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 from imrelm.errors import InputError
-from imrelm.tables.options import ReadOptions
+from imrelm.reading.options import ReadOptions
 
 _DATA_HELP = "A CSV, TSV, gzip, Parquet or xlsx file, a folder, - for stdin, or demo:digits."
 _TABLE_SUFFIXES = {".csv", ".tsv", ".gz", ".parquet", ".pq", ".xls", ".xlsx"}
@@ -75,7 +75,7 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
 
 def check_output(out: Path, suffix: str, *inputs: str | Path | None) -> None:
     """Before any work, refuse an output that cannot be written, is misnamed or is an input."""
-    from imrelm.model.atomic import check_writable
+    from imrelm.storage.atomic import check_writable
 
     target = check_writable(out)
     if any(name is not None and Path(name).resolve() == target for name in inputs):

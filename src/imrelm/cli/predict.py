@@ -7,7 +7,7 @@ from typer import Option
 
 from imrelm.cli import options
 from imrelm.cli.output import note
-from imrelm.tables.options import ReadOptions
+from imrelm.reading.options import ReadOptions
 
 
 @options.reads_tables
@@ -25,19 +25,18 @@ def predict(
     """Predict for each row of a table, as comma-separated text."""
     import numpy as np
 
-    from imrelm.cli.model_data import note_strange, open_like
+    from imrelm.cli.notes import note_strange
     from imrelm.cli.predictions import Predictor, csv_output
     from imrelm.linalg.threads import map_blocks
-    from imrelm.model.file import read_model
+    from imrelm.reading.matching import open_like
+    from imrelm.storage.file import read_model
     from imrelm.training.progress import ConsoleProgress
 
     if out:
         options.check_output(out, ".csv", data, model_file)
     model, keep = read_model(model_file), keep or []
     schema, unused = model.encoder.schema, model.encoder.unused
-    table, match, _ = open_like(
-        data, reading, schema, model.targets.names, model.origin, unused, keep
-    )
+    table, match, _ = open_like(data, reading, schema, model.task.names, model.origin, unused, keep)
     predictor = Predictor(model, match, list(dict.fromkeys(map(table.find, keep))), proba, interval)
     strange = np.zeros(len(schema.names), dtype=int)
     with csv_output(out) as write, ConsoleProgress().task("Predicting") as watch:

@@ -8,7 +8,7 @@ from typer import Option
 from imrelm.cli import options
 from imrelm.cli.output import show
 from imrelm.errors import require
-from imrelm.tables.options import ReadOptions
+from imrelm.reading.options import ReadOptions
 
 _ROWS_DRAWN = 10_000
 
@@ -26,11 +26,11 @@ def report(
     """Write one HTML page on a model, scored on DATA if that is given."""
     require("matplotlib", extra="plot")
 
-    from imrelm.cli.model_data import labelled_source
     from imrelm.cli.scores import score
     from imrelm.export.report import Trial, render_report
-    from imrelm.model.atomic import replacing
-    from imrelm.model.file import read_model
+    from imrelm.sources.roles import labelled_source
+    from imrelm.storage.atomic import replacing
+    from imrelm.storage.file import read_model
 
     out = out or Path(f"{model_file.stem}.html")
     options.check_output(out, ".html", model_file, data)

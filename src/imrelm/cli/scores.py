@@ -1,12 +1,12 @@
 """A model's scores on a table, worked out and shown."""
 
-import functools
 from typing import Any
 
-from imrelm.cli.model_data import note_reading, note_strange
+from imrelm.cli.notes import note_reading, note_strange
 from imrelm.cli.output import note, show, table
-from imrelm.model.evaluation import METRIC_NAMES, metrics, tally
-from imrelm.model.model import Model, block_rows
+from imrelm.linalg.threads import block_rows
+from imrelm.model.model import Model
+from imrelm.model.prediction import METRIC_NAMES
 from imrelm.sources.files import FileSource
 from imrelm.training.progress import ConsoleProgress
 
@@ -14,17 +14,17 @@ _MOST_COLUMNS = 30
 
 
 def score(model: Model, source: FileSource) -> dict[str, Any]:
-    size = block_rows(max(len(model.encoder.schema.names), model.targets.width))
+    size = block_rows(max(len(model.encoder.schema.names), model.task.width))
     with ConsoleProgress().task("Scoring") as watch:
-        total = source.reduce(functools.partial(tally, model), size, watch)
+        total = source.reduce(model.tally, size, watch)
     assert total is not None
     note_reading(source)
-    note_strange(model, total.sums["strange"])
-    for name, count in zip(model.targets.names, total.sums.get("wild", ()), strict=False):
+    note_strange(model, total["strange"])
+    for name, count in zip(model.task.names, total.get("wild", ()), strict=False):
         if count:
             where = f"{name!r} ({count:,} of the rows)"
             note(f"Warning: targets far outside the training range in {where}.")
-    result = metrics(model, total)
+    result = {"rows": total["rows"]} | model.task.metrics(total)
     if unknown := result.get("rows_of_unknown_class"):
         note(f"Warning: the model lacks the class of {unknown:,} of the rows. They count as wrong.")
     return result

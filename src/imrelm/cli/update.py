@@ -2,7 +2,7 @@
 
 from imrelm.cli import options
 from imrelm.cli.output import show, show_json
-from imrelm.tables.options import ReadOptions
+from imrelm.reading.options import ReadOptions
 
 
 @options.reads_tables
@@ -15,10 +15,10 @@ def update(
     json: options.Json = False,
 ) -> None:
     """Score a model on new rows, teach it those rows, and save it in place."""
-    from imrelm.cli.model_data import labelled_source
     from imrelm.cli.scores import score, show_scores
-    from imrelm.model.atomic import locked
-    from imrelm.model.file import check_model_file, read_model, write_model
+    from imrelm.sources.roles import labelled_source
+    from imrelm.storage.atomic import locked
+    from imrelm.storage.file import check_model_file, read_model, write_model
     from imrelm.training.progress import ConsoleProgress
     from imrelm.training.updates import update_model
 

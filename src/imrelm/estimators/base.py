@@ -1,6 +1,7 @@
 """What all the estimators share."""
 
 import functools
+import io
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -8,18 +9,22 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from imrelm.errors import InputError
-from imrelm.estimators.inputs import Columns, array_source, layout_of
+from imrelm.estimators.inputs import Columns, array_source
+from imrelm.estimators.parameters import with_parameters
+from imrelm.features.cells import Cells
+from imrelm.features.encoding import CONSTANT
 from imrelm.model.model import Model
+from imrelm.model.prediction import Prediction
 from imrelm.model.settings import Settings
+from imrelm.model.task import Task
 from imrelm.network.network import Network
 from imrelm.sources.dask import DaskSource, head, is_dask, map_rows
 from imrelm.sources.source import Layout, Source
-from imrelm.tables.cells import Cells
-from imrelm.tables.encoding import CONSTANT
+from imrelm.storage.file import dump, restore
 from imrelm.training.fit import fit_model
 from imrelm.training.progress import ConsoleProgress, Progress
 from imrelm.training.updates import start_stream, update_model
@@ -27,10 +32,20 @@ from imrelm.training.updates import start_stream, update_model
 _SETTINGS = set(Settings.__dataclass_fields__) - {"method"}
 
 
+@with_parameters
 class BaseELM(BaseEstimator):
+    n_hidden: int = Settings.n_hidden
+    alpha: float | str = Settings.alpha
+    ordered: bool = Settings.ordered
+    forgetting: float = Settings.forgetting
+    window: int | None = Settings.window
+    standardize: bool = Settings.standardize
+    dtype: str = Settings.dtype
+    device: str = Settings.device
+    random_state: int | np.random.RandomState | np.random.Generator | None = None
+    verbose: bool = False
+
     _method: ClassVar[str]
-    _fitted: Model
-    verbose: bool
 
     def fit(
         self,
@@ -54,7 +69,7 @@ class BaseELM(BaseEstimator):
         layout, columns = self._describe(X, y)
         source = _source(layout, columns, X, y, sample_weight, groups)
         validation = None if X_val is None else _source(layout, columns, X_val, y_val)
-        self._fitted = fit_model(settings, source, validation, self._progress())
+        self._fitted: Model = fit_model(settings, source, validation, self._progress())
         left_out = self._fitted.encoder.unused.items()
         if notes := [f"{name!r} ({why})" for name, why in left_out if why != CONSTANT]:
             warnings.warn(f"Columns left out: {', '.join(notes)}.", UserWarning, stacklevel=2)
@@ -63,9 +78,8 @@ class BaseELM(BaseEstimator):
     def _partial_fit(self, X: Any, y: Any, weight: Any, classes: ArrayLike | None) -> Self:
         settings = self._settings()
         if not self.__sklearn_is_fitted__():
-            source = _source(*self._describe(X, y), X, y, weight)
-            declared = None if classes is None else np.asarray(classes)
-            self._fitted = start_stream(settings, source, declared, self._progress())
+            source = _source(*self._describe(X, y, classes), X, y, weight)
+            self._fitted = start_stream(settings, source, self._progress())
             return self
         model = self._fitted
         if settings.window != model.settings.window:
@@ -77,18 +91,18 @@ class BaseELM(BaseEstimator):
         columns = Columns(
             model.encoder.schema, type(self).__name__, model.spare_in_updates, model.gap_marks
         )
-        source = _source(Layout.of(model), columns, X, y, weight)
+        source = _source(Layout(model.encoder.schema, model.task), columns, X, y, weight)
         self._fitted = update_model(model, source, self._progress())
         return self
 
     def predict(self, X: Any) -> NDArray:
         """Return the prediction for each row. Dask input gives a lazy Dask array."""
-        return self._predicted(X, self._model.targets.predict)
+        return self._predicted(X, Prediction.values)
 
     def staged_predict(self, X: Any) -> Iterator[NDArray]:
         """Yield the predictions of the network as it stood at each kept depth."""
         for network in self._model.network.stages():
-            yield self._predicted(X, self._model.targets.predict, network)
+            yield self._predicted(X, Prediction.values, network)
 
     def encode(self, X: Any) -> NDArray:
         """Return the numbers that enter the first layer."""
@@ -130,11 +144,21 @@ class BaseELM(BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
-    def _keep(self, arguments: dict[str, Any]) -> None:
-        """Store a constructor's arguments, as scikit-learn asks."""
-        for name, value in arguments.items():
-            if name != "self":
-                setattr(self, name, value)
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickle the model as its file, which holds no caches and names no private class."""
+        state = dict(super().__getstate__())
+        if self.__sklearn_is_fitted__():
+            dump(self._fitted, file := io.BytesIO())
+            state["_fitted"] = file.getvalue()
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_fitted" in state:
+            self._fitted = restore(io.BytesIO(state["_fitted"]), "The pickle")
+
+    def _task(self, y: Any, classes: ArrayLike | None) -> Task:
+        raise NotImplementedError
 
     def _settings(self) -> Settings:
         given = {name: value for name, value in vars(self).items() if name in _SETTINGS}
@@ -148,18 +172,18 @@ class BaseELM(BaseEstimator):
     def _progress(self) -> Progress:
         return ConsoleProgress() if self.verbose else Progress()
 
-    def _describe(self, X: Any, y: Any) -> tuple[Layout, Columns]:
+    def _describe(self, X: Any, y: Any, classes: Any = None) -> tuple[Layout, Columns]:
         name = type(self).__name__
         if y is None:
             raise InputError(f"{name} requires y to be passed, but the target y is None.")
         columns = Columns.of(head(X) if is_dask(X) else X, name)
-        return layout_of(columns.schema, y, is_classifier(self)), columns
+        return Layout(columns.schema, self._task(y, classes)), columns
 
     def _predicted(
-        self, X: Any, finish: Callable[[NDArray], NDArray], network: Network | None = None
+        self, X: Any, answer: Callable[[Prediction], NDArray], network: Network | None = None
     ) -> NDArray:
         model = self._model
-        return self._mapped(X, lambda cells: finish(model.scores(cells, network)))
+        return self._mapped(X, lambda cells: answer(model.predict(cells, network)))
 
     def _mapped(self, X: Any, function: Callable[[Cells], NDArray]) -> NDArray:
         encoder = self._model.encoder

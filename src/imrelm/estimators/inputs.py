@@ -1,6 +1,5 @@
 """Checks the X, y, weights and groups that Python users pass, and makes a source of them."""
 
-import warnings
 from collections.abc import Collection
 from dataclasses import dataclass
 from numbers import Real
@@ -9,16 +8,16 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
-from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import check_array
 
 from imrelm.errors import InputError
-from imrelm.model.targets import Task
-from imrelm.sources.arrays import ArraySource, Inputs, check_finite
+from imrelm.features.cells import Schema
+from imrelm.features.checks import as_labels, as_numbers, check_finite
+from imrelm.reading.frames import FrameTable, is_frame
+from imrelm.reading.matching import Match
+from imrelm.reading.notation import gap_numbers
+from imrelm.sources.arrays import ArraySource, Inputs
 from imrelm.sources.source import Layout, hash_groups
-from imrelm.tables.cells import Schema
-from imrelm.tables.frames import FrameTable, is_frame
-from imrelm.tables.notation import gap_numbers
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ class Columns:
                 return Inputs(data, data.shape[0])
             X = data if isinstance(data, np.ndarray) else data.toarray()
             data = FrameTable(X, self.gap_marks)
-        return Inputs(data, len(X), schema.locate(data, self.spare, by_place))
+        return Inputs(data, len(X), Match.of(schema, data, self.spare, by_place))
 
 
 def _table_or_matrix(X: Any, owner: str, least_rows: int, gap_marks: tuple[str, ...] = ()) -> Any:
@@ -77,23 +76,17 @@ def _table_or_matrix(X: Any, owner: str, least_rows: int, gap_marks: tuple[str, 
     )
 
 
-def layout_of(schema: Schema, y: Any, classifier: bool) -> Layout:
-    """Tell the task and the targets' names from the form of y."""
+def target_names(y: Any) -> tuple[tuple[str, ...], bool]:
+    """Return the names of the targets in y, and whether it is a vector."""
     shape = y.shape if hasattr(y, "shape") else np.asarray(y).shape
     if len(shape) not in (1, 2) or 0 in shape[1:]:
         raise InputError(f"y should be a 1d array, or 2d with a column for each target: {shape}.")
     width = shape[1] if len(shape) == 2 else 1
-    task: Task = "regression" if not classifier else "multilabel" if width > 1 else "classification"
-    if task == "classification" and len(shape) == 2:
-        message = "A column-vector y was passed when a 1d array was expected. Use y.ravel()."
-        warnings.warn(message, DataConversionWarning, stacklevel=4)
     given = getattr(y, "column_names", getattr(y, "columns", [getattr(y, "name", None)]))
     names = tuple(given) if not hasattr(y, "dask") or hasattr(y, "index") else ()
     if len(names) != width or not all(isinstance(name, str) and name for name in names):
         names = ("target",) if width == 1 else tuple(f"target_{i + 1}" for i in range(width))
-    dtype = getattr(y, "dtype", None)
-    label_dtype = dtype.name if isinstance(dtype, np.dtype) and dtype.kind in "biuf" else "int64"
-    return Layout(schema, task, names, flat=len(shape) == 1, label_dtype=label_dtype)
+    return names, len(shape) == 1
 
 
 def array_source(
@@ -102,26 +95,16 @@ def array_source(
     inputs = columns.read(X, first)
     y = y.toarray() if scipy.sparse.issparse(y) else np.asarray(y)
     _check_length("y", y, inputs.rows)
-    y, width = y.reshape(len(y), -1), len(layout.target_names)
+    y, width = y.reshape(len(y), -1), len(layout.task.names)
     if y.shape[1] != width:
         raise InputError(f"y has {y.shape[1]} columns, but the model has {width} targets.")
-    y = _labels(y[:, 0], "y", first) if layout.task == "classification" else _numbers(y, "y", first)
-    if layout.task == "regression" and (marked := np.isin(y, gap_numbers(columns.gap_marks))).any():
-        row = first + marked.any(axis=1).argmax()
-        raise InputError(
-            f"y holds {y[marked][0]:g} in row {row}, which marks a gap. Drop that row."
-        )
-    if y.ndim == 1 and y.dtype.kind == "f" and (y != np.round(y)).any():
-        raise InputError(
-            "Unknown label type: continuous. A classifier takes classes, but y holds "
-            f"{y[y != np.round(y)][0]}. Use a regressor for quantities."
-        )
+    y = layout.task.from_array(y, first, gap_numbers(columns.gap_marks))
     if weight is not None:
         weight = _weights(weight, inputs.rows, first)
     if groups is not None:
         groups = np.asarray(groups)
         _check_length("groups", groups, inputs.rows, flat=True)
-        groups = hash_groups(_labels(groups, "groups", first))
+        groups = hash_groups(as_labels(groups, "groups", first))
     return ArraySource(layout, inputs, y, weight, groups, first)
 
 
@@ -133,40 +116,10 @@ def _check_length(name: str, values: NDArray, rows: int, flat: bool = False) -> 
         )
 
 
-def _numbers(values: NDArray, name: str, first: int) -> NDArray:
-    if values.dtype.kind in "cMm":
-        raise InputError(f"{name} must hold real numbers, not {values.dtype}.")
-    try:
-        values = values.astype(np.float64, copy=False)
-    except (TypeError, ValueError) as error:
-        hint = " Classes need a classifier, and one column." if name == "y" else ""
-        raise InputError(f"{name} must hold numbers, with no gaps: {error}.{hint}") from None
-    check_finite(values.reshape(len(values), -1), name, first, gaps=False)
-    return values
-
-
-def _labels(values: NDArray, name: str, first: int) -> NDArray:
-    if values.dtype == object:
-        items = values.tolist()
-        kinds = [issubclass(kind, str) for kind in set(map(type, items))]
-        if not all(kinds):
-            for row, item in enumerate(items):
-                if not isinstance(item, str if any(kinds) else Real | np.bool_):
-                    raise InputError(
-                        f"{name} holds {item!r} in row {first + row}. Labels must be all text or "
-                        "all numbers, with no gaps: mend or drop that row."
-                    )
-            values = np.array(items)
-    if values.dtype.kind not in "biufUO":
-        raise InputError(f"Unknown label type: {values.dtype}. Make {name} text or numbers.")
-    check_finite(values[:, None], name, first, gaps=False)
-    return values
-
-
 def _weights(weight: Any, rows: int, first: int) -> NDArray:
     weight = np.full(rows, weight) if isinstance(weight, Real) else np.asarray(weight)
     _check_length("sample_weight", weight, rows, flat=True)
-    weight = _numbers(weight, "sample_weight", first)
+    weight = as_numbers(weight, "sample_weight", first)
     if weight.min() < 0:
         row = int(np.argmin(weight))
         raise InputError(

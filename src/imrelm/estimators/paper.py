@@ -3,14 +3,17 @@
 from numpy.typing import NDArray
 
 from imrelm.estimators.base import BaseELM
-from imrelm.estimators.parameters import Seed, documented
+from imrelm.estimators.parameters import with_parameters
 from imrelm.estimators.tasks import Classifier, Regressor
 from imrelm.model.settings import Settings
 from imrelm.network.layers import Linear
 from imrelm.network.network import Chain
 
 
+@with_parameters
 class _Chained(BaseELM):
+    activation: str = Settings.activation
+
     @property
     def coefs_(self) -> list[NDArray]:
         """The weights into each hidden layer and then the read-out, as in scikit-learn's MLP."""
@@ -25,112 +28,41 @@ class _Chained(BaseELM):
         network = self._model.network
         assert isinstance(network, Chain)
         *hidden, readout = network.dense_maps()
-        return [*hidden, readout.then(self._model.targets.output_map())]
+        return [*hidden, readout.then(self._model.task.output_map())]
 
 
-@documented
+@with_parameters
 class RELMClassifier(Classifier, _Chained):
     """A regularised extreme learning machine for classes: one random layer, one ridge solve."""
 
     _method = "relm"
 
-    def __init__(
-        self,
-        *,
-        n_hidden: int = Settings.n_hidden,
-        alpha: float | str = "auto",
-        activation: str = "sigmoid",
-        class_weight: str | dict | None = None,
-        ordered: bool = False,
-        forgetting: float = 1.0,
-        window: int | None = None,
-        standardize: bool = True,
-        dtype: str = "float64",
-        device: str = "cpu",
-        random_state: Seed = None,
-        verbose: bool = False,
-    ) -> None:
-        self._keep(locals())
 
-
-@documented
+@with_parameters
 class RELMRegressor(Regressor, _Chained):
     """A regularised extreme learning machine for quantities: one random layer, one ridge solve."""
 
     _method = "relm"
 
-    def __init__(
-        self,
-        *,
-        n_hidden: int = Settings.n_hidden,
-        alpha: float | str = "auto",
-        activation: str = "sigmoid",
-        ordered: bool = False,
-        forgetting: float = 1.0,
-        window: int | None = None,
-        standardize: bool = True,
-        dtype: str = "float64",
-        device: str = "cpu",
-        random_state: Seed = None,
-        verbose: bool = False,
-    ) -> None:
-        self._keep(locals())
+
+@with_parameters
+class _Grown(_Chained):
+    layer_alpha: float | None = Settings.layer_alpha
+    n_layers: int | str = Settings.n_layers
+    max_layers: int = Settings.max_layers
+    patience: int = Settings.patience
+    tol: float = Settings.tol
 
 
-@documented
-class IMRELMClassifier(Classifier, _Chained):
+@with_parameters
+class IMRELMClassifier(Classifier, _Grown):
     """FC-IMRELM for classes: adds layers in closed form while the left-out error falls."""
 
     _method = "imrelm"
 
-    def __init__(
-        self,
-        *,
-        n_hidden: int = Settings.n_hidden,
-        alpha: float | str = "auto",
-        layer_alpha: float | None = None,
-        activation: str = "sigmoid",
-        n_layers: int | str = "auto",
-        max_layers: int = Settings.max_layers,
-        patience: int = Settings.patience,
-        tol: float = Settings.tol,
-        class_weight: str | dict | None = None,
-        ordered: bool = False,
-        forgetting: float = 1.0,
-        window: int | None = None,
-        standardize: bool = True,
-        dtype: str = "float64",
-        device: str = "cpu",
-        random_state: Seed = None,
-        verbose: bool = False,
-    ) -> None:
-        self._keep(locals())
 
-
-@documented
-class IMRELMRegressor(Regressor, _Chained):
+@with_parameters
+class IMRELMRegressor(Regressor, _Grown):
     """FC-IMRELM for quantities: adds layers in closed form while the left-out error falls."""
 
     _method = "imrelm"
-
-    def __init__(
-        self,
-        *,
-        n_hidden: int = Settings.n_hidden,
-        alpha: float | str = "auto",
-        layer_alpha: float | None = None,
-        activation: str = "sigmoid",
-        n_layers: int | str = "auto",
-        max_layers: int = Settings.max_layers,
-        patience: int = Settings.patience,
-        tol: float = Settings.tol,
-        ordered: bool = False,
-        forgetting: float = 1.0,
-        window: int | None = None,
-        standardize: bool = True,
-        dtype: str = "float64",
-        device: str = "cpu",
-        random_state: Seed = None,
-        verbose: bool = False,
-    ) -> None:
-        self._keep(locals())

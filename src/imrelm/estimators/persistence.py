@@ -5,14 +5,14 @@ import inspect
 from imrelm.estimators.base import BaseELM
 from imrelm.estimators.guided import GuidedELMClassifier, GuidedELMRegressor
 from imrelm.estimators.paper import IMRELMClassifier, IMRELMRegressor, RELMClassifier, RELMRegressor
-from imrelm.model.atomic import PathLike
-from imrelm.model.file import read_model, write_model
 from imrelm.model.model import Model
+from imrelm.storage.atomic import PathLike
+from imrelm.storage.file import read_model, write_model
 
-_ESTIMATORS: dict[str, tuple[type[BaseELM], type[BaseELM]]] = {
-    "relm": (RELMClassifier, RELMRegressor),
-    "imrelm": (IMRELMClassifier, IMRELMRegressor),
-    "guided": (GuidedELMClassifier, GuidedELMRegressor),
+_ESTIMATORS: dict[str, dict[str, type[BaseELM]]] = {
+    "relm": {"classifier": RELMClassifier, "regressor": RELMRegressor},
+    "imrelm": {"classifier": IMRELMClassifier, "regressor": IMRELMRegressor},
+    "guided": {"classifier": GuidedELMClassifier, "regressor": GuidedELMRegressor},
 }
 
 
@@ -28,7 +28,7 @@ def save(model: BaseELM, path: PathLike, *, updatable: bool = True) -> None:
 def load(path: PathLike) -> BaseELM:
     """Read an estimator from a file that `save` or `imrelm fit` wrote. No code in it is run."""
     model = read_model(path)
-    kind = _ESTIMATORS[model.settings.method][model.targets.task == "regression"]
+    kind = _ESTIMATORS[model.settings.method][model.task.estimator_type]
     names = inspect.signature(kind).parameters
     estimator = kind(
         **{name: value for name, value in vars(model.settings).items() if name in names}

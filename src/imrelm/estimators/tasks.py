@@ -1,16 +1,28 @@
 """What classifiers and regressors each add."""
 
+import warnings
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.exceptions import DataConversionWarning
 
 from imrelm.estimators.base import BaseELM
-from imrelm.model.targets import Classes
+from imrelm.estimators.inputs import target_names
+from imrelm.estimators.parameters import with_parameters
+from imrelm.model.classification import Classification
+from imrelm.model.multilabel import Multilabel
+from imrelm.model.prediction import Prediction
+from imrelm.model.regression import Regression
+from imrelm.model.settings import Settings
+from imrelm.model.task import Task
 
 
+@with_parameters
 class Classifier(ClassifierMixin, BaseELM):
+    class_weight: str | dict | None = Settings.class_weight
+
     def partial_fit(
         self,
         X: Any,
@@ -23,18 +35,26 @@ class Classifier(ClassifierMixin, BaseELM):
 
     def predict_proba(self, X: Any) -> NDArray:
         """Return a calibrated probability for each class, or for each label of a multilabel y."""
-        return self._predicted(X, self._model.probabilities)
+        return self._predicted(X, Prediction.probabilities)
 
     def decision_function(self, X: Any) -> NDArray:
         """Return a score for each class or label. Two classes share one, for the second."""
-        decision = self._model.targets.output_map()
-        binary = isinstance(self._model.targets, Classes) and len(self.classes_) == 2
-        return self._predicted(X, lambda scores: decision(scores)[:, 0 if binary else slice(None)])
+        return self._predicted(X, Prediction.decision)
 
     @property
     def classes_(self) -> NDArray:
-        targets = self._model.targets
-        return targets.classes if isinstance(targets, Classes) else np.arange(targets.width)
+        task = self._model.task
+        return np.arange(task.width) if task.labels is None else task.labels
+
+    def _task(self, y: Any, classes: ArrayLike | None) -> Task:
+        (names, flat), dtype = target_names(y), getattr(y, "dtype", None)
+        if len(names) > 1:
+            plain = dtype.name if isinstance(dtype, np.dtype) and dtype.kind in "biuf" else "int64"
+            return Multilabel(names, plain)
+        if not flat:
+            message = "A column-vector y was passed when a 1d array was expected. Use y.ravel()."
+            warnings.warn(message, DataConversionWarning, stacklevel=4)
+        return Classification(names, np.asarray(() if classes is None else classes))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -49,9 +69,11 @@ class Regressor(RegressorMixin, BaseELM):
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[NDArray, NDArray]:
         """Return the low and high ends of conformal intervals that hold that share of targets."""
-        half_width = self._model.half_width(coverage)
-        centre = self.predict(X)
-        return centre - half_width, centre + half_width
+        ends = self._predicted(X, lambda answer: np.stack(answer.interval(coverage), axis=1))
+        return ends[:, 0], ends[:, 1]
+
+    def _task(self, y: Any, classes: ArrayLike | None) -> Task:
+        return Regression(*target_names(y))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

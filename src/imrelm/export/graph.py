@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from imrelm import __version__
 from imrelm.errors import require
+from imrelm.version import __version__
 
 _OPSETS = {"": 18, "ai.onnx.ml": 2}
 _IR_VERSION = 8
+_LABELS = {"b": np.bool_, "i": np.int64, "u": np.int64, "f": np.float64}
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +39,9 @@ class Value:
 
     def __truediv__(self, other: Any) -> "Value":
         return self.namespace.node("Div", self, other)
+
+    def __gt__(self, other: Any) -> "Value":
+        return self.namespace.node("Greater", self, other, dtype=bool)
 
     def __matmul__(self, other: Any) -> "Value":
         return self.namespace.node("MatMul", self, other)
@@ -109,7 +113,11 @@ class Graph:
         kind = self.onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
         return x if x.dtype == dtype else self.node("Cast", x, dtype=dtype, to=kind)
 
-    def take(self, x: Value, places: Any, axis: int) -> Value:
+    def argmax(self, x: Value, axis: int) -> Value:
+        return self.node("ArgMax", x, dtype=np.int64, axis=axis, keepdims=0)
+
+    def take(self, x: Any, places: Any, axis: int) -> Value:
+        x = x if isinstance(x, Value) else self.constant(x, _LABELS.get(x.dtype.kind, object))
         places = places if isinstance(places, Value) else self.constant(places, np.int64)
         return self.node("Gather", x, places, axis=axis)
 

@@ -8,11 +8,11 @@ from imrelm.errors import InputError
 from imrelm.estimators.base import BaseELM
 from imrelm.estimators.persistence import fitted_model
 from imrelm.export.graph import Graph, Value
-from imrelm.model.atomic import PathLike, replacing
+from imrelm.features.cells import Cells
+from imrelm.features.encoder import Levels, Scaled
 from imrelm.model.model import Model
-from imrelm.model.targets import Classes, Values
-from imrelm.tables.encoder import Levels, Scaled
-from imrelm.tables.notation import gap_numbers, gap_texts
+from imrelm.reading.notation import gap_numbers, gap_texts
+from imrelm.storage.atomic import PathLike, replacing
 
 _MAX_BYTES = 2**31 - 2**24  # Protocol buffers end at 2 GiB.
 
@@ -35,9 +35,9 @@ def write_onnx(model: Model, path: PathLike) -> Graph:
             f"The weights take {graph.size / 2**30:.1f} GiB, but an ONNX file holds 2 GiB. "
             "Fit with a lower n_hidden."
         )
-    facts = {"columns": model.encoder.schema.names, "targets": model.targets.names}
-    if isinstance(model.targets, Classes):
-        facts["classes"] = model.targets.classes.tolist()
+    facts = {"columns": model.encoder.schema.names, "targets": model.task.names}
+    if model.task.labels is not None:
+        facts["classes"] = model.task.labels.tolist()
     proto = graph.model({name: json.dumps(value) for name, value in facts.items()})
     with replacing(path) as stream:
         stream.write(proto.SerializeToString())
@@ -47,11 +47,9 @@ def write_onnx(model: Model, path: PathLike) -> Graph:
 def _input_type(model: Model) -> str:
     """Return the model's precision, unless that would blur a column in the user's units."""
     scaled = [(p.centre, p.scale) for p in model.encoder.numeric if isinstance(p, Scaled)]
-    if isinstance(model.targets, Values):
-        scaled.append((model.targets.mean, model.targets.scale))
     blurred = any(
         (np.abs(centre) > 1000 * scale).any() or np.abs(np.log10(scale)).max() > 25
-        for centre, scale in scaled
+        for centre, scale in (*scaled, model.task.scaling)
     )
     return "float64" if blurred or "date" in model.encoder.schema.kinds else model.settings.dtype
 
@@ -110,29 +108,10 @@ def _places(graph: Graph, texts: Value, levels: Levels, gap_marks: frozenset[str
 
 
 def _add_outputs(graph: Graph, model: Model, scores: Value) -> None:
-    targets = model.targets
-
-    def add(name: str, value: Value, *shape: int) -> None:
+    examples = model.predict(Cells.of_gaps(model.encoder.schema, 0)).outputs()
+    for name, value in model.answer(graph.astype(scores, graph.real)).outputs().items():
+        shape = examples[name].shape[1:]
+        value = graph.astype(value, scores.dtype) if name == "probabilities" else value
         while name in model.encoder.schema.names:
             name += "_"
         graph.output(name, value, shape)
-
-    if isinstance(targets, Values):
-        values = targets.decode(graph.astype(scores, graph.real))
-        if targets.flat:
-            add("prediction", values[:, 0])
-        else:
-            add("prediction", values, targets.width)
-        return
-    if isinstance(targets, Classes):
-        labels = graph.constant(targets.classes, _label_type(targets.classes.dtype))
-        best = graph.node("ArgMax", scores, dtype=np.int64, axis=1, keepdims=0)
-        add("prediction", graph.take(labels, best, axis=0))
-    else:
-        has = graph.node("Greater", scores, 0.5, dtype=bool)
-        add("prediction", graph.astype(has, _label_type(np.dtype(targets.dtype))), targets.width)
-    add("probabilities", model.probabilities(scores), targets.width)
-
-
-def _label_type(dtype: np.dtype) -> type:
-    return {"b": np.bool_, "i": np.int64, "u": np.int64, "f": np.float64}.get(dtype.kind, object)

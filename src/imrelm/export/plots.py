@@ -33,8 +33,7 @@ def draw_growth(ax: Axes, model: Model) -> None:
     kept = model.n_layers
     ring = {"markersize": 14, "markerfacecolor": "none", "markeredgewidth": 2}
     ax.plot([kept], [errors[kept - 1]], "o", color=_ORANGE, label=f"kept: {kept}", **ring)
-    of = "" if model.targets.task == "regression" else " of the class scores"
-    ax.set(xlabel="Hidden layers", ylabel=f"{model.rated_by.capitalize()} RMSE{of}")
+    ax.set(xlabel="Hidden layers", ylabel=f"{model.rated_by.capitalize()} {model.task.error_name}")
     ax.set_xticks(depths[:: 1 + len(depths) // 20])
     ax.margins(0.08)
     ax.legend(frameon=False, markerscale=0.7)

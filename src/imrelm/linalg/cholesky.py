@@ -14,36 +14,27 @@ from typing import NoReturn
 
 import numpy as np
 import scipy  # Its submodules load on first use, which keeps prediction quick to start.
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from imrelm.errors import InputError
-from imrelm.linalg.factor import CholeskyFactor, real_array
+
+Factors = tuple[NDArray, NDArray, NDArray]  # L√D, the pivot order and E.
 
 EPSILON = float(np.finfo(np.float64).eps)
 _PANEL = 128
 _STRIP = 64
 
 
-def forced_cholesky(A: ArrayLike) -> CholeskyFactor:
-    """Factor any symmetric matrix as P(A + E)Pᵀ = LDLᵀ, with D positive.
-
-    E is diagonal and non-negative, and zero when A is safely positive definite. The least pivot
-    has an absolute floor near 10⁻¹⁶·n, so scale a matrix of tiny entries up first.
-
-    Raises ValueError if A is not square, finite and symmetric to rounding.
-    """
-    single = getattr(A, "dtype", None) == np.float32
-    matrix = real_array(A, "A", check_finite=False)
-    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or matrix.size == 0:
-        raise InputError(f"A must be a square matrix with at least one row, not {matrix.shape}.")
+def factor_checked(matrix: NDArray, tolerance: float) -> Factors:
+    """Factor a user's matrix, which must be finite and symmetric to a relative tolerance."""
     on_diagonal, off_diagonal = _magnitudes(matrix)
-    tolerance = (1e-5 if single else 1e-10) * max(on_diagonal, off_diagonal)
+    tolerance *= max(on_diagonal, off_diagonal)
     if not (np.isfinite(on_diagonal + off_diagonal) and _is_symmetric(matrix, tolerance)):
         _refuse(matrix)
     return _factor(matrix, on_diagonal, off_diagonal, unit=1.0)
 
 
-def factor_gram(gram: NDArray, alpha: float = 0.0, least_scale: float = 0.0) -> CholeskyFactor:
+def factor_gram(gram: NDArray, alpha: float = 0.0, least_scale: float = 0.0) -> Factors:
     """Factor gram + αI as if it had been scaled to a unit diagonal. The input is trusted."""
     matrix = _symmetric_copy(gram)
     matrix[np.diag_indices_from(matrix)] += alpha
@@ -87,9 +78,7 @@ def _refuse(matrix: NDArray) -> NoReturn:
     )
 
 
-def _factor(
-    matrix: NDArray, on_diagonal: float, off_diagonal: float, unit: float
-) -> CholeskyFactor:
+def _factor(matrix: NDArray, on_diagonal: float, off_diagonal: float, unit: float) -> Factors:
     """Let LAPACK take the steps that need no forcing, and take the rest here."""
     n = len(matrix)
     bound = max(on_diagonal, off_diagonal / max(1.0, np.sqrt(n * n - 1.0)), EPSILON * unit)
@@ -102,7 +91,7 @@ def _factor(
         work, pivots, rank, _ = scipy.linalg.lapack.dpstrf(work, least, lower=1, overwrite_a=1)
         pivots = pivots.astype(np.intp) - 1
         if rank == n:  # A definite matrix cannot break the bounds.
-            return CholeskyFactor(work, pivots, correction)
+            return work, pivots, correction
         done = _unforced_steps(np.tril(work[:, :rank]), diagonal[pivots], bound)
         order = _swapped(pivots[:done], n)
         work[:, :done] = work[np.argsort(pivots)[order], :done]
@@ -115,7 +104,7 @@ def _factor(
     work[done:, :done] = work[done:, :done][inner]
     work[done:, done:] = tail
     order[done:] = rest[inner]
-    return CholeskyFactor(work, order, correction)
+    return work, order, correction
 
 
 def _unforced_steps(columns: NDArray, diagonal: NDArray, bound: float) -> int:
@@ -141,8 +130,8 @@ def _subtract_square(lower: NDArray, columns: NDArray) -> NDArray:
     return scipy.linalg.blas.dsyrk(-1.0, columns, 1.0, lower, lower=1, overwrite_c=1)
 
 
-def _forced_steps(schur: NDArray, bound: float, least: float) -> tuple[NDArray, NDArray, NDArray]:
-    """Run Algorithm 1 on a lower triangle. Return L√D, the pivot order and E.
+def _forced_steps(schur: NDArray, bound: float, least: float) -> Factors:
+    """Run Algorithm 1 on a lower triangle.
 
     A step needs only its own column and the running diagonal, so the rest of the matrix is brought
     up to date once for each panel. Nothing in it is swapped: `order` does the bookkeeping.

@@ -5,11 +5,27 @@ import scipy
 from numpy.typing import ArrayLike, NDArray
 
 from imrelm.errors import InputError
+from imrelm.linalg.cholesky import factor_checked, factor_gram
 
 _PANEL = 64
 
 
-def real_array(values: ArrayLike, name: str, check_finite: bool = True) -> NDArray:
+def forced_cholesky(A: ArrayLike) -> "CholeskyFactor":
+    """Factor any symmetric matrix as P(A + E)Pᵀ = LDLᵀ, with D positive.
+
+    E is diagonal and non-negative, and zero when A is safely positive definite. The least pivot
+    has an absolute floor near 10⁻¹⁶·n, so scale a matrix of tiny entries up first.
+
+    Raises ValueError if A is not square, finite and symmetric to rounding.
+    """
+    single = getattr(A, "dtype", None) == np.float32
+    matrix = _real_array(A, "A", check_finite=False)
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or matrix.size == 0:
+        raise InputError(f"A must be a square matrix with at least one row, not {matrix.shape}.")
+    return CholeskyFactor(*factor_checked(matrix, 1e-5 if single else 1e-10))
+
+
+def _real_array(values: ArrayLike, name: str, check_finite: bool = True) -> NDArray:
     """Return `values` as float64, or say why they cannot be."""
     array = np.asarray(values)
     if array.dtype.kind not in "biuf":
@@ -45,7 +61,7 @@ class CholeskyFactor:
 
     def solve(self, B: ArrayLike) -> NDArray:
         """Solve (A + E)X = B for a vector or a matrix B."""
-        right = real_array(B, "B")
+        right = _real_array(B, "B")
         if right.ndim not in (1, 2) or len(right) != len(self._root):
             raise InputError(f"B must have {len(self._root)} rows, but its shape is {right.shape}.")
         whitened = self._whiten(right.reshape(len(right), -1).T)
@@ -90,18 +106,16 @@ class CholeskyFactor:
         return rows
 
     def _as_rows(self, rows: ArrayLike) -> NDArray:
-        change, n = np.atleast_2d(real_array(rows, "rows")), len(self._root)
+        change, n = np.atleast_2d(_real_array(rows, "rows")), len(self._root)
         if change.ndim != 2 or change.shape[1] != n:
             raise InputError(f"rows must have {n} columns, but its shape is {change.shape}.")
         return change
 
     def _refactored_without(self, rows: NDArray) -> "CholeskyFactor":
-        from imrelm.linalg.cholesky import factor_gram
-
         root = np.tril(self._root)[np.argsort(self.permutation)]
         before = root @ root.T
-        fresh = factor_gram(before - rows.T @ rows, least_scale=before.max())
-        return CholeskyFactor(fresh._root, fresh.permutation, fresh.correction + self.correction)
+        root, order, correction = factor_gram(before - rows.T @ rows, least_scale=before.max())
+        return CholeskyFactor(root, order, correction + self.correction)
 
 
 def _divide(rows: NDArray, root: NDArray, transposed: bool) -> NDArray:

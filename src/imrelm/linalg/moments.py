@@ -1,23 +1,23 @@
 """Weighted means and centred cross-products: all that a ridge fit needs to know of its rows."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.linalg.arrays import Array, like, to_numpy
+from imrelm.records import stored
 
-Form = Literal["square", "loose", "none"]
+Form = Literal["square", "rows", "none"]
 
-_LOOSE_ROWS = 128
+_MOST_KEPT_ROWS = 128
 
 
-@dataclass(frozen=True)
+@stored("moments")
 class Moments:
     """The moments of features x and targets y. They are float64, and never contain a penalty.
 
-    The Gram matrix Σw(x − x̄)(x − x̄)ᵀ is held as `square` + `loose`ᵀ`loose`. A few rows are
+    The Gram matrix Σw(x − x̄)(x − x̄)ᵀ is held as `square` + `rows`ᵀ`rows`. A few rows are
     cheaper to keep than to multiply out, and with fewer rows than features there is no `square`.
     """
 
@@ -26,7 +26,7 @@ class Moments:
     y_mean: NDArray
     cross: NDArray
     square: NDArray | None
-    loose: NDArray
+    rows: NDArray
 
     @classmethod
     def of(cls, x: Array, y: NDArray, weights: NDArray, gram: Form = "square") -> "Moments":
@@ -42,24 +42,24 @@ class Moments:
         if root.min() < 1:
             x *= like(root, x)
         cross = to_numpy(like((y - y_mean) * root, x).T @ x).T * heaviest
-        square, loose = None, np.empty((0, x.shape[1]))
-        if gram == "loose":
-            loose = to_numpy(x) * np.sqrt(heaviest) if len(x) > 1 else loose
+        square, rows = None, np.empty((0, x.shape[1]))
+        if gram == "rows":
+            rows = to_numpy(x) * np.sqrt(heaviest) if len(x) > 1 else rows
         elif gram == "square":
             square = to_numpy(x.T @ x)
             square *= heaviest
-        return cls(weight, to_numpy(x_mean), y_mean, cross, square, loose)
+        return cls(weight, to_numpy(x_mean), y_mean, cross, square, rows)
 
     @classmethod
     def of_nothing(cls, features: int, targets: int) -> "Moments":
-        cross, loose = np.zeros((features, targets)), np.empty((0, features))
-        return cls(0.0, np.zeros(features), np.zeros(targets), cross, None, loose)
+        cross, rows = np.zeros((features, targets)), np.empty((0, features))
+        return cls(0.0, np.zeros(features), np.zeros(targets), cross, None, rows)
 
     @property
     def gram(self) -> NDArray:
         if self.square is None:
-            return self.loose.T @ self.loose
-        return self.square + self.loose.T @ self.loose if len(self.loose) else self.square
+            return self.rows.T @ self.rows
+        return self.square + self.rows.T @ self.rows if len(self.rows) else self.square
 
     def gap(self, other: "Moments") -> NDArray:
         """Return the row that the distance between two means adds to their joint Gram matrix."""
@@ -76,13 +76,13 @@ class Moments:
         cross = self.cross + other.cross + self._pull(other) * np.outer(x_step, y_step)
         squares = [part.square for part in (self, other) if part.square is not None]
         square = sum(squares[1:], squares[0]) if squares else None
-        loose = np.concatenate([self.loose, other.loose, self.gap(other)])
+        rows = np.concatenate([self.rows, other.rows, self.gap(other)])
         share = other.weight / weight
         means = self.x_mean + share * x_step, self.y_mean + share * y_step
-        joint = Moments(weight, *means, cross, square, loose)
-        if len(loose) < (_LOOSE_ROWS if squares else len(x_step)):
+        joint = Moments(weight, *means, cross, square, rows)
+        if len(rows) < (_MOST_KEPT_ROWS if squares else len(x_step)):
             return joint
-        return Moments(weight, *means, cross, joint.gram, loose[:0].copy())
+        return Moments(weight, *means, cross, joint.gram, rows[:0].copy())
 
     def __sub__(self, part: "Moments") -> "Moments":
         weight = self.weight - part.weight
@@ -92,7 +92,7 @@ class Moments:
             return self.of_nothing(*self.cross.shape)
         x_step, y_step = self.x_mean - part.x_mean, self.y_mean - part.y_mean
         share = part.weight / weight
-        gone = np.concatenate([part.loose, np.sqrt(self.weight * share) * x_step[None]])
+        gone = np.concatenate([part.rows, np.sqrt(self.weight * share) * x_step[None]])
         square = self.gram - gone.T @ gone
         if part.square is not None:
             square -= part.square
@@ -103,12 +103,12 @@ class Moments:
     def __mul__(self, factor: float) -> "Moments":
         """Scale every row's weight."""
         square = None if self.square is None else self.square * factor
-        scaled = self.cross * factor, square, self.loose * np.sqrt(factor)
+        scaled = self.cross * factor, square, self.rows * np.sqrt(factor)
         return Moments(self.weight * factor, self.x_mean, self.y_mean, *scaled)
 
 
-class Each(tuple[Moments, ...]):
+class MomentsList(tuple[Moments, ...]):
     """The moments of several read-outs, which add up side by side."""
 
-    def __add__(self, other: tuple) -> "Each":
-        return Each(map(Moments.__add__, self, other))
+    def __add__(self, other: tuple) -> "MomentsList":
+        return MomentsList(map(Moments.__add__, self, other))

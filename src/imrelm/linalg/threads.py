@@ -99,3 +99,11 @@ def split(rows: int, most: int) -> list[slice]:
     if count > 1:
         count = min(rows, count + count % 2)
     return [slice(rows * i // count, rows * (i + 1) // count) for i in range(count)]
+
+
+def block_rows(width: int, most: int = 8192) -> int:
+    """Return how many rows of `width` numbers make a block of up to 32 MB.
+
+    glibc reuses the memory of such a block, but has the kernel map and clear a larger one afresh.
+    """
+    return max(128, min(most, 4_000_000 // max(width, 1)))

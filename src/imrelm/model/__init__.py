@@ -1,1 +1,1 @@
-"""The fitted model, and its file."""
+"""All that a fitted model answers."""

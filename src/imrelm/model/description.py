@@ -3,11 +3,10 @@
 from types import SimpleNamespace
 from typing import Any
 
+from imrelm.errors import counted, listing
+from imrelm.features.encoder import Cycles, Encoder, Gaps
+from imrelm.features.encoding import MAX_LEVELS
 from imrelm.model.model import Model
-from imrelm.model.targets import Classes
-from imrelm.tables.encoder import Cycles, Encoder, Gaps
-from imrelm.tables.encoding import MAX_LEVELS
-from imrelm.tables.table import counted, listing
 
 
 def describe_columns(encoder: Encoder) -> list[dict[str, Any]]:
@@ -35,21 +34,21 @@ def describe_columns(encoder: Encoder) -> list[dict[str, Any]]:
 
 
 def describe(model: Model) -> dict[str, Any]:
-    settings, targets, columns = model.settings, model.targets, describe_columns(model.encoder)
+    settings, task, columns = model.settings, model.task, describe_columns(model.encoder)
     if model.importances is not None:
         for column, importance in zip(columns, model.importances.tolist(), strict=True):
             column["importance"] = importance
     return {
         "method": settings.method,
-        "task": targets.task,
-        "targets": list(targets.names),
-        "classes": targets.classes.tolist() if isinstance(targets, Classes) else None,
+        "task": task.name,
+        "targets": list(task.names),
+        "classes": None if task.labels is None else task.labels.tolist(),
         "rows": model.rows,
         "features": len(columns) - len(model.encoder.unused),
         "n_hidden": settings.n_hidden,
         "n_layers": model.n_layers,
         "error": model.history[model.n_layers - 1]["error"],
-        "accuracy": _accuracy(model),
+        "accuracy": task.accuracy(model.calibration.outcomes),
         "rated_by": model.rated_by,
         "stopped": model.stopped,
         "forgetting": settings.forgetting,
@@ -73,12 +72,3 @@ def headlines(description: dict[str, Any]) -> dict[str, str]:
     memory += [f"forgetting {facts.forgetting}"] if facts.forgetting < 1 else []
     lines["Updatable"] = ", ".join(["yes", *memory]) if facts.updatable else "no"
     return lines
-
-
-def _accuracy(model: Model) -> float | None:
-    """Return the share of rows classed rightly before they were learnt."""
-    outcomes = model.calibration.outcomes
-    if not (isinstance(model.targets, Classes) and len(outcomes) and outcomes.target is not None):
-        return None
-    right = (outcomes.target - outcomes.residual).argmax(axis=1) == outcomes.target.argmax(axis=1)
-    return float(outcomes.weight @ right / outcomes.weight.sum())

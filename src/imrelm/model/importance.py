@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from imrelm.features.cells import Cells
 from imrelm.model.model import Model
-from imrelm.tables.cells import Cells
 
 _PREDICTIONS = 100_000  # For all the columns together.
 

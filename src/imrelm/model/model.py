@@ -1,26 +1,27 @@
 """One plain fitted model, which prediction, the file and the exports all share."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.errors import InputError
+from imrelm.features.cells import Cells, Rows
+from imrelm.features.encoder import Encoder
 from imrelm.linalg.arrays import Aligned, Array
 from imrelm.linalg.factor import CholeskyFactor
 from imrelm.linalg.moments import Moments
-from imrelm.linalg.threads import map_blocks, split
-from imrelm.model.calibration import Calibration, probabilities
+from imrelm.linalg.threads import block_rows, map_blocks, split
+from imrelm.model.calibration import Calibration
+from imrelm.model.prediction import Prediction, Tally
 from imrelm.model.settings import Settings
-from imrelm.model.targets import Tags, Targets, Values
+from imrelm.model.task import Task
 from imrelm.network.network import Network
-from imrelm.tables.cells import Cells, Rows
-from imrelm.tables.encoder import Encoder
+from imrelm.records import stored
 
 
-@dataclass(frozen=True)
+@stored("batch")
 class Batch(Aligned):
     """Encoded rows."""
 
@@ -30,7 +31,7 @@ class Batch(Aligned):
     index: NDArray
 
 
-@dataclass(frozen=True)
+@stored("update state")
 class UpdateState:
     """What the final read-outs need in order to go on learning."""
 
@@ -39,13 +40,13 @@ class UpdateState:
     seen: int  # All rows so far, whatever their weight.
     fitted_on: int  # How many of those the layers were fitted on.
     window: Batch | None = None
-    wear: NDArray | float = 0.0  # The weight taken out of each since it was last summed afresh.
+    removed: NDArray | float = 0.0  # The weight taken out of each since it was last summed afresh.
     warm_up: Rows | None = None  # A young stream's rows, which it may yet be fitted on again.
     factors: tuple[CholeskyFactor, ...] | None = field(default=None, metadata={"saved": False})
     factor_age: int = field(default=0, metadata={"saved": False})
 
 
-@dataclass(frozen=True)
+@stored("origin")
 class Origin:
     """How the training file was read, so that later files are read alike."""
 
@@ -56,11 +57,11 @@ class Origin:
     weight: str | None  # The column of row weights.
 
 
-@dataclass(frozen=True)
+@stored("model")
 class Model:
     settings: Settings
     encoder: Encoder
-    targets: Targets
+    task: Task
     network: Network
     calibration: Calibration
     history: tuple[dict[str, Any], ...]
@@ -93,28 +94,21 @@ class Model:
             return network(self.encoder(cells[rows], self.settings.dtype))
 
         blocks = split(len(cells), block_rows(len(self.encoder.schema.names), most=2048))
-        scores = [np.empty((0, self.targets.width)), *map_blocks(score, blocks)]
+        scores = [np.empty((0, self.task.width)), *map_blocks(score, blocks)]
         return np.concatenate(scores, dtype=np.float64)
 
-    def probabilities(self, scores: Array) -> Array:
-        return probabilities(scores, self.calibration.sharpness, isinstance(self.targets, Tags))
+    def predict(self, cells: Cells, network: Network | None = None) -> Prediction:
+        return self.answer(self.scores(cells, network))
 
-    def half_width(self, coverage: float) -> NDArray:
-        """Return how far each target's interval reaches to either side of a prediction."""
-        if not isinstance(self.targets, Values):
-            raise InputError("Intervals are for regression. A classifier has probabilities.")
-        return self.calibration.half_width(coverage) * self.targets.scale
+    def answer(self, scores: Array) -> Prediction:
+        return Prediction(self.task, self.calibration, scores)
+
+    def tally(self, rows: Rows) -> Tally:
+        sums = self.predict(rows.cells).tally(rows.y)
+        return Tally(sums, strange=self.encoder.count_strange(rows.cells))
 
     def without_state(self) -> "Model":
         """Keep only what prediction needs."""
         outcomes = replace(self.calibration.outcomes, target=None)
-        outcomes = outcomes if isinstance(self.targets, Values) else outcomes[:0]
+        outcomes = outcomes if self.task.has_intervals else outcomes[:0]
         return replace(self, calibration=replace(self.calibration, outcomes=outcomes), state=None)
-
-
-def block_rows(width: int, most: int = 8192) -> int:
-    """Return how many rows of `width` numbers make a block of up to 32 MB.
-
-    glibc reuses the memory of such a block, but has the kernel map and clear a larger one afresh.
-    """
-    return max(128, min(most, 4_000_000 // max(width, 1)))

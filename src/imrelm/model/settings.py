@@ -2,13 +2,15 @@
 
 import math
 import re
-from dataclasses import dataclass, fields
+from collections.abc import Callable
+from dataclasses import field, fields
 from typing import Any
 
 import numpy as np
 
 from imrelm.errors import InputError
 from imrelm.network.activations import ACTIVATIONS, INVERSES
+from imrelm.records import stored
 
 METHODS = ("imrelm", "relm", "guided")
 MAX_LAYERS = 1000
@@ -16,25 +18,76 @@ MAX_LAYERS = 1000
 GUIDED_DEFAULTS: dict[str, Any] = {"n_hidden": 500, "max_layers": 6, "patience": 4}
 
 
-@dataclass(frozen=True)
+def _is_count(value: Any, most: float = math.inf, least: int = 1) -> bool:
+    return isinstance(value, int) and not isinstance(value, bool) and least <= value <= most
+
+
+def _is_size(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < math.inf
+
+
+Rule = tuple[Callable[[Any], Any], str]  # A test, and the words for what passes it.
+_COUNT: Rule = _is_count, "a whole number of at least 1"
+_DEPTH: Rule = lambda k: _is_count(k, MAX_LAYERS), f"a whole number from 1 to {MAX_LAYERS}"
+_PENALTY: Rule = _is_size, "a number of at least 0"
+_FLAG: Rule = lambda value: isinstance(value, bool), "True or False"
+_SHARE: Rule = lambda share: _is_size(share) and share < 1, "a number from 0 to below 1"
+_FACTOR: Rule = (
+    lambda factor: _is_size(factor) and 0 < factor <= 1,
+    "a number above 0 and at most 1",
+)
+_SEED: Rule = lambda seed: _is_count(seed, least=0), "a whole number of at least 0"
+_DEVICE: Rule = (
+    lambda name: re.fullmatch(r"cpu|torch:cpu|cuda(:\d+)?", str(name)),
+    "cpu, cuda, cuda:N or torch:cpu",
+)
+_WEIGHTS: Rule = (
+    lambda asked: isinstance(asked, dict) and all(map(_is_size, asked.values())),
+    "a dict from classes to weights of at least 0",
+)
+
+
+def _among(*choices: str) -> Rule:
+    return lambda value: value in choices, " or ".join(choices)
+
+
+def _or(special: str | None, rule: Rule) -> Rule:
+    return lambda value: value == special or rule[0](value), f"{special!r} or {rule[1]}"
+
+
+def _setting(default: Any, rule: Rule, meaning: str) -> Any:
+    return field(default=default, metadata={"rule": rule, "meaning": meaning})
+
+
+@stored("settings")
 class Settings:
-    method: str = "imrelm"
-    n_hidden: int = 1000
-    alpha: float | str = "auto"
-    layer_alpha: float | None = None
-    activation: str = "sigmoid"
-    n_layers: int | str = "auto"
-    max_layers: int = 10
-    patience: int = 2
-    tol: float = 0.005
-    class_weight: str | dict | None = None
-    ordered: bool = False
-    forgetting: float = 1.0
-    window: int | None = None
-    standardize: bool = True
-    dtype: str = "float64"
-    device: str = "cpu"
-    random_state: int | None = None
+    method: str = _setting("imrelm", _among(*METHODS), "The layer rule.")
+    n_hidden: int = _setting(1000, _COUNT, "Nodes in each hidden layer.")
+    alpha: float | str = _setting(
+        "auto", _or("auto", _PENALTY), "The ridge penalty, 1/C, or 'auto' for each layer's best."
+    )
+    layer_alpha: float | None = _setting(
+        None, _or(None, _PENALTY), "The penalty on an added layer's weights, if not the read-out's."
+    )
+    activation: str = _setting(
+        "sigmoid", _among(*ACTIVATIONS), "'sigmoid' or 'tanh'. A single layer also takes 'relu'."
+    )
+    n_layers: int | str = _setting(
+        "auto", _or("auto", _DEPTH), "Hidden layers, or 'auto' to grow while the error falls."
+    )
+    max_layers: int = _setting(10, _DEPTH, "The most layers that 'auto' tries.")
+    patience: int = _setting(2, _COUNT, "Growth stops after this many layers without a gain.")
+    tol: float = _setting(0.005, _SHARE, "The share by which the loss must fall to be a gain.")
+    class_weight: str | dict | None = _setting(
+        None, _or(None, _or("balanced", _WEIGHTS)), "'balanced', or a weight for each class."
+    )
+    ordered: bool = _setting(False, _FLAG, "Rows are in time order: validate on the last fifth.")
+    forgetting: float = _setting(1.0, _FACTOR, "Each new row fades earlier ones by this factor.")
+    window: int | None = _setting(None, _or(None, _COUNT), "Count, and store, so many last rows.")
+    standardize: bool = _setting(True, _FLAG, "Scale numbers robustly, and bound them softly.")
+    dtype: str = _setting("float64", _among("float64", "float32"), "'float32' is twice as fast.")
+    device: str = _setting("cpu", _DEVICE, "Where passes run: 'cpu', 'cuda[:N]' or 'torch:cpu'.")
+    random_state: int | None = _setting(None, _or(None, _SEED), "Seeds the nodes and the probe.")
 
     @classmethod
     def of(cls, **given: Any) -> "Settings":
@@ -45,53 +98,12 @@ class Settings:
         return cls(**(GUIDED_DEFAULTS if plain.get("method") == "guided" else {}) | plain)
 
     def __post_init__(self) -> None:
-        count, penalty = "a whole number of at least 1", "a number of at least 0"
-        depth = f"a whole number from 1 to {MAX_LAYERS}"
-        activations = ACTIVATIONS if self.method == "relm" else INVERSES
-        rules = {
-            "method": (self.method in METHODS, f"one of {', '.join(METHODS)}"),
-            "n_hidden": (_is_count(self.n_hidden), count),
-            "alpha": (self.alpha == "auto" or _is_size(self.alpha), f'"auto" or {penalty}'),
-            "layer_alpha": (
-                self.layer_alpha is None or _is_size(self.layer_alpha),
-                f"None or {penalty}",
-            ),
-            "activation": (self.activation in list(activations), " or ".join(activations)),
-            "n_layers": (
-                self.n_layers == "auto" or _is_count(self.n_layers, MAX_LAYERS),
-                f'"auto" or {depth}',
-            ),
-            "max_layers": (_is_count(self.max_layers, MAX_LAYERS), depth),
-            "patience": (_is_count(self.patience), count),
-            "tol": (_is_size(self.tol) and self.tol < 1, "a number from 0 to below 1"),
-            "class_weight": (
-                all(map(_is_size, self.class_weight.values()))
-                if isinstance(self.class_weight, dict)
-                else self.class_weight in (None, "balanced"),
-                'None, "balanced" or a dict from classes to weights of at least 0',
-            ),
-            "ordered": (isinstance(self.ordered, bool), "True or False"),
-            "forgetting": (
-                _is_size(self.forgetting) and 0 < self.forgetting <= 1,
-                "a number above 0 and at most 1",
-            ),
-            "window": (self.window is None or _is_count(self.window), f"None or {count}"),
-            "standardize": (isinstance(self.standardize, bool), "True or False"),
-            "dtype": (self.dtype in ("float64", "float32"), "float64 or float32"),
-            "device": (
-                re.fullmatch(r"cpu|torch:cpu|cuda(:\d+)?", str(self.device)),
-                "cpu, cuda, cuda:N or torch:cpu",
-            ),
-            "random_state": (
-                self.random_state is None or _is_count(self.random_state, least=0),
-                "None or a whole number of at least 0",
-            ),
-        }
-        for field in fields(self):
-            holds, wanted = rules[field.name]
-            if not holds:
-                value = getattr(self, field.name)
-                raise InputError(f"{field.name} must be {wanted}, not {value!r}.")
+        rules = {setting.name: setting.metadata["rule"] for setting in fields(self)}
+        if self.method != "relm":
+            rules["activation"] = _among(*INVERSES)
+        for name, (holds, wanted) in rules.items():
+            if not holds(value := getattr(self, name)):
+                raise InputError(f"{name} must be {wanted}, not {value!r}.")
 
     @property
     def fixed(self) -> bool:
@@ -110,11 +122,3 @@ def _plain(value: Any) -> Any:
     if isinstance(value, np.dtype) or value is np.float32 or value is np.float64 or value is float:
         return np.dtype(value).name
     return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
-
-
-def _is_count(value: Any, most: float = math.inf, least: int = 1) -> bool:
-    return isinstance(value, int) and not isinstance(value, bool) and least <= value <= most
-
-
-def _is_size(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < math.inf

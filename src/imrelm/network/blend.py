@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Self
 
@@ -11,44 +11,42 @@ from numpy.typing import NDArray
 
 from imrelm.linalg.arrays import Array, like, namespace, to_numpy
 from imrelm.linalg.threads import map_blocks
-from imrelm.network.layers import Dense, Linear, forward, outputs
+from imrelm.network.layers import Linear, forward, outputs
 from imrelm.network.network import EVERY_ROW, Features, Network, Places
-from imrelm.network.nodes import Bumps, Gates, Radial, Router, Stairs, Unbent
-
-Nodes = Linear | Dense | Gates | Radial
-
-
-@dataclass(frozen=True)
-class Centres:
-    """Radial nodes as they are kept: by the training rows that they sit on."""
-
-    rows: NDArray
-    width: float
-    squared: bool
+from imrelm.network.node import Node
+from imrelm.records import stored
 
 
-@dataclass(frozen=True)
+@stored("router")
+class Router:
+    """Shares each row among regions: the leaves of a tree whose splits are short ramps."""
+
+    levels: tuple[Linear, ...]  # For each depth, the ramp on the way to each leaf.
+
+    def __call__(self, z: Array) -> Array:
+        shares, *deeper = (namespace(z).clip(level(z), 0.0, 1.0) for level in self.levels)
+        for ramp in deeper:
+            shares *= ramp
+        return shares
+
+
+@stored("guided")
 class Guided:
-    """A guided layer. It may be cut into cells, each with its own nodes and read-out."""
+    """A guided layer. It may be cut into regions, each with its own nodes and read-out."""
 
-    view: Linear | Stairs | Unbent | None  # How the router and the nodes see the inputs.
+    view: Node | None  # How the router and the nodes see the inputs.
     router: Router | None
-    cells: tuple[Linear | Dense | Gates | Centres, ...]
+    regions: tuple[Node, ...]
 
     @cached_property
-    def nodes(self) -> list[Nodes]:
-        def built(cell: Linear | Dense | Gates | Centres) -> Nodes:
-            if not isinstance(cell, Centres):
-                return cell
-            return Radial.around(self.seen(cell.rows), cell.width, cell.squared)
-
-        return list(map_blocks(built, self.cells))
+    def nodes(self) -> list[Node]:
+        return list(map_blocks(lambda region: region.built(self.seen), self.regions))
 
     def seen(self, x: Array) -> Array:
         return x if self.view is None else outputs([self.view], x)
 
     def shares(self, z: Array) -> list[tuple[Places, NDArray]]:
-        """Return the rows in each cell, and how much of each row belongs there."""
+        """Return the rows in each region, and how much of each row belongs there."""
         if self.router is None:
             return [(EVERY_ROW, np.ones(len(z)))]
         columns = to_numpy(self.router(z)).T
@@ -59,34 +57,37 @@ class Guided:
         for nodes, (rows, share) in zip(self.nodes, self.shares(z), strict=True):
             yield Features(forward([nodes], z[rows]), rows, share)
 
-    def with_readouts(self, readouts: Sequence[Linear]) -> list[tuple[Nodes | Bumps, Linear]]:
-        """Pair each cell's nodes with its read-out, into which any whitening is folded."""
-        return [
-            (nodes.bumps, Linear(nodes.whitening @ readout.weights, readout.bias))
-            if isinstance(nodes, Radial)
-            else (nodes, readout)
-            for nodes, readout in zip(self.nodes, readouts, strict=True)
-        ]
+    def _folded(self, readouts: Sequence[Linear]) -> list[tuple[Node, Linear]]:
+        return [nodes.folded(readout) for nodes, readout in zip(self.nodes, readouts, strict=True)]
 
     def __call__(self, x: Array, readouts: Sequence[Linear]) -> Array:
-        z, cells = self.seen(x), self.with_readouts(readouts)
+        z, regions = self.seen(x), self._folded(readouts)
         if self.router is None:
-            return forward(cells[0], z)
-        if namespace(z) is not np:  # A graph cannot skip the rows outside a cell.
+            return forward(regions[0], z)
+        if namespace(z) is not np:  # A graph cannot skip the rows outside a region.
             shares = self.router(z)
-            first, *others = (forward(cell, z) * shares[:, [k]] for k, cell in enumerate(cells))
+            first, *others = (forward(own, z) * shares[:, [k]] for k, own in enumerate(regions))
             return sum(others, first)
         scores = np.zeros((len(z), len(readouts[0].bias)), z.dtype)
-        for cell, (rows, share) in zip(cells, self.shares(z), strict=True):
+        for region, (rows, share) in zip(regions, self.shares(z), strict=True):
             if len(share):
-                scores[rows] += forward(cell, z[rows]) * like(share, z)[:, None]
+                scores[rows] += forward(region, z[rows]) * like(share, z)[:, None]
         return scores
 
+    def slopes(self, x: NDArray, readouts: Sequence[Linear], mixes: NDArray) -> NDArray:
+        """Return each row's gradient of its own mix of the scores. Regions' edges are ignored."""
+        z = self.seen(x)
+        slopes, regions = np.zeros(z.shape), self._folded(readouts)
+        for (nodes, readout), (rows, share) in zip(regions, self.shares(z), strict=True):
+            pull = (mixes[rows] * share[:, None]) @ readout.weights.T
+            slopes[rows] += nodes.slopes(z[rows], pull)
+        return slopes if self.view is None else self.view.slopes(x, slopes)
 
-@dataclass(frozen=True)
+
+@stored("blend")
 class Blend(Network):
     layers: tuple[Guided, ...]  # Linear ones, which are not counted, then one for each depth.
-    readouts: tuple[tuple[Linear, ...], ...]  # For each cell of each layer.
+    readouts: tuple[tuple[Linear, ...], ...]  # For each region of each layer.
     weights: tuple[tuple[float, ...], ...]  # For each depth, of its layers. They sum to 1.
 
     @property

@@ -1,7 +1,6 @@
 """The maps that networks are made of. Rows are samples."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,14 +8,16 @@ from numpy.typing import NDArray
 from imrelm.linalg.arrays import Array, namespace
 from imrelm.linalg.threads import map_blocks, split
 from imrelm.network.activations import ACTIVATIONS
+from imrelm.network.node import Node
+from imrelm.records import stored
 
 Step = Callable[[Array], Array]
 
 _STRIP_ROWS = 128  # A strip of 1000 nodes stays in a core's cache from one operation to the next.
 
 
-@dataclass(frozen=True)
-class Linear:
+@stored("linear")
+class Linear(Node):
     weights: NDArray
     bias: NDArray
 
@@ -25,12 +26,15 @@ class Linear:
         z += self.bias
         return z
 
+    def slopes(self, x: NDArray, pull: NDArray) -> NDArray:
+        return pull @ self.weights.T
+
     def then(self, other: "Linear") -> "Linear":
         return Linear(self.weights @ other.weights, other(self.bias))
 
 
-@dataclass(frozen=True)
-class Dense:
+@stored("dense")
+class Dense(Node):
     """A fully connected layer. `limit`, if set, bounds the activation's input."""
 
     linear: Linear | None
@@ -42,6 +46,10 @@ class Dense:
         if self.limit is not None:
             z = namespace(z).clip(z, -self.limit, self.limit, out=z)
         return ACTIVATIONS[self.activation](z)
+
+    def slopes(self, x: NDArray, pull: NDArray) -> NDArray:
+        assert self.linear and self.activation == "tanh"  # As in every guided layer.
+        return self.linear.slopes(x, pull * (1 - self(x) ** 2))
 
 
 def forward(steps: Sequence[Step], x: Array, out: NDArray | None = None) -> Array:

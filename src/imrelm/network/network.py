@@ -3,13 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Protocol, Self
 
 from numpy.typing import NDArray
 
 from imrelm.linalg.arrays import Array
 from imrelm.linalg.moments import Form, Moments
 from imrelm.network.layers import Dense, Linear, Step, forward
+from imrelm.records import stored
 
 Places = slice | NDArray
 EVERY_ROW = slice(None)
@@ -26,6 +27,10 @@ class Features:
     def moments(self, target: NDArray, weight: NDArray, form: Form) -> Moments:
         """Measure them against the targets of all the rows. This overwrites `values`."""
         return Moments.of(self.values, target[self.rows], weight[self.rows] * self.share, form)
+
+
+class Layer(Protocol):
+    def features(self, x: Array) -> Iterator[Features]: ...
 
 
 class Network(ABC):
@@ -48,7 +53,7 @@ class Network(ABC):
         """Give the network as it stood at each depth."""
 
 
-@dataclass(frozen=True)
+@stored("chain")
 class Chain(Network):
     """Layers in series. Each added layer is reached through a narrow linear code."""
 

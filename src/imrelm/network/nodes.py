@@ -1,23 +1,21 @@
-"""The nodes of guided layers."""
+"""Nodes that look along single inputs."""
 
-from dataclasses import dataclass
+import math
 
 import numpy as np
 import scipy
 from numpy.typing import NDArray
 
-from imrelm.linalg.arrays import Array, like, map_arrays, namespace, pick_columns, to_numpy
+from imrelm.linalg.arrays import Array, namespace, pick_columns
 from imrelm.network.activations import tanh
-from imrelm.network.layers import Linear
+from imrelm.network.node import Node
+from imrelm.records import stored
 
-# Radial nodes are rebuilt from their centres when a model is loaded, so these two are part of the
-# file format. The first rounds off a peak, where a root would magnify the rounding of a zero.
-_PEAK = 1e-5
-_JITTER = 0.003
+_LEAST_RUN = 0.5  # In deviations. Over a shorter run, one steep stair would outweigh the rest.
 
 
-@dataclass(frozen=True)
-class Unbent:
+@stored("unbounded")
+class Unbounded(Node):
     """Undoes the encoder's soft bound, z / √(1 + softness·z²), out to about 8 deviations."""
 
     softness: NDArray
@@ -26,9 +24,12 @@ class Unbent:
         xp = namespace(x)
         return x / xp.sqrt(xp.clip(x * x * -self.softness + 1.0, 0.2, None))
 
+    def slopes(self, x: NDArray, pull: NDArray) -> NDArray:
+        return pull  # Per unbounded input, so that far rows do not outweigh the rest.
 
-@dataclass(frozen=True)
-class Stairs:
+
+@stored("stairs")
+class Stairs(Node):
     """Smooth steps from −1 to 1, each along a single input."""
 
     columns: NDArray
@@ -41,9 +42,15 @@ class Stairs:
         z *= self.steepness
         return tanh(z)
 
+    def slopes(self, x: NDArray, pull: NDArray) -> NDArray:
+        # Stairs are flat at nearly every row, so take the rise to another row's value.
+        run, height = np.roll(x, 1, axis=0) - x, self(x)
+        rise = _summed_by(self.columns, pull * (np.roll(height, 1, axis=0) - height), x.shape[1])
+        return rise / np.copysign(np.maximum(np.abs(run), _LEAST_RUN), run)
 
-@dataclass(frozen=True)
-class Gates:
+
+@stored("gates")
+class Gates(Node):
     """Products of stairs, each turned to run between 0 and 1: soft boxes, like a tree's leaves."""
 
     picks: tuple[NDArray, ...]  # For each factor, the stair that each node takes.
@@ -64,55 +71,15 @@ class Gates:
             product *= factor
         return product
 
-
-@dataclass(frozen=True)
-class Bumps:
-    """exp(−r) for each centre c, where r is ‖z − c‖ / width or, if `squared`, its square."""
-
-    offset: Linear  # Gives (‖c‖² − 2z·c) / width².
-    width: float
-    squared: bool
-
-    def square_distances(self, z: Array) -> Array:
-        xp, squares = namespace(z), self.offset(z)
-        squares += xp.sum(z * z, axis=1, keepdims=True) / self.width**2
-        return xp.clip(squares, _PEAK / 2, None, out=squares)
-
-    def __call__(self, z: Array) -> Array:
-        xp, reach = namespace(z), self.square_distances(z)
-        reach = reach if self.squared else xp.sqrt(reach, out=reach)
-        reach *= -1.0
-        return xp.exp(reach, out=reach)
+    def slopes(self, x: NDArray, pull: NDArray) -> NDArray:
+        factors, slopes = self.factors(x), np.zeros(x.shape)
+        for k, (pick, tilt) in enumerate(zip(self.picks, self.tilts, strict=True)):
+            part = math.prod(factors[:k] + factors[k + 1 :], start=pull * tilt)
+            slopes += _summed_by(pick, part, x.shape[1])
+        return slopes
 
 
-@dataclass(frozen=True)
-class Radial:
-    """Bumps, whitened by their values at their own centres. A ridge on them is a kernel ridge."""
-
-    bumps: Bumps
-    whitening: NDArray
-
-    @classmethod
-    def around(cls, centres: Array, width: float, squared: bool) -> "Radial":
-        exact = to_numpy(centres)  # In float32 the kernel may not be positive definite.
-        offset = Linear(exact.T * (-2 / width**2), np.square(exact / width).sum(axis=1) + _PEAK)
-        bumps = Bumps(offset, width, squared)
-        kernel = bumps(exact) + _JITTER * np.eye(len(exact))
-        whitening = scipy.linalg.lapack.dtrtri(np.linalg.cholesky(kernel).T)[0]
-        return map_arrays(lambda array: like(array, centres), cls(bumps, whitening))
-
-    def __call__(self, z: Array) -> Array:
-        return self.bumps(z) @ self.whitening
-
-
-@dataclass(frozen=True)
-class Router:
-    """Shares each row among cells: the leaves of a tree whose splits are short ramps."""
-
-    levels: tuple[Linear, ...]  # For each depth, the ramp on the way to each leaf.
-
-    def __call__(self, z: Array) -> Array:
-        shares, *deeper = (namespace(z).clip(level(z), 0.0, 1.0) for level in self.levels)
-        for ramp in deeper:
-            shares *= ramp
-        return shares
+def _summed_by(columns: NDArray, values: NDArray, width: int) -> NDArray:
+    """Add each column of `values` into the column that `columns` names."""
+    entries = np.ones(len(columns)), (columns, np.arange(len(columns)))
+    return (scipy.sparse.csr_array(entries, (width, len(columns))) @ values.T).T

@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.errors import InputError
+from imrelm.features.cells import Cells, Rows
 from imrelm.linalg.threads import split
-from imrelm.model.model import block_rows
+from imrelm.reading.matching import Match
+from imrelm.reading.table import Table
 from imrelm.sources.source import Layout, LocalSource
-from imrelm.tables.cells import Cells, Match, Rows
-from imrelm.tables.table import Table
 
 
 @dataclass(frozen=True)
@@ -52,23 +51,3 @@ class ArraySource(LocalSource):
                 group = None if self.group is None else self.group[rows]
                 yield Rows(cells[part], self.y[rows], weight, index, group)
             start += len(cells)
-
-
-def check_finite(matrix: Any, name: str, first: int = 0, gaps: bool = True) -> None:
-    """Refuse an infinite value, and NaN too unless `gaps`, naming its place."""
-    sparse = not isinstance(matrix, np.ndarray)
-    if matrix.dtype.kind != "f":
-        return
-    for rows in split(matrix.shape[0], block_rows(1 if sparse else 64 * matrix.shape[1])):
-        part = matrix[rows].tocoo() if sparse else matrix[rows]
-        values = part.data if sparse else part
-        wrong = np.isinf(values) if gaps else ~np.isfinite(values)
-        if wrong.any():
-            place = np.argwhere(wrong)[0]
-            row, column = (part.row[place[0]], part.col[place[0]]) if sparse else place
-            found = "NaN" if np.isnan(values[tuple(place)]) else "infinity"
-            mend = "Mend it, or make it NaN if it is missing." if gaps else "Mend or drop that row."
-            raise InputError(
-                f"{name} contains {found} in row {first + rows.start + row}, column {column} "
-                f"(counting from 0). {mend}"
-            )

@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from imrelm.errors import InputError, require
+from imrelm.features.cells import Rows
 from imrelm.linalg.threads import map_ahead
 from imrelm.sources.source import HeldRows, LocalSource, Source, Watch, total
-from imrelm.tables.cells import Rows
 
 T = TypeVar("T")
 

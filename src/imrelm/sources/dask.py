@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.errors import InputError
+from imrelm.features.cells import Rows
 from imrelm.linalg.threads import as_worker, one_blas_thread
 from imrelm.sources.source import Layout, Source, Watch, add
-from imrelm.tables.cells import Rows
 
 T = TypeVar("T")
 

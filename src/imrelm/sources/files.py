@@ -7,9 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.errors import InputError
+from imrelm.features.cells import Rows
+from imrelm.features.spelling import Kind, category_key
+from imrelm.reading.matching import Match
+from imrelm.reading.table import Block, Table
 from imrelm.sources.source import Layout, LocalSource, hash_groups
-from imrelm.tables.cells import Match, Rows
-from imrelm.tables.table import Block, Kind, Table, category_key
 
 
 @dataclass
@@ -23,18 +25,16 @@ class FileSource(LocalSource):
     unlabelled: int = 0  # Rows left out for lack of a target, known after a pass.
 
     def read(self) -> Iterator[Rows]:
-        labelled = self.layout.task == "classification"
-        kinds = self.match.kinds
-        kinds |= dict.fromkeys(self.targets, "category" if labelled else "number")
+        task = self.layout.task
+        kinds = self.match.kinds | dict.fromkeys(self.targets, task.kind)
         extras: dict[str | None, Kind] = {self.weight: "number", self.group: "category"}
         kinds |= {name: kind for name, kind in extras.items() if name is not None}
         start = skipped = 0
         for block in self.table.blocks(kinds):
-            y = np.column_stack([block.columns[name] for name in self.targets])
-            present = y[:, 0].astype(bool) if labelled else ~np.isnan(y).any(axis=1)
+            y, present = task.from_columns([block.columns[name] for name in self.targets])
             rows = Rows(
                 self.match.cells(block),
-                y[:, 0] if labelled else y,
+                y,
                 self._weights(block, present),
                 start + np.cumsum(present) - 1,
                 self._groups(block, present),

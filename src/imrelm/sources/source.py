@@ -4,7 +4,6 @@ import functools
 import hashlib
 import operator
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -13,10 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.errors import InputError
-from imrelm.linalg.threads import map_blocks, split
-from imrelm.model.model import Model, block_rows
-from imrelm.model.targets import MAX_CLASSES, Task
-from imrelm.tables.cells import Ranges, Rows, Schema
+from imrelm.features.cells import Ranges, Rows, Schema
+from imrelm.linalg.threads import block_rows, map_blocks, split
+from imrelm.model.task import Task
 
 T = TypeVar("T")
 Watch = Callable[[int], None]
@@ -27,17 +25,8 @@ class Layout:
     """What the rows hold."""
 
     schema: Schema
-    task: Task
-    target_names: tuple[str, ...]
-    flat: bool = True  # Whether y is a vector to the user.
+    task: Task  # Fitted or not.
     from_text: bool = False  # Whether labels were typed by people, so that spellings vary.
-    label_dtype: str = "int64"  # Of a multilabel y.
-
-    @classmethod
-    def of(cls, model: Model, from_text: bool = False) -> "Layout":
-        targets = model.targets
-        flat, dtype = getattr(targets, "flat", True), getattr(targets, "dtype", "int64")
-        return cls(model.encoder.schema, targets.task, targets.names, flat, from_text, dtype)
 
 
 @dataclass(frozen=True)
@@ -46,42 +35,16 @@ class Summary:
     weightless: int
     weight: float
     inputs: Ranges
-    targets: Ranges | None
-    class_rows: Counter
-    class_weight: Counter
+    targets: Any  # The task's census.
 
     @classmethod
-    def of(cls, rows: Rows) -> "Summary":
-        labelled = rows.y.ndim == 1
-        counts, weights = Counter[Any](), Counter[Any]()
-        if labelled:
-            labels = rows.y.tolist()
-            counts.update(labels)
-            places = {label: i for i, label in enumerate(counts)}
-            totals = np.bincount(list(map(places.__getitem__, labels)), rows.weight)
-            weights.update(dict(zip(counts, totals.tolist(), strict=True)))
-        inputs = Ranges.of(rows.cells.dense_numbers())
-        targets = None if labelled else Ranges.of(rows.y)
+    def of(cls, task: Task, rows: Rows) -> "Summary":
         weightless, weight = int((rows.weight == 0).sum()), float(rows.weight.sum())
-        return cls(len(rows), weightless, weight, inputs, targets, counts, weights)
+        inputs = Ranges.of(rows.cells.dense_numbers())
+        return cls(len(rows), weightless, weight, inputs, task.census(rows))
 
     def __add__(self, other: "Summary") -> "Summary":
-        return Summary(
-            self.rows + other.rows,
-            self.weightless + other.weightless,
-            self.weight + other.weight,
-            self.inputs + other.inputs,
-            self.targets and other.targets and self.targets + other.targets,
-            self.class_rows + other.class_rows,
-            self.class_weight + other.class_weight,
-        )
-
-    def __post_init__(self) -> None:
-        if len(self.class_rows) > MAX_CLASSES:
-            raise InputError(
-                f"The target has more than {MAX_CLASSES:,} classes, which is the limit. "
-                "If it is a quantity, use a regressor (--task regression)."
-            )
+        return Summary(*map(operator.add, vars(self).values(), vars(other).values()))
 
 
 class Source(ABC):
@@ -101,7 +64,9 @@ class Source(ABC):
         return self.reduce(len, self._scan_size) or 0
 
     def summary(self, watch: Watch | None = None) -> Summary:
-        summary = self.reduce(Summary.of, self._scan_size, watch)
+        summary = self.reduce(
+            functools.partial(Summary.of, self.layout.task), self._scan_size, watch
+        )
         if summary is None:
             raise InputError("There are no rows to learn from, or every weight is zero.")
         return summary

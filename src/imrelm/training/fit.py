@@ -1,6 +1,5 @@
 """Fits a model: survey the data, settle which rows rate it, grow it and calibrate it."""
 
-import functools
 import secrets
 from contextlib import nullcontext
 from dataclasses import replace
@@ -8,23 +7,21 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.errors import InputError
-from imrelm.linalg.threads import one_blas_thread
+from imrelm.errors import InputError, counted
+from imrelm.features.cells import Rows
+from imrelm.linalg.threads import block_rows, one_blas_thread
 from imrelm.model.calibration import MEMORY, Calibration, Outcomes
-from imrelm.model.model import Batch, Model, UpdateState, block_rows
+from imrelm.model.model import Batch, Model, UpdateState
 from imrelm.model.settings import Settings
-from imrelm.model.targets import Classes, Targets
 from imrelm.sources.source import Source, uniform
-from imrelm.tables.cells import Rows
-from imrelm.tables.table import counted
 from imrelm.training.device import check_device
 from imrelm.training.growth import Rule, Stage, grow, regrow
-from imrelm.training.guided import guided_rule
+from imrelm.training.guided.rule import guided_rule
 from imrelm.training.memory import check_fit_memory
-from imrelm.training.paper import paper_rule
+from imrelm.training.paper.rule import paper_rule
 from imrelm.training.problem import Coder, Problem
 from imrelm.training.progress import Progress
-from imrelm.training.survey import PROBE_ROWS, Sampler, Survey, class_weighting, survey
+from imrelm.training.survey import PROBE_ROWS, Sampler, Survey, survey
 
 RULES: dict[str, Rule] = {"relm": paper_rule, "imrelm": paper_rule, "guided": guided_rule}
 
@@ -37,7 +34,6 @@ def fit_model(
     source: Source,
     validation: Source | None = None,
     progress: Progress | None = None,
-    classes: NDArray | None = None,
     allow_one_class: bool = False,
 ) -> Model:
     progress = progress or Progress()
@@ -45,15 +41,15 @@ def fit_model(
     if settings.method == "relm":
         settings = replace(settings, n_layers=1)
     seed = secrets.randbits(63) if settings.random_state is None else settings.random_state
-    found = survey(settings, source, seed, progress, classes)
+    found = survey(settings, source, seed, progress)
     coder, rule = found.coder, RULES[settings.method]
     if not allow_one_class:
-        check_classes(coder.targets)
+        coder.task.check_learnable()
     if settings.fixed:
         found = found.thinned(seed)
     rows, inputs = found.sampler.rows, len(coder.encoder.owners)
-    check_fit_memory(settings, rows, len(found.probe), inputs, coder.targets.width)
-    progress.understood(rows, coder.encoder, coder.targets)
+    check_fit_memory(settings, rows, len(found.probe), inputs, coder.task.width)
+    progress.understood(rows, coder.encoder, coder.task)
 
     whole = Problem(
         settings=settings,
@@ -81,7 +77,7 @@ def fit_model(
     model = Model(
         settings=settings,
         encoder=coder.encoder,
-        targets=coder.targets,
+        task=coder.task,
         network=stage.network,
         calibration=_calibration(problem, growth.stage, seed),
         history=growth.history,
@@ -96,17 +92,8 @@ def fit_model(
     return model
 
 
-def check_classes(targets: Targets) -> None:
-    if isinstance(targets, Classes) and targets.width < 2:
-        raise InputError(
-            f"The target has only one class, {targets.classes.tolist()[0]!r}. "
-            "A classifier needs at least two: check that the right column is the target."
-        )
-
-
 def _sampled(validation: Source, coder: Coder, seed: int) -> Batch:
-    if isinstance(coder.targets, Classes):
-        validation = validation.weighted(functools.partial(class_weighting, coder.targets))
+    validation = validation.weighted(coder.task.weigh)
     summary = validation.summary()
     sampler = Sampler(PROBE_ROWS, summary.rows, summary.weight)
     rows = validation.sample(sampler, seed)
@@ -146,7 +133,7 @@ def _hold_out(whole: Problem, found: Survey, seed: int) -> Problem:
 
 
 def _calibration(problem: Problem, stage: Stage, seed: int) -> Calibration:
-    settings, rated, targets = problem.settings, stage.rated(problem), problem.coder.targets
+    settings, rated = problem.settings, stage.rated(problem)
     scores = stage.scores
     if scores is None:
         rated, scores = rated[:0], rated.target[:0]
@@ -159,7 +146,7 @@ def _calibration(problem: Problem, stage: Stage, seed: int) -> Calibration:
     weight = np.ones(len(outcomes))
     if len(outcomes) and not settings.fades:
         weight = outcomes.weight / outcomes.weight.mean() * problem.probe.weight.mean()
-    return Calibration(replace(outcomes, weight=weight)).tuned(targets.task)
+    return problem.coder.task.tuned(Calibration(replace(outcomes, weight=weight)))
 
 
 def outcome_memory(settings: Settings) -> int:
@@ -170,8 +157,7 @@ def outcome_memory(settings: Settings) -> int:
 
 def _window(settings: Settings, source: Source, coder: Coder, seen: int) -> Batch:
     source = source.weighted(lambda rows: rows.index >= seen - (settings.window or 0))
-    if isinstance(coder.targets, Classes):
-        source = source.weighted(functools.partial(class_weighting, coder.targets))
+    source = source.weighted(coder.task.weigh)
     size = block_rows(len(coder.encoder.owners))
     batch = Batch.join(source.reduce(lambda rows: [coder(rows)], size) or [])
     return batch[np.arange(len(batch))]  # A copy, as the user's arrays may change.

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from imrelm.linalg.moments import Moments
 from imrelm.model.model import Batch
-from imrelm.model.targets import Values
 from imrelm.network.network import Network
 from imrelm.training.problem import Problem
 
@@ -45,20 +44,20 @@ class Growth:
 
 
 def grow(rule: Rule, problem: Problem, seed: int, rated_by: str) -> Growth:
-    settings, targets = problem.settings, problem.coder.targets
+    settings, task = problem.settings, problem.coder.task
     fixed = isinstance(settings.n_layers, int)
     most = settings.n_layers if isinstance(settings.n_layers, int) else settings.max_layers
-    units = targets.scale if isinstance(targets, Values) else np.ones(1)
+    units = task.scaling[1]
     history: list[dict[str, Any]] = []
     best, best_depth, best_loss = None, 0, math.inf
     stopped = "there was nothing left for a layer to learn"
 
     started = time.perf_counter()
     for depth, stage in enumerate(rule(problem, np.random.default_rng(seed), None), start=1):
-        losses = np.full(targets.width, math.inf)
+        losses = np.full(task.width, math.inf)
         if stage.scores is not None:
             rated = stage.rated(problem)
-            losses = np.average((rated.target - stage.scores) ** 2, axis=0, weights=rated.weight)
+            losses = np.average(task.loss(rated.target, stage.scores), axis=0, weights=rated.weight)
         if fixed or best is None or losses.mean() < best_loss * (1 - settings.tol):
             best, best_depth, best_loss = stage, depth, losses.mean()
         error = units.max() * np.sqrt((losses * (units / units.max()) ** 2).mean())

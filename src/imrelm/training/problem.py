@@ -8,18 +8,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from imrelm.features.cells import Rows
+from imrelm.features.encoder import Encoder
 from imrelm.linalg.arrays import Array, map_arrays
-from imrelm.linalg.moments import Each, Form, Moments
-from imrelm.linalg.threads import map_blocks, split
-from imrelm.model.model import Batch, block_rows
+from imrelm.linalg.moments import Form, Moments, MomentsList
+from imrelm.linalg.threads import block_rows, map_blocks, split
+from imrelm.model.model import Batch
 from imrelm.model.settings import Settings
-from imrelm.model.targets import Targets
-from imrelm.network.blend import Guided
+from imrelm.model.task import Task
 from imrelm.network.layers import Step, forward, outputs
-from imrelm.network.network import Features
+from imrelm.network.network import Features, Layer
 from imrelm.sources.source import Source
-from imrelm.tables.cells import Rows
-from imrelm.tables.encoder import Encoder
 from imrelm.training.device import on_device
 from imrelm.training.progress import Progress
 
@@ -33,14 +32,14 @@ class Coder:
     """Encodes rows and their targets."""
 
     encoder: Encoder
-    targets: Targets
+    task: Task
     dtype: str
 
     def inputs(self, rows: Rows) -> NDArray:
         return self.encoder(rows.cells, self.dtype)
 
     def outputs(self, rows: Rows) -> NDArray:
-        return self.targets.encode(rows.y)
+        return self.task.encode(rows.y)
 
     def __call__(self, rows: Rows) -> Batch:
         return Batch(self.inputs(rows), self.outputs(rows), rows.weight, rows.index)
@@ -73,7 +72,7 @@ class Problem:
         as scikit-learn expects of `predict_proba`.
         """
         settings, weight = self.settings, self.probe.weight
-        only_calibrates = settings.fixed and self.coder.targets.task != "regression"
+        only_calibrates = settings.fixed and not self.coder.task.has_intervals
         repeats = only_calibrates and settings.class_weight is None and not (weight % 1).any()
         return weight if repeats else np.ones(len(weight))
 
@@ -105,7 +104,7 @@ class Problem:
         `targets` maps the encoded targets to others that take their place.
         """
         width = own.shape[1]
-        form: Form = "none" if not gram else "loose" if self.rows < width else "square"
+        form: Form = "none" if not gram else "rows" if self.rows < width else "square"
         if self.at_hand:
 
             def of_probe(rows: slice) -> Moments:
@@ -120,7 +119,7 @@ class Problem:
 
     def summed(
         self,
-        layer: "Guided | _Whole",
+        layer: Layer,
         width: int,
         inputs: Inputs | None = None,
         targets: Callable[[NDArray], NDArray] | None = None,
@@ -153,17 +152,17 @@ class _Kernel:
     """The work on one block of rows, in whichever thread or process it lands."""
 
     inputs: Inputs
-    layer: Guided | _Whole
+    layer: Layer
     outputs: Callable[[Rows], NDArray]
     targets: Callable[[NDArray], NDArray] | None
     form: Form
     device: str
 
-    def __call__(self, rows: Rows) -> Each:
+    def __call__(self, rows: Rows) -> MomentsList:
         features = self.layer.features(on_device(self.inputs(rows), self.device))
         target = self.outputs(rows)
         target = self.targets(target) if self.targets else target
-        return Each(part.moments(target, rows.weight, self.form) for part in features)
+        return MomentsList(part.moments(target, rows.weight, self.form) for part in features)
 
 
 @dataclass

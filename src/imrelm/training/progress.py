@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from imrelm.model.targets import Targets
+from imrelm.features.encoder import Encoder
+from imrelm.model.task import Task
 from imrelm.sources.source import Watch
-from imrelm.tables.encoder import Encoder
 
 
 class Progress:
@@ -18,7 +18,7 @@ class Progress:
         """Give a function to call with each count of rows done."""
         yield None
 
-    def understood(self, rows: int, encoder: Encoder, targets: Targets) -> None:
+    def understood(self, rows: int, encoder: Encoder, task: Task) -> None:
         pass
 
     def layer(self, record: dict[str, Any], rated_by: str) -> None:

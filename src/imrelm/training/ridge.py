@@ -34,7 +34,7 @@ Transform = Callable[[NDArray], NDArray]
 def factor_moments(moments: Moments, alpha: float, gram: NDArray | None = None) -> CholeskyFactor:
     # Features that are constant leave a Gram matrix of pure rounding, which must not be scaled up.
     gram = moments.gram if gram is None else gram
-    return factor_gram(gram, alpha, least_scale=EPSILON * moments.weight)
+    return CholeskyFactor(*factor_gram(gram, alpha, least_scale=EPSILON * moments.weight))
 
 
 def readout(moments: Moments, weights: NDArray) -> Linear:

@@ -3,56 +3,53 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.errors import InputError
+from imrelm.features.cells import Cells, Rows
 from imrelm.linalg.arrays import map_arrays
 from imrelm.linalg.factor import CholeskyFactor
-from imrelm.linalg.moments import Each, Form, Moments
-from imrelm.linalg.threads import map_blocks, one_blas_thread, split
+from imrelm.linalg.moments import Form, Moments, MomentsList
+from imrelm.linalg.threads import block_rows, map_blocks, one_blas_thread, split
 from imrelm.model.calibration import MEMORY, Outcomes
-from imrelm.model.model import Batch, Model, UpdateState, block_rows
+from imrelm.model.model import Batch, Model, UpdateState
 from imrelm.model.settings import Settings
-from imrelm.model.targets import Classes, Values
 from imrelm.network.network import Features, Network
 from imrelm.sources.source import Appended, HeldRows, Source, add
-from imrelm.tables.cells import Cells, Rows
 from imrelm.training.fit import fit_model, outcome_memory
 from imrelm.training.memory import check_memory
 from imrelm.training.problem import Coder
 from imrelm.training.progress import Progress
 from imrelm.training.ridge import factor_moments, readout
-from imrelm.training.survey import class_weighting, fading
+from imrelm.training.survey import fading
 
 WARM_UP_ROWS = 1000
 _REFIT_GROWTH = 1.1
 
 
-def start_stream(
-    settings: Settings, source: Source, classes: NDArray | None, progress: Progress | None = None
-) -> Model:
+def start_stream(settings: Settings, source: Source, progress: Progress | None = None) -> Model:
     """Fit on a stream's first rows, and keep them while they are too few to freeze the layers."""
     young = source.count() < WARM_UP_ROWS
-    model = fit_model(settings, source, None, progress, classes, allow_one_class=young)
+    model = fit_model(settings, source, None, progress, allow_one_class=young)
     return _keeping(model, _gathered(source)) if young else model
 
 
 def update_model(model: Model, source: Source, progress: Progress | None = None) -> Model:
     """Return the model after it has learnt more rows. The given one is left as it was."""
-    state, targets = _state(model), model.targets
+    state = _state(model)
     if state.warm_up is None:
         return _learn(model, source, progress or Progress())
     everything = Appended(state.warm_up, source)
-    classes = targets.classes if isinstance(targets, Classes) else None
     count = len(state.warm_up) + source.count()
     if count < min(WARM_UP_ROWS, _REFIT_GROWTH * state.fitted_on):
         rows = _gathered(everything)
-        if not isinstance(targets, Classes) or targets.places(rows.y).min() >= 0:
+        if model.task.places(rows.y).min() >= 0:
             new = HeldRows(source.layout, _gathered(source))
             return _keeping(_learn(model, new, Progress()), rows)
-    return replace(start_stream(model.settings, everything, classes, progress), origin=model.origin)
+    return replace(start_stream(model.settings, everything, progress), origin=model.origin)
 
 
 def _state(model: Model) -> UpdateState:
@@ -78,93 +75,85 @@ def _keeping(model: Model, rows: Rows) -> Model:
 
 
 @dataclass(frozen=True)
-class _News:
+class _Increment:
     """What some new rows bring."""
 
     rows: int
-    moments: Each
+    moments: MomentsList
     outcomes: Outcomes
-    extremes: NDArray  # Rows that bound the targets.
+    census: Any
     window: list[Batch]
 
-    def __add__(self, other: "_News") -> "_News":
-        extremes = np.concatenate([self.extremes, other.extremes])
-        return _News(
+    def __add__(self, other: "_Increment") -> "_Increment":
+        return _Increment(
             self.rows + other.rows,
             self.moments + other.moments,
             Outcomes.join([self.outcomes, other.outcomes])[-MEMORY:],
-            np.stack([extremes.min(axis=0), extremes.max(axis=0)]),
+            self.census + other.census,
             self.window + other.window,
         )
 
 
 def _learn(model: Model, source: Source, progress: Progress) -> Model:
-    state, settings, targets = _state(model), model.settings, model.targets
+    state, settings, task = _state(model), model.settings, model.task
     widths = [len(moments.x_mean) for moments in state.moments]
     if state.factors is None:
         check_memory(5 * sum(width**2 for width in widths), settings.n_hidden)
     count = source.count()
     source = source.weighted(functools.partial(_counts, model, count))
-    coder, network = Coder(model.encoder, targets, settings.dtype), model.network
+    coder, network = Coder(model.encoder, task, settings.dtype), model.network
     measure = functools.partial(_measure, coder, network, settings, count, state.seen)
     size = block_rows(max(*widths, len(model.encoder.schema.names)))
     with one_blas_thread():  # The products are small, and NumPy and SciPy take turns.
         with progress.task("Learning", count) as watch:
-            news = source.reduce(measure, size, watch)
-        if news is None:
+            new = source.reduce(measure, size, watch)
+        if new is None:
             raise InputError("There are no rows to learn from, or every weight is zero.")
-        state = _advanced(state, settings, network, news, count)
+        state = _advanced(state, settings, network, new, count)
         pairs = zip(state.moments, state.factors or (), strict=True)
         readouts = tuple(readout(moments, factor.solve(moments.cross)) for moments, factor in pairs)
     return replace(
         model,
-        targets=targets.widened(news.extremes) if isinstance(targets, Values) else targets,
+        task=task.widened(new.census),
         network=network.with_readouts(map_arrays(lambda a: a.astype(settings.dtype), readouts)),
-        calibration=model.calibration.followed(
-            news.outcomes, outcome_memory(settings), targets.task
-        ),
-        rows=model.rows + news.rows,
+        calibration=model.calibration.followed(new.outcomes, outcome_memory(settings), task.tuned),
+        rows=model.rows + new.rows,
         state=state,
     )
 
 
 def _counts(model: Model, count: int, rows: Rows) -> NDArray:
     """Weigh rows by class, and leave out those that will have faded by the batch's end."""
-    alive = fading(model.settings, count, rows.index) > 0
-    if isinstance(model.targets, Classes):
-        return alive * class_weighting(model.targets, rows)
-    return alive
+    return (fading(model.settings, count, rows.index) > 0) * model.task.weigh(rows)
 
 
 def _measure(
     coder: Coder, network: Network, settings: Settings, count: int, seen: int, rows: Rows
-) -> _News:
+) -> _Increment:
     batch = coder(rows)
-    labelled = not isinstance(coder.targets, Values)
     weight = np.ones(len(batch)) if settings.fades else batch.weight.copy()
     residual = batch.target - network(batch.x)
     outcomes = Outcomes(residual, weight, batch.target)[-MEMORY:]
-    y = batch.target if labelled else rows.y
-    return _News(
+    return _Increment(
         len(rows),
         _moments(network, batch, batch.weight * fading(settings, count, batch.index)),
         outcomes,
-        np.stack([y.min(axis=0), y.max(axis=0)]),
+        coder.task.census(rows),
         [replace(batch, index=batch.index + seen)] if settings.window else [],
     )
 
 
-def _moments(network: Network, batch: Batch, weight: NDArray) -> Each:
+def _moments(network: Network, batch: Batch, weight: NDArray) -> MomentsList:
     def measure(part: Features) -> Moments:
         # Always in float64: the penalty is frozen, so float32's noise would outgrow it.
         x = np.asarray(part.values, np.float64)
-        form: Form = "loose" if len(x) < x.shape[1] else "square"
+        form: Form = "rows" if len(x) < x.shape[1] else "square"
         return Features(x, part.rows, part.share).moments(batch.target, weight, form)
 
-    return Each(map(measure, network.features(batch.x)))
+    return MomentsList(map(measure, network.features(batch.x)))
 
 
-def _held_moments(network: Network, batch: Batch, forgetting: float, seen: int) -> Each:
+def _held_moments(network: Network, batch: Batch, forgetting: float, seen: int) -> MomentsList:
     weight = batch.weight * np.maximum(forgetting ** (seen - 1.0 - batch.index), 1e-100)
     blocks = split(len(batch), 2048)
     parts = map_blocks(lambda rows: _moments(network, batch[rows], weight[rows]), blocks)
@@ -172,27 +161,27 @@ def _held_moments(network: Network, batch: Batch, forgetting: float, seen: int) 
 
 
 def _advanced(
-    state: UpdateState, settings: Settings, network: Network, news: _News, count: int
+    state: UpdateState, settings: Settings, network: Network, new: _Increment, count: int
 ) -> UpdateState:
     """Add the new rows to the moments, take out those that leave the window, and factor them."""
     seen, decay = state.seen + count, settings.forgetting**count
     before = state.moments if decay == 1 else tuple(moments * decay for moments in state.moments)
-    moments: tuple[Moments, ...] = tuple(map(add, before, news.moments))
+    moments: tuple[Moments, ...] = tuple(map(add, before, new.moments))
     # Forgetting spares α, which makes it a change of full rank: the factors are then no use.
     factors = state.factors if decay == 1 else None
-    factors = _changed(factors, CholeskyFactor.update, before, news.moments)
-    window, wear = state.window, state.wear * decay
+    factors = _changed(factors, CholeskyFactor.update, before, new.moments)
+    window, removed = state.window, state.removed * decay
     if window is not None:
-        window = Batch.join([window, *news.window])
+        window = Batch.join([window, *new.window])
         leaving = int(np.searchsorted(window.index, seen - (settings.window or 0)))
         if leaving:
             old, window = window[:leaving], window[leaving:]
             gone = _held_moments(network, old, settings.forgetting, seen)
-            wear = wear + _weights(gone)
+            removed = removed + _weights(gone)
             # Subtraction leaves rounding behind, so sum afresh each time the window turns over.
-            if (2 * wear > _weights(moments)).any():
+            if (2 * removed > _weights(moments)).any():
                 moments = _held_moments(network, window, settings.forgetting, seen)
-                factors, wear = None, 0.0
+                factors, removed = None, 0.0
             else:
                 moments = tuple(map(Moments.__sub__, moments, gone))
                 factors = _changed(factors, CholeskyFactor.downdate, moments, gone)
@@ -201,7 +190,13 @@ def _advanced(
         # Once in L rows is still O(L²) a row.
         factors, age = tuple(map(factor_moments, moments, state.alphas)), 0
     return replace(
-        state, moments=moments, seen=seen, window=window, wear=wear, factors=factors, factor_age=age
+        state,
+        moments=moments,
+        seen=seen,
+        window=window,
+        removed=removed,
+        factors=factors,
+        factor_age=age,
     )
 
 
@@ -218,9 +213,9 @@ def _changed(
     """Update or downdate the factors by `part`. None if factoring afresh is quicker or safer."""
     if factors is None or any(factor.correction.any() for factor in factors):
         return None
-    if any(few.square is not None or 4 * len(few.loose) > len(few.x_mean) for few in part):
+    if any(few.square is not None or 4 * len(few.rows) > len(few.x_mean) for few in part):
         return None
     return tuple(
-        change(factor, np.concatenate([few.loose, others.gap(few)])) if few.weight else factor
+        change(factor, np.concatenate([few.rows, others.gap(few)])) if few.weight else factor
         for factor, others, few in zip(factors, rest, part, strict=True)
     )

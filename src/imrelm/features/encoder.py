@@ -1,0 +1,145 @@
+"""Turns cells into the numbers that enter the first layer."""
+
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imrelm.features.cells import Cells, Schema
+from imrelm.features.preparation import Preparation
+from imrelm.features.spelling import category_key
+from imrelm.linalg.arrays import Array, namespace
+from imrelm.records import stored
+
+BOUND = 4.0
+CYCLE_DAYS = (1.0, 7.0, 365.2425)
+
+
+@stored("scaled")
+class Scaled:
+    """Numbers, standardised and bounded: z = (x − centre) / scale, then z / √(1 + softness·z²)."""
+
+    columns: NDArray
+    fill: NDArray
+    centre: NDArray
+    scale: NDArray
+    floor: NDArray
+    ceiling: NDArray
+    softness: NDArray
+
+    def __call__(self, x: Array) -> Array:
+        xp = namespace(x)
+        x = xp.minimum(xp.maximum(xp.where(xp.isnan(x), self.fill, x), self.floor), self.ceiling)
+        x -= self.centre
+        x /= self.scale
+        x /= xp.sqrt(x * self.softness * x + 1.0)
+        return x
+
+
+@stored("gaps")
+class Gaps:
+    """Tells which numbers are missing."""
+
+    columns: NDArray
+
+    def __call__(self, x: Array) -> Array:
+        xp = namespace(x)
+        return xp.where(xp.isnan(x), 1.0, -1.0)
+
+
+@stored("cycles")
+class Cycles:
+    """The place of dates in the day, the week or the year, as sines."""
+
+    columns: NDArray
+    period: NDArray
+    phase: NDArray
+
+    def __call__(self, x: Array) -> Array:
+        xp = namespace(x)
+        turns = x / self.period + self.phase
+        return xp.where(xp.isnan(x), 0.0, xp.sin((turns - xp.floor(turns)) * (2 * np.pi)))
+
+
+@stored("prepared")
+class Prepared:
+    """The numbers that a preparation step derives, scaled like any others."""
+
+    step: Preparation
+    scaled: Scaled
+
+    @property
+    def columns(self) -> NDArray:
+        return self.step.columns
+
+    def __call__(self, x: Array) -> Array:
+        return self.scaled(self.step(x)[:, self.scaled.columns])
+
+
+@stored("levels")
+class Levels:
+    """One column for each category: 1 where it holds, else −1. An unseen one is −1 throughout."""
+
+    column: int
+    spellings: tuple[tuple[str, ...], ...]  # Of each category, commonest first. A gap is "".
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        places = {category_key(texts[0]): i for i, texts in enumerate(self.spellings)}
+        # Many tools write booleans as digits.
+        digits = {"0": "false", "1": "true"}
+        return {digit: places[word] for digit, word in digits.items() if word in places} | places
+
+    def places(self, texts: NDArray) -> NDArray:
+        cells = texts.tolist()
+        known = {text: self._places.get(category_key(text or ""), -1) for text in set(cells)}
+        return np.fromiter(map(known.__getitem__, cells), np.int64, len(cells))
+
+    def __call__(self, places: Array) -> Array:
+        xp = namespace(places)
+        return xp.where(xp.equal(places, np.arange(len(self.spellings))), 1.0, -1.0)
+
+
+@stored("encoder")
+class Encoder:
+    schema: Schema
+    numeric: tuple[Scaled | Gaps | Cycles | Prepared, ...]
+    levels: tuple[Levels, ...]
+    unused: dict[str, str]  # Why each column that is left out is left out.
+    low: NDArray  # The range of each numeric column in training.
+    high: NDArray
+
+    def __call__(self, cells: Cells, dtype: str = "float64") -> NDArray:
+        parts = [part(cells.dense_numbers(part.columns)) for part in self.numeric]
+        parts += [part(part.places(cells.texts[:, part.column])[:, None]) for part in self.levels]
+        x = np.empty((len(cells), len(self.owners)), dtype)
+        return np.concatenate(parts, axis=1, out=x, casting="same_kind") if parts else x
+
+    @cached_property
+    def owners(self) -> NDArray:
+        """The place in the schema of the column behind each encoded number."""
+        numeric, textual = self.schema.numeric, self.schema.textual
+        owners: list[int] = []
+        for part in self.numeric:
+            own = part.step.owners[part.scaled.columns] if isinstance(part, Prepared) else None
+            owners += [numeric[column] for column in (part.columns if own is None else own)]
+        owners += [textual[part.column] for part in self.levels for _ in part.spellings]
+        return np.array(owners, dtype=np.intp)
+
+    @property
+    def scaling(self) -> NDArray:
+        """The scale and the softness of each encoded number, or zeros if it is not a scaled one."""
+        scaling = np.zeros((2, len(self.owners)))
+        if self.numeric and isinstance(first := self.numeric[0], Scaled):
+            scaling[:, : len(first.scale)] = first.scale, first.softness
+        return scaling
+
+    def count_strange(self, cells: Cells) -> NDArray:
+        """Count, for each column, numbers far outside the training range and unseen categories."""
+        counts = np.zeros(len(self.schema.names), dtype=np.int64)
+        x, margin = cells.dense_numbers(), (self.high - self.low) / 2
+        counts[self.schema.numeric] = ((x < self.low - margin) | (x > self.high + margin)).sum(0)
+        for part in self.levels:
+            unseen = part.places(cells.texts[:, part.column]) < 0
+            counts[self.schema.textual[part.column]] = unseen.sum()
+        return counts * [kind != "date" for kind in self.schema.kinds]  # Time always moves on.

@@ -1,0 +1,180 @@
+"""Chooses how to encode each column, from its range in all rows and its values in the probe."""
+
+import re
+from collections import Counter
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imrelm.errors import InputError
+from imrelm.features.cells import Cells, Ranges, Schema
+from imrelm.features.encoder import (
+    BOUND,
+    CYCLE_DAYS,
+    Cycles,
+    Encoder,
+    Gaps,
+    Levels,
+    Prepared,
+    Scaled,
+)
+from imrelm.features.preparation import PREPARERS, Preparation
+from imrelm.features.spelling import category_key
+from imrelm.linalg.threads import split
+
+MAX_LEVELS = 100
+MAX_ALL_LEVELS = 10_000
+
+CONSTANT, EMPTY, IDENTIFIER = "constant", "empty", "like an identifier"
+
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|index|idx|row|serial|unnamed|key)($|[\W_]))|[a-z]I[dD]$")
+
+
+def fit_encoder(
+    schema: Schema, ranges: Ranges, probe: Cells, weights: NDArray, standardize: bool
+) -> Encoder:
+    unused: dict[str, str] = {}
+    numeric = _fit_numbers(schema, ranges, probe, weights, standardize, unused)
+    steps = filter(None, (prepare(schema, probe) for prepare in PREPARERS))
+    prepared = tuple(_fit_prepared(step, probe, weights, standardize) for step in steps)
+    levels = []
+    for column, place in enumerate(schema.textual):
+        found = _fit_levels(probe.texts[:, column], weights)
+        if isinstance(found, str):
+            unused[schema.names[place]] = found
+        else:
+            levels.append(Levels(column, found))
+    if (count := sum(len(part.spellings) for part in levels)) > MAX_ALL_LEVELS:
+        raise InputError(
+            f"The text columns hold {count:,} categories in all; the limit is {MAX_ALL_LEVELS:,}. "
+            "Leave some of them out (--drop)."
+        )
+    return Encoder(schema, numeric + prepared, tuple(levels), unused, ranges.low, ranges.high)
+
+
+def _fit_numbers(
+    schema: Schema,
+    ranges: Ranges,
+    probe: Cells,
+    weights: NDArray,
+    standardize: bool,
+    unused: dict[str, str],
+) -> tuple[Scaled | Gaps | Cycles, ...]:
+    low = ranges.low
+    dates = np.array([schema.kinds[place] == "date" for place in schema.numeric], dtype=bool)
+    flagged = ranges.gaps & ~np.isnan(low)
+    kept = ranges.moves | (~np.isnan(low) & ~dates & (not standardize))
+    for column, place in enumerate(schema.numeric):
+        name = schema.names[place]
+        if not (kept[column] or flagged[column]):
+            unused[name] = EMPTY if np.isnan(low[column]) else CONSTANT
+        elif _ID_NAME.search(name) and _counts_rows(probe.dense_numbers(np.array([column]))):
+            unused[name] = IDENTIFIER
+            kept[column] = flagged[column] = False
+
+    parts: list[Scaled | Gaps | Cycles] = []
+    if kept.any():
+        parts.append(_fit_scaled(np.flatnonzero(kept), ranges, probe, weights, dates, standardize))
+    if flagged.any():
+        parts.append(Gaps(np.flatnonzero(flagged)))
+    cycles = [
+        (column, period, phase)
+        for column in np.flatnonzero(dates & kept)
+        for period in CYCLE_DAYS
+        if _shows_cycle(probe.dense_numbers(np.array([column])), period)
+        for phase in (0.0, 0.25)
+    ]
+    if cycles:
+        parts.append(Cycles(*map(np.array, zip(*cycles, strict=True))))
+    return tuple(parts)
+
+
+def _fit_prepared(step: Preparation, probe: Cells, weights: NDArray, standardize: bool) -> Prepared:
+    derived = Cells.of_numbers(step(probe.dense_numbers(step.columns)))
+    ranges, dates = Ranges.of(derived.numbers), np.zeros(len(step.owners), dtype=bool)
+    kept = np.flatnonzero(ranges.moves)
+    return Prepared(step, _fit_scaled(kept, ranges, derived, weights, dates, standardize))
+
+
+def _counts_rows(x: NDArray) -> bool:
+    return len(np.unique(x)) == len(x) >= 5 and bool((x == np.round(x)).all())
+
+
+def _shows_cycle(days: NDArray, period: float) -> bool:
+    """Tell whether the dates go round at least twice, and fall on more than one spot."""
+    turns = days[~np.isnan(days)] / period
+    if len(turns) == 0 or np.ptp(turns) < 2:
+        return False
+    return bool(abs(np.exp(2j * np.pi * turns).mean()) < 0.95)
+
+
+def _fit_scaled(
+    columns: NDArray,
+    ranges: Ranges,
+    probe: Cells,
+    weights: NDArray,
+    dates: NDArray,
+    standardize: bool,
+) -> Scaled:
+    low, high, dates = ranges.low[columns], ranges.high[columns], dates[columns]
+    strips = [columns[strip] for strip in split(len(columns), 256)]
+    described = [_describe(probe.dense_numbers(strip), weights) for strip in strips]
+    median, scale, distinct = map(np.concatenate, zip(*described, strict=True))
+    middle, half = low / 2 + high / 2, high / 2 - low / 2
+    fill = np.where(np.isnan(median), middle, median)
+    # The two values of a flag, or of a column that hardly ever moves, go to −1 and 1.
+    paired = distinct <= 2
+    centre, scale = np.where(paired, middle, fill), np.where(paired, half, scale)
+    softness = np.where(paired, 0.0, BOUND**-2)
+    reach = np.where(paired, BOUND, 1e6) * scale
+    # A trend in time is not carried beyond the dates that were seen.
+    floor, ceiling = np.where(dates, low, centre - reach), np.where(dates, high, centre + reach)
+    if not standardize:
+        plain = (0.0, 1.0, -np.inf, np.inf, 0.0)
+        centre, scale, floor, ceiling, softness = (
+            np.where(dates, fitted, value)
+            for fitted, value in zip((centre, scale, floor, ceiling, softness), plain, strict=True)
+        )
+    return Scaled(columns, fill, centre, scale, floor, ceiling, softness)
+
+
+def _describe(x: NDArray, weights: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+    """Return each column's median, a deviation that resists outliers, and its distinct values."""
+    x = np.ascontiguousarray(x.T)
+    if np.ptp(weights) == 0:
+        x, mass = np.sort(x), np.ones(x.shape)
+    else:
+        order = np.argsort(x)
+        x, mass = np.take_along_axis(x, order, axis=1), weights[order]
+    mass[np.isnan(x)] = 0.0
+    below = np.cumsum(mass, axis=1)
+
+    def quantile(share: float) -> NDArray:
+        place = (below < (share - 1e-9) * below[:, -1:]).sum(axis=1)
+        return x[np.arange(len(x)), place]
+
+    # Each span is scaled to give a normal column's deviation. The wider ones serve columns that
+    # mostly rest at one value, and the whole range serves those that nearly always do.
+    scale = np.maximum(
+        (quantile(0.75) - quantile(0.25)) / 1.349, (quantile(0.95) - quantile(0.05)) / 3.29
+    )
+    scale = np.where(scale > 0, scale, (quantile(0.99) - quantile(0.01)) / 4.653)
+    scale = np.where(scale > 0, scale, (np.fmax.reduce(x, axis=1) - x[:, 0]) / 8)
+    return quantile(0.5), scale, 1 + (np.diff(x, axis=1) > 0).sum(axis=1)
+
+
+def _fit_levels(texts: NDArray, weights: NDArray) -> tuple[tuple[str, ...], ...] | str:
+    """Return the spellings of the commonest categories, or the reason to leave the column out."""
+    mass: Counter[str] = Counter()
+    for text, weight in zip(texts.tolist(), weights.tolist(), strict=True):
+        mass[text or ""] += weight
+    spellings: dict[str, list[str]] = {}
+    for text in sorted(mass, key=lambda text: (-mass[text], text)):
+        spellings.setdefault(category_key(text), []).append(text)
+    distinct, filled = len(spellings) - ("" in spellings), int(texts.astype(bool).sum())
+    if len(spellings) == 1:
+        return CONSTANT if distinct else EMPTY
+    if distinct == filled >= 5 or distinct > max(20, filled / 2):
+        return IDENTIFIER
+    common = sorted(spellings, key=lambda key: (-sum(mass[text] for text in spellings[key]), key))
+    return tuple(tuple(spellings[key]) for key in sorted(common[:MAX_LEVELS]))

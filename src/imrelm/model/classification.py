@@ -1,0 +1,204 @@
+"""The task of giving each row one class, learnt as a 0 or 1 column for each class."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imrelm.errors import InputError, listing
+from imrelm.features.cells import Rows
+from imrelm.features.checks import as_labels
+from imrelm.features.spelling import category_key
+from imrelm.linalg.arrays import Array, namespace
+from imrelm.model.calibration import Calibration, Outcomes
+from imrelm.model.labels import Labelling, surprise
+from imrelm.model.task import Choice, unfitted
+from imrelm.network.layers import Linear
+from imrelm.records import stored
+
+MAX_CLASSES = 1000
+_RARE_CLASS_ROWS = 30
+
+
+@dataclass(frozen=True)
+class _Counts:
+    rows: Counter
+    weight: Counter
+
+    def __add__(self, other: "_Counts") -> "_Counts":
+        return _Counts(self.rows + other.rows, self.weight + other.weight)
+
+    def __post_init__(self) -> None:
+        if len(self.rows) > MAX_CLASSES:
+            raise InputError(
+                f"The target has more than {MAX_CLASSES:,} classes, which is the limit. "
+                "If it is a quantity, use a regressor (--task regression)."
+            )
+
+
+@stored("classification")
+class Classification(Labelling):
+    classes: NDArray = unfitted()  # Before a fit, those that are known to come.
+    class_weights: NDArray = unfitted()
+
+    name, kind = "classification", "category"
+
+    def from_columns(self, columns: Sequence[NDArray]) -> tuple[NDArray, NDArray]:
+        return columns[0], columns[0].astype(bool)
+
+    def from_array(self, y: NDArray, first: int, gap_codes: Sequence[float]) -> NDArray:
+        y = as_labels(y[:, 0], "y", first)
+        if y.dtype.kind == "f" and (y != np.round(y)).any():
+            raise InputError(
+                "Unknown label type: continuous. A classifier takes classes, but y holds "
+                f"{y[y != np.round(y)][0]}. Use a regressor for quantities."
+            )
+        return y
+
+    def census(self, rows: Rows) -> _Counts:
+        counts = Counter(labels := rows.y.tolist())
+        places = {label: i for i, label in enumerate(counts)}
+        totals = np.bincount(list(map(places.__getitem__, labels)), rows.weight)
+        return _Counts(counts, Counter(dict(zip(counts, totals.tolist(), strict=True))))
+
+    def with_classes(self, census: _Counts, from_text: bool) -> Self:
+        labels = _merged_spellings(census.rows) if from_text else np.array(sorted(census.rows))
+        if self.width:
+            new = labels[self.places(labels) < 0]
+            labels = np.union1d(self.classes, new) if len(new) else np.unique(self.classes)
+        if len(labels) > MAX_CLASSES:
+            raise InputError(f"There are {len(labels):,} classes; the limit is {MAX_CLASSES:,}.")
+        return replace(self, classes=labels, class_weights=np.ones(len(labels)))
+
+    def with_class_weight(self, asked: str | dict, census: _Counts) -> Self:
+        weights, totals = np.ones(self.width), self._totals(census)
+        if isinstance(asked, str):
+            weights[totals > 0] = totals.sum() / (totals > 0).sum() / totals[totals > 0]
+            return replace(self, class_weights=weights)
+        labels = np.array(list(asked), dtype=object)
+        known = (places := self.places(labels)) >= 0
+        # A fold of a cross-validation may lack a class, so a stray key is wrong only beside a gap.
+        if not known.all() and known.sum() < self.width:
+            raise InputError(
+                f"class_weight names {listing([str(label) for label in labels[~known]])}, but the "
+                f"classes are {listing(self._texts)}."
+            )
+        weights[places[known]] = np.array(list(asked.values()))[known]
+        return replace(self, class_weights=weights)
+
+    def _totals(self, census: _Counts) -> NDArray:
+        places = self.places(np.array(list(census.weight), dtype=object))
+        return np.bincount(places, list(census.weight.values()), self.width)
+
+    def weigh(self, rows: Rows) -> NDArray:
+        return self.class_weights[self._known_places(rows.y)]
+
+    def least_chance(self, rows: Rows, census: _Counts, size: int) -> NDArray:
+        share = rows.weight / self._totals(census)[self.places(rows.y)]
+        return min(_RARE_CLASS_ROWS, size / self.width) * share
+
+    def check_learnable(self) -> None:
+        if self.width < 2:
+            raise InputError(
+                f"The target has only one class, {self.classes.tolist()[0]!r}. "
+                "A classifier needs at least two: check that the right column is the target."
+            )
+
+    @property
+    def width(self) -> int:
+        return len(self.classes)
+
+    @property
+    def labels(self) -> NDArray:
+        return self.classes
+
+    @property
+    def _texts(self) -> list[str]:
+        return [str(label) for label in self.classes.tolist()]
+
+    @cached_property
+    def _places(self) -> dict[Any, int]:
+        keys = {category_key(text): i for i, text in enumerate(self._texts)}
+        return keys | {label: i for i, label in enumerate(self.classes.tolist())}
+
+    def places(self, y: NDArray) -> NDArray:
+        labels, places = y.tolist(), self._places
+        known = {
+            label: places[label] if label in places else places.get(category_key(str(label)), -1)
+            for label in set(labels)
+        }
+        return np.fromiter(map(known.__getitem__, labels), np.intp, len(labels))
+
+    def _known_places(self, y: NDArray) -> NDArray:
+        places = self.places(y)
+        if (places < 0).any():
+            raise InputError(
+                f"The class {y[places < 0].tolist()[0]!r} is not among the model's classes, "
+                f"{listing(self._texts)}. Correct the label, or fit again on rows that include it "
+                "(partial_fit takes classes= in its first call)."
+            )
+        return places
+
+    def encode(self, y: NDArray) -> NDArray:
+        return (self._known_places(y)[:, None] == np.arange(self.width)).astype(np.float64)
+
+    def corners(self, target_mean: NDArray) -> NDArray:
+        return np.eye(self.width)[target_mean > 0]
+
+    def predict(self, scores: Array) -> Array:
+        xp = namespace(scores)
+        return xp.take(self.classes, xp.argmax(scores, axis=1), axis=0)
+
+    def output_map(self) -> Linear:
+        weights = np.array([[-1.0], [1.0]]) if self.width == 2 else np.eye(self.width)
+        return Linear(weights, np.zeros(weights.shape[1]))
+
+    def _chances(self, scores: Array, sharpness: float) -> Array:
+        xp = namespace(scores)
+        odds = xp.exp((scores - xp.max(scores, axis=1, keepdims=True)) * sharpness)
+        return odds / xp.sum(odds, axis=1, keepdims=True)
+
+    def tally(self, y: NDArray, scores: NDArray, calibration: Calibration) -> dict[str, Any]:
+        actual = self.places(y)  # A class that the model never saw lands in the last row.
+        confusion = np.zeros((self.width + 1, self.width), dtype=np.int64)
+        np.add.at(confusion, (actual, scores.argmax(axis=1)), 1)
+        of_truth = self.probabilities(scores, calibration)[np.arange(len(y)), actual]
+        return {"confusion": confusion, "loss": surprise(of_truth[actual >= 0])}
+
+    def metrics(self, sums: dict[str, Any]) -> dict[str, Any]:
+        known, unknown = sums["confusion"][:-1], int(sums["confusion"][-1].sum())
+        sizes = known.sum(axis=1)
+        recalls = [*(known.diagonal()[sizes > 0] / sizes[sizes > 0]), *[0.0] * (unknown > 0)]
+        return {
+            "accuracy": float(np.trace(known) / sums["rows"]),
+            "balanced_accuracy": float(np.mean(recalls)),
+            "log_loss": float(sums["loss"] / sizes.sum()) if sizes.any() else np.nan,
+            "classes": self.classes.tolist(),
+            "confusion": known.tolist(),
+            "rows_of_unknown_class": unknown,
+        }
+
+    def review(self, target: NDArray, scores: NDArray, calibration: Calibration) -> list[Choice]:
+        chances = self.probabilities(scores, calibration)
+        return [Choice(self.names[0], self._texts, target.argmax(axis=1), chances)]
+
+    def accuracy(self, outcomes: Outcomes) -> float | None:
+        actual, predicted = (part.argmax(axis=1) for part in outcomes.pairs())
+        return float(self.score(actual, predicted, outcomes.weight)) if len(actual) else None
+
+
+def _merged_spellings(counts: Counter) -> NDArray:
+    """Return each class in its commonest spelling, with the type that a frame would give it."""
+    spelling: dict[str, str] = {}
+    for text in sorted(counts, key=lambda text: (-counts[text], text)):
+        spelling.setdefault(category_key(text), text)
+    if all(re.fullmatch(r"-?(0|[1-9]\d{0,17})([.,]0)?", text) for text in spelling.values()):
+        return np.unique([int(key) for key in spelling])
+    if set(spelling.values()) == {"True", "False"}:
+        return np.array([False, True])
+    return np.unique(list(spelling.values()))

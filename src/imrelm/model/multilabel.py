@@ -1,0 +1,57 @@
+"""The task of telling, for each of several labels, whether a row has it (1) or lacks it (0)."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imrelm.errors import InputError
+from imrelm.linalg.arrays import Array, namespace
+from imrelm.model.calibration import Calibration
+from imrelm.model.labels import Labelling, surprise
+from imrelm.model.task import Choice
+from imrelm.network.layers import Linear
+from imrelm.records import stored
+
+
+@stored("multilabel")
+class Multilabel(Labelling):
+    dtype: str = "int64"
+
+    name = "multilabel"
+
+    def encode(self, y: NDArray) -> NDArray:
+        if (wrong := (y != 0) & (y != 1)).any():
+            row, column = np.argwhere(wrong)[0]
+            raise InputError(
+                f"A classifier takes several targets only if each is 0 or 1, but "
+                f"{self.names[column]!r} holds {y[row, column]}. Fit one model for each target."
+            )
+        return y.astype(np.float64)
+
+    def predict(self, scores: Array) -> Array:
+        xp = namespace(scores)
+        return xp.take(np.array([0, 1], self.dtype), xp.astype(scores > 0.5, np.int64), axis=0)
+
+    def output_map(self) -> Linear:
+        return Linear(np.eye(self.width), np.full(self.width, -0.5))
+
+    def _chances(self, scores: Array, sharpness: float) -> Array:
+        return namespace(scores).tanh((scores - 0.5) * sharpness) * 0.5 + 0.5
+
+    def tally(self, y: NDArray, scores: NDArray, calibration: Calibration) -> dict[str, Any]:
+        truth, chances = self.encode(y) == 1, self.probabilities(scores, calibration)
+        right, loss = self.predict(scores) == truth, surprise(np.where(truth, chances, 1 - chances))
+        return {"right": right.sum(axis=0), "all_right": right.all(axis=1).sum(), "loss": loss}
+
+    def metrics(self, sums: dict[str, Any]) -> dict[str, Any]:
+        each = {"accuracy": sums["right"] / sums["rows"], "log_loss": sums["loss"] / sums["rows"]}
+        overall = {"accuracy": float(sums["all_right"] / sums["rows"])}
+        return overall | {"log_loss": each["log_loss"].mean(), "targets": self.by_target(each)}
+
+    def review(self, target: NDArray, scores: NDArray, calibration: Calibration) -> list[Choice]:
+        each = zip(self.names, target.T, self.probabilities(scores, calibration).T, strict=True)
+        return [
+            Choice(name, ["0", "1"], actual.astype(int), np.column_stack([1 - chance, chance]))
+            for name, actual, chance in each
+        ]

@@ -1,0 +1,115 @@
+"""The task of predicting quantities, which are learnt standardised."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imrelm.errors import InputError
+from imrelm.features.cells import Ranges
+from imrelm.linalg.arrays import Array, namespace
+from imrelm.model.calibration import Calibration
+from imrelm.model.task import Quantity, Task, unfitted
+from imrelm.network.layers import Linear
+from imrelm.records import stored
+
+
+@stored("regression")
+class Regression(Task):
+    flat: bool = True  # Whether y came as a vector.
+    mean: NDArray = unfitted()
+    scale: NDArray = unfitted()
+    low: NDArray = unfitted()
+    high: NDArray = unfitted()
+
+    name, estimator_type, metric, error_name = "regression", "regressor", "rmse", "RMSE"
+    has_intervals = True
+
+    def from_array(self, y: NDArray, first: int, gap_codes: Sequence[float]) -> NDArray:
+        y = super().from_array(y, first, gap_codes)
+        if (marked := np.isin(y, gap_codes)).any():
+            where = f"{y[marked][0]:g} in row {first + marked.any(axis=1).argmax()}"
+            raise InputError(f"y holds {where}, which marks a gap. Drop that row.")
+        return y
+
+    def with_scale(self, census: Ranges, y: NDArray, weights: NDArray) -> Self:
+        low, high = census.low, census.high
+        span = np.where(high > low, high - low, 1.0)
+        position = (y - low) / span  # Squares of the raw values could overflow.
+        mean = np.average(position, axis=0, weights=weights)
+        spread = np.sqrt(np.average((position - mean) ** 2, axis=0, weights=weights))
+        scale = span * np.where(spread > 1e-12, spread, 1.0)
+        return replace(self, mean=low + span * mean, scale=scale, low=low, high=high)
+
+    def far_ends(self) -> list[tuple[str, float]]:
+        ends = np.stack([self.low, self.high])
+        far = np.argwhere(np.abs(self.encode(ends)) > 8)
+        return [(self.names[place], ends[end, place]) for end, place in far]
+
+    def widened(self, census: Ranges) -> Self:
+        low, high = np.minimum(self.low, census.low), np.maximum(self.high, census.high)
+        return replace(self, low=low, high=high)
+
+    @property
+    def scaling(self) -> tuple[NDArray, NDArray]:
+        return self.mean, self.scale
+
+    def encode(self, y: NDArray) -> NDArray:
+        return (y - self.mean) / self.scale
+
+    def corners(self, target_mean: NDArray) -> NDArray | None:
+        return self.encode(np.stack([self.low, self.high])) if self.width == 1 else None
+
+    def _decode(self, scores: Array) -> Array:
+        return self._bounded(self.loss.mean(scores) * self.scale + self.mean)
+
+    def _bounded(self, values: Array) -> Array:
+        """Keep values no further from the range seen than it is wide."""
+        xp, span = namespace(values), self.high - self.low
+        return xp.minimum(xp.maximum(values, self.low - span), self.high + span)
+
+    def predict(self, scores: Array) -> Array:
+        values = self._decode(scores)
+        return values[:, 0] if self.flat else values
+
+    def output_map(self) -> Linear:
+        return Linear(np.diag(self.scale), self.mean)
+
+    def interval(self, scores: Array, calibration: Calibration, coverage: float) -> tuple:
+        centre, half = self.predict(scores), calibration.half_width(coverage) * self.scale
+        return centre - half, centre + half
+
+    def score(self, y: NDArray, predicted: NDArray, weight: NDArray) -> float:
+        return np.sqrt(np.average((predicted - y) ** 2, axis=0, weights=weight)).mean()
+
+    def tally(self, y: NDArray, scores: NDArray, calibration: Calibration) -> dict[str, Any]:
+        error, centred = self._decode(scores) - y, y - self.mean
+        parts = {"squared": error**2, "absolute": np.abs(error), "wild": self._bounded(y) != y}
+        parts |= {"y": centred, "y_squared": centred**2}
+        return {name: part.sum(axis=0) for name, part in parts.items()}
+
+    def metrics(self, sums: dict[str, Any]) -> dict[str, Any]:
+        spread = sums["y_squared"] - sums["y"] ** 2 / sums["rows"]
+        spread = np.where(spread > 1e-12 * sums["y_squared"], spread, np.nan)
+        each = {"rmse": np.sqrt(sums["squared"] / sums["rows"])}
+        each |= {"mae": sums["absolute"] / sums["rows"], "r2": 1 - sums["squared"] / spread}
+        overall = {name: float(values.mean()) for name, values in each.items()}
+        return overall | {"targets": self.by_target(each)}
+
+    def review(self, target: NDArray, scores: NDArray, calibration: Calibration) -> list[Quantity]:
+        actual, predicted, ends = target * self.scale + self.mean, self._decode(scores), {}
+        with suppress(InputError):  # Too few rows for one coverage, and so for any greater one.
+            for coverage in 0.5, 0.8, 0.9, 0.95:
+                ends[coverage] = replace(self, flat=False).interval(scores, calibration, coverage)
+        return [
+            Quantity(
+                name,
+                actual[:, i],
+                predicted[:, i],
+                {coverage: (low[:, i], high[:, i]) for coverage, (low, high) in ends.items()},
+            )
+            for i, name in enumerate(self.names)
+        ]

@@ -1,0 +1,31 @@
+"""What every kind of node offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+from numpy.typing import NDArray
+
+from imrelm.linalg.arrays import Array
+
+
+class Node(ABC):
+    """A frozen map from rows to rows. Its fields, under `@stored`, are what a model file keeps."""
+
+    least_alpha: ClassVar[float] = 0.0  # For its read-out, over the mean eigenvalue.
+
+    @abstractmethod
+    def __call__(self, x: Array) -> Array:
+        """Return the outputs. Use only `namespace(x)`, so that PyTorch and ONNX can follow."""
+
+    def slopes(self, x: NDArray, pull: NDArray) -> NDArray:
+        """Turn a gradient with respect to the outputs into one with respect to x."""
+        raise NotImplementedError
+
+    def built(self, view: Callable[[Array], Array]) -> "Node":
+        """Return the nodes to compute with, if less than those is stored."""
+        return self
+
+    def folded(self, readout: Any) -> tuple["Node", Any]:
+        """Return nodes and a read-out that give the same scores more cheaply."""
+        return self, readout

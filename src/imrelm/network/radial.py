@@ -1,0 +1,84 @@
+"""Radial nodes, which sit on training rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import scipy
+from numpy.typing import NDArray
+
+from imrelm.linalg.arrays import Array, like, map_arrays, namespace, to_numpy
+from imrelm.linalg.threads import one_blas_thread
+from imrelm.network.layers import Linear
+from imrelm.network.node import Node
+from imrelm.records import stored
+
+# Radial nodes are rebuilt from their centres when a model is loaded, so these two are part of the
+# file format. The first rounds off a peak, where a root would magnify the rounding of a zero.
+_PEAK = 1e-5
+_JITTER = 0.003
+
+
+@dataclass(frozen=True)
+class Bumps(Node):
+    """exp(−r) for each centre c, where r is ‖z − c‖ / width or, if `squared`, its square."""
+
+    offset: Linear  # Gives (‖c‖² − 2z·c) / width².
+    width: float
+    squared: bool
+
+    def square_distances(self, z: Array) -> Array:
+        xp, squares = namespace(z), self.offset(z)
+        squares += xp.sum(z * z, axis=1, keepdims=True) / self.width**2
+        return xp.clip(squares, _PEAK / 2, None, out=squares)
+
+    def __call__(self, z: Array) -> Array:
+        xp, reach = namespace(z), self.square_distances(z)
+        reach = reach if self.squared else xp.sqrt(reach, out=reach)
+        reach *= -1.0
+        return xp.exp(reach, out=reach)
+
+    def slopes(self, x: NDArray, pull: NDArray) -> NDArray:
+        rate = 1.0 if self.squared else 0.5 / np.sqrt(self.square_distances(x))
+        pull = pull * self(x) * -rate
+        outward = pull.sum(axis=1, keepdims=True) * x * (2 / self.width**2)
+        return pull @ self.offset.weights.T + outward
+
+
+@dataclass(frozen=True)
+class Radial(Node):
+    """Bumps, whitened by their values at their own centres. A ridge on them is a kernel ridge."""
+
+    bumps: Bumps
+    whitening: NDArray
+
+    def __call__(self, z: Array) -> Array:
+        return self.bumps(z) @ self.whitening
+
+    def folded(self, readout: Linear) -> tuple[Node, Linear]:
+        return self.bumps, Linear(self.whitening @ readout.weights, readout.bias)
+
+
+@stored("centres")
+class Centres(Node):
+    """Radial nodes as they are stored: by the training rows that they sit on."""
+
+    rows: NDArray
+    width: float
+    squared: bool
+
+    least_alpha = 0.001  # None is needed while each centre has its row, but streams drop rows.
+
+    def __call__(self, x: Array) -> Array:
+        return self.built(lambda rows: rows)(x)
+
+    def built(self, view: Callable[[Array], Array]) -> Node:
+        with one_blas_thread():  # Or a loaded model would round unlike the one that was saved.
+            centres = view(self.rows)
+            exact = to_numpy(centres)  # In float32 the kernel may not be positive definite.
+            squares = np.square(exact / self.width).sum(axis=1)
+            offset = Linear(exact.T * (-2 / self.width**2), squares + _PEAK)
+            bumps = Bumps(offset, self.width, self.squared)
+            kernel = bumps(exact) + _JITTER * np.eye(len(exact))
+            whitening = scipy.linalg.lapack.dtrtri(np.linalg.cholesky(kernel).T)[0]
+        return map_arrays(lambda array: like(array, centres), Radial(bumps, whitening))

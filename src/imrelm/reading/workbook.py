@@ -1,0 +1,84 @@
+"""One sheet of a workbook, held in memory."""
+
+from collections.abc import Collection, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+from imrelm.errors import InputError, listing
+from imrelm.features.spelling import name_key
+from imrelm.reading.columns import Chunk, as_column, chunk_rows
+from imrelm.reading.footer import without_footer
+from imrelm.reading.layout import HEAD_ROWS, Row, find_layout
+from imrelm.reading.options import ReadOptions
+from imrelm.reading.typed import TypedTable
+
+
+class WorkbookTable(TypedTable):
+    def __init__(self, path: Path, name: str, options: ReadOptions, expected: Sequence[str]):
+        super().__init__(name, options)
+        try:
+            with path.open("rb") as file:
+                rows = self._read_sheet(CalamineWorkbook.from_filelike(file), expected)
+        except (CalamineError, OSError, OverflowError) as error:
+            raise InputError(f"Cannot read {name} as a workbook: {error}.") from None
+        layout = find_layout(self, rows[:HEAD_ROWS], expected)
+        self.names = tuple(layout.positions)
+        rows = without_footer(self, [row for row in rows if row.line >= layout.first_line])
+        self._lines = np.array([row.line for row in rows])
+        self._columns = {
+            name: as_column([None if row.cells[i] == "" else row.cells[i] for row in rows])
+            for name, i in layout.positions.items()
+        }
+
+    def _read_sheet(self, book: CalamineWorkbook, expected: Sequence[str]) -> list[Row]:
+        """Read the sheet asked for, or else the first with the most of the expected names."""
+        sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+        titles = [sheet.name for sheet in sheets]
+        if (wanted := self.options.sheet) is not None:
+            keys = {str(i): title for i, title in enumerate(titles, 1)}
+            keys |= {name_key(title): title for title in titles}
+            if name_key(str(wanted)) not in keys:
+                raise InputError(
+                    f"{self.name} has no sheet {wanted!r}. Give --sheet one of {listing(titles)}."
+                )
+            return list(_rows(book, keys[name_key(str(wanted))]))
+
+        visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
+        if len(visible) <= 1:
+            return list(_rows(book, visible[0])) if visible else []
+        heads = {title: list(islice(_rows(book, title), HEAD_ROWS)) for title in visible}
+        wanted_keys = set(map(name_key, expected))
+
+        def score(title: str) -> tuple[int, bool]:
+            rows = [set(map(name_key, row.texts())) - {""} for row in heads[title]]
+            found = max((len(row & wanted_keys) for row in rows), default=0)
+            return found, sum(len(row) > 1 for row in rows) > 1
+
+        best = max((title for title in visible if heads[title]), key=score, default=visible[0])
+        if sum(map(bool, heads.values())) > 1:
+            self.note(f"Read sheet {best!r} of {self.name}. Choose another with --sheet.")
+        return list(_rows(book, best))
+
+    def chunks(self, names: Sequence[str], exact: Collection[str]) -> Iterator[Chunk]:
+        size = chunk_rows(len(names))
+        for at in range(0, len(self._lines), size):
+            columns = {name: self._columns[name][at : at + size].copy() for name in names}
+            yield Chunk(columns, self._lines[at : at + size], f"{self.name}, row")
+
+
+def _rows(book: CalamineWorkbook, title: str) -> Iterator[Row]:
+    sheet = book.get_sheet_by_name(title)
+    grid: list[list[Any]] = sheet.to_python(skip_empty_area=True)
+    top, left = sheet.start or (0, 0)
+    # A cell that is merged down several rows holds for each of them.
+    for (first, column), (last, _) in sheet.merged_cell_ranges or ():
+        if first >= top and 0 <= column - left < sheet.width:
+            for cells in grid[first - top + 1 : last - top + 1]:
+                cells[column - left] = grid[first - top][column - left]
+    for line, cells in enumerate(grid, top + 1):
+        if any(not isinstance(cell, str) or cell.strip() for cell in cells):
+            yield Row(line, cells)

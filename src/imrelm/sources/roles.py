@@ -1,0 +1,147 @@
+"""Works out, from a table and a few flags, what is to be learnt from what."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from imrelm.errors import InputError, listing
+from imrelm.features.cells import Schema
+from imrelm.features.spelling import Kind
+from imrelm.model.classification import Classification
+from imrelm.model.model import Model, Origin
+from imrelm.model.multilabel import Multilabel
+from imrelm.model.regression import Regression
+from imrelm.model.task import Task
+from imrelm.reading.files import open_table
+from imrelm.reading.matching import Match, open_like
+from imrelm.reading.options import ReadOptions
+from imrelm.reading.table import Table
+from imrelm.sources.files import FileSource
+from imrelm.sources.source import Layout
+
+MOST_NUMBERED_CLASSES = 20
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The columns that the user has named."""
+
+    targets: Sequence[str] | None
+    weight: str | None = None
+    group: str | None = None
+    drop: Sequence[str] | None = None
+    categorical: Sequence[str] | None = None
+    task: str | None = None
+
+
+def training_source(data: str, reading: ReadOptions, roles: Roles) -> tuple[FileSource, str]:
+    """Return the rows to learn from, and the reason for the task."""
+    table = open_table(data, reading, roles.targets or ())
+    asked = roles.targets or getattr(table, "targets", None)
+    if not asked:
+        raise InputError(
+            f"Name the column to predict with --target. {table.name} has {listing(table.names)}."
+        )
+    targets = tuple(map(table.find, asked))
+    weight, group = (name and table.find(name) for name in (roles.weight, roles.group))
+    special = [*targets, *filter(None, (weight, group))]
+    dropped = {table.find(name) for name in roles.drop or ()}
+    if twice := [name for name in special if special.count(name) > 1 or name in dropped]:
+        raise InputError(
+            f"{twice[0]!r} is named twice among --target, --weight, --group and --drop."
+        )
+    inputs = tuple(name for name in table.names if name not in dropped and name not in special)
+    if not inputs:
+        raise InputError(
+            f"{table.name} has no column left to predict from. Check --sep and --drop."
+        )
+
+    kinds: dict[str, Kind] = {table.find(name): "category" for name in roles.categorical or ()}
+    unknown = inputs if roles.task else inputs + targets
+    kinds |= table.kinds([name for name in unknown if name not in kinds])
+    task, why = _task(table, targets, kinds, roles.task)
+    schema = Schema(inputs, tuple(kinds[name] for name in inputs), named=True)
+    layout = Layout(schema, task, from_text=True)
+    return FileSource(layout, table, Match.of(schema, table), targets, weight, group), why
+
+
+def _task(
+    table: Table, targets: tuple[str, ...], kinds: dict[str, Kind], asked: str | None
+) -> tuple[Task, str]:
+    several = len(targets) > 1
+    classes = Multilabel(targets) if several else Classification(targets)
+    quantities = Regression(targets, flat=not several)
+    if asked:
+        return {"classification": classes, "regression": quantities}[asked], "--task says so"
+    if dates := [name for name in targets if kinds[name] == "date"]:
+        raise InputError(f"The target {dates[0]!r} holds dates. Predict a number or a class.")
+    if texts := [name for name in targets if kinds[name] == "category"]:
+        if several:
+            _check_flags(table, texts)
+        return classes, "the target holds categories"
+
+    values = np.empty(0)
+    for block in table.blocks(dict.fromkeys(targets, "number")):
+        found = np.concatenate([values, *block.columns.values()])
+        values = np.unique(found[~np.isnan(found)])
+        if len(values) > MOST_NUMBERED_CLASSES:
+            return quantities, f"the target takes more than {MOST_NUMBERED_CLASSES} values"
+    if several and np.isin(values, (0, 1)).all():
+        return classes, "every target is 0 or 1"
+    if several:
+        return quantities, "there are several numeric targets"
+    if len(values) > 2 and (values % 1).any():
+        return quantities, "the target has fractions"
+    few = f"the target takes only {len(values)} values; for a quantity, pass --task regression"
+    return classes, few
+
+
+def _check_flags(table: Table, targets: list[str]) -> None:
+    try:
+        next(table.blocks(dict.fromkeys(targets, "number")))
+    except InputError:
+        raise InputError(
+            f"Several targets must all be numbers, or true and false, unlike {listing(targets)}. "
+            "Fit one model for each target."
+        ) from None
+
+
+def labelled_source(
+    model: Model,
+    data: str,
+    reading: ReadOptions,
+    targets: Sequence[str] | None,
+    weight: str | None = None,
+    spare: Collection[str] | None = None,
+) -> FileSource:
+    """Return rows with targets, to rate the model on or to teach it."""
+    if targets and len(targets) != len(model.task.names):
+        raise InputError(f"Give --target {len(model.task.names)} times, once for each target.")
+    table, match, names = open_like(
+        data,
+        reading,
+        model.encoder.schema,
+        targets or model.task.names,
+        model.origin,
+        model.encoder.unused if spare is None else spare,
+        [weight] if weight else [],
+    )
+
+    def find(name: str, role: str) -> str:
+        try:
+            return table.find(name)
+        except InputError as error:
+            hint = f"If the {role} has another name here, pass --{role}."
+            raise InputError(f"{error} {hint}") from None
+
+    layout = Layout(model.encoder.schema, model.task, from_text=True)
+    found = tuple(find(name, "target") for name in names)
+    return FileSource(layout, table, match, found, weight and find(weight, "weight"))
+
+
+def validation_source(
+    source: FileSource, data: str, reading: ReadOptions, origin: Origin
+) -> FileSource:
+    table, match, targets = open_like(data, reading, source.layout.schema, source.targets, origin)
+    return FileSource(source.layout, table, match, tuple(map(table.find, targets)))

@@ -1,0 +1,36 @@
+"""From each older format version to the next. Nothing else knows how older files differ.
+
+A migration gets one record's stored name and its fields, whose own records are built already.
+"""
+
+from typing import Any
+
+Record = tuple[str, dict[str, Any]]
+
+_NAMES_OF_1 = {
+    "Values": "regression",
+    "Classes": "classification",
+    "Tags": "multilabel",
+    "Unbent": "unbounded",
+    "UpdateState": "update state",
+}
+_FIELDS_OF_1 = {
+    ("Model", "targets"): "task",
+    ("Guided", "cells"): "regions",
+    ("Moments", "loose"): "rows",
+    ("UpdateState", "wear"): "removed",
+}
+
+
+def _from_1(name: str, fields: dict[str, Any]) -> Record:
+    fields = {_FIELDS_OF_1.get((name, key), key): value for key, value in fields.items()}
+    return _NAMES_OF_1.get(name, name.lower()), fields
+
+
+MIGRATIONS = (_from_1,)
+
+
+def migrated(name: str, fields: dict[str, Any], version: int) -> Record:
+    for migration in MIGRATIONS[version - 1 :]:
+        name, fields = migration(name, fields)
+    return name, fields

@@ -1,0 +1,1 @@
+"""Guided layers. Start at `rule.guided_rule`."""

@@ -1,0 +1,93 @@
+"""Fits a guided layer: a ridge read-out for each of its regions, all with one penalty."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imrelm.linalg.moments import Moments
+from imrelm.linalg.threads import map_blocks
+from imrelm.model.model import Batch
+from imrelm.network.blend import Guided
+from imrelm.network.layers import Linear, outputs
+from imrelm.network.network import Places
+from imrelm.training.problem import Problem
+from imrelm.training.ridge import Ridge, best_alpha, factor_moments, readout
+
+_JUDGES = 6
+# Slopes need a firmer penalty than predictions do: large weights that cancel on the rows do not
+# cancel between them.
+_SLOPE_ALPHA = 0.01
+
+
+@dataclass(frozen=True)
+class Fitted:
+    layer: Guided
+    moments: tuple[Moments, ...]
+    alpha: float
+    readouts: tuple[Linear, ...]
+    blind_readouts: tuple[Linear, ...]  # Fitted without the rows that guidance must not see.
+    scores: NDArray  # For the rated rows, left out of the read-outs.
+    correction: float
+
+
+def fit_regions(problem: Problem, layer: Guided, alpha: float | str, blind_to: NDArray) -> Fitted:
+    z, all_nodes = layer.seen(problem.probe.x), layer.nodes
+    rated_z = z if problem.validation is None else layer.seen(problem.validation.x)
+    inside = layer.shares(z)
+    rated_inside = inside if rated_z is z else layer.shares(rated_z)
+    summed = None if problem.at_hand else problem.summed(layer, problem.settings.n_hidden)
+
+    def ridge_of(k: int) -> Ridge:
+        region, nodes = _within(problem, inside[k], rated_inside[k]), all_nodes[k]
+        own = outputs([nodes], z[inside[k][0]])
+        rated = own if rated_z is z else outputs([nodes], rated_z[rated_inside[k][0]])
+        return Ridge(region, summed[k] if summed else region.moments(nodes, own), own, rated)
+
+    ridges = list(map_blocks(ridge_of, range(len(inside))))
+    # A few regions are enough to choose by, but validation rows may all fall in one.
+    judges = ridges[:: -(-len(ridges) // _JUDGES)] if problem.validation is None else ridges
+    floor = layer.regions[0].least_alpha
+    penalty = best_alpha(judges, floor) if isinstance(alpha, str) else alpha
+    penalty = max(penalty, *(ridge.least_alpha for ridge in ridges))
+
+    def solve(k: int) -> tuple[Linear, Linear, NDArray, float]:
+        ridge = ridges[k]
+        solver, targets = ridge.solver(penalty), ridge.problem.probe.target
+        fitted = solver.fit(ridge.moments, targets)
+        hidden = blind_to[inside[k][0]]
+        blind = _without(ridge, hidden, max(penalty, _SLOPE_ALPHA * ridge.scale))
+        # A row of leverage 1 cannot be left out, but the blind read-out has not seen it either.
+        scores = solver.rated(fitted, targets) if solver.sound else blind(ridge.rated)
+        return fitted, blind, scores, float(solver.factor.correction.max())
+
+    readouts, blind, parts, corrections = zip(*map_blocks(solve, range(len(ridges))), strict=True)
+    scores = np.zeros(problem.rated.target.shape)
+    for (rows, share), part in zip(rated_inside, parts, strict=True):
+        scores[rows] += part * share[:, None]
+    moments = tuple(ridge.moments for ridge in ridges)
+    return Fitted(layer, moments, penalty, problem.cast(readouts), blind, scores, max(corrections))
+
+
+def _within(
+    problem: Problem, own: tuple[Places, NDArray], rated: tuple[Places, NDArray]
+) -> Problem:
+    """Narrow the problem to a region, in which each row counts by its share."""
+
+    def shared(batch: Batch, rows: Places, share: NDArray) -> Batch:
+        return replace(batch[rows], weight=batch.weight[rows] * share)
+
+    (rows, share), validation = own, problem.validation
+    return replace(
+        problem,
+        rows=len(share) if problem.complete else problem.rows,
+        probe=shared(problem.probe, rows, share),
+        importance=problem.importance[rows] * share,
+        validation=None if validation is None else shared(validation, *rated),
+    )
+
+
+def _without(ridge: Ridge, hidden: NDArray, alpha: float) -> Linear:
+    rows = ridge.problem.probe[hidden]
+    rest = ridge.moments - Moments.of(ridge.own[hidden], rows.target, rows.weight)
+    return readout(rest, factor_moments(rest, alpha).solve(rest.cross))

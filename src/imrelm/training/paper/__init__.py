@@ -1,0 +1,1 @@
+"""FC-IMRELM. Start at `rule.paper_rule`."""

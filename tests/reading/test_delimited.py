@@ -1,0 +1,276 @@
+import csv
+import gzip
+import io
+import tempfile
+from pathlib import Path
+from unittest.mock import patch
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from imrelm.errors import InputError
+from imrelm.reading import delimited
+from imrelm.reading.table import MAX_COLUMNS
+
+from .reading import lines, open_text, read
+
+CLEAN = "city,size,price\nOslo,1.5,1200\nKöln,2.25,30\nOslo,3,400\nRome,4,900\n"
+COLUMNS = {
+    "city": ["Oslo", "Köln", "Oslo", "Rome"],
+    "size": [1.5, 2.25, 3, 4],
+    "price": [1200, 30, 400, 900],
+}
+SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
+FORMS = {
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "decimal commas": SEMICOLONS,
+    "thousands points": SEMICOLONS.replace("1200", "1.200"),
+    "thousands commas": CLEAN.replace("1200", '"1,200"'),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "mixed line ends": CLEAN.replace("\n", "\r\n", 2).rstrip(),
+    "spaces": CLEAN.replace(",", " , "),
+    "empty rows": "\n" + CLEAN.replace("\n", "\n,,\n  \n"),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "gzip": gzip.compress(CLEAN.encode()),
+}
+DECORATED = {
+    "title": "Sales report\n\n" + CLEAN,
+    "padded title": "price,,\n,,\n" + CLEAN,
+    "details": "Exported,2024-01-01\nTarget,price\n" + CLEAN,
+    "separator line": "sep=,\n" + CLEAN,
+    "group names": "Place,Measures,\n" + CLEAN,
+    "units": CLEAN.replace("price\n", "price\n,m²,EUR\n"),
+    "totals": CLEAN + "Total,10.75,2530\n",
+    "a unit of 1": CLEAN.replace("price\n", "price\n,1,[EUR]\n"),
+    "totals without a label": CLEAN + ",10.75,2530\n",
+    "a count of rows": CLEAN + "(4 rows affected)\n",
+    "footnote": CLEAN + "\nSource: our own\nAll rights reserved\n",
+}
+
+
+@pytest.fixture
+def batched():
+    """Send even small files through DuckDB, in many batches."""
+    with patch.multiple(delimited, _SMALL=1, chunk_rows=lambda width: 40):
+        yield
+
+
+@pytest.mark.parametrize("expected", [(), ["PRICE"], ["prise"]])
+@pytest.mark.parametrize("form", FORMS | DECORATED)
+def test_each_form_reads_as_the_clean_file(tmp_path, form, expected):
+    table = open_text(tmp_path, (FORMS | DECORATED)[form], expected)
+    assert read(table) == COLUMNS
+    assert sum("Skipped" in note for note in table.notes) == (form in DECORATED)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "empty"),
+        ("\n,,\n", "empty"),
+        ("a,b\n", "header but no rows"),
+        ("a,b, a\n1,2,3\n", "several columns are named 'a'"),
+        (CLEAN + "Oslo,1\n", "line 6 has 2 cells where 3"),
+        (CLEAN + "Oslo,1,2,3\n", "line 6 has 4 cells where 3"),
+        (CLEAN + '"Oslo,1,2\n', "line 6: a quote"),
+        (CLEAN + "Oslo,big,2\n", "line 6, column 'size': 'big'.*--na.*--categorical"),
+        (CLEAN.replace("price\n", "price\nBern,Bad,Bad\n"), "line 2, column 'size': 'Bad'"),
+        (CLEAN + "Oslo,-inf,2\n", "line 6, column 'size': '-inf' is infinite"),
+        (CLEAN + 'Oslo,"1,5",2\n', "'1,5' is not a number with a decimal point"),
+        (CLEAN.encode("cp1252"), "--encoding"),
+        (CLEAN.encode("utf-16"), "--encoding"),
+        ("a,b\n1,2\n".encode("utf-16-le"), "--encoding"),
+        (gzip.compress(CLEAN.encode())[:-9], "Cannot read"),
+        ("5.1,3.5,setosa\n4.9,3.0,setosa\n", "line 1 .*--no-header"),
+        ("a b c\n1 2 3\n4 5 6\n", "--sep whitespace"),
+        ('a,b\n"1,234",1\n', "line 2, column 'a': '1,234' is ambiguous.*--decimal"),
+        ("a;b\n1.234;1\n", "ambiguous.*--decimal"),
+        ("a,b\n01/02/2024,1\n", "ambiguous.*--dates"),
+        ("a,b\n24-01-03 06:00,1\n24-01-31 06:00,2\n", "ambiguous.*ymd"),
+        ("a\n" + "2024-01-02\n" * 9 + "soon\n", "line 11, column 'a': 'soon' is not a date"),
+        ("a\n" + "".join(f"{i}.5\n<LOD\n" for i in range(30)), "'<LOD' is not a number"),
+        ("a\n" + "".join(f"{i}\nfault {i % 6}\n" for i in range(30)), "'fault 0' is not a number"),
+        ("a\n" + "".join(f"{i} kg\n" for i in range(30)), "'0 kg' is not a number"),
+        ("a\n57.3%\n0\n57.3\n", "line 4, column 'a': '57.3' has no percent sign, unlike '57.3%'"),
+        ("a\n" + "1.5\n" * 40_000 + "2 %\n", "line 2, column 'a': '1.5' has no percent sign"),
+        ("a," * MAX_COLUMNS + "a\n" + "1," * MAX_COLUMNS + "1\n", "limit is 10,000"),
+    ],
+    ids=lambda value: repr(value)[-30:],
+)
+def test_refusals_name_the_cause(tmp_path, content, message):
+    with pytest.raises(InputError, match=message):
+        read(open_text(tmp_path, content))
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "columns"),
+    [
+        ("a,b\n50%,1\n0,2\n", {}, {"a": [0.5, 0], "b": [1, 2]}),
+        ("a\né\n".encode("cp1252"), {"encoding": "cp1252"}, {"a": ["é"]}),
+        (
+            '1  "x y"\n 2\tz \n',
+            {"sep": "whitespace", "header": False},
+            {"1": [1, 2], "2": ["x y", "z"]},
+        ),
+        ("1,5;2\n2,5;3\n", {"header": False}, {"1": [1.5, 2.5], "2": [2, 3]}),
+        ("a'b\n1'2\n", {"sep": "'"}, {"a": [1], "b": [2]}),
+        ("a;b\n1,234;1\n", {"decimal": ","}, {"a": [1.234], "b": [1]}),
+        ("a;b\n1,234;1\n", {"decimal": "."}, {"a": [1234], "b": [1]}),
+        ("a,b\n1.234,1\n", {}, {"a": [1.234], "b": [1]}),
+        ("a\n01/02/1970\n", {"dates": "dmy"}, {"a": [31]}),
+        ("a\n00-01-02\n", {}, {"a": [10958]}),
+        ("a\n01-01-02\n", {"dates": "ymd"}, {"a": [11324]}),
+        ("a\n31/01/01\n", {}, {"a": [11353]}),
+        ("a\n01/02/1970\n01/13/1970\n", {}, {"a": [1, 12]}),
+        ("a\n-999.0\nLost\n2\n", {"na": ["-999", "lost"]}, {"a": [None, None, 2]}),
+        ("a,b\nn/A,none\n?,NULL\n#DIV/0!,007\n", {}, {"a": [None] * 3, "b": ["none", None, "007"]}),
+        ("a,b\nyes,TRUE\nno,FALSE\n", {}, {"a": ["yes", "no"], "b": ["TRUE", "FALSE"]}),
+        ("a\n2\n3\n4\n5more\n5more\n", {}, {"a": ["2", "3", "4", "5more", "5more"]}),
+        (",a\n0,5\n1,6\n", {}, {"unnamed index": [0, 1], "a": [5, 6]}),
+        ("0,1\n5,6\n", {}, {"0": [5], "1": [6]}),
+        ("400,410,fat\n1,2,3\n", {}, {"400": [1], "410": [2], "fat": [3]}),
+        (
+            "a,b\nGood,5\nPoor,1\nAverage,3\n",
+            {},
+            {"a": ["Good", "Poor", "Average"], "b": [5, 1, 3]},
+        ),
+    ],
+)
+def test_readings(tmp_path, content, options, columns):
+    assert read(open_text(tmp_path, content, **options)) == columns
+
+
+def test_a_named_class_column_makes_wavelengths_a_header(tmp_path):
+    assert open_text(tmp_path, "400,410,fruit\n1,2,pear\n", ["fruit"]).names[0] == "400"
+
+
+def test_a_class_given_as_the_target_does_not_move_the_header(tmp_path):
+    assert read(open_text(tmp_path, CLEAN, ["Köln"])) == COLUMNS
+
+
+def test_subtotals_among_the_rows_are_pointed_out(tmp_path):
+    table = open_text(tmp_path, CLEAN.replace("Köln", "Subtotal"))
+    read(table)
+    assert "'Subtotal' in 'city'" in table.notes[0]
+
+
+def test_a_text_that_makes_categories_of_numbers_is_pointed_out(tmp_path):
+    table = open_text(tmp_path, "a,b\n" + "1,x\n2,y\nBad,7\n" * 9)
+    assert table.kinds(["a", "b"]) == {"a": "category", "b": "category"}
+    [note] = table.notes
+    assert "'Bad'" in note and "line 4" in note and "--na" in note
+
+
+def test_find_forgives_case_and_spaces_and_suggests(tmp_path):
+    table = open_text(tmp_path, "Unit Price,ab,AB\n1,2,3\n")
+    assert [table.find(name) for name in (" unit  price", "AB")] == ["Unit Price", "AB"]
+    with pytest.raises(InputError, match="Did you mean 'Unit Price'"):
+        table.find("unit prise")
+    with pytest.raises(InputError, match="could mean"):
+        table.find("Ab")
+
+
+def test_columns_are_read_as_the_caller_asks(tmp_path):
+    table = open_text(tmp_path, "a,b,c\n007,TRUE,NA\n1.50,false,x\n")
+    assert read(table, {"a": "category", "b": "number"}) == {"a": ["007", "1.50"], "b": [1, 0]}
+    [block] = table.blocks({"a": "number"}, ["a", "c"])
+    assert block.columns["a"].tolist() == [7, 1.5]
+    assert [block.verbatim[name].tolist() for name in "ac"] == [["007", "1.50"], ["NA", "x"]]
+    with pytest.raises(InputError, match="line 2, column 'b': 'TRUE' is not a date"):
+        read(table, {"b": "date"})
+
+
+@pytest.mark.usefixtures("batched")
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("1,x,2024-01-01,9", "line 153 has 4 cells"),
+        ("1", "line 153 has 1 cell"),
+        ("one,x,2024-01-01", "line 153, column 'a': 'one'"),
+        ("1e999,x,2024-01-01", "line 153, column 'a': .* is infinite"),
+        ("1,x,2024-02-30", "line 153, column 'c': '2024-02-30'"),
+    ],
+)
+def test_a_late_fault_is_named_by_its_line(tmp_path, row, message):
+    good = "1,x,2024-01-01\n" * 74
+    with pytest.raises(InputError, match=message):
+        read(open_text(tmp_path, f'a,b,c\n{good}\n1,"x\ny",\n{good}{row}\n{good}'))
+
+
+@pytest.mark.usefixtures("batched")
+def test_a_late_cell_settles_the_decimal_mark_of_earlier_ones(tmp_path):
+    table = open_text(tmp_path, "a\tb\n" + "1.234\t1\n" * 200 + "2,5\t1\n" + "7\t1\n" * 50)
+    assert read(table)["a"] == [1234] * 200 + [2.5] + [7] * 50
+
+
+@pytest.mark.usefixtures("batched")
+def test_a_long_file_loses_only_its_totals(tmp_path):
+    body = "".join(f"r{i},{i}\n" for i in range(200))
+    table = open_text(tmp_path, f"id,a\n{body}Total,19900\n" + ",\n" * 100)
+    assert read(table)["a"] == list(range(200))
+    assert lines(table) == list(range(2, 202))
+
+
+@pytest.mark.usefixtures("batched")
+@pytest.mark.parametrize(
+    ("footer", "is_data"),
+    [
+        (",10450,2150", False),
+        (",,10450", True),  # Far more than that column's sum.
+        (",,2150", False),
+        (",999999,999999", True),
+        (",10450,21", True),
+        ("Max,109,23", False),
+        ("Max,105,23", True),
+        ("Min,100,20\nMax,109,23\nStd. Dev.,2.9,1.1", False),
+    ],
+)
+def test_statistics_under_a_long_table_are_told_from_data(tmp_path, footer, is_data):
+    body = "".join(f"r{i},{100 + i % 10},{20 + i % 4}\n" for i in range(100))
+    table = open_text(tmp_path, f"name,a,b\n{body}{footer}\n")
+    assert len(lines(table)) == 100 + is_data
+    assert bool(table.notes) != is_data
+
+
+def test_descriptions_and_units_are_both_skipped(tmp_path):
+    table = open_text(tmp_path, CLEAN.replace("price\n", "price\nTown,Floor area,Rent\n,m²,EUR\n"))
+    assert read(table) == COLUMNS and len(table.notes) == 2
+
+
+def test_wide_spectra(tmp_path):
+    header = ";".join(f"{400 + i},5" for i in range(600))
+    row = ";".join(f"{i},25" for i in range(600))
+    columns = read(open_text(tmp_path, f"{header};fat\n" + f"{row};1\n" * 150, ["fat"]))
+    assert columns["999,5"] == [599.25] * 150
+
+
+numbers = st.none() | st.floats(allow_nan=False, allow_infinity=False)
+words = st.none() | st.text("bcé ,;\"'\n\t\\#", max_size=6).map(lambda text: f"x{text}x")
+
+
+@settings(derandomize=True, deadline=None, max_examples=40, database=None)
+@given(
+    rows=st.lists(st.tuples(numbers, words), min_size=1, max_size=8),
+    repeats=st.sampled_from([1, 40]),
+    sep=st.sampled_from(",;\t"),
+    mark=st.sampled_from(".,"),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    end=st.sampled_from(["\n", "\r\n"]),
+)
+def test_what_is_written_is_read(rows, repeats, sep, mark, quoting, end):
+    rows = [(0.5, "x"), *rows * repeats]
+    text = io.StringIO()
+    writer = csv.writer(text, delimiter=sep, quoting=quoting, lineterminator=end)
+    writer.writerow(["i", "a", "b"])
+    for i, (number, word) in enumerate(rows):
+        writer.writerow([i, "NA" if number is None else repr(number).replace(".", mark), word])
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        patch.multiple(delimited, _SMALL=1, chunk_rows=lambda width: 100),
+    ):
+        columns = read(open_text(Path(folder), text.getvalue(), ["a"]))
+    assert list(zip(columns["a"], columns["b"], strict=True)) == rows

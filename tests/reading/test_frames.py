@@ -1,0 +1,105 @@
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from imrelm.errors import InputError
+from imrelm.features.spelling import category_key
+from imrelm.reading.files import open_table
+from imrelm.reading.frames import FrameTable, is_frame
+from imrelm.reading.options import ReadOptions
+
+from .reading import open_text, read, write_book
+
+LIBRARIES = {
+    "arrow": lambda table: table,
+    "polars": pl.from_arrow,
+    "pandas": lambda table: table.to_pandas(),
+    "pandas, nullable": lambda table: table.to_pandas().convert_dtypes(),
+    "pandas on arrow": lambda table: table.to_pandas(types_mapper=pd.ArrowDtype),
+}
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_every_dtype_with_a_gap(library):
+    columns = {
+        "int": ([3, None], "number", 3),
+        "float": ([0.5, None], "number", 0.5),
+        "decimal": ([Decimal("1.25"), None], "number", 1.25),
+        "duration": ([timedelta(minutes=1), None], "number", 60),
+        "bool": ([True, None], "category", "True"),
+        "text": ([" x ", None], "category", "x"),
+        "numerals": (["1,5", "n/a"], "number", 1.5),
+        "levels": (pa.array(["3", None]).dictionary_encode(), "category", "3"),
+        "day": ([date(1970, 1, 2), None], "date", 1),
+        "time": ([datetime(1970, 1, 1, 12), None], "date", 0.5),
+        "zoned": (
+            pa.array([datetime(1970, 1, 2, tzinfo=UTC), None], pa.timestamp("us", "Asia/Tokyo")),
+            "date",
+            1,
+        ),
+        "empty": ([None, None], "number", None),
+    }
+    frame = LIBRARIES[library](pa.table({name: case[0] for name, case in columns.items()}))
+    table = FrameTable(frame)
+    assert is_frame(frame)
+    assert table.kinds(table.names) == {name: case[1] for name, case in columns.items()}
+    assert read(table) == {name: [case[2], None] for name, case in columns.items()}
+    assert not list(FrameTable(frame[:0]).blocks(table.kinds(table.names)))
+
+
+def test_what_is_not_a_frame():
+    assert not any(map(is_frame, [np.eye(2), [[1]], {"a": [1]}, pd.Series([1]), pl.LazyFrame()]))
+
+
+def test_pandas_oddities():
+    frame = pd.DataFrame(
+        {0: pd.Categorical([1, None, 2]), ("a", 1): [1, "2.5", pd.NA], "c": [1, True, pd.NaT]}
+    ).set_axis([7, 7, 3])
+    assert read(FrameTable(frame)) == {
+        "0": ["1", None, "2"],
+        "('a', 1)": [1, 2.5, None],
+        "c": ["1", "True", None],
+    }
+    with pytest.raises(InputError, match="several columns"):
+        FrameTable(pd.DataFrame([[1, 2]], columns=["a", "a"]))
+
+
+@pytest.mark.parametrize("dtype", [object, str])
+def test_arrays(dtype):
+    table = FrameTable(np.array([[1.5, "x"], [np.nan, "y"]], dtype))
+    assert read(table) == {"1": [1.5, None], "2": ["x", "y"]}
+
+
+def test_a_long_frame_keeps_its_order():
+    frame = pd.DataFrame({"a": np.arange(70_000)}, index=np.arange(70_000.0)[::-1])
+    assert read(FrameTable(frame))["a"] == list(range(70_000))
+
+
+@pytest.mark.parametrize("cell", ["oops", np.inf])
+def test_messages_name_the_row_and_no_flag(cell):
+    with pytest.raises(InputError, match=f"row 4, column 'a': '{cell}'") as error:
+        read(FrameTable(pd.DataFrame({"a": [1, 2, 3, 4, cell]})))
+    assert "--" not in str(error.value)
+
+
+def test_a_category_has_one_key_from_every_source(tmp_path):
+    row = {"int": 3, "float": 2.5, "whole": 3.0, "ok": True, "day": datetime(2024, 1, 31)}
+    arrow = pa.Table.from_pylist([row])
+    pq.write_table(arrow, tmp_path / "a.parquet")
+    book = write_book(tmp_path / "a.xlsx", Data=[list(row), list(row.values())])
+    tables = [
+        open_text(tmp_path, ";".join(row) + "\n3,0;2,50;3;TRUE;2024-01-31\n"),
+        open_table(str(tmp_path / "a.parquet"), ReadOptions()),
+        open_table(book, ReadOptions()),
+        *(FrameTable(convert(arrow)) for convert in LIBRARIES.values()),
+    ]
+    for table in tables:
+        texts = read(table, dict.fromkeys(row, "category")).values()
+        assert [category_key(text) for [text] in texts] == ["3", "2.5", "3", "true", "2024-01-31"]
+        assert read(table, {"ok": "number"}) == {"ok": [1]}

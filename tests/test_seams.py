@@ -1,0 +1,68 @@
+"""A new kind of node, and a new preparation step, each need one class and one line."""
+
+import numpy as np
+import onnxruntime
+from numpy.testing import assert_allclose, assert_array_equal
+from samples import small, smooth
+
+from imrelm import GuidedELMRegressor, RELMRegressor, load, save, to_onnx
+from imrelm.features import encoding
+from imrelm.linalg.arrays import namespace
+from imrelm.network.blend import Guided
+from imrelm.network.node import Node
+from imrelm.records import stored
+from imrelm.training.guided import rule
+
+
+@stored("toy waves")
+class Waves(Node):
+    frequencies: np.ndarray
+
+    @classmethod
+    def drawn(cls, guide):
+        return Guided(None, None, (cls(np.kron(np.eye(guide.x.shape[1]), np.arange(1.0, 12))),))
+
+    def __call__(self, x):
+        return namespace(x).sin(x @ self.frequencies)
+
+    def slopes(self, x, pull):
+        return (pull * np.cos(x @ self.frequencies)) @ self.frequencies.T
+
+
+@stored("toy product")
+class Product:
+    columns: np.ndarray
+    owners: np.ndarray
+
+    @classmethod
+    def fitted(cls, schema, probe):
+        return cls(np.array([2, 3]), np.array([2]))
+
+    def __call__(self, x):
+        return x[:, [0]] * x[:, [1]]
+
+
+def assert_travels(model, X, folder):
+    save(model, folder / "m")
+    assert_array_equal(load(folder / "m").predict(X), model.predict(X))
+    to_onnx(model, folder / "m.onnx")
+    (predicted,) = onnxruntime.InferenceSession(folder / "m.onnx").run(None, {"X": X})
+    assert_allclose(predicted, model.predict(X), atol=1e-7)
+
+
+def test_a_toy_node_trains_saves_loads_and_exports(monkeypatch, tmp_path):
+    monkeypatch.setattr(rule, "KINDS", (Waves.drawn,))
+    X = smooth(300)[0]
+    y = np.sin(11 * X[:, 1])
+    model = small(GuidedELMRegressor, standardize=False).fit(X[:200], y[:200])
+    assert model.score(X[200:], y[200:]) > 0.99 and model.feature_importances_[1] > 0.9
+    assert_travels(model, X, tmp_path)
+
+
+def test_a_toy_preparation_step_does_the_same(monkeypatch, tmp_path):
+    monkeypatch.setattr(encoding, "PREPARERS", [Product.fitted])
+    X = smooth(300)[0]
+    model = small(RELMRegressor, standardize=False).fit(X, X[:, 0])
+    assert_array_equal(model.encode(X), np.column_stack([X, X[:, 2] * X[:, 3]]))
+    assert list(model._model.encoder.owners) == [0, 1, 2, 3, 2]
+    assert_travels(model, X, tmp_path)
