@@ -5,7 +5,7 @@ WITH ?=
 # pip compiles nothing here, so let Python keep what it compiles for the processes that follow.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test clean
+.PHONY: demo test lint extras clean
 
 demo: .venv-demo/ready
 	mkdir -p build
@@ -13,13 +13,17 @@ demo: .venv-demo/ready
 	.venv-demo/bin/imrelm evaluate build/digits.imrelm demo:digits:test
 
 test: .venv-test/ready
+	$(MAKE) --no-print-directory -j2 lint extras
+	.venv-test/bin/pytest -q -n auto --maxprocesses 4 --dist loadgroup
+
+lint: .venv-test/ready
 	.venv-test/bin/ruff check .
 	.venv-test/bin/ruff format --check .
 	.venv-test/bin/mypy
 	.venv-test/bin/lint-imports --no-cache
-# After mypy, which would spend half its time reading PyTorch.
+
+extras: .venv-test/ready
 	$(if $(WITH),.venv-test/bin/pip install --quiet --no-compile $(WITH))
-	.venv-test/bin/pytest -q -n auto --maxprocesses 4 --dist loadgroup
 
 .venv-test/ready: EXTRAS = [test]
 .venv-%/ready: pyproject.toml
