@@ -6,7 +6,7 @@ from sklearn.base import is_classifier
 
 import imrelm
 
-ESTIMATORS = [getattr(imrelm, name) for name in imrelm.__all__ if name[0].isupper()]
+ESTIMATORS = [getattr(imrelm, name) for name in imrelm.__all__ if "ELM" in name]
 CLASSIFIERS = [kind for kind in ESTIMATORS if is_classifier(kind())]
 REGRESSORS = [kind for kind in ESTIMATORS if kind not in CLASSIFIERS]
 

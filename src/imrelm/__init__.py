@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from imrelm.errors import DataWarning
 from imrelm.version import __version__ as __version__
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from imrelm.export.plots import plot_growth
 
 __all__ = [
+    "DataWarning",
     "GuidedELMClassifier",
     "GuidedELMRegressor",
     "IMRELMClassifier",

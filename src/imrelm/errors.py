@@ -1,6 +1,8 @@
 """Errors that the user can mend, and words for their messages."""
 
 import importlib
+import sys
+import warnings
 from collections.abc import Sequence
 from types import ModuleType
 
@@ -9,8 +11,20 @@ class InputError(ValueError):
     """Bad data, a bad file or a bad setting. The message says what, where and how to mend it."""
 
 
+class DataWarning(UserWarning):
+    """The data could be used, but something in it is probably not what was meant."""
+
+
 class MissingExtraError(ImportError):
     """An optional dependency is not installed."""
+
+
+def warn(message: str) -> None:
+    """Raise a `DataWarning` at the user's own line. The commands print it as a note."""
+    level, frame = 2, sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("imrelm."):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, DataWarning, stacklevel=level)
 
 
 def require(module: str, extra: str) -> ModuleType:

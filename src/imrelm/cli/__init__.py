@@ -3,6 +3,7 @@
 import io
 import signal
 import sys
+import warnings
 from typing import Annotated
 
 import typer
@@ -16,7 +17,7 @@ from imrelm.cli.output import note
 from imrelm.cli.predict import predict
 from imrelm.cli.report import report
 from imrelm.cli.update import update
-from imrelm.errors import InputError, MissingExtraError
+from imrelm.errors import DataWarning, InputError, MissingExtraError
 from imrelm.version import __version__
 
 app = typer.Typer(
@@ -51,7 +52,10 @@ def _root(
 def run(arguments: list[str] | None = None) -> None:
     """Run a command. Whatever the user can mend ends it with one message and status 2."""
     try:
-        app(arguments, prog_name="imrelm")
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", DataWarning)
+            warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
+            app(arguments, prog_name="imrelm")
     except (InputError, MissingExtraError, OSError) as error:
         note(f"Error: {error}")
         sys.exit(2)

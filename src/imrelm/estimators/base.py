@@ -2,7 +2,6 @@
 
 import functools
 import io
-import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, ClassVar, Self
@@ -12,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from imrelm.errors import InputError
+from imrelm.errors import InputError, warn
 from imrelm.estimators.inputs import Columns, array_source
 from imrelm.estimators.parameters import with_parameters
 from imrelm.features.cells import Cells
@@ -72,7 +71,7 @@ class BaseELM(BaseEstimator):
         self._fitted: Model = fit_model(settings, source, validation, self._progress())
         left_out = self._fitted.encoder.unused.items()
         if notes := [f"{name!r} ({why})" for name, why in left_out if why != CONSTANT]:
-            warnings.warn(f"Columns left out: {', '.join(notes)}.", UserWarning, stacklevel=2)
+            warn(f"Columns left out: {', '.join(notes)}.")
         return self
 
     def _partial_fit(self, X: Any, y: Any, weight: Any, classes: ArrayLike | None) -> Self:
