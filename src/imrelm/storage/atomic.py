@@ -1,16 +1,23 @@
-"""Files are replaced whole or not at all."""
+"""Files are replaced whole or not at all, and by one writer at a time."""
 
+import glob
 import os
 import secrets
 import shutil
+import sys
+import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from imrelm.errors import InputError
 
 PathLike = str | os.PathLike[str]
+
+_PAUSES = (0.01, 0.05, 0.2, 0.5, 1.0, 2.0)  # Seconds.
+_held: set[tuple[int, int, Path]] = set()  # Each lock, with the process and thread that have it.
 
 
 def check_writable(path: PathLike) -> Path:
@@ -26,27 +33,104 @@ def check_writable(path: PathLike) -> Path:
 
 
 @contextmanager
-def replacing(path: PathLike) -> Iterator[BinaryIO]:
-    """Give a new file, which takes the place of `path` only if the block ends well."""
+def replacing(path: PathLike, wait: bool = False) -> Iterator[BinaryIO]:
+    """Give a new file, which takes the place of `path` only if the block ends well.
+
+    With `wait`, it does so only when nobody else has `path` locked.
+    """
     target = check_writable(path)
-    draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.part")
-    try:
-        with draft.open("xb") as stream:
-            if target.exists():
-                shutil.copymode(target, draft)
+    _clear_drafts(target)
+    with ExitStack() as stack:
+        draft, stream = _new_draft(target, stack)
+        with stream:  # Windows cannot move a file that is open.
+            _inherit(target, draft)
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+            if wait and (target.exists() or _beside(target, "lock").exists()):
+                stack.enter_context(locked(target))
+        _replace(draft, target)
 
 
 @contextmanager
 def locked(path: PathLike) -> Iterator[None]:
-    """Wait for other processes that are changing `path`. A killed one leaves no lock behind."""
+    """Wait for others that are changing `path`. A killed one leaves no lock behind."""
     from filelock import FileLock
 
-    target = check_writable(path)
-    with FileLock(target.with_name(f".{target.name[:100]}.lock")):
+    file = _beside(check_writable(path), "lock")
+    if (holder := (os.getpid(), threading.get_ident(), file)) in _held:
         yield
+        return
+    with ExitStack() as stack:
+        try:
+            # It holds nothing, and whoever may replace the file must be able to take it.
+            stack.enter_context(FileLock(file, mode=0o666))
+        except PermissionError:  # It is another user's, and not shared. Reading is enough to lock.
+            _flock(stack.enter_context(file.open("rb")).fileno(), wait=True)
+        _held.add(holder)
+        stack.callback(_held.remove, holder)
+        yield
+
+
+def _beside(target: Path, ending: str) -> Path:
+    """Name a hidden neighbour. File systems limit a name's bytes, not its characters."""
+    name = target.name[:100]
+    while len(os.fsencode(name)) > 200:
+        name = name[:-1]
+    return target.with_name(f".{name}.{ending}")
+
+
+def _flock(descriptor: int, wait: bool) -> None:
+    if sys.platform != "win32":  # There, being open is what keeps a draft from being deleted.
+        import fcntl
+
+        fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+
+
+def _new_draft(target: Path, stack: ExitStack) -> tuple[Path, BinaryIO]:
+    """Open a draft, and mark it as in use until `stack` closes."""
+    while True:
+        draft = _beside(target, f"{secrets.token_hex(4)}.part")
+        stack.callback(draft.unlink, missing_ok=True)
+        stream = stack.enter_context(draft.open("xb"))
+        if sys.platform != "win32":
+            stack.callback(os.close, mark := os.dup(stream.fileno()))
+            with suppress(OSError):  # Where files cannot be locked, drafts are never cleared.
+                _flock(mark, wait=True)
+        if draft.exists():  # Or it was cleared just before it was marked.
+            return draft, stream
+
+
+def _clear_drafts(target: Path) -> None:
+    """Delete the drafts of writers that were killed, and so lost their marks."""
+    pattern = f"{glob.escape(_beside(target, '').name)}{'[0-9a-f]' * 8}.part"
+    for draft in filter(Path.is_file, target.parent.glob(pattern)):
+        with suppress(OSError), ExitStack() as stack:
+            if sys.platform != "win32":
+                _flock(stack.enter_context(draft.open("rb")).fileno(), wait=False)
+            draft.unlink()
+
+
+def _inherit(target: Path, draft: Path) -> None:
+    """Keep the mode, and the group and owner as far as this user may give them."""
+    if not target.exists():
+        return
+    if hasattr(os, "chown"):
+        old = target.stat()
+        for owner, group in (-1, old.st_gid), (old.st_uid, -1):
+            with suppress(OSError):
+                os.chown(draft, owner, group)
+    shutil.copymode(target, draft)
+
+
+def _replace(draft: Path, target: Path) -> None:
+    """Windows refuses while `target` is open, but a reader or a virus scanner soon lets go."""
+    for pause in _PAUSES:
+        with suppress(PermissionError):
+            draft.replace(target)
+            return
+        time.sleep(pause)
+    raise PermissionError(
+        f"Cannot replace {target}: another program has it open, or it is not yours to replace. "
+        "Close it there, or write to another name."
+    )

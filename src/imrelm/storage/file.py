@@ -34,7 +34,7 @@ _MANIFEST = "manifest.json"
 
 
 def write_model(model: Model, path: PathLike) -> None:
-    with replacing(path) as stream:
+    with replacing(path, wait=True) as stream:
         dump(model, stream)
 
 
@@ -72,7 +72,7 @@ def restore(stream: BinaryIO, name: str) -> Model:
     try:
         with zipfile.ZipFile(stream) as archive:
             return _read(archive, stream.seek(0, io.SEEK_END), name)
-    except _Newer:
+    except (_Newer, MemoryError):
         raise
     except Exception as error:  # A damaged archive can fail in almost any way.
         raise InputError(
