@@ -6,11 +6,13 @@ beats a threaded BLAS. It also stops the BLAS pools of NumPy and SciPy from figh
 
 import functools
 import itertools
+import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -20,48 +22,69 @@ R = TypeVar("R")
 
 
 class _Blas:
-    """The process's BLAS thread limit, counted so that overlapping fits restore it correctly."""
+    """Who limits the pools that the whole process shares."""
 
     lock = threading.Lock()
-    users = 0
+    limited = False
     cores = 1
-    limit: Any = None
-    worker = threading.local()
+    thread = threading.local()
 
 
 @functools.cache
-def _libraries() -> ThreadpoolController:
+def _libraries() -> tuple[ThreadpoolController, ThreadpoolController]:
+    """Return the BLAS libraries with one limit for the process, and those with one per thread."""
     import scipy.linalg  # noqa: F401  Only libraries that are loaded can be found.
 
-    return ThreadpoolController().select(user_api="blas")
+    found = ThreadpoolController().select(user_api="blas")
+    paths: dict[bool, list[str]] = {False: [], True: []}
+    for library in found.info():
+        openmp = library.get("threading_layer") == "openmp" and sys.platform != "win32"
+        paths[openmp or library["internal_api"] == "mkl"].append(library["filepath"])
+    return found.select(filepath=paths[False]), found.select(filepath=paths[True])
+
+
+def _allowed_threads() -> int:
+    if counts := [pool.num_threads for kind in _libraries() for pool in kind.lib_controllers]:
+        return min(counts)
+    # Apple's Accelerate shows no pool, so read what it would.
+    asked = (os.environ.get(name, "") for name in ("VECLIB_MAXIMUM_THREADS", "OMP_NUM_THREADS"))
+    return min([os.cpu_count() or 1, *(max(int(text), 1) for text in asked if text.isdecimal())])
 
 
 @contextmanager
 def one_blas_thread() -> Iterator[int]:
-    """Limit BLAS to one thread, and give the number of threads that the user had allowed it."""
-    with _Blas.lock:
-        if not _Blas.users:
-            allowed = [library.num_threads for library in _libraries().lib_controllers]
-            _Blas.cores = min(allowed, default=1)
-            _Blas.limit = _libraries().limit(limits=1)
-        _Blas.users += 1
-    try:
-        yield 1 if getattr(_Blas.worker, "busy", False) else _Blas.cores
-    finally:
+    """Limit BLAS to one thread, and give the number of threads that the user had allowed it.
+
+    threadpoolctl lifts a limit only for the thread that set it. So of overlapping callers, the
+    first alone limits the shared pools, and the next to come after it has left takes over.
+    """
+    shared, own = _libraries()
+    with ExitStack() as stack:
         with _Blas.lock:
-            _Blas.users -= 1
-            if not _Blas.users:
-                _Blas.limit.restore_original_limits()
+            if not _Blas.limited:
+                _Blas.cores = _allowed_threads()
+                stack.callback(_lift, shared.limit(limits=1).__enter__())
+                _Blas.limited = True
+        if own.lib_controllers:
+            stack.enter_context(own.limit(limits=1))
+        yield 1 if getattr(_Blas.thread, "busy", False) else _Blas.cores
+
+
+def _lift(limit: Any) -> None:
+    with _Blas.lock:
+        limit.__exit__(None, None, None)
+        _Blas.limited = False
 
 
 def as_worker(function: Callable[..., R], *arguments: Any) -> R:
     """Call `function` as one of several parallel tasks, so that it starts no threads itself."""
-    before = getattr(_Blas.worker, "busy", False)
-    _Blas.worker.busy = True
+    before, own = getattr(_Blas.thread, "busy", False), _libraries()[1]
+    _Blas.thread.busy = True
     try:
-        return function(*arguments)
+        with own.limit(limits=1):
+            return function(*arguments)
     finally:
-        _Blas.worker.busy = before
+        _Blas.thread.busy = before
 
 
 def map_blocks(function: Callable[[T], R], blocks: Iterable[T]) -> Iterator[R]:
