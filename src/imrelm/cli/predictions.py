@@ -1,7 +1,6 @@
 """Predictions as CSV that a spreadsheet can safely open."""
 
 import csv
-import io
 import re
 import shutil
 import sys
@@ -10,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
+from types import SimpleNamespace
 from typing import Any
 
 from numpy.typing import NDArray
@@ -59,9 +59,10 @@ def _as_text(cell: Any) -> str:
 
 
 def _as_csv(rows: Iterable[Iterable[Any]]) -> str:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(rows)
-    return text.getvalue()
+    # Before Python 3.13, a line break is quoted only if it is part of the line's ending.
+    lines: list[str] = []
+    csv.writer(SimpleNamespace(write=lines.append), lineterminator="\r\n").writerows(rows)
+    return "".join(line[:-2] + "\n" for line in lines)
 
 
 @contextmanager

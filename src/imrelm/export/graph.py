@@ -65,7 +65,7 @@ class Graph:
         return value
 
     def output(self, name: str, value: Value, shape: Sequence[int]) -> None:
-        self._nodes.append(self.onnx.helper.make_node("Identity", [value.name], [name]))
+        self._add("Identity", [value.name], name)
         self._outputs.append(self._declared("output", Value(self, name, value.dtype), shape))
 
     def constant(self, values: Any, dtype: Any) -> Value:
@@ -79,8 +79,14 @@ class Graph:
         first = inputs[0].dtype
         names = [(x if isinstance(x, Value) else self.constant(x, first)).name for x in inputs]
         result = Value(self, f"imrelm:{operator}:{len(self._nodes)}", np.dtype(dtype or first))
-        self._nodes.append(self.onnx.helper.make_node(operator, names, [result.name], **attributes))
+        self._add(operator, names, result.name, **attributes)
         return result
+
+    def _add(self, operator: str, inputs: list[str], output: str, **attributes: Any) -> None:
+        name = f"{operator}_{len(self._nodes)}"  # ONNX Runtime before 1.21 needs one.
+        self._nodes.append(
+            self.onnx.helper.make_node(operator, inputs, [output], name, **attributes)
+        )
 
     def model(self, properties: dict[str, str]) -> Any:
         helper = self.onnx.helper
