@@ -1,12 +1,14 @@
 """What classifiers and regressors each add."""
 
 import warnings
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import DataConversionWarning
+from sklearn.metrics import accuracy_score, r2_score
 
 from imrelm.estimators.base import BaseELM
 from imrelm.estimators.inputs import target_names
@@ -17,6 +19,7 @@ from imrelm.model.prediction import Prediction
 from imrelm.model.regression import Regression
 from imrelm.model.settings import Settings
 from imrelm.model.task import Task
+from imrelm.sources.dask import gathered, is_dask, narrowed
 
 
 @with_parameters
@@ -40,6 +43,10 @@ class Classifier(ClassifierMixin, BaseELM):
     def decision_function(self, X: Any) -> NDArray:
         """Return a score for each class or label. Two classes share one, for the second."""
         return self._predicted(X, Prediction.decision)
+
+    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
+        """Return the accuracy."""
+        return _score(self, accuracy_score, X, y, sample_weight)
 
     @property
     def classes_(self) -> NDArray:
@@ -72,6 +79,10 @@ class Regressor(RegressorMixin, BaseELM):
         ends = self._predicted(X, lambda answer: np.stack(answer.interval(coverage), axis=1))
         return ends[:, 0], ends[:, 1]
 
+    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
+        """Return R²."""
+        return _score(self, r2_score, X, y, sample_weight)
+
     def _task(self, y: Any, classes: ArrayLike | None) -> Task:
         return Regression(*target_names(y))
 
@@ -79,3 +90,13 @@ class Regressor(RegressorMixin, BaseELM):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
+
+
+def _score(estimator: BaseELM, metric: Callable[..., float], X: Any, y: Any, weight: Any) -> float:
+    if is_dask(X):
+        encoder = estimator._model.encoder
+        X = narrowed(X, encoder.schema, encoder.unused)
+        predicted, y, weight = gathered(estimator.predict, X, [y, weight])
+    else:
+        predicted = estimator.predict(X)
+    return metric(y, predicted, sample_weight=weight)

@@ -175,7 +175,8 @@ class Codes:
     memo: dict[tuple[int, int], Array] = field(default_factory=dict)
 
     def __call__(self, rows: Rows) -> Array:
-        key = int(rows.index[0]), len(rows)
+        # After a shuffle, Dask gives a partition's rows in another order on each pass.
+        key = int(rows.index[0]), hash(tuple(rows.y.ravel().tolist()))
         if key in self.memo:
             return self.memo[key]
         codes = forward(*on_device((self.steps, self.below(rows)), self.device))
