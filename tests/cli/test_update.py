@@ -61,3 +61,41 @@ def test_a_killed_update_leaves_the_old_model(imrelm):
     assert subprocess.run([sys.executable, "-c", program, "update", "m", "new.csv"]).returncode == 9
     assert Path("m").read_bytes() == old
     assert imrelm("update m new.csv").status == 0
+
+
+def test_out_leaves_the_model_as_it_is(imrelm):
+    old = Path("m").read_bytes()
+    assert "Updated copy" in imrelm("update m new.csv --out copy").out
+    assert Path("m").read_bytes() == old
+    assert imrelm("update m new.csv --out m").status == 0
+    assert Path("m").read_bytes() == Path("copy").read_bytes() != old
+    assert "would replace an input" in imrelm("update m new.csv --out new.csv").err
+
+
+def test_a_wild_target_is_left_out_unless_it_is_accepted(imrelm):
+    NEW.assign(**{"yield": NEW["yield"].mask(NEW.index == 9, 1e9)}).to_csv("wild.csv", index=False)
+    NEW.drop(index=9).to_csv("tame.csv", index=False)
+    result = imrelm("update m wild.csv --out left")
+    assert result.err.count("Warning") == 1 and "1e+09 in row" in result.err
+    assert "--accept-wild" in result.err
+    imrelm("update m tame.csv --out tame")
+    assert_allclose(load("left").predict(NEW), load("tame").predict(NEW))
+    accepted = imrelm("update m wild.csv --accept-wild --json")
+    assert accepted.json["total_rows"] == 250 and "Warning" not in accepted.err
+
+
+def test_a_new_level_needs_accepting_only_once(imrelm):
+    NEW.assign(**{"yield": NEW["yield"] + 500}).to_csv("new.csv", index=False)
+    old = Path("m").read_bytes()
+    assert "No row was learnt" in imrelm("update m new.csv").out
+    assert Path("m").read_bytes() == old
+    imrelm("update m new.csv --accept-wild")
+    assert imrelm("update m new.csv --json").json["total_rows"] == 300
+
+
+def test_the_gap_code_that_fit_names_can_be_pasted(imrelm):
+    plant().fillna({"flow": -9999}).to_csv("plant.csv", index=False)
+    fit = "fit plant.csv --target yield --n-hidden 9"
+    assert "Warning: -9999 in 'flow'" in (told := imrelm(fit).err) and "--na=-9999" in told
+    mended = imrelm(f"{fit} --na=-9999")
+    assert mended.status == 0 and "Warning" not in mended.err

@@ -1,5 +1,6 @@
 """The command line. Commands import what they need as they run, so that each starts quickly."""
 
+import functools
 import io
 import signal
 import sys
@@ -51,14 +52,26 @@ def _root(
 
 def run(arguments: list[str] | None = None) -> None:
     """Run a command. Whatever the user can mend ends it with one message and status 2."""
+    note_once = functools.cache(note)  # Each fold of a comparison would repeat its warnings.
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", DataWarning)
-            warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
+            warnings.showwarning = lambda message, *_, **__: note_once(f"Warning: {message}")
             app(arguments, prog_name="imrelm")
     except (InputError, MissingExtraError, OSError) as error:
         note(f"Error: {error}")
         sys.exit(2)
+    except Exception as error:
+        if not _lacks_memory(error):
+            raise
+        note("Error: Out of memory. Lower --n-hidden, use fewer columns, or allow more memory.")
+        sys.exit(2)
+
+
+def _lacks_memory(error: Exception) -> bool:
+    """Under a limit, a thread's stack or a library may be the first thing that does not fit."""
+    signs = "can't start new thread", "failed to map segment", "Out of Memory Error"
+    return isinstance(error, MemoryError) or any(sign in str(error) for sign in signs)
 
 
 def main() -> None:

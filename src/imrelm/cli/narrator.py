@@ -26,8 +26,3 @@ class Narrator(ConsoleProgress):
         note(f"Task: {task.name} of {listing(task.names)}, since {self.why}.")
         if task.labels is not None:
             note(f"  {task.width} classes: {listing([str(label) for label in task.labels])}")
-        for name, value in task.far_ends()[:8]:
-            note(
-                f"Warning: {name!r} reaches {value:.6g}, far from its other values. If that is a "
-                "total, remove its row; if it marks a gap, pass it with --na."
-            )

@@ -13,7 +13,7 @@ from imrelm.training.progress import ConsoleProgress
 _MOST_COLUMNS = 30
 
 
-def score(model: Model, source: FileSource) -> dict[str, Any]:
+def score(model: Model, source: FileSource, learning: bool = False) -> dict[str, Any]:
     size = block_rows(max(len(model.encoder.schema.names), model.task.width))
     with ConsoleProgress().task("Scoring") as watch:
         total = source.reduce(model.tally, size, watch)
@@ -21,7 +21,7 @@ def score(model: Model, source: FileSource) -> dict[str, Any]:
     note_reading(source)
     note_strange(model, total["strange"])
     for name, count in zip(model.task.names, total.get("wild", ()), strict=False):
-        if count:
+        if count and not learning:  # An update names the rows that it leaves out.
             where = f"{name!r} ({count:,} of the rows)"
             note(f"Warning: targets far outside the training range in {where}.")
     result = {"rows": total["rows"]} | model.task.metrics(total)

@@ -1,5 +1,10 @@
 """imrelm update"""
 
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
 from imrelm.cli import options
 from imrelm.cli.output import show, show_json
 from imrelm.reading.options import ReadOptions
@@ -12,9 +17,15 @@ def update(
     data: options.Data,
     target: options.OtherTargets = None,
     weight: options.Weight = None,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="Save here, and leave MODEL as it is.")
+    ] = None,
+    accept_wild: Annotated[
+        bool, Option("--accept-wild", help="Learn targets far outside the training range too.")
+    ] = False,
     json: options.Json = False,
 ) -> None:
-    """Score a model on new rows, teach it those rows, and save it in place."""
+    """Score a model on new rows, teach it those rows, and save it."""
     from imrelm.cli.scores import score, show_scores
     from imrelm.sources.roles import labelled_source
     from imrelm.storage.atomic import locked
@@ -23,17 +34,23 @@ def update(
     from imrelm.training.updates import update_model
 
     check_model_file(model_file)  # Or a mistyped name would leave a lock file.
-    with locked(model_file):
+    if out:
+        options.check_output(out, ".imrelm", data)
+    out = out or model_file
+    with locked(out):
         model = read_model(model_file)
         # Rows of weight 1 could count for nothing, or for everything, beside the weighted ones.
         weight = weight or (model.origin.weight if model.origin else None)
         source = labelled_source(model, data, reading, target, weight, model.spare_in_updates)
-        before = score(model, source)
-        model = update_model(model, source, ConsoleProgress())
-        write_model(model, model_file)
+        before = score(model, source, learning=True)
+        updated = update_model(model, source, ConsoleProgress(), accept_wild)
+        write_model(updated, out)
     if json:
-        show_json(before | {"total_rows": model.rows})
+        show_json(before | {"total_rows": updated.rows})
         return
     show("Before learning these rows:")
     show_scores(before, confusion=False)
-    show(f"Updated {model_file}, which has now learnt {model.rows:,} rows.")
+    if updated is model:
+        show(f"No row was learnt, so {out} holds the model as it was.")
+    else:
+        show(f"Updated {out}, which has now learnt {updated.rows:,} rows.")

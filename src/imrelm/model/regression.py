@@ -44,10 +44,12 @@ class Regression(Task):
         scale = span * np.where(spread > 1e-12, spread, 1.0)
         return replace(self, mean=low + span * mean, scale=scale, low=low, high=high)
 
-    def far_ends(self) -> list[tuple[str, float]]:
-        ends = np.stack([self.low, self.high])
-        far = np.argwhere(np.abs(self.encode(ends)) > 8)
-        return [(self.names[place], ends[end, place]) for end, place in far]
+    def quantities(self, y: NDArray) -> NDArray:
+        return y
+
+    @property
+    def extent(self) -> NDArray:
+        return np.array([self.low, self.high])
 
     def widened(self, census: Ranges) -> Self:
         low, high = np.minimum(self.low, census.low), np.maximum(self.high, census.high)
@@ -61,7 +63,7 @@ class Regression(Task):
         return (y - self.mean) / self.scale
 
     def corners(self, target_mean: NDArray) -> NDArray | None:
-        return self.encode(np.stack([self.low, self.high])) if self.width == 1 else None
+        return self.encode(self.extent) if self.width == 1 else None
 
     def _decode(self, scores: Array) -> Array:
         return self._bounded(self.loss.mean(scores) * self.scale + self.mean)

@@ -90,9 +90,14 @@ class Task(ABC):
         """Refuse targets that only a stream's first rows may have."""
         return
 
-    def far_ends(self) -> list[tuple[str, float]]:
-        """Return the least or greatest values that lie far from a target's others."""
-        return []
+    def quantities(self, y: NDArray) -> NDArray:
+        """Return the columns of y that are measured, and so can be wild."""
+        return np.empty((len(y), 0))
+
+    @property
+    def extent(self) -> NDArray:
+        """The least and the greatest value that each of those columns has had."""
+        return np.empty((2, 0))
 
     def widened(self, census: Any) -> Self:
         """Take in the targets of an update."""

@@ -83,6 +83,14 @@ class Source(ABC):
         """Return these rows with their weights scaled, and without those of weight 0."""
         return _Weighted(self, factor)
 
+    def without(self, marks: Callable[[Rows], NDArray], index: NDArray) -> "Source":
+        """Leave out the marked rows, and number the rest as if those, at `index`, never came."""
+        return _Without(self, marks, np.sort(index))
+
+    def places(self, index: NDArray) -> list[str]:
+        """Say where some rows are, for a message."""
+        return [f"row {i}" for i in index.tolist()]
+
     @property
     def _scan_size(self) -> int:
         return block_rows(4 * len(self.layout.schema.names), most=32768)
@@ -106,6 +114,9 @@ class HeldRows(LocalSource):
     layout: Layout
     rows: Rows
 
+    def count(self) -> int:
+        return len(self.rows)
+
     def read(self) -> Iterator[Rows]:
         yield self.rows
 
@@ -118,6 +129,20 @@ class _Weighted(Source):
         self, function: Callable[[Rows], T | None], size: int, watch: Watch | None = None
     ) -> T | None:
         return self.source.reduce(functools.partial(_weigh, self.factor, function), size, watch)
+
+
+class _Without(Source):
+    def __init__(self, source: Source, marks: Callable[[Rows], NDArray], gone: NDArray) -> None:
+        self.source, self.marks, self.gone, self.layout = source, marks, gone, source.layout
+
+    def count(self) -> int:
+        return self.source.count() - len(self.gone)
+
+    def reduce(
+        self, function: Callable[[Rows], T | None], size: int, watch: Watch | None = None
+    ) -> T | None:
+        skipping = functools.partial(_skip, self.marks, self.gone, function)
+        return self.source.reduce(skipping, size, watch)
 
 
 class Appended(Source):
@@ -137,6 +162,14 @@ class Appended(Source):
 
 def _shift(offset: int, function: Callable[[Rows], T], rows: Rows) -> T:
     return function(replace(rows, index=rows.index + offset))
+
+
+def _skip(
+    marks: Callable[[Rows], NDArray], gone: NDArray, function: Callable[[Rows], T], rows: Rows
+) -> T | None:
+    rows = rows[~marks(rows)]
+    index = rows.index - np.searchsorted(gone, rows.index)
+    return function(replace(rows, index=index)) if len(rows) else None
 
 
 def _weigh(

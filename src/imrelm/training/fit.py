@@ -15,6 +15,7 @@ from imrelm.model.model import Batch, Model, UpdateState
 from imrelm.model.settings import Settings
 from imrelm.sources.source import Source, uniform
 from imrelm.training.device import check_device
+from imrelm.training.gap_codes import warn_of_gap_codes
 from imrelm.training.growth import Rule, Stage, grow, regrow
 from imrelm.training.guided.rule import guided_rule
 from imrelm.training.memory import check_fit_memory
@@ -22,6 +23,7 @@ from imrelm.training.paper.rule import paper_rule
 from imrelm.training.problem import Coder, Problem
 from imrelm.training.progress import Progress
 from imrelm.training.survey import PROBE_ROWS, Sampler, Survey, survey
+from imrelm.training.wild import warn_of_wild
 
 RULES: dict[str, Rule] = {"relm": paper_rule, "imrelm": paper_rule, "guided": guided_rule}
 
@@ -35,6 +37,7 @@ def fit_model(
     validation: Source | None = None,
     progress: Progress | None = None,
     allow_one_class: bool = False,
+    screened: bool = False,  # Whether wild targets have been dealt with.
 ) -> Model:
     progress = progress or Progress()
     check_device(settings.device)
@@ -48,8 +51,11 @@ def fit_model(
     if settings.fixed:
         found = found.thinned(seed)
     rows, inputs = found.sampler.rows, len(coder.encoder.owners)
-    check_fit_memory(settings, rows, len(found.probe), inputs, coder.task.width)
+    check_fit_memory(settings, rows, found.probe.cells, inputs, coder.task.width)
     progress.understood(rows, coder.encoder, coder.task)
+    codes = warn_of_gap_codes(coder.encoder, coder.task, found.probe)
+    if not screened:
+        warn_of_wild(coder.task, found.probe, codes)
 
     whole = Problem(
         settings=settings,

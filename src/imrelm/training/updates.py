@@ -18,6 +18,7 @@ from imrelm.model.calibration import MEMORY, Outcomes
 from imrelm.model.model import Batch, Model, UpdateState
 from imrelm.model.settings import Settings
 from imrelm.network.network import Features, Network
+from imrelm.sources.arrays import ArraySource
 from imrelm.sources.source import Appended, HeldRows, Source, add
 from imrelm.training.fit import fit_model, outcome_memory
 from imrelm.training.memory import check_memory
@@ -25,21 +26,34 @@ from imrelm.training.problem import Coder
 from imrelm.training.progress import Progress
 from imrelm.training.ridge import factor_moments, readout
 from imrelm.training.survey import fading
+from imrelm.training.wild import can_judge, tame_among, tame_for
 
 WARM_UP_ROWS = 1000
 _REFIT_GROWTH = 1.1
 
 
-def start_stream(settings: Settings, source: Source, progress: Progress | None = None) -> Model:
+def start_stream(
+    settings: Settings, source: Source, progress: Progress | None = None, accept_wild: bool = False
+) -> Model:
     """Fit on a stream's first rows, and keep them while they are too few to freeze the layers."""
+    source = source if accept_wild else tame_among(source)
     young = source.count() < WARM_UP_ROWS
-    model = fit_model(settings, source, None, progress, allow_one_class=young)
+    model = fit_model(settings, source, None, progress, allow_one_class=young, screened=True)
     return _keeping(model, _gathered(source)) if young else model
 
 
-def update_model(model: Model, source: Source, progress: Progress | None = None) -> Model:
+def update_model(
+    model: Model, source: Source, progress: Progress | None = None, accept_wild: bool = False
+) -> Model:
     """Return the model after it has learnt more rows. The given one is left as it was."""
     state = _state(model)
+    if isinstance(source, ArraySource) and source.count() < WARM_UP_ROWS:
+        # Reading a frame is much of the work for a few rows, so do it only once.
+        source = HeldRows(source.layout, Rows.join(list(source.read())))
+    tame = source if accept_wild else tame_for(model, source)
+    if tame is not source and not tame.count():
+        return model
+    source = tame
     if state.warm_up is None:
         return _learn(model, source, progress or Progress())
     everything = Appended(state.warm_up, source)
@@ -49,7 +63,9 @@ def update_model(model: Model, source: Source, progress: Progress | None = None)
         if model.task.places(rows.y).min() >= 0:
             new = HeldRows(source.layout, _gathered(source))
             return _keeping(_learn(model, new, Progress()), rows)
-    return replace(start_stream(model.settings, everything, progress), origin=model.origin)
+    # A wild target among the very first rows shows only once there are others to judge it by.
+    judged = accept_wild or can_judge(model.task, state.warm_up[: state.fitted_on])
+    return replace(start_stream(model.settings, everything, progress, judged), origin=model.origin)
 
 
 def _state(model: Model) -> UpdateState:

@@ -1,0 +1,75 @@
+"""Finds numbers, such as −9999, that an instrument wrote where it had no reading."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imrelm.errors import listing, warn
+from imrelm.features.cells import Rows
+from imrelm.features.encoder import Encoder
+from imrelm.linalg.threads import split
+from imrelm.model.task import Task
+
+_NINES = 10.0 ** np.arange(3, 11) - 1
+_POSITIVE = np.concatenate([_NINES, _NINES + 0.9, _NINES + 0.99, [32767, 65535, 2**31 - 1]])
+_USUAL = np.concatenate([_POSITIVE, -_POSITIVE, [-99, -99.9, -99.99, -999.25, -32768, -(2**31)]])
+_USUAL = np.concatenate([_USUAL, _USUAL.astype(np.float32)])
+_LEAST_DISTINCT = 10  # With fewer, a column is a set of levels, which may be spaced in any way.
+_MOST_NAMED = 4
+
+
+def is_usual_code(values: NDArray) -> NDArray:
+    return np.isin(values, _USUAL)
+
+
+def warn_of_gap_codes(encoder: Encoder, task: Task, probe: Rows) -> set[float]:
+    """Warn of the likely codes among the inputs and the targets, and return the targets'."""
+    schema, columns = encoder.schema, dict[float, list[str]]()
+    for column, code in _codes(task.quantities(probe.y), least_rows=2):
+        columns.setdefault(code, []).append(task.names[column])
+    in_targets = set(columns)
+    for strip in split(len(schema.numeric), 256):
+        for column, code in _codes(probe.cells.dense_numbers(strip), least_rows=1):
+            place = schema.numeric[strip.start + column]
+            if schema.kinds[place] == "number" and schema.names[place] not in encoder.unused:
+                columns.setdefault(code, []).append(schema.names[place])
+    for code, names in list(columns.items())[:_MOST_NAMED]:
+        text = repr(code).removesuffix(".0")
+        warn(
+            f"{text} in {listing(names)} lies far from the other values, like a code for a gap, "
+            f"but is learnt as a number. If it marks a gap, pass --na={text}. In Python, make it "
+            "NaN in X, and drop the rows that have it in y."
+        )
+    return in_targets
+
+
+def _codes(x: NDArray, least_rows: int) -> Iterator[tuple[int, float]]:
+    """Yield columns with their codes. Even a usual code must fill `least_rows`."""
+    often = max(3, len(x) // 200)
+    suspect = np.zeros(x.shape[1], dtype=bool)
+    for end in np.fmin.reduce(x), np.fmax.reduce(x):
+        suspect |= is_usual_code(end) | ((end != 0) & ((x == end).sum(axis=0) >= often))
+    for column in np.flatnonzero(suspect).tolist():
+        values, counts = np.unique(x[~np.isnan(x[:, column]), column], return_counts=True)
+        usual = is_usual_code(values)
+        if len(plain := np.flatnonzero(~usual)) < 2:
+            continue
+        for place in np.flatnonzero(usual & (counts >= least_rows)):
+            if _stands_apart(values[place], values[plain], usual=True):
+                yield column, float(values[place])
+        for place, rest in (plain[0], plain[1:]), (plain[-1], plain[:-1]):
+            repeated = counts[place] >= often and len(rest) >= _LEAST_DISTINCT
+            if repeated and _stands_apart(values[place], values[rest], usual=False):
+                yield column, float(values[place])
+
+
+@np.errstate(over="ignore")
+def _stands_apart(value: float, rest: NDArray, usual: bool) -> bool:
+    low, high = rest[0], rest[-1]
+    span, gap = high - low, max(low - value, value - high)
+    if value < -1 and low >= 0 and (usual or (value % 1 == 0 and gap > span / 20)):
+        return True  # The one negative value of a quantity that has no others.
+    if 0 <= value < low or high < value <= 0:
+        return False  # Nearer to zero than the rest: a plant at rest.
+    return bool(gap > span * (0.25 if usual and value < 0 else 3))
