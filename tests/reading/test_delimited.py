@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from imrelm.errors import InputError
+from imrelm.errors import DataWarning, InputError
 from imrelm.reading import delimited
 from imrelm.reading.table import MAX_COLUMNS
 
@@ -54,7 +54,7 @@ DECORATED = {
 
 @pytest.fixture
 def batched():
-    """Send even small files through DuckDB, in many batches."""
+    """Send even small files through NumPy, in many batches."""
     with patch.multiple(delimited, _SMALL=1, chunk_rows=lambda width: 40):
         yield
 
@@ -160,9 +160,9 @@ def test_subtotals_among_the_rows_are_pointed_out(tmp_path):
 
 def test_a_text_that_makes_categories_of_numbers_is_pointed_out(tmp_path):
     table = open_text(tmp_path, "a,b\n" + "1,x\n2,y\nBad,7\n" * 9)
-    assert table.kinds(["a", "b"]) == {"a": "category", "b": "category"}
-    [note] = table.notes
-    assert "'Bad'" in note and "line 4" in note and "--na" in note
+    with pytest.warns(DataWarning, match=r"'Bad' in .* line 4.*--na Bad") as caught:
+        assert table.kinds(["a", "b"]) == {"a": "category", "b": "category"}
+    assert len(caught) == 1
 
 
 def test_find_forgives_case_and_spaces_and_suggests(tmp_path):

@@ -22,6 +22,7 @@ from .reading import lines, read, write_book
 DEFAULTS = ReadOptions()
 
 
+@pytest.mark.filterwarnings("ignore:Read .code. as categories")
 def test_a_workbook_with_all_its_trimmings(tmp_path):
     rows = [
         [],
@@ -44,7 +45,7 @@ def test_a_workbook_with_all_its_trimmings(tmp_path):
         "2024": [1, None, 3],
     }
     assert lines(table) == [5, 7, 8]
-    assert len(table.notes) == 5  # The sheet, the title, the units, the totals and the codes.
+    assert len(table.notes) == 4  # The sheet, the title, the units and the totals.
 
 
 def test_the_sheet_is_chosen_by_name_position_or_columns(tmp_path):

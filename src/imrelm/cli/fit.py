@@ -1,5 +1,6 @@
 """imrelm fit"""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -51,6 +52,7 @@ def fit(
 
     from imrelm.cli.narrator import Narrator
     from imrelm.cli.notes import note_reading
+    from imrelm.features.review import review
     from imrelm.model.description import describe
     from imrelm.model.model import Origin
     from imrelm.model.settings import Settings
@@ -77,12 +79,12 @@ def fit(
     options.check_output(out, ".imrelm", data, validation)
     roles = Roles(target, weight, group, drop, categorical, task)
     source, why = training_source(data, reading, roles)
-    origin = Origin(
-        source.table.names, reading.header, tuple(reading.na), reading.dates, source.weight
-    )
+    names, gaps = source.table.names, tuple(reading.na)
+    origin = Origin(names, reading.header, gaps, reading.dates, source.weight, reading.encoding)
     held = validation_source(source, validation, reading, origin) if validation else None
     with on_cluster(source, scheduler) as rows:
         model = fit_model(settings, rows, held, Narrator(source, why))
+    review(model.encoder)
     if held:
         note_reading(held)
     write_model(replace(model, origin=origin), out)
@@ -109,5 +111,5 @@ def _default_name(data: str) -> Path:
     if data.startswith("demo:"):
         return Path(f"{data.split(':')[1]}.imrelm")
     path = Path(data).resolve()
-    name = path.name if path.is_dir() else Path(path.name.removesuffix(".gz")).stem
+    name = path.name if path.is_dir() else Path(re.sub(r"\.(gz|bz2|xz|zip)$", "", path.name)).stem
     return Path(f"{'model' if data == '-' else name}.imrelm")

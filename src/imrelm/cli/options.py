@@ -2,7 +2,10 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -11,8 +14,8 @@ from typer import Argument, Option
 from imrelm.errors import InputError
 from imrelm.reading.options import ReadOptions
 
-_DATA_HELP = "A CSV, TSV, gzip, Parquet or xlsx file, a folder, - for stdin, or demo:digits."
-_TABLE_SUFFIXES = {".csv", ".tsv", ".gz", ".parquet", ".pq", ".xls", ".xlsx"}
+_DATA_HELP = "A CSV, Parquet, xlsx, ARFF or LIBSVM file, a folder, - for stdin, or demo:digits."
+_TABLE_SUFFIXES = {".csv", ".tsv", ".gz", ".parquet", ".pq", ".xls", ".xlsx", ".arff", ".libsvm"}
 
 Data = Annotated[str, Argument(metavar="DATA", help=_DATA_HELP)]
 OptionalData = Annotated[str | None, Argument(metavar="[DATA]", help=_DATA_HELP)]
@@ -52,7 +55,7 @@ def _read_options(
     ] = False,
     sheet: Annotated[str | None, Option(help="The workbook's sheet, by name or number.")] = None,
     na: Annotated[list[str] | None, Option(help="Another text that marks a gap.")] = None,
-    encoding: Annotated[str, Option(help="The text encoding.")] = "utf-8",
+    encoding: Annotated[str | None, Option(help="The text encoding. [default: utf-8]")] = None,
     dates: Annotated[str | None, Option(help="The order in dates: dmy, mdy or ymd.")] = None,
 ) -> ReadOptions:
     return ReadOptions(sep, decimal, not no_header, sheet, tuple(na or ()), encoding, dates)
@@ -78,7 +81,21 @@ def check_output(out: Path, suffix: str, *inputs: str | Path | None) -> None:
     from imrelm.storage.atomic import check_writable
 
     target = check_writable(out)
-    if any(name is not None and Path(name).resolve() == target for name in inputs):
+    files = (file for name in inputs if name is not None for file in _files_read(name))
+    if target.exists() and any(os.path.samestat(file, target.stat()) for file in files):
         raise InputError(f"Writing {out} would replace an input. Give another name.")
     if out.suffix.lower() in _TABLE_SUFFIXES - {suffix}:
         raise InputError(f"{out} would not be a {out.suffix} file. End its name in {suffix}.")
+
+
+def _files_read(name: str | Path) -> Iterator[os.stat_result]:
+    """Yield the files behind an input, whatever names or links lead to them."""
+    from imrelm.reading.folder import entries
+
+    with suppress(OSError):  # Reading will say what is wrong.
+        if name == "-":
+            yield os.fstat(sys.stdin.fileno())
+        elif Path(name).is_dir():
+            yield from (path.stat() for path, is_read in entries(Path(name)) if is_read)
+        else:
+            yield Path(name).stat()

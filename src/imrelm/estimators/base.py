@@ -16,11 +16,13 @@ from imrelm.estimators.inputs import Columns, array_source
 from imrelm.estimators.parameters import with_parameters
 from imrelm.features.cells import Cells
 from imrelm.features.encoding import CONSTANT
+from imrelm.features.review import review, warn_strange
 from imrelm.model.model import Model
 from imrelm.model.prediction import Prediction
 from imrelm.model.settings import Settings
 from imrelm.model.task import Task
 from imrelm.network.network import Network
+from imrelm.sources.arrays import ArraySource
 from imrelm.sources.dask import DaskSource, head, is_dask, map_rows
 from imrelm.sources.source import Layout, Source
 from imrelm.storage.file import dump, restore
@@ -68,17 +70,15 @@ class BaseELM(BaseEstimator):
         layout, columns = self._describe(X, y)
         source = _source(layout, columns, X, y, sample_weight, groups)
         validation = None if X_val is None else _source(layout, columns, X_val, y_val)
-        self._fitted: Model = fit_model(settings, source, validation, self._progress())
-        left_out = self._fitted.encoder.unused.items()
-        if notes := [f"{name!r} ({why})" for name, why in left_out if why != CONSTANT]:
-            warn(f"Columns left out: {', '.join(notes)}.")
+        self._fitted: Model = _reviewed(fit_model(settings, source, validation, self._progress()))
         return self
 
     def _partial_fit(self, X: Any, y: Any, weight: Any, classes: ArrayLike | None) -> Self:
         settings = self._settings()
         if not self.__sklearn_is_fitted__():
             source = _source(*self._describe(X, y, classes), X, y, weight)
-            self._fitted = start_stream(settings, source, self._progress())
+            model = start_stream(settings, source, self._progress())
+            self._fitted = model if model.young else _reviewed(model)
             return self
         model = self._fitted
         if settings.window != model.settings.window:
@@ -87,12 +87,22 @@ class BaseELM(BaseEstimator):
             if settings.window:
                 raise InputError("With a window, forgetting cannot change. Call fit to change it.")
             model = replace(model, settings=replace(model.settings, forgetting=settings.forgetting))
+        if changed := self._changed(settings, model.settings):
+            warn(f"partial_fit ignores the change to {', '.join(changed)}. Call fit to apply it.")
         columns = Columns(
             model.encoder.schema, type(self).__name__, model.spare_in_updates, model.gap_marks
         )
         source = _source(Layout(model.encoder.schema, model.task), columns, X, y, weight)
+        if isinstance(source, ArraySource) and not model.young:
+            warn_strange(model.encoder, sum(map(model.encoder.count_strange, source.inputs.read())))
         self._fitted = update_model(model, source, self._progress())
         return self
+
+    def _changed(self, settings: Settings, fitted: Settings) -> list[str]:
+        names = _SETTINGS.intersection(vars(self))
+        if isinstance(self.random_state, np.random.RandomState | np.random.Generator):
+            names.remove("random_state")  # It gives another seed each time.
+        return sorted(name for name in names if getattr(settings, name) != getattr(fitted, name))
 
     def predict(self, X: Any) -> NDArray:
         """Return the prediction for each row. Dask input gives a lazy Dask array."""
@@ -120,14 +130,15 @@ class BaseELM(BaseEstimator):
 
     @property
     def n_features_in_(self) -> int:
-        return len(self._model.encoder.schema.names)
+        schema = self._model.encoder.schema
+        return len(schema.labels or schema.names)
 
     @property
     def feature_names_in_(self) -> NDArray:
         schema = self._model.encoder.schema
         if not schema.named:
             raise AttributeError("feature_names_in_ exists only after a fit on named columns.")
-        return np.array(schema.names, dtype=object)
+        return np.array(schema.labels or schema.names, dtype=object)
 
     @property
     def _model(self) -> Model:
@@ -192,12 +203,24 @@ class BaseELM(BaseEstimator):
         nothing = Cells.of_gaps(encoder.schema, 0)
 
         def apply(part: Any) -> NDArray:
-            results = [function(cells) for cells in columns.read(part, least_rows=0).read()]
+            results, strange = [], 0
+            for cells in columns.read(part, least_rows=0).read():
+                results.append(function(cells))
+                strange += encoder.count_strange(cells)
+            warn_strange(encoder, strange)
             return (
                 results[0] if len(results) == 1 else np.concatenate([function(nothing), *results])
             )
 
         return map_rows(apply, X, function(nothing)) if is_dask(X) else apply(X)
+
+
+def _reviewed(model: Model) -> Model:
+    review(model.encoder)
+    left_out = model.encoder.unused.items()  # The commands list every column instead.
+    if notes := [f"{name!r} ({why})" for name, why in left_out if why != CONSTANT]:
+        warn(f"Columns left out: {', '.join(notes)}.")
+    return model
 
 
 def _source(

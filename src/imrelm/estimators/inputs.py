@@ -2,22 +2,29 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 from sklearn.utils import check_array
 
-from imrelm.errors import InputError
+from imrelm.errors import InputError, warn
 from imrelm.features.cells import Schema
 from imrelm.features.checks import as_labels, as_numbers, check_finite
 from imrelm.reading.frames import FrameTable, is_frame
 from imrelm.reading.matching import Match
+from imrelm.reading.nested import spread
 from imrelm.reading.notation import gap_numbers
+from imrelm.reading.options import ReadOptions
+from imrelm.reading.table import Table
 from imrelm.sources.arrays import ArraySource, Inputs
 from imrelm.sources.source import Layout, hash_groups
+
+_PLAIN = ReadOptions()
 
 
 @dataclass(frozen=True)
@@ -31,38 +38,49 @@ class Columns:
 
     @classmethod
     def of(cls, X: Any, owner: str) -> "Columns":
-        data = _table_or_matrix(X, owner, least_rows=1)
+        data = _table_or_matrix(X, owner, 1, _PLAIN)
         if not isinstance(data, FrameTable):
             return cls(Schema.of_array(data.shape[1]), owner)
         if not (data.names and len(X)):
             raise InputError(f"X has {len(X)} rows and {len(data.names)} columns; it needs both.")
-        return cls(Schema(data.names, tuple(data.kinds(data.names).values()), is_frame(X)), owner)
+        table = spread(data)
+        kinds = tuple(table.kinds(table.names).values())
+        declared = tuple(name for name in table.names if table.stated_kind(name) == "category")
+        return cls(
+            Schema(table.names, kinds, is_frame(X), declared, table.dialect, data.labels), owner
+        )
+
+    @cached_property
+    def _options(self) -> ReadOptions:
+        return ReadOptions(na=self.gap_marks, dialect=self.schema.dialect)
 
     def read(self, X: Any, first: int = 0, least_rows: int = 1) -> Inputs:
         """Match X's columns: by name if both sides have names, otherwise by position."""
-        data, schema = _table_or_matrix(X, self.owner, least_rows, self.gap_marks), self.schema
+        data, schema = _table_or_matrix(X, self.owner, least_rows, self._options), self.schema
+        data = spread(data) if isinstance(data, FrameTable) else data
         by_place = not (schema.named and is_frame(X))
-        width = len(data.names) if isinstance(data, FrameTable) else data.shape[1]
+        width = len(data.names) if isinstance(data, Table) else data.shape[1]
         if by_place and width != len(schema.names):
             raise InputError(
                 f"X has {width} features, but {self.owner} is expecting {len(schema.names)} "
                 "features as input."
             )
-        if not isinstance(data, FrameTable):
+        if not isinstance(data, Table):
             check_finite(data, "X", first)
             if not (schema.textual or self.gap_marks):
                 return Inputs(data, data.shape[0])
             X = data if isinstance(data, np.ndarray) else data.toarray()
-            data = FrameTable(X, self.gap_marks)
+            data = FrameTable(X, self._options)
         return Inputs(data, len(X), Match.of(schema, data, self.spare, by_place))
 
 
-def _table_or_matrix(X: Any, owner: str, least_rows: int, gap_marks: tuple[str, ...] = ()) -> Any:
+def _table_or_matrix(X: Any, owner: str, least_rows: int, options: ReadOptions) -> Any:
     if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind == "f" and X.size:
         return X  # A stream's single rows would spend most of their time in check_array.
     if is_frame(X):
-        return FrameTable(X, gap_marks)
-    if type(X) is dict or hasattr(X, "collect"):
+        return FrameTable(X, options)
+    # As an array, anything else with named columns would be matched by position.
+    if type(X) is dict or any(hasattr(type(X), name) for name in ("collect", "columns", "schema")):
         raise InputError(f"X is a {type(X).__name__}. Make a frame in memory, or an array, of it.")
     if isinstance(X, np.ma.MaskedArray):
         X = np.ma.filled(X.astype(np.float64), np.nan)
@@ -70,7 +88,7 @@ def _table_or_matrix(X: Any, owner: str, least_rows: int, gap_marks: tuple[str, 
         X = np.asarray(X)
         texts = X.dtype == object and not all(isinstance(x, Real | dict) for x in X.flat)
         if texts or X.dtype.kind in "UM":
-            return FrameTable(X, gap_marks)
+            return FrameTable(X, options)
     return check_array(
         X, "csr", ensure_all_finite=False, ensure_min_samples=least_rows, estimator=owner
     )
@@ -92,7 +110,11 @@ def target_names(y: Any) -> tuple[tuple[str, ...], bool]:
 def array_source(
     layout: Layout, columns: Columns, X: Any, y: Any, weight: Any, groups: Any, first: int = 0
 ) -> ArraySource:
-    inputs = columns.read(X, first)
+    inputs, names = columns.read(X, first), layout.task.names
+    for name, values in ("y", y), ("sample_weight", weight), ("groups", groups):
+        _check_index(name, values, X)
+    if len(names) > 1 and is_frame(y) and sorted(given := target_names(y)[0]) == sorted(names):
+        y = np.asarray(y)[:, list(map(given.index, names))]
     y = y.toarray() if scipy.sparse.issparse(y) else np.asarray(y)
     _check_length("y", y, inputs.rows)
     y, width = y.reshape(len(y), -1), len(layout.task.names)
@@ -106,6 +128,19 @@ def array_source(
         _check_length("groups", groups, inputs.rows, flat=True)
         groups = hash_groups(as_labels(groups, "groups", first))
     return ArraySource(layout, inputs, y, weight, groups, first)
+
+
+def _check_index(name: str, values: Any, X: Any) -> None:
+    """Rows are paired by position, which a shuffled index suggests was not meant."""
+    checks = nw.dependencies
+    indexed = checks.is_pandas_series(values) or checks.is_pandas_dataframe(values)
+    if indexed and checks.is_pandas_dataframe(X) and len(X) == len(values):
+        ours, theirs = X.index, values.index
+        if not ours.equals(theirs) and ours.isin(theirs).all() and theirs.isin(ours).all():
+            warn(
+                f"The index of {name} is that of X in another order, but rows are paired by "
+                f"position. To pair them by index, pass {name}.loc[X.index]."
+            )
 
 
 def _check_length(name: str, values: NDArray, rows: int, flat: bool = False) -> None:

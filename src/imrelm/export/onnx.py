@@ -93,9 +93,9 @@ def _places(graph: Graph, texts: Value, levels: Levels, gap_marks: frozenset[str
     known += [f"{text}.0" for text in known if text.lstrip("-").isdigit()]
     cases = {case(text) for text in known for case in (str, str.lower, str.upper, str.title)}
     keys = np.array(sorted(cases), dtype=object)
-    gaps = np.array(
-        [not gap_marks.isdisjoint((key.casefold(), key.removesuffix(".0"))) for key in keys]
-    )
+    own = {text for spellings in levels.spellings for text in spellings}  # "Na" may be a level.
+    marks = (not gap_marks.isdisjoint((key.casefold(), key.removesuffix(".0"))) for key in keys)
+    gaps = np.array([mark and key not in own for mark, key in zip(marks, keys, strict=True)])
     return graph.node(
         "LabelEncoder",
         texts,

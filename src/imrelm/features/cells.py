@@ -1,12 +1,13 @@
 """Rows as they come from the user, before anything is learnt from them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from imrelm.features.dialect import Dialect
 from imrelm.features.spelling import Kind
 from imrelm.linalg.arrays import Aligned
 from imrelm.records import stored
@@ -79,6 +80,9 @@ class Schema:
     names: tuple[str, ...]
     kinds: tuple[Kind, ...]
     named: bool  # False if the columns came from an array, so that only their places count.
+    declared: tuple[str, ...] = ()  # Categories by a dtype or a flag, whose levels stand as given.
+    dialect: Dialect = field(default_factory=Dialect)
+    labels: tuple[str, ...] = ()  # A frame's own names, untrimmed, with a list as one column.
 
     @classmethod
     def of_array(cls, width: int) -> "Schema":

@@ -7,11 +7,13 @@ from numpy.typing import NDArray
 
 from imrelm.features.cells import Cells, Schema
 from imrelm.features.preparation import Preparation
-from imrelm.features.spelling import category_key
+from imrelm.features.spelling import GAPS, category_key
 from imrelm.linalg.arrays import Array, namespace
+from imrelm.linalg.threads import split
 from imrelm.records import stored
 
 BOUND = 4.0
+MAX_LEVELS = 100
 CYCLE_DAYS = (1.0, 7.0, 365.2425)
 
 
@@ -88,11 +90,24 @@ class Levels:
         places = {category_key(texts[0]): i for i, texts in enumerate(self.spellings)}
         # Many tools write booleans as digits.
         digits = {"0": "false", "1": "true"}
-        return {digit: places[word] for digit, word in digits.items() if word in places} | places
+        places = {digit: places[word] for digit, word in digits.items() if word in places} | places
+        if "" in places:
+            places |= dict.fromkeys(GAPS, places[""])
+        return places
+
+    @cached_property
+    def _exact(self) -> dict[str, int]:
+        """Declared levels may share a key, so their own spellings come first."""
+        return {text: i for i, texts in enumerate(self.spellings) for text in texts}
+
+    def _place(self, text: str) -> int:
+        return (
+            self._exact[text] if text in self._exact else self._places.get(category_key(text), -1)
+        )
 
     def places(self, texts: NDArray) -> NDArray:
         cells = texts.tolist()
-        known = {text: self._places.get(category_key(text or ""), -1) for text in set(cells)}
+        known = {text: self._place(text or "") for text in set(cells)}
         return np.fromiter(map(known.__getitem__, cells), np.int64, len(cells))
 
     def __call__(self, places: Array) -> Array:
@@ -137,9 +152,19 @@ class Encoder:
     def count_strange(self, cells: Cells) -> NDArray:
         """Count, for each column, numbers far outside the training range and unseen categories."""
         counts = np.zeros(len(self.schema.names), dtype=np.int64)
-        x, margin = cells.dense_numbers(), (self.high - self.low) / 2
-        counts[self.schema.numeric] = ((x < self.low - margin) | (x > self.high + margin)).sum(0)
+        margin, numeric = (self.high - self.low) / 2, self.schema.numeric
+        low, high = self.low - margin, self.high + margin
+        for rows in split(len(cells), 2**18 // max(len(numeric), 1) + 1):  # Bounds sparse input.
+            x = cells[rows].dense_numbers()
+            counts[numeric] += ((x < low) | (x > high)).sum(0)
         for part in self.levels:
-            unseen = part.places(cells.texts[:, part.column]) < 0
-            counts[self.schema.textual[part.column]] = unseen.sum()
-        return counts * [kind != "date" for kind in self.schema.kinds]  # Time always moves on.
+            if len(part.spellings) < MAX_LEVELS:  # Beyond it, rare ones were not kept.
+                unseen = part.places(cells.texts[:, part.column]) < 0
+                counts[self.schema.textual[part.column]] = unseen.sum()
+        return counts * self._watched
+
+    @cached_property
+    def _watched(self) -> NDArray:
+        columns = zip(self.schema.names, self.schema.kinds, strict=True)
+        # Time always moves on.
+        return np.array([kind != "date" and name not in self.unused for name, kind in columns])

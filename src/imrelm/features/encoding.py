@@ -11,6 +11,7 @@ from imrelm.features.cells import Cells, Ranges, Schema
 from imrelm.features.encoder import (
     BOUND,
     CYCLE_DAYS,
+    MAX_LEVELS,
     Cycles,
     Encoder,
     Gaps,
@@ -22,12 +23,17 @@ from imrelm.features.preparation import PREPARERS, Preparation
 from imrelm.features.spelling import category_key
 from imrelm.linalg.threads import split
 
-MAX_LEVELS = 100
 MAX_ALL_LEVELS = 10_000
+_ENOUGH_REPEATS = 500  # With so many, texts are codes to learn from, however many are rare.
 
 CONSTANT, EMPTY, IDENTIFIER = "constant", "empty", "like an identifier"
 
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|index|idx|row|serial|unnamed|key)($|[\W_]))|[a-z]I[dD]$")
+# "Index", "key" and "row" count only alone, since a viscosity index is a measurement.
+_ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|serial)[\W_]*(no|nr|num|number)?\W*$|^id_[a-z]+$|^unnamed(: 0| index)"
+    r"|^((row|record|sample)[\W_]*)?(index|idx|key)$|^(row|record)[\W_]*(no|nr|num|number)?\W*$)"
+    r"|[a-z]I[dD]$"
+)
 
 
 def fit_encoder(
@@ -39,7 +45,7 @@ def fit_encoder(
     prepared = tuple(_fit_prepared(step, probe, weights, standardize) for step in steps)
     levels = []
     for column, place in enumerate(schema.textual):
-        found = _fit_levels(probe.texts[:, column], weights)
+        found = _fit_levels(probe.texts[:, column], weights, schema.names[place] in schema.declared)
         if isinstance(found, str):
             unused[schema.names[place]] = found
         else:
@@ -47,7 +53,7 @@ def fit_encoder(
     if (count := sum(len(part.spellings) for part in levels)) > MAX_ALL_LEVELS:
         raise InputError(
             f"The text columns hold {count:,} categories in all; the limit is {MAX_ALL_LEVELS:,}. "
-            "Leave some of them out (--drop)."
+            "Leave some of them out."
         )
     return Encoder(schema, numeric + prepared, tuple(levels), unused, ranges.low, ranges.high)
 
@@ -68,7 +74,7 @@ def _fit_numbers(
         name = schema.names[place]
         if not (kept[column] or flagged[column]):
             unused[name] = EMPTY if np.isnan(low[column]) else CONSTANT
-        elif _ID_NAME.search(name) and _counts_rows(probe.dense_numbers(np.array([column]))):
+        elif not dates[column] and _ID_NAME.search(name) and _counts_rows(probe, column):
             unused[name] = IDENTIFIER
             kept[column] = flagged[column] = False
 
@@ -96,7 +102,8 @@ def _fit_prepared(step: Preparation, probe: Cells, weights: NDArray, standardize
     return Prepared(step, _fit_scaled(kept, ranges, derived, weights, dates, standardize))
 
 
-def _counts_rows(x: NDArray) -> bool:
+def _counts_rows(probe: Cells, column: int) -> bool:
+    x = probe.dense_numbers(np.array([column]))
     return len(np.unique(x)) == len(x) >= 5 and bool((x == np.round(x)).all())
 
 
@@ -163,18 +170,24 @@ def _describe(x: NDArray, weights: NDArray) -> tuple[NDArray, NDArray, NDArray]:
     return quantile(0.5), scale, 1 + (np.diff(x, axis=1) > 0).sum(axis=1)
 
 
-def _fit_levels(texts: NDArray, weights: NDArray) -> tuple[tuple[str, ...], ...] | str:
+def _fit_levels(
+    texts: NDArray, weights: NDArray, declared: bool
+) -> tuple[tuple[str, ...], ...] | str:
     """Return the spellings of the commonest categories, or the reason to leave the column out."""
     mass: Counter[str] = Counter()
     for text, weight in zip(texts.tolist(), weights.tolist(), strict=True):
         mass[text or ""] += weight
     spellings: dict[str, list[str]] = {}
     for text in sorted(mass, key=lambda text: (-mass[text], text)):
-        spellings.setdefault(category_key(text), []).append(text)
+        spellings.setdefault(text if declared else category_key(text), []).append(text)
     distinct, filled = len(spellings) - ("" in spellings), int(texts.astype(bool).sum())
     if len(spellings) == 1:
         return CONSTANT if distinct else EMPTY
-    if distinct == filled >= 5 or distinct > max(20, filled / 2):
+    rare = distinct > max(20, filled / 2, filled - _ENOUGH_REPEATS)
+    if not declared and (rare or distinct == filled >= 5):
         return IDENTIFIER
     common = sorted(spellings, key=lambda key: (-sum(mass[text] for text in spellings[key]), key))
-    return tuple(tuple(spellings[key]) for key in sorted(common[:MAX_LEVELS]))
+    kept = sorted(
+        common[:MAX_LEVELS], key=lambda key: (category_key(key) if declared else key, key)
+    )
+    return tuple(tuple(spellings[key]) for key in kept)

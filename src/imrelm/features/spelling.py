@@ -7,6 +7,12 @@ from typing import Literal
 
 Kind = Literal["number", "date", "category"]
 
+GAPS = frozenset(
+    {"", "na", "n/a", "?", "nan", "-nan", "+nan", "null", "<na>", "nat", "\\n"}
+    | {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!"}
+)
+GAP_WORDS = frozenset({"Na", "Nan", "Nat", "NAT", "nat"})  # Among categories: sodium, and names.
+
 
 def name_key(text: str) -> str:
     """Return `text` without its case, its spare spaces and its way of storing accents."""

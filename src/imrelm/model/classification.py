@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from imrelm.errors import InputError, listing
 from imrelm.features.cells import Rows
 from imrelm.features.checks import as_labels
+from imrelm.features.review import warn_merged
 from imrelm.features.spelling import category_key
 from imrelm.linalg.arrays import Array, namespace
 from imrelm.model.calibration import Calibration, Outcomes
@@ -37,7 +38,7 @@ class _Counts:
         if len(self.rows) > MAX_CLASSES:
             raise InputError(
                 f"The target has more than {MAX_CLASSES:,} classes, which is the limit. "
-                "If it is a quantity, use a regressor (--task regression)."
+                "If it is a quantity, fit a regression."
             )
 
 
@@ -45,6 +46,8 @@ class _Counts:
 class Classification(Labelling):
     classes: NDArray = unfitted()  # Before a fit, those that are known to come.
     class_weights: NDArray = unfitted()
+    # Whether the user declared the target categorical, so that no spellings are merged.
+    declared: bool = field(default=False, metadata={"saved": False})
 
     name, kind = "classification", "category"
 
@@ -67,13 +70,27 @@ class Classification(Labelling):
         return _Counts(counts, Counter(dict(zip(counts, totals.tolist(), strict=True))))
 
     def with_classes(self, census: _Counts, from_text: bool) -> Self:
-        labels = _merged_spellings(census.rows) if from_text else np.array(sorted(census.rows))
+        labels = self._spelt(census.rows) if from_text else np.array(sorted(census.rows))
         if self.width:
             new = labels[self.places(labels) < 0]
             labels = np.union1d(self.classes, new) if len(new) else np.unique(self.classes)
         if len(labels) > MAX_CLASSES:
             raise InputError(f"There are {len(labels):,} classes; the limit is {MAX_CLASSES:,}.")
         return replace(self, classes=labels, class_weights=np.ones(len(labels)))
+
+    def _spelt(self, counts: Counter) -> NDArray:
+        """Return each class in its commonest spelling, with the type that a frame would give it."""
+        spellings: dict[str, list[str]] = {}
+        for text in sorted(map(str, counts), key=lambda text: (-counts[text], text)):
+            spellings.setdefault(category_key(text), []).append(text)
+        if self.declared and len(spellings) < len(counts):
+            return np.unique(list(counts))
+        if not self.width:
+            warn_merged(self.names[0], spellings.values())
+        labels = [texts[0] for texts in spellings.values()]
+        if all(re.fullmatch(r"-?(0|[1-9]\d{0,17})([.,]0)?", text) for text in labels):
+            return np.unique([int(key) for key in spellings])
+        return np.array([False, True]) if set(labels) == {"True", "False"} else np.unique(labels)
 
     def with_class_weight(self, asked: str | dict, census: _Counts) -> Self:
         weights, totals = np.ones(self.width), self._totals(census)
@@ -190,15 +207,3 @@ class Classification(Labelling):
     def accuracy(self, outcomes: Outcomes) -> float | None:
         actual, predicted = (part.argmax(axis=1) for part in outcomes.pairs())
         return float(self.score(actual, predicted, outcomes.weight)) if len(actual) else None
-
-
-def _merged_spellings(counts: Counter) -> NDArray:
-    """Return each class in its commonest spelling, with the type that a frame would give it."""
-    spelling: dict[str, str] = {}
-    for text in sorted(counts, key=lambda text: (-counts[text], text)):
-        spelling.setdefault(category_key(text), text)
-    if all(re.fullmatch(r"-?(0|[1-9]\d{0,17})([.,]0)?", text) for text in spelling.values()):
-        return np.unique([int(key) for key in spelling])
-    if set(spelling.values()) == {"True", "False"}:
-        return np.array([False, True])
-    return np.unique(list(spelling.values()))

@@ -4,8 +4,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from imrelm.errors import counted, listing
-from imrelm.features.encoder import Cycles, Encoder, Gaps
-from imrelm.features.encoding import MAX_LEVELS
+from imrelm.features.encoder import MAX_LEVELS, Cycles, Encoder, Gaps
 from imrelm.model.model import Model
 
 

@@ -55,6 +55,7 @@ class Origin:
     gap_marks: tuple[str, ...]
     dates: str | None  # Their order, if the user gave it.
     weight: str | None  # The column of row weights.
+    encoding: str | None = None  # If the user gave it.
 
 
 @stored("model")
@@ -81,10 +82,13 @@ class Model:
         return self.origin.gap_marks if self.origin else ()
 
     @property
+    def young(self) -> bool:
+        return self.state is not None and self.state.warm_up is not None
+
+    @property
     def spare_in_updates(self) -> Collection[str]:
         """The columns that new rows need not have. A young stream may yet find a use for any."""
-        young = self.state is not None and self.state.warm_up is not None
-        return () if young else self.encoder.unused
+        return () if self.young else self.encoder.unused
 
     def scores(self, cells: Cells, network: Network | None = None) -> NDArray:
         """Return the network's outputs: standardised targets, or near 0 to 1 for each class."""

@@ -1,21 +1,23 @@
-"""What a column's cells show together: its kind, and whether they share one scale."""
+"""What a column's cells show together: its kind, and the cells that do not fit it."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable
+from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from imrelm.errors import InputError
 from imrelm.features.spelling import Kind
 from imrelm.reading.columns import Chunk, map_distinct, spell
-from imrelm.reading.notation import is_percentage, kind_of
+from imrelm.reading.notation import kind_of
 
 _KINDS: tuple[Kind, ...] = ("number", "date", "category")
-_MANY = 20  # More distinct values than a set of levels such as 1, 2, 3, "4+" would have.
+_MANY = 20  # More distinct values than a set of levels such as 1, 2, 3, "many" would have.
+_EXAMPLES = 60
 _MEASURE = re.compile(r"[-+]?\d[\d.,]*(?: |(?<=[.,]\d)|(?<=[.,]\d\d))(\D{1,8})")
+_BOUND = re.compile(r"[<>≤≥]=? ?\d+|\d+ ?\+")
 
 
 class Census:
@@ -25,7 +27,7 @@ class Census:
         self.name, self.is_gap = name, is_gap
         self.counts: Counter[Kind] = Counter()
         self.first: dict[Kind, tuple[str, str]] = {}  # The place and the text.
-        self.examples: dict[Kind, set[Any]] = {kind: set() for kind in _KINDS}
+        self.examples: dict[Kind, set[str]] = {kind: set() for kind in _KINDS}
 
     def add(self, chunk: Chunk) -> None:
         column = chunk.columns[self.name]
@@ -37,55 +39,38 @@ class Census:
         for kind, mask in masks.items():
             if len(rows := mask.nonzero()[0]):
                 self.counts[kind] += len(rows)
-                if kind not in self.first:
-                    self.first[kind] = chunk.place(rows[0], self.name), spell(column[rows[0]])
-                if len(self.examples[kind]) <= _MANY:
-                    self.examples[kind].update(column[rows[:: len(rows) // 100 + 1]].tolist())
+                self.first.setdefault(
+                    kind, (chunk.place(rows[0], self.name), spell(column[rows[0]]).strip())
+                )
+                if len(self.examples[kind]) < _EXAMPLES:
+                    distinct = islice(dict.fromkeys(column[rows].tolist()), _EXAMPLES)
+                    self.examples[kind].update(spell(cell).strip() for cell in distinct)
 
     def _code(self, cell: Any) -> int:
         if self.is_gap(cell):
             return -1
         return _KINDS.index(kind_of(cell.strip())) if isinstance(cell, str) else 0
 
-    def verdict(self) -> tuple[Kind, tuple[str, str] | None]:
-        """Return the column's kind, and the place and text of a cell that spoils it, if any.
-
-        Such a cell makes categories of a column whose numbers are few enough to be levels.
-        """
+    @cached_property
+    def kind(self) -> Kind:
+        """Texts make categories of a column whose numbers are few enough to be levels."""
         kind = max(_KINDS[:2], key=self.counts.__getitem__)
         strays = self.counts.total() - self.counts[kind]
-        if not strays:
-            return kind, None
-        texts = self.examples["category"]
+        texts, values = self.examples["category"], self.examples[kind]
+        scale = len(values) < _EXAMPLES and all(map(str.isdigit, values))
+        if texts and scale and all(map(_BOUND.fullmatch, texts)):  # Such as <1, 1, 2, 3, 4+.
+            return "category"
         few = strays <= max(self.counts[kind] / 4, self.counts[kind] > 2)
-        markers = len(texts) <= _MANY < len(self.examples[kind])  # Such as "<LOD" or "Shutdown".
-        stray = next(cell for other, cell in self.first.items() if other != kind)
-        if few or markers:
-            return kind, stray
-        units = {match and match[1] for match in map(_MEASURE.fullmatch, map(str.strip, texts))}
-        if len(texts) > _MANY and len(units) == 1 and None not in units:  # Such as "12.5 kg".
-            return "number", self.first["category"]
-        return "category", stray if strays < self.counts[kind] else None
+        if few or len(texts) <= _MANY < len(values):  # Such as "<LOD" or "Shutdown".
+            return kind
+        units = {match and match[1] for match in map(_MEASURE.fullmatch, texts)}
+        measures = len(texts) > _MANY and len(units) == 1 and None not in units  # "12.5 kg"
+        return "number" if measures else "category"
 
-
-class Percentages:
-    """Refuses a column with both 57% and 57, where the bare number may mean 57% or 5700%."""
-
-    def __init__(self) -> None:
-        # For each column, the place and text of its first cell with the sign, and without.
-        self._first: defaultdict[str, dict[bool, tuple[str, str]]] = defaultdict(dict)
-
-    def check(self, chunk: Chunk, name: str, values: NDArray) -> None:
-        column, first = chunk.columns[name], self._first[name]
-        if column.dtype != object and False in first:
-            return
-        marked = map_distinct(is_percentage, column, bool) if column.dtype == object else False
-        for sign in {True, False} - first.keys():
-            if len(rows := ((marked == sign) & (np.abs(values) > 0)).nonzero()[0]):
-                first[sign] = chunk.place(rows[0], name), spell(column[rows[0]]).strip()[:60]
-        if len(first) == 2:
-            (place, bare), (_, percentage) = first[False], first[True]
-            raise InputError(
-                f"In {place}: {bare!r} has no percent sign, unlike {percentage!r} in the same "
-                "column, so its scale is in doubt. Give all the cells the sign, or none."
-            )
+    @property
+    def stray(self) -> tuple[str, str] | None:
+        """The place and text of the first cell that is unlike the column's numbers or dates."""
+        most = self.counts.most_common(1)[0][0] if self.counts else self.kind
+        usual = most if self.kind == "category" else self.kind
+        strays = (cell for kind, cell in self.first.items() if kind != usual)
+        return None if usual == "category" else next(strays, None)

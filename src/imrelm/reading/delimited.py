@@ -1,20 +1,15 @@
 """CSV and its relatives, a batch of lines at a time.
 
-DuckDB parses each batch in which every line is one regular row. The `csv` module takes what is
-small or very wide, where it is quicker, and what is irregular, since it can name the line at fault.
+The `csv` module defines the rows. NumPy is three times as fast, and takes the batches that can be
+split in only one way: those in which each line is a row, and quotes go round whole cells.
 """
 
 import csv
-import gzip
 import re
-import zlib
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cache
-from itertools import chain, islice
-from pathlib import Path
-from typing import Any
+from itertools import chain, filterfalse, islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,73 +17,67 @@ from numpy.typing import NDArray
 from imrelm.errors import InputError, counted
 from imrelm.features.spelling import name_key
 from imrelm.reading.columns import Chunk, chunk_rows
-from imrelm.reading.duck import connect, parse_lines
 from imrelm.reading.footer import TAIL_ROWS, without_footer
 from imrelm.reading.layout import HEAD_ROWS, Row, find_layout
-from imrelm.reading.notation import ISO_DATE, PLAIN, kind_of
+from imrelm.reading.notation import PLAIN, kind_of
 from imrelm.reading.options import ReadOptions
+from imrelm.reading.text import TextFile
 from imrelm.reading.typed import TypedTable
 
 _SEPARATORS = "\t;|,"  # The comma loses a tie, since it may be a decimal mark.
+_SPACES = " "  # Stands for any run of whitespace.
 _WORD = re.compile(r'"[^"]*"(?!\S)|\S+')
-_MAYBE_THOUSANDS = re.compile(r"\.\d{3}(?!\d)")
-_WIDE = 500  # With more columns than this, DuckDB spends longer preparing than parsing.
-_SMALL = 50_000  # Fewer cells than this are parsed before DuckDB has started.
+_SMALL = 50_000  # So few cells make one block, which is predicted without starting threads.
+_DECIMALS = re.compile(r"\.\d")
 
 
 class DelimitedTable(TypedTable):
-    def __init__(
-        self, path: Path, name: str, options: ReadOptions, expected: Sequence[str], *, zipped: bool
-    ) -> None:
-        super().__init__(name, options)
-        self._path, self._zipped = path, zipped
-        expected = expected if options.header else ()
-        self._spaced = options.sep in ("whitespace", " ")
-        with self._open() as file:
-            lines = list(islice(file, HEAD_ROWS))
-        if "\0" in lines[0]:  # UTF-16 without a byte-order mark decodes, as nonsense.
-            raise self._encoding_error()
-        tabs = self._spaced or options.sep in ("tab", "\\t")
-        self._sep = "\t" if tabs else options.sep or _guess_separator(lines, expected)
-        if self._sep == ";":
+    sep: str
+
+    def __init__(self, file: TextFile, options: ReadOptions, expected: Sequence[str]) -> None:
+        super().__init__(file.name, options)
+        self._file, expected = file, expected if options.header else ()
+        given = {"tab": "\t", "\\t": "\t", "whitespace": _SPACES}.get(options.sep or "")
+        self.sep = given or options.sep or self._guess_separator(expected)
+        # A new separator that usually goes with the other decimal mark leaves that in doubt.
+        usual = {",": ".", ";": ","}.get(self.sep)
+        if self.sep != options.dialect.sep and usual and self.trained.get("number", usual) != usual:
+            del self.trained["number"]
             self.usual_mark = None
-        with self._open() as file:
-            head = list(islice((row for row, _ in self._records(file, 1) if row), HEAD_ROWS))
+        if self.sep == ";":
+            self.usual_mark = None
+        with self._open() as lines:
+            head = list(islice((row for row, _ in self._records(lines, 1) if row), HEAD_ROWS))
         if not options.sep and _is_spaced(head, expected):
-            raise InputError(f"{name} seems to be separated by spaces. Pass --sep whitespace.")
+            raise InputError(f"{self.name} seems to be separated by spaces. Pass --sep whitespace.")
         self._layout = find_layout(self, head, expected)
         self.names = tuple(self._layout.positions)
-        # The spellings of a gap that DuckDB is told of. Any other takes the slow way.
-        self._nulls = {"NaN", *options.na, *self.gaps, *map(str.upper, self.gaps)}
-        body = [row for row in head if row.line >= self._layout.first_line]
-        body = [row for row in body if len(row.cells) >= self._layout.width][:TAIL_ROWS]
-        self.vote("number", zip(*(row.cells for row in body), strict=False))
-        self._plain = self._plain_positions(body)
+        self._plain = set(self._layout.positions.values())  # Columns with only numbers so far.
+        self._nulls: set[str] = set()  # How their gaps have been spelt.
+
+    def _guess_separator(self, expected: Sequence[str]) -> str:
+        """Pick the one that gives the most wanted names, then training's, then the most regular."""
+        keys, trained, scores = set(map(name_key, expected)), self.options.dialect.sep, {}
+        for sep in dict.fromkeys((trained or "") + _SEPARATORS):
+            lines = _tabbed(self._file.head) if sep == _SPACES else self._file.head
+            with suppress(csv.Error):
+                rows = list(filter(None, csv.reader(lines, **_style(sep))))
+                agreeing = max(Counter(len(r) for r in rows if len(r) > 1).values(), default=0)
+                named = len(keys.intersection(map(name_key, chain(*rows)))) if keys else 0
+                # A table of one column has no separator, but may have decimal commas.
+                kept = sep == trained and bool(agreeing or named or "," in self.trained.values())
+                if kept or agreeing >= len(rows) / 4:
+                    scores[sep] = named, kept, agreeing
+        return max(scores, key=scores.__getitem__, default=",")
 
     @contextmanager
     def _open(self) -> Iterator[Iterator[str]]:
-        opener = gzip.open if self._zipped else open
-        try:
-            with opener(self._path, "rt", encoding=self.options.encoding) as file:
-                lines: Iterator[str] = chain([file.readline().removeprefix("\ufeff")], file)
-                if self._spaced:
-                    lines = ("\t".join(_WORD.findall(line)) + "\n" for line in lines)
-                yield lines
-        except UnicodeError:
-            raise self._encoding_error() from None
-        except (OSError, EOFError, zlib.error) as error:
-            raise InputError(f"Cannot read {self.name}: {error}.") from None
-
-    def _encoding_error(self) -> InputError:
-        return InputError(
-            f"{self.name} is not {self.options.encoding} text. Name its encoding with --encoding, "
-            "such as cp1252 or utf-16."
-        )
+        with self._file.lines() as lines:
+            yield _tabbed(lines) if self.sep == _SPACES else lines
 
     def _records(self, lines: Iterable[str], start: int) -> Iterator[tuple[Row | None, int]]:
         """Yield each row, or None if it is empty, and the number of the line after it."""
-        reader = csv.reader(lines, delimiter=self._sep, skipinitialspace=True, strict=True)
-        line = start
+        reader, line = csv.reader(lines, strict=True, **_style(self.sep)), start
         try:
             for cells in reader:
                 row = Row(line, cells) if any(map(str.strip, cells)) else None
@@ -99,24 +88,14 @@ class DelimitedTable(TypedTable):
                 f"In {self.name}, line {line}: a quote does not close with its cell ({error})."
             ) from None
 
-    def _plain_positions(self, rows: Sequence[Row]) -> set[int]:
-        """Find the columns that DuckDB can be expected to read as numbers."""
-        plain = PLAIN[self.conventions.get("number", ".")].fullmatch
-        return {
-            i
-            for i, cells in enumerate(zip(*(row.cells for row in rows), strict=False))
-            if all(cell in self._nulls or plain(cell.strip()) for cell in set(cells))
-        }
-
     def chunks(self, names: Sequence[str], exact: Collection[str]) -> Iterator[Chunk]:
         size, start = chunk_rows(self._layout.width), self._layout.first_line
-        blank = self._sep + " \t\n\xa0"
-        database = cache(connect)  # Started on first use, and closed with this pass.
+        blank = self.sep + ' \t\n\xa0"'
         with self._open() as file:
             source = islice(file, start - 1, None)
             lines: list[str] = []
-            while True:
-                lines += (more := list(islice(source, size)))
+            while more := list(islice(source, size)):
+                lines += more
                 filled = [i for i, line in enumerate(lines) if line.strip(blank)]
                 del filled[-TAIL_ROWS:]  # Held back, since they may turn out to be the footer.
                 if len(more) < size and len(filled) * self._layout.width < _SMALL:
@@ -124,11 +103,7 @@ class DelimitedTable(TypedTable):
                 if not filled:
                     continue
                 stop = start + filled[-1] + 1
-                if self._layout.width <= _WIDE and (
-                    columns := self._parse_regular(
-                        database(), [lines[i] for i in filled], names, exact
-                    )
-                ):
+                if columns := self._split(lines[: stop - start], filled, names, exact):
                     yield Chunk(columns, start + np.array(filled), f"{self.name}, line")
                     lines, start = lines[stop - start :], stop
                     continue
@@ -139,49 +114,61 @@ class DelimitedTable(TypedTable):
                         break
                 lines, start = list(rest), after
                 if rows:
-                    yield self._chunk(rows, names, exact)
-                    if self._layout.width <= _WIDE:  # Spare DuckDB the columns that it failed on.
-                        self._plain &= self._plain_positions(rows)
+                    yield self._chunk(rows, names)
             if rows := without_footer(self, [row for row, _ in self._records(lines, start) if row]):
-                yield self._chunk(rows, names, exact)
+                yield self._chunk(rows, names)
 
-    def _parse_regular(
-        self, database: Any, lines: list[str], names: Sequence[str], exact: Collection[str]
+    def _split(
+        self, lines: list[str], filled: list[int], names: Sequence[str], exact: Collection[str]
     ) -> dict[str, NDArray] | None:
-        """Return the columns, or None unless each line is one well-formed row."""
-        text, mark = "".join(lines), self.mark
-        empty = self._sep + ' \t\n\xa0"'
-        # DuckDB would keep the quotes after two spaces, and a row of empty quoted cells.
-        if '"' in text and ('  "' in text or not all(line.strip(empty) for line in lines)):
+        """Return the columns of the filled lines, or None unless each is one regular row."""
+        text, sep = "".join(lines), _style(self.sep)["delimiter"]
+        edge = f"[^{re.escape(sep)}\n]"
+        whole_cell = rf'"(?<!{edge}")[^"\n]*"(?!{edge})'
+        if '"' in text and text.count('"') != 2 * len(re.findall(whole_cell, text)):
             return None
-        plain = self._plain if mark or not _MAYBE_THOUSANDS.search(text) else set()
-        positions = {name: self._layout.positions[name] for name in names}
-        numeric = {i for name, i in positions.items() if i in plain and name not in exact}
-        columns = parse_lines(
-            database,
-            text,
-            sep=self._sep,
-            mark=mark or ".",
-            nulls=self._nulls,
-            width=self._layout.width,
-            wanted={i: i in numeric for i in positions.values()},
-        )
-        if not columns or len(columns[0]) != len(lines):
-            return None
-        return {
-            name: column if name in exact else self._iso_dates(column)
-            for name, column in zip(names, columns, strict=True)
-        }
+        places = {self._layout.positions[name]: name for name in names}
+        lines, mark, columns = [lines[i] for i in filled], self.mark, dict[str, NDArray]()
 
-    def _iso_dates(self, column: NDArray) -> NDArray:
-        """Parse a column of ISO dates in one step, since a log has a new one in every row."""
-        if column.dtype == object and not any(map(ISO_DATE.fullmatch, self.gaps)):
+        def load(lines: list[str], wanted: set[int], kind: type, pad: int = 0) -> None:
+            # The first call takes every cell, so that NumPy counts them.
+            cells = sorted(wanted) if columns else range(-pad, self._layout.width + pad)
+            fields = [(str(i), kind if i in wanted else "U1") for i in cells]
+            only = cells if columns else None
+            grid = np.loadtxt(lines, fields, None, sep, usecols=only, quotechar='"', ndmin=1)
+            columns.update({places[i]: grid[str(i)].copy() for i in wanted})
+
+        numbers = {i for i in self._plain if i in places and places[i] not in exact}
+        if numbers and mark != sep and (mark or not _DECIMALS.search(text)):
             with suppress(ValueError):
-                if all(map(ISO_DATE.fullmatch, filter(None, column))):
-                    return column.astype("M8[us]")
-        return column
+                respell = bool(self._nulls) or mark == ","
+                load(self._respelt(lines, sep) if respell else lines, numbers, float, respell)
+        with suppress(ValueError):
+            if rest := {i for i in places if places[i] not in columns}:
+                load(lines, rest, object)
+            if exact and " " in text:  # As `csv` does.
+                for name in exact:
+                    columns[name][:] = [cell.lstrip(" ") for cell in columns[name]]
+            plain = re.compile(" *(" + "|".join(PLAIN[m].pattern for m in mark or ".,") + ") *")
+            for i in rest & numbers:
+                others = set(filterfalse(plain.fullmatch, columns[places[i]]))
+                if all(cell.strip().casefold() in self.gaps for cell in others):
+                    self._nulls |= others
+                else:
+                    self._plain.remove(i)
+            return columns
+        return None
 
-    def _chunk(self, rows: list[Row], names: Sequence[str], exact: Collection[str]) -> Chunk:
+    def _respelt(self, lines: list[str], sep: str) -> list[str]:
+        """Spell numbers and gaps as NumPy does, with a separator at both ends of each line."""
+        text = sep + "".join(lines).replace("\n", f"{sep}\n{sep}")
+        for null in 2 * [*self._nulls]:  # Twice, since neighbours share a separator.
+            text = text.replace(sep + null + sep, f"{sep}nan{sep}")
+        if self.mark == ",":
+            text = text.replace(".", "_").replace(",", ".")
+        return text.split("\n")[:-1]
+
+    def _chunk(self, rows: list[Row], names: Sequence[str]) -> Chunk:
         width, needed = self._layout.width, max(self._layout.positions.values()) + 1
         for line, cells in rows:
             if len(cells) < needed or any(map(str.strip, cells[width:])):
@@ -189,38 +176,17 @@ class DelimitedTable(TypedTable):
                     f"In {self.name}, line {line} has {counted(len(cells), 'cell')} where "
                     f"{needed} are expected. Correct the line, or name the separator with --sep."
                 )
-        by_position = list(zip(*(row.cells for row in rows), strict=False))
-        columns = {}
-        for name in names:
-            cells = by_position[self._layout.positions[name]]
-            numbers = None if name in exact else _plain_numbers(cells, self.mark)
-            columns[name] = np.array(cells, dtype=object) if numbers is None else numbers
+        grid = np.array([row.cells[:needed] for row in rows], dtype=object)
+        columns = {name: grid[:, self._layout.positions[name]] for name in names}
         return Chunk(columns, np.array([row.line for row in rows]), f"{self.name}, line")
 
 
-def _plain_numbers(cells: Sequence[str], mark: str | None) -> NDArray | None:
-    """Convert a column in one step, if it holds nothing but plain numbers."""
-    text = ";".join(cells)
-    if "_" in text or (mark != "." and "." in text):  # Python would read 1_0 as 10.
-        return None
-    with suppress(ValueError):
-        numbers = np.array(text.replace(",", ".").split(";") if mark == "," else cells, float)
-        return numbers if len(numbers) == len(cells) else None
-    return None
+def _style(sep: str) -> dict:
+    return {"delimiter": "\t" if sep == _SPACES else sep, "skipinitialspace": True}
 
 
-def _guess_separator(lines: list[str], expected: Sequence[str]) -> str:
-    """Pick the separator that splits the most rows into the same number of cells."""
-    keys = set(map(name_key, expected))
-    scores = {}
-    for sep in _SEPARATORS:
-        with suppress(csv.Error):
-            rows = list(filter(None, csv.reader(lines, delimiter=sep, skipinitialspace=True)))
-            widths = Counter(len(row) for row in rows if len(row) > 1)
-            named = bool(keys) and any(name_key(cell) in keys for row in rows for cell in row)
-            if (agreeing := max(widths.values(), default=0)) >= len(rows) / 4:
-                scores[sep] = named, agreeing
-    return max(scores, key=scores.__getitem__, default=",")
+def _tabbed(lines: Iterable[str]) -> Iterator[str]:
+    return ("\t".join(_WORD.findall(line)) + "\n" for line in lines)
 
 
 def _is_spaced(head: list[Row], expected: Sequence[str]) -> bool:

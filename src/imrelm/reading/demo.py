@@ -1,18 +1,15 @@
 """The data sets that come with scikit-learn, as tables."""
 
-from collections.abc import Collection, Iterator, Sequence
-
 import numpy as np
 
 from imrelm.errors import InputError
-from imrelm.reading.columns import Chunk
+from imrelm.reading.held import HeldTable
 from imrelm.reading.options import ReadOptions
-from imrelm.reading.typed import TypedTable
 
 _SETS = ("breast_cancer", "diabetes", "digits", "iris", "linnerud", "wine")
 
 
-class DemoTable(TypedTable):
+class DemoTable(HeldTable):
     """demo:NAME is a whole set, demo:NAME:test every fourth row and demo:NAME:train the rest."""
 
     def __init__(self, data: str) -> None:
@@ -32,10 +29,6 @@ class DemoTable(TypedTable):
             y = np.array([str(label) for label in bunch.target_names], dtype=object)[y]
         self.names = (*map(str, bunch.feature_names), *self.targets)
         lines = np.arange(1, len(y) + 1)
-        self._lines = lines[(lines % 4 == 0) == (part == "test")] if part else lines
-        columns = (*bunch.data.T, *y.reshape(len(y), -1).T)
-        self._columns = dict(zip(self.names, columns, strict=True))
-
-    def chunks(self, names: Sequence[str], exact: Collection[str]) -> Iterator[Chunk]:
-        columns = {name: self._columns[name][self._lines - 1] for name in names}
-        yield Chunk(columns, self._lines, f"{self.name}, row")
+        self.lines = lines[(lines % 4 == 0) == (part == "test")] if part else lines
+        columns = (column[self.lines - 1] for column in (*bunch.data.T, *y.reshape(len(y), -1).T))
+        self.columns = dict(zip(self.names, columns, strict=True))

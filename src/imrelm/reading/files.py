@@ -3,21 +3,26 @@
 import shutil
 import sys
 import weakref
+import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import BinaryIO
 
-from imrelm.errors import InputError
+from imrelm.errors import InputError, listing
+from imrelm.reading.arff import ArffTable, is_arff
 from imrelm.reading.columns import NoRowsError
 from imrelm.reading.delimited import DelimitedTable
 from imrelm.reading.demo import DemoTable
-from imrelm.reading.folder import FolderTable
+from imrelm.reading.folder import FolderTable, entries
+from imrelm.reading.libsvm import LibsvmTable, is_libsvm
+from imrelm.reading.nested import spread
 from imrelm.reading.options import ReadOptions
 from imrelm.reading.table import Table
+from imrelm.reading.text import TextFile, zip_members
 from imrelm.reading.typed import TypedTable
 
-_FOLDER_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".pq")
+_WORKBOOK_PARTS = {"[Content_Types].xml", "content.xml"}
 
 
 def open_table(path: str, options: ReadOptions, expected: Sequence[str] = ()) -> Table:
@@ -36,38 +41,48 @@ def open_table(path: str, options: ReadOptions, expected: Sequence[str] = ()) ->
             return _open_stream(pipe, name, options, expected)
     except OSError as error:
         raise InputError(f"Cannot read {name}: {error.strerror}.") from None
+    except zipfile.BadZipFile as error:
+        raise InputError(f"Cannot read {name}: {error}.") from None
 
 
 def _open_file(path: Path, name: str, options: ReadOptions, expected: Sequence[str]) -> TypedTable:
     with path.open("rb") as file:
-        signature = file.read(5)  # A stream has no suffix to go by.
+        start = file.read(16)  # A stream has no suffix to go by.
+    members = zip_members(path) if start.startswith(b"PK\3\4") else None
     # These two readers import their libraries, which a CSV file should not wait for.
-    if signature.startswith(b"PAR1") and not signature[4:].decode("latin-1").isprintable():
+    if start.startswith(b"PAR1") and not start[4:5].decode("latin-1").isprintable():
         from imrelm.reading.parquet import ParquetTable
 
-        return ParquetTable(path, name, options)
-    if signature.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        return spread(ParquetTable(path, name, options))
+    if start.startswith(b"\xd0\xcf\x11\xe0") or _WORKBOOK_PARTS.intersection(members or ()):
         from imrelm.reading.workbook import WorkbookTable
 
         return WorkbookTable(path, name, options, expected)
-    return DelimitedTable(path, name, options, expected, zipped=signature.startswith(b"\x1f\x8b"))
+    if members is not None and len(members) != 1 and not any(".npy" in m for m in members[:1]):
+        raise InputError(f"{name} is a zip archive of {listing(members)}. Unpack it first.")
+    text = TextFile(path, name, options.encoding, start)
+    if is_arff(text):
+        return ArffTable(text, options)
+    if not options.sep and is_libsvm(text):
+        return LibsvmTable(text, options)
+    return DelimitedTable(text, options, expected)
 
 
 def _open_folder(folder: Path, options: ReadOptions, expected: Sequence[str]) -> TypedTable:
-    parts, notes = [], []
-    for path in sorted(folder.iterdir()):
-        if path.name.startswith((".", "_")):  # Markers and checksums of the tool that wrote it.
-            continue
-        if not (path.is_file() and path.name.lower().endswith(_FOLDER_SUFFIXES)):
-            notes.append(f"Skipped {path}, which is not a CSV or Parquet file.")
-            continue
+    parts, notes = {}, []
+    for path, is_read in entries(folder):
         try:
-            parts.append(_open_file(path, str(path), options, expected))
+            if is_read:
+                parts[path] = _open_file(path, str(path), options, expected)
+            else:
+                why = "a subfolder not named key=value" if path.is_dir() else "of another format"
+                notes.append(f"Skipped {path}, which is {why}.")
         except NoRowsError:
             notes.append(f"Skipped {path}, which has no rows.")
     if not parts:
-        raise InputError(f"The folder {folder} holds no CSV or Parquet file with rows.")
-    table = FolderTable(parts, str(folder), options)
+        skipped = "".join(f" {note}" for note in notes[:3])
+        raise InputError(f"The folder {folder} holds no CSV or Parquet file with rows.{skipped}")
+    table = FolderTable(parts, folder, options)
     table.notes += notes
     return table
 

@@ -1,39 +1,76 @@
 """Several files with the same columns, read as one table."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+from urllib.parse import unquote
 
-from imrelm.errors import InputError
-from imrelm.features.spelling import Kind
+import numpy as np
+
+from imrelm.errors import InputError, listing
 from imrelm.reading.columns import Chunk
 from imrelm.reading.options import ReadOptions
 from imrelm.reading.typed import TypedTable
 
+_KINDS = (".csv", ".tsv", ".parquet", ".pq", ".arff", ".libsvm", ".svm")
+_SUFFIXES = tuple(kind + packing for kind in _KINDS for packing in ("", ".gz", ".bz2", ".xz"))
+
+
+def entries(folder: Path) -> Iterator[tuple[Path, bool]]:
+    """Yield what a folder and its `key=value` subfolders hold, and whether each is read."""
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith((".", "_")):  # Markers and checksums of the tool that wrote it.
+            continue
+        if path.is_dir() and "=" in path.name:
+            yield from entries(path)
+        else:
+            yield path, path.is_file() and path.name.lower().endswith(_SUFFIXES)
+
 
 class FolderTable(TypedTable):
-    def __init__(self, parts: Sequence[TypedTable], name: str, options: ReadOptions) -> None:
-        super().__init__(name, options)
-        self._parts, self.names = parts, parts[0].names
-        for part in parts:
-            for column in self.names:
-                part.find(column)
-            for column in part.names:
-                parts[0].find(column)
-            for note in part.notes:
-                self.note(note)
-            if part.usual_mark is None:
-                self.usual_mark = None
-            for kind, choice in part.conventions.items():
-                if self.conventions.setdefault(kind, choice) != choice:
-                    raise InputError(f"{part.name} has another decimal mark than earlier files.")
+    def __init__(self, files: Mapping[Path, TypedTable], folder: Path, options: ReadOptions):
+        super().__init__(str(folder), options)
+        self._parts = [(part, _partition(path, folder, part)) for path, part in files.items()]
+        first, keys = self._parts[0]
+        self.sep, self.nested, self.targets = first.sep, first.nested, first.targets
+        self.names = (*first.names, *keys)
+        if self.targets:  # In LIBSVM, each file may leave out other features.
+            features = {name for part in files.values() for name in part.names[:-1]}
+            self.complete(sorted(features, key=int), named=True)
+        for part, own in self._parts:
+            if own.keys() != keys.keys():
+                raise InputError(f"{part.name} is not in subfolders for just {listing([*keys])}.")
+            for one, other in (part, first), (first, part):
+                one.expect(other.names)
+                for name in other.names:
+                    one.find(name)
+            self.notes += [note for note in part.notes if note not in self.notes]
+            self.usual_mark = self.usual_mark and part.usual_mark
+            self.trained = {k: v for k, v in self.trained.items() if k in part.trained}
             part.notes, part.conventions = self.notes, self.conventions
+        for name in first.names:
+            kinds = {part.stated_kind(part.find(name)) for part in files.values()}
+            if len(kinds) == 1 and (kind := kinds.pop()):
+                self.stated[name] = kind
+        self.zoned = {self.find(name) for part in files.values() for name in part.zoned}
 
-    def stated_kind(self, name: str) -> Kind | None:
-        kinds = {part.stated_kind(part.find(name)) for part in self._parts}
-        return kinds.pop() if len(kinds) == 1 else None
+    def complete(self, names: Sequence[str], named: bool) -> None:
+        for part, _ in self._parts:
+            part.complete(names, named)
+        self.names = (*self._parts[0][0].names, *self._parts[0][1])
 
     def chunks(self, names: Sequence[str], exact: Collection[str]) -> Iterator[Chunk]:
-        for part in self._parts:
-            own = {name: part.find(name) for name in names}
-            for chunk in part.chunks(list(own.values()), {own[name] for name in exact}):
-                columns = {name: chunk.columns[own[name]] for name in names}
+        for part, keys in self._parts:
+            own = {name: part.find(name) for name in names if name not in keys}
+            wanted = list(own.values()) or part.names[:1]
+            for chunk in part.chunks(wanted, {own[name] for name in exact if name in own}):
+                columns = {name: chunk.columns[own[name]] for name in own}
+                for name in keys.keys() & set(names):
+                    columns[name] = np.full(len(chunk.lines), keys[name], dtype=object)
                 yield Chunk(columns, chunk.lines, chunk.origin)
+
+
+def _partition(path: Path, folder: Path, table: TypedTable) -> dict[str, str]:
+    """Return the columns that are only in the names of a file's subfolders."""
+    steps = (step.partition("=") for step in path.relative_to(folder).parts[:-1])
+    keys = {unquote(key): unquote(value) for key, _, value in steps if key not in table.names}
+    return {key: value.replace("__HIVE_DEFAULT_PARTITION__", "") for key, value in keys.items()}

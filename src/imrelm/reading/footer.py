@@ -5,22 +5,25 @@ from collections.abc import Iterator
 from itertools import islice
 
 from imrelm.features.spelling import name_key
-from imrelm.reading.layout import SAMPLE_ROWS, Row, cells_at, is_value
+from imrelm.reading.layout import SAMPLE_ROWS, Row, cells_at, holds_values, is_value
 from imrelm.reading.notation import kind_of, readings
 from imrelm.reading.typed import TypedTable
 
 TAIL_ROWS = 30  # Totals and footnotes must be among this many last rows that are not empty.
 _SUMMARY = re.compile(
-    r"((grand |sub-?)?totals?|sum|summe|gesamt|totale|mean|average|avg|median|count"
-    r"|std?\W* ?(dev)?|standard deviation|(?P<extreme>(min|max)(imum)?))\W*"
+    r"((?P<total>(grand |sub-?)?totals?|sum|summe|gesamt|totale|std\W* ?dev|standard deviation)"
+    r"|mean|average|avg|median|count|std?\W* ?(dev)?|(?P<extreme>(min|max)(imum)?))\W*"
 )
 _NOTE = re.compile(r"[#*`]|\(?[\d,]+ (rows?|records?)\b")
 _MOST_WITNESSES = 20  # Columns. A spectrum has hundreds, and every pass asks again.
 
 
 def without_footer(table: TypedTable, rows: list[Row]) -> list[Row]:
-    """Drop the totals and the footnotes from the end of a table's last rows."""
-    tail = rows[-TAIL_ROWS:]
+    """Drop the totals and the footnotes from the end of a table's last rows.
+
+    For a model, a row goes only if its words say so: its numbers are never a reason.
+    """
+    tail, labels = rows[-TAIL_ROWS:], table.options.labels
     end, grid = len(tail), [row.texts() for row in tail]
     for i in range(len(tail) - 1, 0, -1):
         texts, above = grid[i], grid[:i]
@@ -29,15 +32,23 @@ def without_footer(table: TypedTable, rows: list[Row]) -> list[Row]:
             # Only the tail is at hand, so the sums of a longer table are known just roughly.
             longer = tail[i].line / (tail[i].line - tail[0].line)
             if _is_bare_total(table, texts, above, 1.001 if len(tail) < TAIL_ROWS else 3 * longer):
-                end = i
+                if labels is None:
+                    end = i
+                else:
+                    table.note(f"Read line {tail[i].line} as data. Remove it if it is a total.")
         if len(words) != 1:
             break
         word = texts[words[0]]
+        if name_key(word) in (labels or ()):
+            break
         if sum(map(bool, texts)) == 1 < len(table.names):
             if tail[i].line > tail[i - 1].line + 1 or _NOTE.match(word):  # Set apart from the data.
                 end = i
         elif not (summary := _SUMMARY.fullmatch(name_key(word))):
             break
+        elif labels is not None:
+            if summary["total"] or holds_values(table, above, words[0]):
+                end = i
         elif _is_summary(table, texts, words[0], above, bool(summary["extreme"])):
             end = i
     if end == len(tail):

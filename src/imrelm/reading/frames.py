@@ -9,72 +9,83 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.errors import InputError
-from imrelm.features.spelling import Kind
 from imrelm.reading.columns import Chunk, as_column, chunk_rows
+from imrelm.reading.nested import keys_of
 from imrelm.reading.options import ReadOptions
 from imrelm.reading.table import checked_names
 from imrelm.reading.typed import TypedTable
 
 
-def is_frame(x: object) -> bool:
-    """Tell whether `x` is an eager pandas, polars or Arrow frame."""
-    checks = nw.dependencies
-    return (
-        checks.is_pandas_dataframe(x) or checks.is_polars_dataframe(x) or checks.is_pyarrow_table(x)
-    )
+def is_frame(x: Any) -> bool:
+    """Tell whether `x` has named columns in memory."""
+    checks, arrow = nw.dependencies, sys.modules.get("pyarrow")
+    if isinstance(x, np.ndarray):
+        return bool(x.dtype.names) and x.ndim == 1
+    is_arrow = arrow is not None and isinstance(x, arrow.Table | arrow.RecordBatch)
+    return is_arrow or checks.is_pandas_like_dataframe(x) or checks.is_polars_dataframe(x)
 
 
 class FrameTable(TypedTable):
     """A frame, or a 2-D array whose columns are named "1", "2" and so on. Rows count from 0."""
 
     mends = {  # noqa: RUF012
-        "stray": "Correct it, make it a missing value, or give the column a categorical dtype.",
-        "unfit": "Correct it, or make it a missing value.",
+        "gap": "Correct it, or if it marks a gap, make it a missing value.",
+        "codes": "For a column of codes, use a categorical dtype.",
         "number": "Convert the column to a numeric dtype.",
         "date": "Convert the column to a date dtype.",
     }
 
-    def __init__(self, frame: Any, gap_marks: Sequence[str] = ()) -> None:
+    def __init__(self, frame: Any, options: ReadOptions | None = None) -> None:
         is_array = isinstance(frame, np.ndarray)
-        super().__init__("the array" if is_array else "the frame", ReadOptions(na=gap_marks))
-        if is_array and frame.ndim != 2:
-            raise InputError(
-                f"Expected a 2-D array, but got one of shape {frame.shape}. Reshape your data: "
-                "one row of a pandas frame is X.iloc[[i]], and one column is X[[name]]."
-            )
-        self._rows = len(frame)
-        if is_array:
-            self.names = checked_names(self.name, [str(i + 1) for i in range(frame.shape[1])])
-            self._series = dict(zip(self.names, frame.T, strict=True))
+        super().__init__("the array" if is_array else "the frame", options or ReadOptions())
+        if is_array and is_frame(frame):
+            labels, columns = frame.dtype.names, [frame[name] for name in frame.dtype.names]
+        elif is_array:
+            if frame.ndim != 2:
+                raise InputError(
+                    f"Expected a 2-D array, but got one of shape {frame.shape}. Reshape your data: "
+                    "one row of a pandas frame is X.iloc[[i]], and one column is X[[name]]."
+                )
+            labels, columns = range(1, frame.shape[1] + 1), frame.T
+        elif not hasattr(type(frame), "column_names"):
+            labels, columns = frame.columns, None
         else:
-            labels = (
-                frame.column_names if nw.dependencies.is_pyarrow_table(frame) else frame.columns
-            )
-            self.names = checked_names(self.name, [str(label) for label in labels])
-            self._series = dict(zip(self.names, nw.from_native(frame).iter_columns(), strict=True))
-
-    def stated_kind(self, name: str) -> Kind | None:
-        series = self._series[name]
-        if isinstance(series, np.ndarray):
-            return "number" if series.dtype.kind in "fiu" else None
-        if (dtype := series.dtype).is_numeric():
-            return "number"
-        return "category" if dtype in (nw.Categorical, nw.Enum) else None
+            frame = sys.modules["pyarrow"].table(frame)  # Narwhals takes no RecordBatch.
+            labels, columns = frame.column_names, None
+        self.labels, self._rows = tuple(map(str, labels)), len(frame)
+        self.names = checked_names(self.name, self.labels)
+        columns = nw.from_native(frame).iter_columns() if columns is None else columns
+        self._series = dict(zip(self.names, columns, strict=True))
+        for name, series in self._series.items():
+            dtype = series.dtype
+            if dtype.kind in "fiu" if is_array else dtype.is_numeric():
+                self.stated[name] = "number"
+            elif is_array:
+                continue
+            elif dtype in (nw.Categorical, nw.Enum):
+                self.stated[name] = "category"
+            elif isinstance(dtype, nw.Datetime) and dtype.time_zone:
+                self.zoned.add(name)
+            elif dtype.is_nested() or dtype == nw.Object:
+                self.nest(name, *map(keys_of, series.drop_nulls().head(1).to_list()))
 
     def chunks(self, names: Sequence[str], exact: Collection[str]) -> Iterator[Chunk]:
-        size = chunk_rows(len(names))
+        size = chunk_rows(sum(len(self.nested.get(name, "1")) for name in names))
         for at in range(0, self._rows, size):
             columns = {}
             for name in names:
                 series = self._series[name]
                 part = series[at : at + size] if self._rows > size else series
-                columns[name] = _column(part, name in exact)
+                if name in self.nested:
+                    columns[name] = np.fromiter(part.to_list(), object)
+                else:
+                    columns[name] = _column(part, name in exact)
             yield Chunk(columns, np.arange(at, min(at + size, self._rows)), f"{self.name}, row")
 
 
 def _column(series: nw.Series[Any] | NDArray, exact: bool) -> NDArray:
     if isinstance(series, np.ndarray):
-        return series if series.dtype.kind in "fiu" else _objects(series)
+        return series if series.dtype.kind in "fiuM" else _objects(series)
     dtype = series.dtype
     # Whole numbers with gaps come as floats, which would lose the last digits of long codes.
     if dtype.is_float() or (dtype.is_integer() and not (exact and series.null_count())):

@@ -76,7 +76,7 @@ def is_value(text: str) -> bool:
     return kind_of(text) != "category"
 
 
-def _holds_values(table: TypedTable, rows: Sequence[Sequence[str]], i: int) -> bool:
+def holds_values(table: TypedTable, rows: Sequence[Sequence[str]], i: int) -> bool:
     filled = [text for text in cells_at(rows, i) if not table.is_gap(text)]
     return bool(filled) and all(map(is_value, filled))
 
@@ -107,11 +107,11 @@ def _header_index(rows: list[list[str]], keys: set[str]) -> int:
 def _is_data(table: TypedTable, header: list[str], body: list[list[str]], keys: set[str]) -> bool:
     """Tell a row of data from names, which may be numbers too: wavelengths, years, 0 1 2."""
     values = [text for text in header if is_value(text)]
-    if not values or (len(keys) > 1 and keys <= set(map(name_key, header))):
+    if not values or len(keys.intersection(map(name_key, header))) > max(1, len(keys) / 2):
         return False
     for i, text in enumerate(header):
         is_word = not (is_value(text) or table.is_gap(text) or text in cells_at(body, i))
-        if is_word and (name_key(text) in keys or _holds_values(table, body[:SAMPLE_ROWS], i)):
+        if is_word and (name_key(text) in keys or holds_values(table, body[:SAMPLE_ROWS], i)):
             return False
     numbers = [min(readings(text, kind_of(text)).values()) for text in values]
     steps = [b - a for a, b in pairwise(numbers)]
@@ -121,20 +121,23 @@ def _is_data(table: TypedTable, header: list[str], body: list[list[str]], keys: 
 
 def _count_captions(table: TypedTable, body: list[list[str]]) -> int:
     """Count the rows of units or descriptions between the header and the data."""
-    for count in range(1, _MOST_CAPTIONS + 1):
+    for count in range(_MOST_CAPTIONS, 0, -1):
         rows, below = body[:count], body[count : count + SAMPLE_ROWS]
-        if len(set(map(tuple, rows))) == count and all(_is_caption(table, r, below) for r in rows):
+        units = [_units(table, row, below) for row in rows]
+        # One bare word above numbers may as well be a stray text, and is refused as one later.
+        sure = any(len(row) > 1 or any(unit[0] in "[(" for unit in row) for row in units)
+        if sure and all(units) and len(set(map(tuple, rows))) == count:
             return count
     return 0
 
 
-def _is_caption(table: TypedTable, row: list[str], below: list[list[str]]) -> bool:
-    if any(name_key(text) in _STATUSES or text.startswith(("<", ">")) for text in row):
-        return False
+def _units(table: TypedTable, row: list[str], below: list[list[str]]) -> list[str]:
+    """Return the words that a row has above numbers or dates, unless the row may be data."""
+    known = _STATUSES | (table.options.labels or set()) - {"", "1"}
+    if any(name_key(text) in known or text.startswith(("<", ">")) for text in row):
+        return []
     # A ratio has the unit 1.
     filled = {i: text for i, text in enumerate(row) if not (table.is_gap(text) or text == "1")}
     if any(is_value(text) or text in cells_at(below, i) for i, text in filled.items()):
-        return False
-    units = [text for i, text in filled.items() if _holds_values(table, below, i)]
-    # One bare word above numbers may as well be a stray text, and is refused as one later.
-    return len(units) > 1 or any(unit[0] in "[(" for unit in units)
+        return []
+    return [text for i, text in filled.items() if holds_values(table, below, i)]

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 from imrelm.errors import InputError
 from imrelm.features.cells import Cells, Schema
-from imrelm.features.spelling import Kind
-from imrelm.model.model import Origin
+from imrelm.features.spelling import Kind, name_key
+from imrelm.model.model import Model, Origin
 from imrelm.reading.files import open_table
 from imrelm.reading.options import ReadOptions
 from imrelm.reading.table import Block, Table
@@ -25,9 +25,18 @@ class Match:
     ) -> "Match":
         """Find the schema's columns in `table`, which need not have the `spare` ones."""
         if by_place:
-            return cls(schema, dict(enumerate(table.names)))
+            return cls.at(schema, table, dict(enumerate(table.names)))
+        table.expect(schema.names)
         places = (i for i, name in enumerate(schema.names) if name not in spare)
-        return cls(schema, {i: table.find(schema.names[i]) for i in places})
+        return cls.at(schema, table, {i: table.find(schema.names[i]) for i in places})
+
+    @classmethod
+    def at(cls, schema: Schema, table: Table, found: dict[int, str]) -> "Match":
+        """Take these columns, and tell the table how training had them."""
+        own = {schema.names[place]: name for place, name in found.items()}
+        table.literal |= {own[name] for name in schema.declared if name in own}
+        table.compare_marks(own, schema.dialect)
+        return cls(schema, found)
 
     @property
     def kinds(self) -> dict[str, Kind]:
@@ -45,6 +54,21 @@ class Match:
         return map(self.cells, table.blocks(self.kinds))
 
 
+def open_for(
+    model: Model,
+    data: str,
+    reading: ReadOptions,
+    targets: Sequence[str],
+    spare: Collection[str],
+    others: Sequence[str],
+) -> tuple[Table, Match, list[str]]:
+    """Open a table for a fitted model, whose categories and classes are data wherever they are."""
+    known = [text for part in model.encoder.levels for texts in part.spellings for text in texts]
+    known += [] if model.task.labels is None else map(str, model.task.labels)
+    reading = replace(reading, labels=frozenset(map(name_key, known)))
+    return open_like(data, reading, model.encoder.schema, targets, model.origin, spare, others)
+
+
 def open_like(
     data: str,
     reading: ReadOptions,
@@ -58,17 +82,22 @@ def open_like(
 
     `others` are columns that the caller will use for something else.
     """
-    notes = []
+    kept = {}
     if origin:
-        if origin.dates and not reading.dates:
-            notes.append(f"Reading dates as in training, with --dates {origin.dates}.")
-        header, dates = reading.header and origin.header, reading.dates or origin.dates
-        reading = replace(reading, header=header, dates=dates, na=(*reading.na, *origin.gap_marks))
+        flags = {"dates": origin.dates, "encoding": origin.encoding}
+        kept = {
+            flag: value for flag, value in flags.items() if value and not getattr(reading, flag)
+        }
+        header, na = reading.header and origin.header, (*reading.na, *origin.gap_marks)
+        reading = replace(reading, header=header, na=na, **kept)  # type: ignore[arg-type]
+    reading = replace(reading, dialect=schema.dialect)
     table = open_table(data, reading, [*(schema.names if schema.named else ()), *targets, *others])
-    table.notes += notes
+    table.notes += [f"Read as in training, with --{flag} {value}." for flag, value in kept.items()]
+    table.complete(schema.names, schema.named)
+    table.expect(origin.columns if origin else (*schema.names, *targets))
     if not reading.header and origin:
         own = dict(zip(_headerless_names(table, schema, targets, origin), table.names, strict=True))
-        match = Match(schema, {place: own[name] for place, name in enumerate(schema.names)})
+        match = Match.at(schema, table, dict(enumerate(map(own.__getitem__, schema.names))))
         return table, match, [own.get(name, f"the target {name}") for name in targets]
     if reading.header and schema.named:
         return table, Match.of(schema, table, spare), list(targets)
@@ -83,7 +112,7 @@ def open_like(
             "model's columns in their order, and name any target with --target."
         )
     table.notes.append("Matched the columns by position.")
-    return table, Match(schema, dict(enumerate(rest))), list(targets)
+    return table, Match.at(schema, table, dict(enumerate(rest))), list(targets)
 
 
 def _headerless_names(

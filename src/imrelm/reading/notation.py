@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime, time, timedelta
 
-from imrelm.features.spelling import Kind, category_key
+import numpy as np
+from numpy.typing import NDArray
 
-GAPS = frozenset(
-    {"", "na", "n/a", "?", "nan", "-nan", "null", "<na>", "nat", "\\n"}
-    | {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!"}
-)
+from imrelm.features.spelling import GAPS, Kind, category_key
 
 PLAIN = {
     mark: re.compile(rf"[+-]?(\d+[{mark}]?\d*|[{mark}]\d+)([eE][+-]?\d+)?") for mark in (".", ",")
@@ -45,10 +44,6 @@ def read_number(text: str, mark: str) -> float | None:
     return float(sign + digits.replace(mark, ".")) / (100 if parts["unit"] == "%" else 1)
 
 
-def is_percentage(cell: object) -> bool:
-    return isinstance(cell, str) and ("%" in cell or "％" in cell)
-
-
 def gap_texts(marks: Sequence[str]) -> frozenset[str]:
     """Return the usual spellings of a gap and the user's own, in lower case."""
     return GAPS | {text.strip().casefold() for text in marks}
@@ -63,11 +58,14 @@ def gap_numbers(marks: Sequence[str]) -> list[float]:
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH = {name[:n]: i for i, name in enumerate(_MONTHS.split(), 1) for n in (3, 4, 9)}
 _CLOCK = (
-    r"(?:(?:t|,? )(?P<hour>\d\d?)(?P<rest>:\d\d(?::\d\d(?:[.,]\d+)?)?)"
-    r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?(?P<zone>[+-]\d\d(?::?\d\d)?)?)?"
+    r"(?:(?:t|,? )(?P<hour>\d\d?)(?P<rest>:\d\d(?::\d\d(?:[.,]\d+)?)?) ?(?P<half>[ap]m)?"
+    r" ?(?P<name>z|utc|msk|[a-z]{1,4}t|[a-z]+/[a-z_/]+)? ?(?P<zone>[+-]\d\d(?::?\d\d)?)?)?"
 )
+# Hours east of UTC. Names such as CST, IST and BST stand for several zones.
+_ZONES = {"": 0, "z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "cet": 1, "cest": 2, "eet": 2}
+_ZONES |= {"eest": 3, "jst": 9, "edt": -4, "est": -5, "mdt": -6, "mst": -7, "pdt": -7, "pst": -8}
 _DATES = [
-    re.compile(day + _CLOCK)
+    re.compile(r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?" + day + _CLOCK)
     for day in (
         r"(?P<y>\d{4})([-/.])(?P<m>\d\d?)\2(?P<d>\d\d?)",
         # Without the look-ahead, a version such as 1.2.10 would be a date.
@@ -78,18 +76,21 @@ _DATES = [
     )
 ]
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d:\d\d(?:\.\d+)?)?")
+_ISO_DATES = re.compile(rf"(?:(?:{ISO_DATE.pattern}|nan);)*+")
 _EPOCH, _DAY = datetime(1970, 1, 1), timedelta(days=1)
 
 
 def read_date(text: str, order: str) -> float | None:
-    """Return the days since 1970 that `text` spells, if any. Times with a zone become UTC."""
+    """Return the days since 1970 that `text` spells, if any. It is infinite in an unknown zone."""
     try:
         if ISO_DATE.fullmatch(text):
             return (datetime.fromisoformat(text) - _EPOCH) / _DAY
         text = " ".join(text.lower().split())
         for form in _DATES:
             if match := form.fullmatch(text):
-                return (_moment(match.groupdict(""), order) - _EPOCH.replace(tzinfo=UTC)) / _DAY
+                parts = match.groupdict("")
+                days = (_moment(parts, order) - _EPOCH.replace(tzinfo=UTC)) / _DAY
+                return days if parts["zone"] or parts["name"] in _ZONES else np.inf
     except ValueError:  # Shaped like a date, but no such day or hour exists.
         pass
     return None
@@ -109,13 +110,27 @@ def _moment(parts: dict[str, str], order: str) -> datetime:
     if parts["half"]:
         hour = hour % 12 + 12 * (parts["half"] == "pm")
     day = datetime(year, _MONTH.get(parts["m"]) or int(parts["m"]), int(parts["d"]))
-    clock = time.fromisoformat(f"{hour:02}{parts['rest']}{parts['zone'] or 'Z'}")
-    return datetime.combine(day, clock)
+    zone = parts["zone"] or f"{_ZONES.get(parts['name'], 0):+03}"
+    late = hour == 24  # Loggers end the day with 24:00.
+    clock = time.fromisoformat(f"{0 if late else hour:02}{parts['rest']}{zone}")
+    return datetime.combine(day + late * _DAY, clock)
 
 
 # Each kind has several conventions, and a table follows one of them throughout.
 READERS: dict[Kind, Callable[[str, str], float | None]] = {"number": read_number, "date": read_date}
 CONVENTIONS: dict[Kind, tuple[str, ...]] = {"number": (".", ","), "date": ("dmy", "mdy", "ymd")}
+CLUES = {
+    "number": re.compile(r"[.,]\d").search,
+    "date": re.compile(r"(?<![\d.-])\d\d?[-/.]\d").search,
+}
+WORDS = {
+    ".": "a decimal point",
+    ",": "a decimal comma",
+    "number": "percent sign",
+    "date": "time zone",
+}
+WORDS |= {"dmy": "the day first", "mdy": "the month first", "ymd": "the year first"}
+_MARKS = {"number": "[%％]", "date": r"(?i):\d\d(?:[.,]\d+)? ?(?:[ap]m ?)?(?![ap]m)[-+a-z]"}
 _DIGIT = re.compile(r"\d|inf|∞", re.IGNORECASE)
 
 
@@ -132,3 +147,23 @@ def kind_of(text: str) -> Kind:
             if any(READERS[kind](text, choice) is not None for choice in choices):
                 return kind
     return "category"
+
+
+def is_marked(cell: object, kind: Kind) -> bool:
+    """Tell whether a number has a percent sign, or a time has a zone."""
+    return isinstance(cell, str) and bool(re.search(_MARKS[kind], cell))
+
+
+def parse_plain(column: NDArray, mark: str | None, gaps: frozenset[str]) -> NDArray:
+    """Parse a column in one step if it holds only plain numbers, or only ISO dates, and gaps."""
+    nulls = dict.fromkeys([None, "NaN", *gaps, *map(str.upper, gaps), *map(str.title, gaps)], "nan")
+    cells = column.tolist()
+    cells = list(map(nulls.get, cells, cells))
+    with suppress(ValueError, TypeError):
+        text = ";".join(cells)
+        if "-" in text and _ISO_DATES.fullmatch(text + ";") and text.count(";") < len(cells):
+            return np.array(text.replace("nan", "NaT").split(";"), "M8[us]")
+        if "_" not in text and (mark == "." or "." not in text):  # Python would read 1_0 as 10.
+            numbers = np.array(text.replace(",", ".").split(";") if mark == "," else cells, float)
+            return numbers if len(numbers) == len(cells) else column
+    return column

@@ -2,22 +2,25 @@
 
 import io
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from imrelm.errors import InputError
+from imrelm.features.dialect import Dialect
 
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """Each field is the command-line flag of that name. None means "tell from the file"."""
+    """The flags of these names, where None means "tell from the file", and what a model knows."""
 
     sep: str | None = None  # One character, "tab" or "whitespace".
     decimal: str | None = None  # "." or ",".
     header: bool = True
     sheet: str | None = None  # A name, or a position from 1.
     na: Sequence[str] = ()
-    encoding: str = "utf-8"
+    encoding: str | None = None
     dates: str | None = None  # "dmy", "mdy" or "ymd".
+    dialect: Dialect = field(default_factory=Dialect)
+    labels: frozenset[str] | None = None  # The keys of its categories and classes.
 
     def __post_init__(self) -> None:
         named = self.sep in (None, "tab", "\\t", "whitespace")
@@ -28,6 +31,6 @@ class ReadOptions:
         if self.dates not in (None, "dmy", "mdy", "ymd"):
             raise InputError(f"--dates takes dmy, mdy or ymd, not {self.dates!r}.")
         try:
-            io.TextIOWrapper(io.BytesIO(), self.encoding)
+            io.TextIOWrapper(io.BytesIO(), self.encoding or "utf-8")
         except LookupError:
             raise InputError(f"--encoding {self.encoding!r} is not a known encoding.") from None

@@ -1,5 +1,7 @@
-"""Parquet files, a range of rows at a time."""
+"""Parquet files, a range of rows at a time, through DuckDB."""
 
+import glob
+import json
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,39 +11,60 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.errors import InputError
-from imrelm.features.spelling import Kind
 from imrelm.reading.columns import Chunk, NoRowsError, chunk_rows
-from imrelm.reading.duck import connect, fetch, path_literal
 from imrelm.reading.layout import INDEX_NAME
+from imrelm.reading.nested import keys_of
 from imrelm.reading.options import ReadOptions
 from imrelm.reading.table import checked_names
 from imrelm.reading.typed import TypedTable
 
 _COLUMNS_PER_QUERY = 100  # DuckDB holds a page and a dictionary for each column that it reads.
 _FLOATS, _INTEGERS = ("FLOAT", "DOUBLE"), ("INT", "INTEGER")
+_CONFIG: dict = {
+    "autoinstall_known_extensions": False,
+    "enable_external_file_cache": False,
+    "temp_directory": "",
+    "threads": 1,  # The other cores are training.
+}
 
 
 class ParquetTable(TypedTable):
     def __init__(self, path: Path, name: str, options: ReadOptions) -> None:
         super().__init__(name, options)
-        self._file = path_literal(path)
+        # Neither a pattern nor a URL. Binding it as a parameter would make DuckDB import pandas.
+        file = "'" + glob.escape(str(path.absolute())).replace("'", "''") + "'"
+        self._from = f"FROM read_parquet({file}, hive_partitioning = false)"
         with self._connect() as connection:
-            relation = connection.sql(f"FROM read_parquet({self._file}, hive_partitioning = false)")
+            relation = connection.sql(self._from)
             # DuckDB renames columns that differ only in case. A flat schema has the real names.
-            schema = connection.sql(f"SELECT name FROM parquet_schema({self._file})").fetchall()
+            schema = connection.sql(f"SELECT name FROM parquet_schema({file})").fetchall()
             flat = len(schema) - 1 == len(relation.columns)
             labels = [label for (label,) in schema[1:]] if flat else relation.columns
             labels = [INDEX_NAME if label == "__index_level_0__" else label for label in labels]
             self.names = checked_names(name, labels)
             self._types = dict(zip(self.names, enumerate(map(str, relation.types), 1), strict=True))
             [(self._rows,)] = relation.count("*").fetchall()
-        if not self._rows:
-            raise NoRowsError(f"There are no rows in {name}.")
+            if not self._rows:
+                raise NoRowsError(f"There are no rows in {name}.")
+            for column, (i, sql_type) in self._types.items():
+                if sql_type in _FLOATS or sql_type.endswith(_INTEGERS):
+                    self.stated[column] = "number"
+                elif sql_type.startswith(("TIMESTAMPTZ", "TIMESTAMP WITH")):
+                    self.zoned.add(column)
+                elif sql_type.endswith("]") or sql_type.startswith("STRUCT"):
+                    query = f"SELECT #{i} {self._from} WHERE #{i} IS NOT NULL LIMIT 1"
+                    self.nest(column, *map(keys_of, *_fetch(connection, query)))
+            query = f"SELECT value FROM parquet_kv_metadata({file}) WHERE key = 'pandas'"
+            for (facts,) in connection.sql(query).fetchall():
+                for fact in json.loads(facts).get("columns", ()):
+                    if fact.get("pandas_type") == "categorical":
+                        self.stated[str(fact["name"]).strip()] = "category"
 
     @contextmanager
     def _connect(self) -> Iterator[duckdb.DuckDBPyConnection]:
         try:
-            with connect() as connection:
+            with duckdb.connect(config=_CONFIG) as connection:
+                connection.execute("SET enable_progress_bar = false")
                 # Prefetching would hold whole row groups in memory.
                 connection.execute("SET disable_parquet_prefetching = true")
                 connection.execute("SET parquet_metadata_cache = true")
@@ -50,46 +73,65 @@ class ParquetTable(TypedTable):
             reason = str(error).splitlines()[0]
             raise InputError(f"Cannot read {self.name} as Parquet: {reason}") from None
 
-    def stated_kind(self, name: str) -> Kind | None:
-        sql_type = self._types[name][1]
-        return "number" if sql_type in _FLOATS or sql_type.endswith(_INTEGERS) else None
-
     def chunks(self, names: Sequence[str], exact: Collection[str]) -> Iterator[Chunk]:
-        size = chunk_rows(len(names))
+        size = chunk_rows(sum(len(self.nested.get(name, "1")) for name in names))
         # Each query has to find its place in a row group again, at a cost for each column.
         step = size * (5 if len(names) <= _COLUMNS_PER_QUERY else 25)
-        selected = [_select(*self._types[name], exact=name in exact) for name in names]
         with self._connect() as connection:
             for start in range(0, self._rows, step):
                 stop, columns = min(start + step, self._rows), list[NDArray]()
+                rows = f"WHERE file_row_number >= {start} AND file_row_number < {stop}"
+                if "file_row_number" in map(str.lower, self.names):  # It hides DuckDB's own.
+                    rows = f"LIMIT {stop - start} OFFSET {start}"
                 for i in range(0, len(names), _COLUMNS_PER_QUERY):
-                    columns += fetch(
-                        connection,
-                        f"""SELECT {", ".join(selected[i : i + _COLUMNS_PER_QUERY])}
-                        FROM read_parquet(
-                            {self._file}, hive_partitioning = false, file_row_number = true
-                        ) WHERE file_row_number >= {start} AND file_row_number < {stop}""",
-                    )
-                for at in range(start, stop, size):
-                    rows = slice(at - start, at - start + size)
+                    columns += self._read(connection, names[i:][:_COLUMNS_PER_QUERY], exact, rows)
+                for at in range(0, stop - start, size):
                     # Copies, so that a block which is kept does not keep the whole range.
-                    parts = {name: columns[i][rows].copy() for i, name in enumerate(names)}
-                    yield Chunk(parts, np.arange(at, min(at + size, stop)) + 1, f"{self.name}, row")
+                    parts = {
+                        n: c[at : at + size].copy() for n, c in zip(names, columns, strict=True)
+                    }
+                    lines = np.arange(start + at, min(start + at + size, stop)) + 1
+                    yield Chunk(parts, lines, f"{self.name}, row")
 
+    def _read(
+        self, db: duckdb.DuckDBPyConnection, names: Sequence[str], exact: Collection[str], rows: str
+    ) -> list[NDArray]:
+        selected = ", ".join(self._select(name, name in exact) for name in names)
+        try:
+            return _fetch(db, f"SELECT {selected} {self._from} {rows}")
+        except duckdb.Error as error:
+            if len(names) > 1:  # Find the column at fault.
+                return [column for name in names for column in self._read(db, [name], exact, rows)]
+            raise InputError(
+                f"Cannot read the column {names[0]!r} of {self.name}: {str(error).splitlines()[0]}"
+                ". Write it again as plain doubles or text, or leave it out with --drop."
+            ) from None
 
-def _select(position: int, sql_type: str, *, exact: bool) -> str:
-    """Return the SQL that reads a column as floats, times or text."""
-    column = f"#{position}"
-    if sql_type in _FLOATS:
-        return column
-    if sql_type.endswith("]"):  # A list of any of the types below.
+    def _select(self, name: str, exact: bool) -> str:
+        """Return the SQL that reads a column as floats, times or text."""
+        position, sql_type = self._types[name]
+        column = f"#{position}"
+        if sql_type in _FLOATS or name in self.nested:
+            return column
+        if sql_type.endswith("]"):  # A list of any of the types below.
+            return f"{column}::VARCHAR"
+        if sql_type == "DATE" or sql_type.startswith("TIMESTAMP"):
+            return column if sql_type.endswith("_NS") else f"make_timestamp(epoch_us({column}))"
+        if sql_type == "INTERVAL":
+            return f"epoch({column})"
+        if sql_type == "BOOLEAN":
+            return f"CASE {column} WHEN true THEN 'True' WHEN false THEN 'False' END"
+        if sql_type.startswith("DECIMAL") or sql_type.endswith(_INTEGERS):
+            return f"{column}::{'VARCHAR' if exact and 'INT' in sql_type else 'DOUBLE'}"
         return f"{column}::VARCHAR"
-    if sql_type == "DATE" or sql_type.startswith("TIMESTAMP"):
-        return f"make_timestamp(epoch_us({column}))"
-    if sql_type == "INTERVAL":
-        return f"epoch({column})"
-    if sql_type == "BOOLEAN":
-        return f"CASE {column} WHEN true THEN 'True' WHEN false THEN 'False' END"
-    if sql_type.startswith("DECIMAL") or sql_type.endswith(_INTEGERS):
-        return f"{column}::{'VARCHAR' if exact and 'INT' in sql_type else 'DOUBLE'}"
-    return f"{column}::VARCHAR"
+
+
+def _fetch(connection: duckdb.DuckDBPyConnection, query: str) -> list[NDArray]:
+    """Return a query's columns, with NaN, NaT or None for NULL."""
+    columns = []
+    for column in connection.execute(query).fetchnumpy().values():
+        values = np.asarray(column)
+        if np.ma.is_masked(column):
+            values[np.ma.getmaskarray(column)] = None
+        columns.append(values)
+    return columns

@@ -2,14 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
-from functools import cached_property
 
 from numpy.typing import NDArray
 
-from imrelm.errors import InputError, listing
+from imrelm.errors import InputError, listing, warn
+from imrelm.features.dialect import Dialect
 from imrelm.features.spelling import Kind, name_key
 
 MAX_COLUMNS = 10_000
@@ -31,20 +31,71 @@ class Block:
 class Table(ABC):
     """Rows that can be read many times, a block at a time."""
 
-    name: str  # How messages refer to the table.
-    names: tuple[str, ...]  # Trimmed, and distinct.
-    notes: list[str]  # What was skipped or assumed, for the user to check.
+    targets: Sequence[str] = ()  # If the format says which they are.
+
+    def __init__(self, name: str) -> None:
+        self.name = name  # How messages refer to the table.
+        self.notes: list[str] = []  # What was skipped or assumed, for the user to check.
+        self.stated: dict[str, Kind] = {}  # The kinds that stored types settle.
+        self.zoned: set[str] = set()  # The columns of stored times that have a zone.
+        self.literal: set[str] = set()  # Columns that training took as declared categories.
+        self.was_marked: dict[str, bool] = {}  # Whether training had a percent sign or a zone.
+        self.twins: set[str] = set()  # Keys of names that only their exact spelling tells apart.
+        self._doubts: set[str] = set()
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Trimmed, and distinct."""
+        return self._names
+
+    @names.setter
+    def names(self, names: tuple[str, ...]) -> None:
+        self._names, self._names_by_key = names, dict[str, list[str]]()
+        for name in names:
+            self._names_by_key.setdefault(name_key(name), []).append(name)
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:  # Every pass meets the same rows again.
+            self.notes.append(text)
+
+    def doubt(self, text: str) -> None:
+        if text not in self._doubts:
+            self._doubts.add(text)
+            warn(text)
+
+    def stated_kind(self, name: str) -> Kind | None:
+        return self.stated.get(name)
+
+    def complete(self, names: Sequence[str], named: bool) -> None:
+        """Add those of a model's columns that the format may leave out."""
+        return
+
+    def expect(self, names: Iterable[str]) -> None:
+        """Say which columns there should be, so that a missing `t` is not taken to be `T`."""
+        self.twins |= {
+            key for key, count in Counter(map(name_key, set(names))).items() if count > 1
+        }
+
+    def compare_marks(self, own: Mapping[str, str], dialect: Dialect) -> None:
+        """Have these columns, keyed by their names in training, checked against its dialect."""
+        if dialect.marked is not None:
+            self.was_marked |= {column: name in dialect.marked for name, column in own.items()}
 
     def find(self, name: str) -> str:
         """Return the column that `name` means, whatever its case and spaces."""
-        matches = self._names_by_key.get(name_key(name), [])
+        matches = self._names_by_key.get(key := name_key(name), [])
         if name in matches:
             return name
+        if matches and key in self.twins:
+            raise InputError(
+                f"There is no column {name!r} in {self.name}. It has {listing(matches)}, but some "
+                "names differ only in case, so the spelling must be exact."
+            )
         if len(matches) == 1:
             return matches[0]
         if matches:
             raise InputError(f"In {self.name}, {name!r} could mean any of {listing(matches)}.")
-        close = get_close_matches(name_key(name), self._names_by_key, n=1)
+        close = get_close_matches(key, self._names_by_key, n=1)
         hint = (
             f"Did you mean {self._names_by_key[close[0]][0]!r}?"
             if close
@@ -52,12 +103,10 @@ class Table(ABC):
         )
         raise InputError(f"There is no column {name!r} in {self.name}. {hint}")
 
-    @cached_property
-    def _names_by_key(self) -> dict[str, list[str]]:
-        names: dict[str, list[str]] = {}
-        for name in self.names:
-            names.setdefault(name_key(name), []).append(name)
-        return names
+    @property
+    @abstractmethod
+    def dialect(self) -> Dialect:
+        """How the table is written, as far as `kinds` has seen."""
 
     @abstractmethod
     def kinds(self, names: Sequence[str]) -> dict[str, Kind]:

@@ -1,7 +1,8 @@
 """The typing rules that files and frames share."""
 
+import shlex
 from abc import abstractmethod
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
@@ -9,44 +10,45 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.errors import InputError
-from imrelm.features.spelling import Kind, category_key
-from imrelm.reading.census import Census, Percentages
+from imrelm.errors import InputError, listing
+from imrelm.features.dialect import Dialect
+from imrelm.features.spelling import GAP_WORDS, Kind, category_key
+from imrelm.reading import notation
+from imrelm.reading.census import Census
 from imrelm.reading.columns import Chunk, map_distinct, spell
-from imrelm.reading.notation import READERS, gap_numbers, gap_texts, read_number, readings
+from imrelm.reading.notation import CLUES, READERS, WORDS, is_marked, read_number, readings
 from imrelm.reading.options import ReadOptions
 from imrelm.reading.table import Block, Table
 
 _TOTALS = {"total", "grand total", "subtotal", "sub-total"}
 _TRUTH = {"true": 1.0, "false": 0.0}
-_DESCRIPTIONS = {
-    ".": "a decimal point",
-    ",": "a decimal comma",
-    "dmy": "the day first",
-    "mdy": "the month first",
-    "ymd": "the year first",
-}
 
 
 class TypedTable(Table):
     """A table whose source supplies raw cells, and leaves their meaning to this class."""
 
     mends: Mapping[str, str] = {
-        "stray": "Correct it, pass --na with that text if it marks a gap, or pass --categorical "
-        "or --drop with the column's name.",
-        "unfit": "Correct it, or pass --na with that text if it marks a gap.",
+        "gap": "Correct it, or if it marks a gap, pass {flags}",
+        "codes": "For a column of codes, pass --categorical or --drop with its name.",
         "number": "Name the decimal mark with --decimal '.' or --decimal ','.",
         "date": "Name the order with --dates dmy, mdy or ymd.",
     }
-    usual_mark: str | None = "."  # How 1.234 is read when no other cell shows the decimal mark.
+    sep: str | None = None
+    usual_mark: str | None = "."  # How 1.234 is read when nothing shows the decimal mark.
 
     def __init__(self, name: str, options: ReadOptions) -> None:
-        self.name, self.options, self.notes = name, options, []
-        self.gaps, self._gap_numbers = gap_texts(options.na), gap_numbers(options.na)
+        super().__init__(name)
+        self.options, self.nested = options, options.dialect.nested
+        self.gaps = notation.gap_texts(options.na)
+        self._gap_numbers = notation.gap_numbers(options.na)
         given: dict[Kind, str | None] = {"number": options.decimal, "date": options.dates}
         self.conventions = {kind: choice for kind, choice in given.items() if choice}
+        self.trained = dict(options.dialect.conventions)  # These hold where no cell shows others.
         self._searched: set[Kind] = set()
-        self._percentages = Percentages()
+        self._wanted: list[str] = []  # The columns of numbers and dates in the latest pass.
+        self._marked: list[str] = []
+        self._first: defaultdict[str, dict[bool, tuple[str, str]]] = defaultdict(dict)
+        self._blanks: defaultdict[str, set[str]] = defaultdict(set)
 
     @abstractmethod
     def chunks(self, names: Sequence[str], exact: Collection[str]) -> Iterator[Chunk]:
@@ -55,13 +57,18 @@ class TypedTable(Table):
     @property
     def mark(self) -> str | None:
         """The decimal mark, once it is certain."""
-        return self.conventions.get(
-            "number", self.usual_mark if "number" in self._searched else None
-        )
+        assumed = self.trained.get("number", self.usual_mark)
+        return self.conventions.get("number", assumed if "number" in self._searched else None)
 
-    def note(self, text: str) -> None:
-        if text not in self.notes:  # Every pass meets the same rows again.
-            self.notes.append(text)
+    @property
+    def dialect(self) -> Dialect:
+        marked = (*self._marked, *sorted(self.zoned))
+        return Dialect(self.sep, dict(self.conventions), marked, self.nested)
+
+    def nest(self, name: str, keys: tuple[int | str, ...] = ()) -> None:
+        """Record the parts of a column, unless training has settled which columns have parts."""
+        if keys and self.options.dialect.marked is None:
+            self.nested = self.nested | {name: keys}
 
     def is_gap(self, cell: Any) -> bool:
         if not isinstance(cell, str):
@@ -70,51 +77,67 @@ class TypedTable(Table):
             return True
         return bool(self._gap_numbers) and read_number(category_key(cell), ".") in self._gap_numbers
 
-    def stated_kind(self, name: str) -> Kind | None:
-        """Return a column's kind if its stored type settles it, which saves reading the cells."""
-        return None
+    def _parsed(self, names: Sequence[str], exact: Collection[str]) -> Iterator[Chunk]:
+        """Yield the chunks, with each column that holds nothing unusual parsed in one step."""
+        for chunk in self.chunks(names, exact):
+            texts = {n: c for n, c in chunk.columns.items() if c.dtype == object and n not in exact}
+            self._vote("number", texts.values())
+            for name, column in texts.items():
+                chunk.columns[name] = notation.parse_plain(column, self.mark, self.gaps)
+            yield chunk
 
-    def kinds(self, names: Sequence[str]) -> dict[str, Kind]:
-        stated = {own: self.stated_kind(own) for own in map(self.find, names)}
-        censuses = {own: Census(own, self.is_gap) for own in stated if not stated[own]}
-        for chunk in self.chunks(list(censuses), ()) if censuses else ():
+    def _censuses(self, names: Sequence[str]) -> dict[str, Census]:
+        censuses = {name: Census(name, self.is_gap) for name in names if not self.stated_kind(name)}
+        for chunk in self._parsed(list(censuses), ()) if censuses else ():
+            self._vote("date", chunk.columns.values())
             for census in censuses.values():
                 census.add(chunk)
-        kinds: dict[str, Kind] = {}
-        for name in names:
-            own = self.find(name)
-            kinds[name], stray = (kind, None) if (kind := stated[own]) else censuses[own].verdict()
-            if stray and kinds[name] == "category":
-                self.note(
-                    f"Read {name!r} as categories because of {stray[1][:60]!r} in {stray[0]}. "
-                    "If that marks a gap, pass it with --na."
-                )
-            elif stray:
-                raise InputError(
-                    f"In {stray[0]}: {stray[1][:60]!r} is not a {kinds[name]}, though the column "
-                    f"seems to hold {kinds[name]}s. {self.mends['stray']}"
-                )
-        return kinds
+        return censuses
+
+    def kinds(self, names: Sequence[str]) -> dict[str, Kind]:
+        censuses = self._censuses(names)
+        spoilt = [(c, c.stray) for c in censuses.values() if c.kind != "category" and c.stray]
+        for census, (place, text) in spoilt:
+            problem = self._unfit(text, census.kind, [census for census, _ in spoilt])
+            raise InputError(f"In {place}: {problem} {self.mends['codes']}")
+        for name, census in censuses.items():
+            kind, examples = census.kind, census.examples[census.kind]
+            if kind != "category":
+                self._marked += [name] * any(is_marked(text, kind) for text in examples)
+                if any(map(CLUES[kind], examples)):
+                    self._search(kind)
+            elif census.stray:
+                place, text = census.stray
+                say = self.note if any(map(str.isdigit, text)) else self.doubt  # "4+" is a level.
+                cause = f"Read {name!r} as categories because of {text[:60]!r} in {place}."
+                say(f"{cause} {self._mend([text, *sorted(examples - {text})])}")
+        return {name: self.stated_kind(name) or censuses[name].kind for name in names}
+
+    def _unfit(self, text: str, kind: Kind, censuses: Iterable[Census]) -> str:
+        """Name every text that stands among numbers or dates, so that one rerun is enough."""
+        others = sorted({t for census in censuses for t in census.examples["category"]} - {text})
+        more = f" Other texts among such values: {listing(others, 40)}." if others else ""
+        return f"{text[:60]!r} is not a {kind}.{more} {self._mend([text, *others])}"
+
+    def _mend(self, texts: Sequence[str]) -> str:
+        flags = shlex.join(word for text in texts[:41] for word in ("--na", text[:200]))
+        return self.mends["gap"].format(flags=f"{flags} .")
 
     def blocks(self, kinds: Mapping[str, Kind], verbatim: Sequence[str] = ()) -> Iterator[Block]:
-        own = {name: self.find(name) for name in (*kinds, *verbatim)}
-        exact = {own[name] for name in own if name in verbatim or kinds[name] == "category"}
-        numbers = (name for name, kind in kinds.items() if kind == "number")
-        written = [name for name in numbers if self.stated_kind(own[name]) != "number"]
-        for chunk in self.chunks(list(dict.fromkeys(own.values())), exact):
-            typed = {name: self._typed(chunk, own[name], kind) for name, kind in kinds.items()}
-            for name in written:
-                self._percentages.check(chunk, own[name], typed[name])
+        self._wanted = [name for name, kind in kinds.items() if kind != "category"]
+        exact = {*verbatim, *kinds.keys() - self._wanted}
+        for chunk in self._parsed(list(dict.fromkeys([*kinds, *verbatim])), exact):
             yield Block(
-                typed,
-                {name: map_distinct(spell, chunk.columns[own[name]], object) for name in verbatim},
+                {name: self._typed(chunk, name, kind) for name, kind in kinds.items()},
+                {name: map_distinct(spell, chunk.columns[name], object) for name in verbatim},
                 chunk.lines,
             )
 
     def _typed(self, chunk: Chunk, name: str, kind: Kind) -> NDArray:
         column = chunk.columns[name]
         if kind == "category":
-            return map_distinct(lambda cell: self._category(cell, name), column, object)
+            literal = name in self.literal or self.stated_kind(name) == "category"
+            return map_distinct(lambda cell: self._category(cell, name, literal), column, object)
         if kind == "number" and column.dtype.kind in "fiu":
             values = column.astype(float, copy=False)
             if self._gap_numbers:
@@ -127,12 +150,47 @@ class TypedTable(Table):
             row = int(refused.argmax())
             problem = self._problem(spell(column[row]).strip(), kind)
             raise InputError(f"In {chunk.place(row, name)}: {problem}")
+        if self.stated_kind(name) != "number" or self.was_marked.get(name):
+            self._check_marks(chunk, name, kind, values)
         return values
 
-    def _category(self, cell: Any, name: str) -> str | None:
-        if self.is_gap(cell):
-            return None
+    def _check_marks(self, chunk: Chunk, name: str, kind: Kind, values: NDArray) -> None:
+        """Beside 57%, a bare 57 may mean 57% or 5700%. A time without a zone is as doubtful."""
+        column, first = chunk.columns[name], self._first[name]
+        marked: Any = name in self.zoned
+        if column.dtype == object:
+            marked = map_distinct(lambda cell: is_marked(cell, kind), column, bool)
+        elif marked in first:
+            return
+        for sign in {True, False} - first.keys():
+            if len(rows := ((marked == sign) & (np.abs(values) > 0)).nonzero()[0]):
+                first[sign] = chunk.place(rows[0], name), spell(column[rows[0]]).strip()[:60]
+        if len(first) == 2:
+            (place, bare), (_, other) = first[False], first[True]
+            raise InputError(
+                f"In {place}: {bare!r} has no {WORDS[kind]}, unlike {other!r} in the same column. "
+                "Give all the cells one, or none."
+            )
+        for sign, (place, text) in first.items():
+            if self.was_marked.get(name, sign) != sign:
+                rule = "5% is read as 0.05" if kind == "number" else "A time without one is UTC"
+                self.doubt(
+                    f"In {place}: {text!r} has {'a' if sign else 'no'} {WORDS[kind]}, unlike the "
+                    f"column in training. {rule}, so write the column as it was then."
+                )
+
+    def _category(self, cell: Any, name: str, literal: bool) -> str | None:
         text = spell(cell).strip()
+        ours = text.casefold() in map(str.casefold, self.options.na)
+        if text and not ours and (literal or text in GAP_WORDS) and text.casefold() in self.gaps:
+            return text
+        if self.is_gap(cell):
+            self._blanks[name].add(text)
+            if text == "NA" and self.options.labels is None:  # It may be a region or an element.
+                self.note(f"Read 'NA' in {name!r} as a gap.")
+            if self._blanks[name] >= {"", "NA"} and "NA" not in self.options.na:
+                self.doubt(f"Read both 'NA' and empty cells in {name!r} as gaps.")
+            return None
         if text.lower() in _TOTALS:
             self.note(f"Read rows with {text!r} in {name!r} as data. Remove them if they are sums.")
         return text
@@ -143,49 +201,57 @@ class TypedTable(Table):
             return np.nan
         if not isinstance(cell, str):
             return float(cell) if kind == "number" and isinstance(cell, int | float) else np.inf
-        text = cell.strip()
+        text, trained = cell.strip(), self.trained.get(kind)
         if kind not in self.conventions:
             options = readings(text, kind)
             if len(options) > 1 and len(set(options.values())) == 1:
                 return options.popitem()[1]
             if options:
                 self._search(kind)
-        choice = self.mark if kind == "number" and "," not in text else self.conventions.get(kind)
+        usual = self.usual_mark if kind == "number" and "," not in text else None
+        choice = self.conventions.get(kind) or trained or usual
         value = READERS[kind](text, choice) if choice else None
         if value is None:
             return _TRUTH.get(text.lower(), np.inf) if kind == "number" else np.inf
+        if trained and choice != trained and READERS[kind](text, trained) not in (None, value):
+            self.doubt(f"Read {kind}s with {WORDS[choice or '']}, unlike those in training.")
         return value
 
     def _search(self, kind: Kind) -> None:
         """Look through the table, once, for cells that show its convention."""
-        if kind not in self._searched:
-            for chunk in self.chunks(self.names, ()):
-                if self.vote(kind, (c for c in chunk.columns.values() if c.dtype == object)):
+        if kind not in self._searched and kind not in self.conventions:
+            # Only the model's own columns can overrule what training settled.
+            for chunk in self.chunks(self._wanted if kind in self.trained else self.names, ()):
+                self._vote(kind, chunk.columns.values())
+                if kind in self.conventions:
                     break
-            self._searched.add(kind)
+        self._searched.add(kind)
 
-    def vote(self, kind: Kind, columns: Iterable[Iterable[Any]]) -> bool:
-        """Adopt the convention that most cells show, and tell whether any showed one."""
+    def _vote(self, kind: Kind, columns: Collection[NDArray]) -> None:
+        """Adopt training's convention if a cell shows it, or else the one that most cells show."""
+        if kind in self.conventions or kind in self._searched:
+            return
         votes: Counter[str] = Counter()
-        for column in columns:
+        for column in (column for column in columns if column.dtype == object):
             texts = (cell.strip() for cell in dict.fromkeys(column) if isinstance(cell, str))
-            options = (readings(text, kind) for text in texts)
+            options = (readings(t, kind) for t in filter(CLUES[kind], texts) if not self.is_gap(t))
             votes.update(islice((next(iter(one)) for one in options if len(one) == 1), 20))
             if votes.total() > 500:
                 break
-        if votes and kind not in self.conventions:
-            self.conventions[kind] = choice = votes.most_common(1)[0][0]
-            if choice != ".":
-                self.note(f"Read {kind}s with {_DESCRIPTIONS[choice]}.")
-        return bool(votes)
+        if votes:
+            trained = self.trained.get(kind)
+            self.conventions[kind] = choice = max(votes, key=lambda c: (c == trained, votes[c]))
+            if choice != (trained or "."):
+                self.note(f"Read {kind}s with {WORDS[choice]}.")
 
     def _problem(self, text: str, kind: Kind) -> str:
         shown, options = repr(text[:60]), readings(text, kind)
         if np.isinf(list(options.values())).any():
-            return f"{shown} is infinite. {self.mends['unfit']}"
-        if options and kind in self.conventions:
-            used = _DESCRIPTIONS[self.conventions[kind]]
-            return f"{shown} is not a {kind} with {used}, as the table is read. Correct it."
+            if kind == "date":
+                return f"the time zone of {shown} is in doubt. Write it as an offset, like +01:00."
+            return f"{shown} is infinite. {self._mend([text])}"
+        if options and (used := self.conventions.get(kind)):
+            return f"{shown} is not a {kind} with {WORDS[used]}, as the table is read. Correct it."
         if options:
             return f"{shown} is ambiguous, and no other cell settles it. {self.mends[kind]}"
-        return f"{shown} is not a {kind}. {self.mends['unfit']}"
+        return self._unfit(text, kind, self._censuses(self._wanted).values())

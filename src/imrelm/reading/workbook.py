@@ -1,6 +1,6 @@
 """One sheet of a workbook, held in memory."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -10,14 +10,14 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 
 from imrelm.errors import InputError, listing
 from imrelm.features.spelling import name_key
-from imrelm.reading.columns import Chunk, as_column, chunk_rows
+from imrelm.reading.columns import as_column
 from imrelm.reading.footer import without_footer
+from imrelm.reading.held import HeldTable
 from imrelm.reading.layout import HEAD_ROWS, Row, find_layout
 from imrelm.reading.options import ReadOptions
-from imrelm.reading.typed import TypedTable
 
 
-class WorkbookTable(TypedTable):
+class WorkbookTable(HeldTable):
     def __init__(self, path: Path, name: str, options: ReadOptions, expected: Sequence[str]):
         super().__init__(name, options)
         try:
@@ -28,8 +28,8 @@ class WorkbookTable(TypedTable):
         layout = find_layout(self, rows[:HEAD_ROWS], expected)
         self.names = tuple(layout.positions)
         rows = without_footer(self, [row for row in rows if row.line >= layout.first_line])
-        self._lines = np.array([row.line for row in rows])
-        self._columns = {
+        self.lines = np.array([row.line for row in rows])
+        self.columns = {
             name: as_column([None if row.cells[i] == "" else row.cells[i] for row in rows])
             for name, i in layout.positions.items()
         }
@@ -62,12 +62,6 @@ class WorkbookTable(TypedTable):
         if sum(map(bool, heads.values())) > 1:
             self.note(f"Read sheet {best!r} of {self.name}. Choose another with --sheet.")
         return list(_rows(book, best))
-
-    def chunks(self, names: Sequence[str], exact: Collection[str]) -> Iterator[Chunk]:
-        size = chunk_rows(len(names))
-        for at in range(0, len(self._lines), size):
-            columns = {name: self._columns[name][at : at + size].copy() for name in names}
-            yield Chunk(columns, self._lines[at : at + size], f"{self.name}, row")
 
 
 def _rows(book: CalamineWorkbook, title: str) -> Iterator[Row]:

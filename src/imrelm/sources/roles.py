@@ -14,7 +14,7 @@ from imrelm.model.multilabel import Multilabel
 from imrelm.model.regression import Regression
 from imrelm.model.task import Task
 from imrelm.reading.files import open_table
-from imrelm.reading.matching import Match, open_like
+from imrelm.reading.matching import Match, open_for, open_like
 from imrelm.reading.options import ReadOptions
 from imrelm.reading.table import Table
 from imrelm.sources.files import FileSource
@@ -38,7 +38,7 @@ class Roles:
 def training_source(data: str, reading: ReadOptions, roles: Roles) -> tuple[FileSource, str]:
     """Return the rows to learn from, and the reason for the task."""
     table = open_table(data, reading, roles.targets or ())
-    asked = roles.targets or getattr(table, "targets", None)
+    asked = roles.targets or table.targets
     if not asked:
         raise InputError(
             f"Name the column to predict with --target. {table.name} has {listing(table.names)}."
@@ -46,7 +46,7 @@ def training_source(data: str, reading: ReadOptions, roles: Roles) -> tuple[File
     targets = tuple(map(table.find, asked))
     weight, group = (name and table.find(name) for name in (roles.weight, roles.group))
     special = [*targets, *filter(None, (weight, group))]
-    dropped = {table.find(name) for name in roles.drop or ()}
+    dropped = {part for name in roles.drop or () for part in _parts(table, name)}
     if twice := [name for name in special if special.count(name) > 1 or name in dropped]:
         raise InputError(
             f"{twice[0]!r} is named twice among --target, --weight, --group and --drop."
@@ -57,20 +57,39 @@ def training_source(data: str, reading: ReadOptions, roles: Roles) -> tuple[File
             f"{table.name} has no column left to predict from. Check --sep and --drop."
         )
 
-    kinds: dict[str, Kind] = {table.find(name): "category" for name in roles.categorical or ()}
-    unknown = inputs if roles.task else inputs + targets
+    declared = {part for name in roles.categorical or () for part in _parts(table, name)}
+    declared |= {name for name in table.names if table.stated_kind(name) == "category"}
+    kinds: dict[str, Kind] = dict.fromkeys(declared, "category")
+    unknown = inputs if roles.task == "classification" else inputs + targets
     kinds |= table.kinds([name for name in unknown if name not in kinds])
-    task, why = _task(table, targets, kinds, roles.task)
-    schema = Schema(inputs, tuple(kinds[name] for name in inputs), named=True)
+    task, why = _task(table, targets, kinds, roles.task, targets[0] in declared)
+    schema = Schema(
+        inputs,
+        tuple(kinds[name] for name in inputs),
+        named=True,
+        declared=tuple(name for name in inputs if name in declared),
+        dialect=table.dialect,
+    )
     layout = Layout(schema, task, from_text=True)
-    return FileSource(layout, table, Match.of(schema, table), targets, weight, group), why
+    return FileSource(
+        layout, table, Match(schema, dict(enumerate(inputs))), targets, weight, group
+    ), why
+
+
+def _parts(table: Table, name: str) -> list[str]:
+    """Return the column of this name, or those that its lists were spread into."""
+    return [f"{name}[{key}]" for key in table.dialect.nested.get(name, ())] or [table.find(name)]
 
 
 def _task(
-    table: Table, targets: tuple[str, ...], kinds: dict[str, Kind], asked: str | None
+    table: Table,
+    targets: tuple[str, ...],
+    kinds: dict[str, Kind],
+    asked: str | None,
+    declared: bool,
 ) -> tuple[Task, str]:
     several = len(targets) > 1
-    classes = Multilabel(targets) if several else Classification(targets)
+    classes = Multilabel(targets) if several else Classification(targets, declared=declared)
     quantities = Regression(targets, flat=not several)
     if asked:
         return {"classification": classes, "regression": quantities}[asked], "--task says so"
@@ -118,12 +137,11 @@ def labelled_source(
     """Return rows with targets, to rate the model on or to teach it."""
     if targets and len(targets) != len(model.task.names):
         raise InputError(f"Give --target {len(model.task.names)} times, once for each target.")
-    table, match, names = open_like(
+    table, match, names = open_for(
+        model,
         data,
         reading,
-        model.encoder.schema,
         targets or model.task.names,
-        model.origin,
         model.encoder.unused if spare is None else spare,
         [weight] if weight else [],
     )
@@ -137,7 +155,19 @@ def labelled_source(
 
     layout = Layout(model.encoder.schema, model.task, from_text=True)
     found = tuple(find(name, "target") for name in names)
-    return FileSource(layout, table, match, found, weight and find(weight, "weight"))
+    weight = weight and find(weight, "weight")
+    taken = [*match.kinds, *found]
+    if twice := [name for name in found if taken.count(name) > 1]:
+        raise InputError(
+            f"{twice[0]!r} is already an input or a target of the model. Give --target the column "
+            f"that holds {listing(model.task.names)}."
+        )
+    if weight and (weight in found or match.kinds.get(weight, "number") != "number"):
+        raise InputError(
+            f"{weight!r} cannot hold the weights, since the model has another use for it."
+        )
+    table.compare_marks(dict(zip(model.task.names, found, strict=True)), layout.schema.dialect)
+    return FileSource(layout, table, match, found, weight)
 
 
 def validation_source(

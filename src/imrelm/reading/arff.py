@@ -1,0 +1,56 @@
+"""Weka's ARFF files, held in memory."""
+
+import re
+from itertools import chain, takewhile
+
+import numpy as np
+
+from imrelm.errors import InputError
+from imrelm.reading.columns import NoRowsError, as_column
+from imrelm.reading.held import HeldTable
+from imrelm.reading.options import ReadOptions
+from imrelm.reading.table import checked_names
+from imrelm.reading.text import TextFile
+
+_ATTRIBUTE = re.compile(r"""(?i)@attribute\s+('(?:\\.|[^'])*'|"[^"]*"|[^\s{]+)\s*(.*)""")
+
+
+def is_arff(file: TextFile) -> bool:
+    with file.lines() as lines:
+        first = next((line for line in map(str.strip, lines) if line and line[0] != "%"), "")
+    return first.lower().startswith("@relation")
+
+
+class ArffTable(HeldTable):
+    def __init__(self, file: TextFile, options: ReadOptions) -> None:
+        # The reader behind fetch_openml. SciPy's refuses strings, sparse rows and accents.
+        from sklearn.externals import _arff
+
+        super().__init__(file.name, options)
+        with file.lines() as lines:
+            header = takewhile(
+                lambda line: not line.lower().startswith("@data"), map(str.strip, lines)
+            )
+            try:
+                found = _arff.load(chain(map(_declaration, header), ["@data"], lines))
+            except _arff.ArffException as error:
+                raise InputError(f"Cannot read {self.name} as ARFF: {error}") from None
+        if not found["data"]:
+            raise NoRowsError(f"There are no rows in {self.name}.")
+        names, types = zip(*found["attributes"], strict=True)
+        self.names = checked_names(self.name, names)
+        self.lines = np.arange(len(found["data"])) + 1
+        columns = map(as_column, zip(*found["data"], strict=True))
+        self.columns = dict(zip(self.names, columns, strict=True))
+        levels = (name for name, of in zip(self.names, types, strict=True) if isinstance(of, list))
+        self.stated = dict.fromkeys(levels, "category")
+
+
+def _declaration(line: str) -> str:
+    """Put a header line in the reader's terms. It has no dates, and would round integers."""
+    if line.lower().startswith("@relation"):
+        return "@relation data"
+    if not (parts := _ATTRIBUTE.fullmatch(line)):
+        return line
+    kind = re.sub(r"(?i)^(integer|real|numeric)\b.*", "numeric", parts[2])
+    return f"@attribute {parts[1]} {re.sub('(?i)^date.*', 'string', kind)}"

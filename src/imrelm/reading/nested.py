@@ -1,0 +1,66 @@
+"""Columns that hold a list of numbers, or a record, in each row: a column for each part."""
+
+from collections.abc import Collection, Iterator, Sequence
+from numbers import Number
+from typing import Any
+
+import numpy as np
+
+from imrelm.errors import InputError
+from imrelm.reading.columns import Chunk, as_column
+from imrelm.reading.table import checked_names
+from imrelm.reading.typed import TypedTable
+
+
+def _parts(cell: Any) -> dict[Any, Any]:
+    cell = cell.tolist() if isinstance(cell, np.ndarray) else cell
+    if isinstance(cell, list | tuple):
+        return dict(enumerate(cell))
+    return cell if isinstance(cell, dict) else {}
+
+
+def keys_of(cell: Any) -> tuple[int | str, ...]:
+    """Return the keys of a record, the places in a list of numbers, or nothing."""
+    parts = _parts(cell)
+    numbers = all(part is None or isinstance(part, Number) for part in parts.values())
+    return tuple(parts) if numbers or isinstance(cell, dict) else ()
+
+
+def spread(table: TypedTable) -> TypedTable:
+    """Return `table` with its `nested` columns, whose cells it gives as they are, spread out."""
+    return _SpreadTable(table) if table.nested.keys() & set(table.names) else table
+
+
+class _SpreadTable(TypedTable):
+    def __init__(self, table: TypedTable) -> None:
+        super().__init__(table.name, table.options)
+        self._table, self.nested, self.mends = table, table.nested, table.mends
+        self.stated, self.zoned = table.stated, table.zoned
+        places = [
+            (name if key is None else f"{name}[{key}]", (name, key))
+            for name in table.names
+            for key in self.nested.get(name, [None])
+        ]
+        self.names = checked_names(self.name, [name for name, _ in places])
+        self._places = dict(places)
+
+    def chunks(self, names: Sequence[str], exact: Collection[str]) -> Iterator[Chunk]:
+        wholes = list(dict.fromkeys(self._places[name][0] for name in names))
+        for chunk in self._table.chunks(wholes, exact):
+            rows = {name: self._rows(chunk, name) for name in wholes if name in self.nested}
+            for name in names:
+                whole, key = self._places[name]
+                if key is not None:
+                    chunk.columns[name] = as_column([parts.get(key) for parts in rows[whole]])
+            yield Chunk({name: chunk.columns[name] for name in names}, chunk.lines, chunk.origin)
+
+    def _rows(self, chunk: Chunk, name: str) -> list[dict[Any, Any]]:
+        cells, keys = chunk.columns[name], set(self.nested[name])
+        rows = list(map(_parts, cells))
+        for i, parts in enumerate(rows):
+            if parts.keys() != keys and (parts or isinstance(cells[i], str)):
+                raise InputError(
+                    f"In {chunk.place(i, name)}: expected the same {len(keys)} parts in every "
+                    f"row, but found {len(parts)}. Make them alike, or leave the column out."
+                )
+        return rows
