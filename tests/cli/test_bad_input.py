@@ -1,5 +1,7 @@
 """Each fault ends with status 2 and one message, and loses nothing."""
 
+import io
+import sys
 from pathlib import Path
 
 import pytest
@@ -58,11 +60,32 @@ def test_a_bad_file(imrelm, model, command, fault):
         ("predict m good.csv --keep c", "no column 'c'"),
         ("predict m good.csv --out m", "replace an input"),
         ("predict m good.csv --out answers.XLSX", "End its name in .csv"),
+        ("evaluate m good.csv --target a", "already an input"),
+        ("update m good.csv --target A", "already an input"),
+        ("update m good.csv --weight y", "cannot hold the weights"),
         ("export m good.csv", "End its name in .onnx"),
     ],
 )
 def test_a_bad_command(imrelm, model, command, text):
     assert_refused(imrelm(command), text)
+
+
+def test_an_input_is_not_replaced_under_any_name(imrelm, model, monkeypatch):
+    Path("folder/year=1").mkdir(parents=True)
+    Path("folder/year=1/a.csv").write_text(GOOD)
+    Path("folder/year=1/b.csv").symlink_to(Path("good.csv").resolve())
+    Path("hard.csv").hardlink_to("good.csv")
+    with Path("good.csv").open("rb") as file:
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(file))
+        for data, out in [
+            ("folder", "folder/year=1/a.csv"),
+            ("folder", "good.csv"),
+            ("-", "good.csv"),
+            ("hard.csv", "good.csv"),
+        ]:
+            assert_refused(imrelm(f"predict m {data} --out {out}"), "replace an input")
+    for _ in range(2):  # A model beside its data is no input.
+        assert imrelm("fit folder --target y --n-hidden 9 --out folder/m").status == 0
 
 
 def test_one_class(imrelm, model):
@@ -92,8 +115,6 @@ def test_an_interrupt_leaves_no_partial_predictions(imrelm, model, monkeypatch):
 
 
 def test_a_missing_extra_gives_the_install_command(imrelm, monkeypatch):
-    import sys
-
     plant().to_csv("plant.csv", index=False)
     monkeypatch.setitem(sys.modules, "torch", None)
     assert_refused(imrelm("fit plant.csv --target yield --device cuda"), 'pip install ".[torch]"')

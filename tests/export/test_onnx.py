@@ -94,7 +94,7 @@ def test_labels_keep_their_type(labels, exported):
 
 
 def test_categories_as_a_program_would_spell_them(exported):
-    X = pd.DataFrame({"region": ["EU", "NA", "AS"] * 20, "code": pd.Categorical([0.0, 1.0] * 30)})
+    X = pd.DataFrame({"region": ["EU", "NA", "Na"] * 20, "code": pd.Categorical([0.0, 1.0] * 30)})
     y = (X["region"] == "NA") + 2 * X["code"].astype(float)
     model = small(RELMRegressor).fit(X, y)
     assert_agrees(exported(model), model, X, y)

@@ -95,6 +95,7 @@ def test_each_form_reads_as_the_clean_file(tmp_path, form, expected):
         ("a\n" + "".join(f"{i}.5\n<LOD\n" for i in range(30)), "'<LOD' is not a number"),
         ("a\n" + "".join(f"{i}\nfault {i % 6}\n" for i in range(30)), "'fault 0' is not a number"),
         ("a\n" + "".join(f"{i} kg\n" for i in range(30)), "'0 kg' is not a number"),
+        ("a\n2024-01-01 10:00 IST\n", "time zone of '2024-01-01 10:00 IST'"),
         ("a\n57.3%\n0\n57.3\n", "line 4, column 'a': '57.3' has no percent sign, unlike '57.3%'"),
         ("a\n" + "1.5\n" * 40_000 + "2 %\n", "line 2, column 'a': '1.5' has no percent sign"),
         ("a," * MAX_COLUMNS + "a\n" + "1," * MAX_COLUMNS + "1\n", "limit is 10,000"),
@@ -234,6 +235,40 @@ def test_statistics_under_a_long_table_are_told_from_data(tmp_path, footer, is_d
     table = open_text(tmp_path, f"name,a,b\n{body}{footer}\n")
     assert len(lines(table)) == 100 + is_data
     assert bool(table.notes) != is_data
+
+
+ODD_CELLS = ["1_000", "+-5", "1e1_0", "nan(1)", "+nan", "0x10", "1d5", " 5 ", "٣", "", "NA", "-NA"]
+ODD_CELLS += [
+    '"7"',
+    '"7"8',
+    '7"8',
+    ' "7"',
+    '"7" ',
+    '"a""b"',
+    '"',
+    "1.500",
+    "1,5",
+    "7\0",
+    "#",
+    "\x0c",
+]
+
+
+@pytest.mark.filterwarnings("ignore:Read both")
+@pytest.mark.parametrize("cell", ODD_CELLS)
+@pytest.mark.parametrize("usual", ["0.5", "0,5"])
+@pytest.mark.parametrize("kind", ["number", "category"])
+def test_a_large_file_reads_as_a_small_one(tmp_path, cell, usual, kind):
+    def outcome():
+        try:
+            return read(open_text(tmp_path, f"a;b\n{good}{cell};1\n{good}"), {"a": kind})
+        except InputError as error:
+            return str(error)
+
+    good = f"{usual};1\nNA;2\n;3\n" * 40
+    expected = outcome()
+    with patch.multiple(delimited, _SMALL=1, chunk_rows=lambda width: 40):
+        assert outcome() == expected
 
 
 def test_descriptions_and_units_are_both_skipped(tmp_path):

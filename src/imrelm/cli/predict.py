@@ -28,16 +28,19 @@ def predict(
     from imrelm.cli.notes import note_strange
     from imrelm.cli.predictions import Predictor, csv_output
     from imrelm.linalg.threads import map_blocks
-    from imrelm.reading.matching import open_for
+    from imrelm.reading.matching import open_like
     from imrelm.storage.file import read_model
     from imrelm.training.progress import ConsoleProgress
 
     if out:
         options.check_output(out, ".csv", data, model_file)
     model, keep = read_model(model_file), keep or []
-    table, match, _ = open_for(model, data, reading, model.task.names, model.encoder.unused, keep)
+    schema, unused = model.encoder.schema, model.encoder.unused
+    table, match, _ = open_like(
+        data, reading, schema, model.task.names, model.origin, unused, keep, model.labels
+    )
     predictor = Predictor(model, match, list(dict.fromkeys(map(table.find, keep))), proba, interval)
-    strange = np.zeros(len(match.schema.names), dtype=int)
+    strange = np.zeros(len(schema.names), dtype=int)
     with csv_output(out) as write, ConsoleProgress().task("Predicting") as watch:
         write(predictor.header())
         for rows, text, counts in map_blocks(predictor, table.blocks(match.kinds, predictor.keep)):

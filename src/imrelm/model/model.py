@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from imrelm.features.cells import Cells, Rows
 from imrelm.features.encoder import Encoder
+from imrelm.features.spelling import name_key
 from imrelm.linalg.arrays import Aligned, Array
 from imrelm.linalg.factor import CholeskyFactor
 from imrelm.linalg.moments import Moments
@@ -80,6 +81,13 @@ class Model:
     @property
     def gap_marks(self) -> tuple[str, ...]:
         return self.origin.gap_marks if self.origin else ()
+
+    @property
+    def labels(self) -> frozenset[str]:
+        """The keys of the categories and classes, which are data wherever a table has them."""
+        texts = [text for part in self.encoder.levels for own in part.spellings for text in own]
+        texts += [] if self.task.labels is None else map(str, self.task.labels)
+        return frozenset(map(name_key, texts))
 
     @property
     def young(self) -> bool:

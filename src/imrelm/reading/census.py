@@ -24,7 +24,7 @@ class Census:
     """How many cells of each kind one column has, with the first of each and some examples."""
 
     def __init__(self, name: str, is_gap: Callable[[Any], bool]) -> None:
-        self.name, self.is_gap = name, is_gap
+        self.name, self.is_gap, self.written = name, is_gap, False
         self.counts: Counter[Kind] = Counter()
         self.first: dict[Kind, tuple[str, str]] = {}  # The place and the text.
         self.examples: dict[Kind, set[str]] = {kind: set() for kind in _KINDS}
@@ -32,6 +32,7 @@ class Census:
     def add(self, chunk: Chunk) -> None:
         column = chunk.columns[self.name]
         if column.dtype == object:
+            self.written = True
             codes = map_distinct(self._code, column, np.int8)
             masks = {kind: codes == code for code, kind in enumerate(_KINDS)}
         else:

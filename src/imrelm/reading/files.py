@@ -18,14 +18,13 @@ from imrelm.reading.folder import FolderTable, entries
 from imrelm.reading.libsvm import LibsvmTable, is_libsvm
 from imrelm.reading.nested import spread
 from imrelm.reading.options import ReadOptions
-from imrelm.reading.table import Table
 from imrelm.reading.text import TextFile, zip_members
 from imrelm.reading.typed import TypedTable
 
 _WORKBOOK_PARTS = {"[Content_Types].xml", "content.xml"}
 
 
-def open_table(path: str, options: ReadOptions, expected: Sequence[str] = ()) -> Table:
+def open_table(path: str, options: ReadOptions, expected: Sequence[str] = ()) -> TypedTable:
     """Open `path`, or standard input for "-". The `expected` names show where the header is."""
     location, name = Path(path), str(path)
     if name.startswith("demo:"):

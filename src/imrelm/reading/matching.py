@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 
 from imrelm.errors import InputError
 from imrelm.features.cells import Cells, Schema
-from imrelm.features.spelling import Kind, name_key
-from imrelm.model.model import Model, Origin
+from imrelm.features.spelling import Kind
+from imrelm.model.model import Origin
 from imrelm.reading.files import open_table
 from imrelm.reading.options import ReadOptions
 from imrelm.reading.table import Block, Table
+from imrelm.reading.typed import TypedTable
 
 
 @dataclass(frozen=True)
@@ -50,23 +51,8 @@ class Match:
                     part[:, j] = block.columns[self.found[place]]
         return cells
 
-    def read(self, table: Table) -> Iterator[Cells]:
+    def read(self, table: TypedTable) -> Iterator[Cells]:
         return map(self.cells, table.blocks(self.kinds))
-
-
-def open_for(
-    model: Model,
-    data: str,
-    reading: ReadOptions,
-    targets: Sequence[str],
-    spare: Collection[str],
-    others: Sequence[str],
-) -> tuple[Table, Match, list[str]]:
-    """Open a table for a fitted model, whose categories and classes are data wherever they are."""
-    known = [text for part in model.encoder.levels for texts in part.spellings for text in texts]
-    known += [] if model.task.labels is None else map(str, model.task.labels)
-    reading = replace(reading, labels=frozenset(map(name_key, known)))
-    return open_like(data, reading, model.encoder.schema, targets, model.origin, spare, others)
 
 
 def open_like(
@@ -77,10 +63,11 @@ def open_like(
     origin: Origin | None,
     spare: Collection[str] = (),
     others: Sequence[str] = (),
-) -> tuple[Table, Match, list[str]]:
+    labels: frozenset[str] | None = None,
+) -> tuple[TypedTable, Match, list[str]]:
     """Open a table like the one in training. Return it, its inputs and its targets' names.
 
-    `others` are columns that the caller will use for something else.
+    `others` are columns that the caller will use for something else. `labels` are the model's.
     """
     kept = {}
     if origin:
@@ -90,7 +77,7 @@ def open_like(
         }
         header, na = reading.header and origin.header, (*reading.na, *origin.gap_marks)
         reading = replace(reading, header=header, na=na, **kept)  # type: ignore[arg-type]
-    reading = replace(reading, dialect=schema.dialect)
+    reading = replace(reading, dialect=schema.dialect, labels=labels)
     table = open_table(data, reading, [*(schema.names if schema.named else ()), *targets, *others])
     table.notes += [f"Read as in training, with --{flag} {value}." for flag, value in kept.items()]
     table.complete(schema.names, schema.named)

@@ -75,7 +75,7 @@ _DATES = [
         r"(?P<m>[a-z]{3,9})\.? (?P<d>\d\d?)(?:st|nd|rd|th)?,? (?P<y>\d{4})",
     )
 ]
-ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d:\d\d(?:\.\d+)?)?")
+ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ](?!24)\d\d:\d\d:\d\d(?:\.\d+)?)?")
 _ISO_DATES = re.compile(rf"(?:(?:{ISO_DATE.pattern}|nan);)*+")
 _EPOCH, _DAY = datetime(1970, 1, 1), timedelta(days=1)
 

@@ -1,8 +1,7 @@
 """What every table gives, whether it is a file, a folder or a frame."""
 
-from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 
@@ -28,8 +27,8 @@ class Block:
     lines: NDArray  # Each row's number as the user sees it, for messages.
 
 
-class Table(ABC):
-    """Rows that can be read many times, a block at a time."""
+class Table:
+    """A table's columns by name, what is known of them, and what to tell the user."""
 
     targets: Sequence[str] = ()  # If the format says which they are.
 
@@ -68,7 +67,6 @@ class Table(ABC):
 
     def complete(self, names: Sequence[str], named: bool) -> None:
         """Add those of a model's columns that the format may leave out."""
-        return
 
     def expect(self, names: Iterable[str]) -> None:
         """Say which columns there should be, so that a missing `t` is not taken to be `T`."""
@@ -102,19 +100,6 @@ class Table(ABC):
             else f"Its columns are {listing(self.names)}."
         )
         raise InputError(f"There is no column {name!r} in {self.name}. {hint}")
-
-    @property
-    @abstractmethod
-    def dialect(self) -> Dialect:
-        """How the table is written, as far as `kinds` has seen."""
-
-    @abstractmethod
-    def kinds(self, names: Sequence[str]) -> dict[str, Kind]:
-        """Tell what the named columns hold."""
-
-    @abstractmethod
-    def blocks(self, kinds: Mapping[str, Kind], verbatim: Sequence[str] = ()) -> Iterator[Block]:
-        """Read the columns as the given kinds."""
 
 
 def checked_names(table: str, labels: Sequence[str]) -> tuple[str, ...]:

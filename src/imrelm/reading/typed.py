@@ -1,7 +1,7 @@
 """The typing rules that files and frames share."""
 
 import shlex
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
@@ -24,8 +24,8 @@ _TOTALS = {"total", "grand total", "subtotal", "sub-total"}
 _TRUTH = {"true": 1.0, "false": 0.0}
 
 
-class TypedTable(Table):
-    """A table whose source supplies raw cells, and leaves their meaning to this class."""
+class TypedTable(Table, ABC):
+    """Rows that can be read many times. A source supplies cells, and this class their meaning."""
 
     mends: Mapping[str, str] = {
         "gap": "Correct it, or if it marks a gap, pass {flags}",
@@ -95,6 +95,7 @@ class TypedTable(Table):
         return censuses
 
     def kinds(self, names: Sequence[str]) -> dict[str, Kind]:
+        """Tell what the named columns hold, and settle the dialect."""
         censuses = self._censuses(names)
         spoilt = [(c, c.stray) for c in censuses.values() if c.kind != "category" and c.stray]
         for census, (place, text) in spoilt:
@@ -104,7 +105,7 @@ class TypedTable(Table):
             kind, examples = census.kind, census.examples[census.kind]
             if kind != "category":
                 self._marked += [name] * any(is_marked(text, kind) for text in examples)
-                if any(map(CLUES[kind], examples)):
+                if census.written and any(map(CLUES[kind], examples)):
                     self._search(kind)
             elif census.stray:
                 place, text = census.stray
@@ -221,7 +222,8 @@ class TypedTable(Table):
         """Look through the table, once, for cells that show its convention."""
         if kind not in self._searched and kind not in self.conventions:
             # Only the model's own columns can overrule what training settled.
-            for chunk in self.chunks(self._wanted if kind in self.trained else self.names, ()):
+            names = self._wanted if kind in self.trained else self.names
+            for chunk in self.chunks([name for name in names if name not in self.stated], ()):
                 self._vote(kind, chunk.columns.values())
                 if kind in self.conventions:
                     break

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from imrelm.features.cells import Cells, Rows
 from imrelm.linalg.threads import split
 from imrelm.reading.matching import Match
-from imrelm.reading.table import Table
+from imrelm.reading.typed import TypedTable
 from imrelm.sources.source import Layout, LocalSource
 
 
@@ -23,7 +23,7 @@ class Inputs:
     match: Match | None = None
 
     def read(self) -> Iterator[Cells]:
-        if isinstance(self.data, Table) and self.match:
+        if isinstance(self.data, TypedTable) and self.match:
             yield from self.match.read(self.data)
         else:
             yield Cells.of_numbers(self.data)

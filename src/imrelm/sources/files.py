@@ -10,14 +10,15 @@ from imrelm.errors import InputError
 from imrelm.features.cells import Rows
 from imrelm.features.spelling import Kind, category_key
 from imrelm.reading.matching import Match
-from imrelm.reading.table import Block, Table
+from imrelm.reading.table import Block
+from imrelm.reading.typed import TypedTable
 from imrelm.sources.source import Layout, LocalSource, hash_groups
 
 
 @dataclass
 class FileSource(LocalSource):
     layout: Layout
-    table: Table
+    table: TypedTable
     match: Match
     targets: tuple[str, ...]
     weight: str | None = None

@@ -14,9 +14,9 @@ from imrelm.model.multilabel import Multilabel
 from imrelm.model.regression import Regression
 from imrelm.model.task import Task
 from imrelm.reading.files import open_table
-from imrelm.reading.matching import Match, open_for, open_like
+from imrelm.reading.matching import Match, open_like
 from imrelm.reading.options import ReadOptions
-from imrelm.reading.table import Table
+from imrelm.reading.typed import TypedTable
 from imrelm.sources.files import FileSource
 from imrelm.sources.source import Layout
 
@@ -76,13 +76,13 @@ def training_source(data: str, reading: ReadOptions, roles: Roles) -> tuple[File
     ), why
 
 
-def _parts(table: Table, name: str) -> list[str]:
+def _parts(table: TypedTable, name: str) -> list[str]:
     """Return the column of this name, or those that its lists were spread into."""
     return [f"{name}[{key}]" for key in table.dialect.nested.get(name, ())] or [table.find(name)]
 
 
 def _task(
-    table: Table,
+    table: TypedTable,
     targets: tuple[str, ...],
     kinds: dict[str, Kind],
     asked: str | None,
@@ -116,7 +116,7 @@ def _task(
     return classes, few
 
 
-def _check_flags(table: Table, targets: list[str]) -> None:
+def _check_flags(table: TypedTable, targets: list[str]) -> None:
     try:
         next(table.blocks(dict.fromkeys(targets, "number")))
     except InputError:
@@ -137,13 +137,15 @@ def labelled_source(
     """Return rows with targets, to rate the model on or to teach it."""
     if targets and len(targets) != len(model.task.names):
         raise InputError(f"Give --target {len(model.task.names)} times, once for each target.")
-    table, match, names = open_for(
-        model,
+    table, match, names = open_like(
         data,
         reading,
+        model.encoder.schema,
         targets or model.task.names,
+        model.origin,
         model.encoder.unused if spare is None else spare,
         [weight] if weight else [],
+        model.labels,
     )
 
     def find(name: str, role: str) -> str:
