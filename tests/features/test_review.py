@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 from samples import small, smooth
 
-from imrelm import DataWarning, RELMRegressor, load
+from imrelm import DataWarning, RELMClassifier, RELMRegressor, load, save
 
 pytestmark = pytest.mark.filterwarnings("error::imrelm.DataWarning")
 
@@ -30,6 +30,13 @@ def test_sodium_is_a_class_and_a_category(imrelm):
     result = imrelm(FIT)
     assert result.json["classes"] == ["Ca", "K", "Na"] and "'NA' in 'y' as a gap" in result.err
     assert load("a.imrelm").predict(pd.DataFrame({"a": ["Na", None]})).tolist() == ["Na", "K"]
+
+
+def test_a_class_from_python_is_no_gap_in_a_file(imrelm):
+    frame = pd.DataFrame({"a": [1, 2, 3, 4], "y": ["NA", "NA", "EU", "EU"]})
+    save(small(RELMClassifier).fit(frame[["a"]], frame.y), "m")
+    frame.to_csv("a.csv", index=False)
+    assert imrelm("evaluate m a.csv --json").json["rows"] == 4
 
 
 def test_a_categorical_dtype_stands_as_given(imrelm):

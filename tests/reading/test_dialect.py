@@ -101,6 +101,14 @@ def test_flags_are_remembered(imrelm):
     assert predicted(imrelm, "é;b\n2,000;1\n", "--encoding utf-8") == expected
 
 
+def test_units_are_told_from_categories(imrelm):
+    rows = "C,more,more,1,2\n" * 2 + "K,1,2,3,4\nK,2,1,4,5\n"
+    Path("old.csv").write_text("c,a,b,y,t\n" + rows * 3)
+    imrelm(f"{FIT} --task regression")
+    assert len(predicted(imrelm, "c,a,b,t\n,,,[C]\nK,1,2,3\n")) == 1
+    assert len(predicted(imrelm, "c,a,b,t\nC,more,more,\nK,1,2,3\n")) == 2
+
+
 def test_only_its_words_keep_a_row_from_prediction(imrelm):
     rows = "".join(f"n{i},{i},{i % 3 + 1}\n" for i in range(10))
     Path("old.csv").write_text("name,a,y\n" + rows)

@@ -30,7 +30,7 @@ from .reading import open_text, read
 ARFF = """% A comment
 @RELATION two words
 @attribute\t'flow rate'\tinteger [0, 9]
-@attribute site{1.1, 1.10, 'Köln, West'}
+@attribute 'site'{1.1, 1.10, 'Köln, West' }
 @attribute remark string
 @attribute when date "yyyy-MM-dd"
 @attribute y {NA, Na}
@@ -144,7 +144,7 @@ def test_a_historians_statuses_are_named_at_once(imrelm):
     Path("bad.csv").write_text(good + "Bad Input,1,2\nI/O Timeout,Shutdown,3\n1,2,Pt Created\n")
     imrelm("fit good.csv --target y --n-hidden 9")
     for command in "fit bad.csv --target y --n-hidden 9", "evaluate good.imrelm bad.csv":
-        flags = imrelm(command).err.partition(" pass ")[2].partition(" .")[0]
+        flags = imrelm(command).err.partition("add: ")[2]
         assert flags.count("--na") == 4
         assert imrelm(f"{command} --json", *shlex.split(flags)).json["rows"] == 32
 
@@ -181,6 +181,14 @@ def test_parquet_lists_are_inputs(imrelm):
     X[0] = np.nan
     found = pd.read_csv(io.StringIO(imrelm("predict a.imrelm a").out))
     assert_allclose(found.y, load("a.imrelm").predict(X))
+
+
+def test_files_of_a_folder_agree_on_having_a_zone(tmp_path):
+    for zone in "UTC", None:
+        times = pa.array([1], pa.timestamp("s", zone))
+        pq.write_table(pa.table({"t": times}), tmp_path / f"{zone}.parquet")
+    with pytest.raises(InputError, match="has no time zone"):
+        opened(tmp_path)
 
 
 def test_partitions_give_columns(tmp_path):

@@ -1,7 +1,7 @@
 """Weka's ARFF files, held in memory."""
 
 import re
-from itertools import chain, takewhile
+from itertools import chain, count, takewhile
 
 import numpy as np
 
@@ -28,16 +28,16 @@ class ArffTable(HeldTable):
 
         super().__init__(file.name, options)
         with file.lines() as lines:
-            header = takewhile(
-                lambda line: not line.lower().startswith("@data"), map(str.strip, lines)
-            )
+            starts = (line.strip() for line in lines)
+            header = list(takewhile(lambda line: not line.lower().startswith("@data"), starts))
             try:
-                found = _arff.load(chain(map(_declaration, header), ["@data"], lines))
+                found = _arff.load(chain(map(_declaration, header, count()), ["@data"], lines))
             except _arff.ArffException as error:
                 raise InputError(f"Cannot read {self.name} as ARFF: {error}") from None
         if not found["data"]:
             raise NoRowsError(f"There are no rows in {self.name}.")
-        names, types = zip(*found["attributes"], strict=True)
+        names = [parts[1].strip("'\"") for parts in map(_ATTRIBUTE.fullmatch, header) if parts]
+        types = [kind for _, kind in found["attributes"]]
         self.names = checked_names(self.name, names)
         self.lines = np.arange(len(found["data"])) + 1
         columns = map(as_column, zip(*found["data"], strict=True))
@@ -46,11 +46,11 @@ class ArffTable(HeldTable):
         self.stated = dict.fromkeys(levels, "category")
 
 
-def _declaration(line: str) -> str:
-    """Put a header line in the reader's terms. It has no dates, and would round integers."""
+def _declaration(line: str, place: int) -> str:
+    """Put a header line in the reader's terms. It trips on quoted names, dates and integers."""
     if line.lower().startswith("@relation"):
         return "@relation data"
     if not (parts := _ATTRIBUTE.fullmatch(line)):
         return line
     kind = re.sub(r"(?i)^(integer|real|numeric)\b.*", "numeric", parts[2])
-    return f"@attribute {parts[1]} {re.sub('(?i)^date.*', 'string', kind)}"
+    return f"@attribute {place} {re.sub('(?i)^date.*', 'string', kind)}"

@@ -17,6 +17,7 @@ _KINDS: tuple[Kind, ...] = ("number", "date", "category")
 _MANY = 20  # More distinct values than a set of levels such as 1, 2, 3, "many" would have.
 _EXAMPLES = 60
 _MEASURE = re.compile(r"[-+]?\d[\d.,]*(?: |(?<=[.,]\d)|(?<=[.,]\d\d))(\D{1,8})")
+_STAMP = re.compile(r"(?=.*\b(19|20)\d\d\b)(?=.*\d:\d\d).{,45}")  # A year and a clock time.
 _BOUND = re.compile(r"[<>≤≥]=? ?\d+|\d+ ?\+")
 
 
@@ -24,13 +25,14 @@ class Census:
     """How many cells of each kind one column has, with the first of each and some examples."""
 
     def __init__(self, name: str, is_gap: Callable[[Any], bool]) -> None:
-        self.name, self.is_gap, self.written = name, is_gap, False
+        self.name, self.is_gap, self.written, self.zoned = name, is_gap, False, False
         self.counts: Counter[Kind] = Counter()
         self.first: dict[Kind, tuple[str, str]] = {}  # The place and the text.
         self.examples: dict[Kind, set[str]] = {kind: set() for kind in _KINDS}
 
     def add(self, chunk: Chunk) -> None:
         column = chunk.columns[self.name]
+        self.zoned |= self.name in chunk.zoned
         if column.dtype == object:
             self.written = True
             codes = map_distinct(self._code, column, np.int8)
@@ -64,9 +66,16 @@ class Census:
         few = strays <= max(self.counts[kind] / 4, self.counts[kind] > 2)
         if few or len(texts) <= _MANY < len(values):  # Such as "<LOD" or "Shutdown".
             return kind
+        if len(texts) > _MANY and all(map(_STAMP.fullmatch, texts)):
+            return "date"
         units = {match and match[1] for match in map(_MEASURE.fullmatch, texts)}
         measures = len(texts) > _MANY and len(units) == 1 and None not in units  # "12.5 kg"
         return "number" if measures else "category"
+
+    @property
+    def words(self) -> set[str]:
+        """The column's texts, if they are few enough to be marks of gaps."""
+        return self.examples["category"] if len(self.examples["category"]) <= _MANY else set()
 
     @property
     def stray(self) -> tuple[str, str] | None:

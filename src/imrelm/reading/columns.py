@@ -4,7 +4,7 @@ A column is an array of numbers (NaN for a gap), of `datetime64` (NaT), or of ob
 a `str`, an `int`, a `float` or None.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from decimal import Decimal
@@ -30,6 +30,7 @@ class Chunk:
     columns: dict[str, NDArray]
     lines: NDArray
     origin: str  # Such as "data.csv, line".
+    zoned: Collection[str] = ()  # The columns of stored times that had a zone, and are now in UTC.
 
     def place(self, row: int, name: str) -> str:
         return f"{self.origin} {self.lines[row]}, column {name!r}"

@@ -51,7 +51,6 @@ class FolderTable(TypedTable):
             kinds = {part.stated_kind(part.find(name)) for part in files.values()}
             if len(kinds) == 1 and (kind := kinds.pop()):
                 self.stated[name] = kind
-        self.zoned = {self.find(name) for part in files.values() for name in part.zoned}
 
     def complete(self, names: Sequence[str], named: bool) -> None:
         for part, _ in self._parts:
@@ -66,7 +65,7 @@ class FolderTable(TypedTable):
                 columns = {name: chunk.columns[own[name]] for name in own}
                 for name in keys.keys() & set(names):
                     columns[name] = np.full(len(chunk.lines), keys[name], dtype=object)
-                yield Chunk(columns, chunk.lines, chunk.origin)
+                yield Chunk(columns, chunk.lines, chunk.origin, [*map(self.find, chunk.zoned)])
 
 
 def _partition(path: Path, folder: Path, table: TypedTable) -> dict[str, str]:

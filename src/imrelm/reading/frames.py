@@ -30,7 +30,7 @@ class FrameTable(TypedTable):
 
     mends = {  # noqa: RUF012
         "gap": "Correct it, or if it marks a gap, make it a missing value.",
-        "codes": "For a column of codes, use a categorical dtype.",
+        "codes": " If the column holds codes, give it a categorical dtype.",
         "number": "Convert the column to a numeric dtype.",
         "date": "Convert the column to a date dtype.",
     }
@@ -56,6 +56,7 @@ class FrameTable(TypedTable):
         self.names = checked_names(self.name, self.labels)
         columns = nw.from_native(frame).iter_columns() if columns is None else columns
         self._series = dict(zip(self.names, columns, strict=True))
+        self._zoned: set[str] = set()
         for name, series in self._series.items():
             dtype = series.dtype
             if dtype.kind in "fiu" if is_array else dtype.is_numeric():
@@ -65,7 +66,7 @@ class FrameTable(TypedTable):
             elif dtype in (nw.Categorical, nw.Enum):
                 self.stated[name] = "category"
             elif isinstance(dtype, nw.Datetime) and dtype.time_zone:
-                self.zoned.add(name)
+                self._zoned.add(name)
             elif dtype.is_nested() or dtype == nw.Object:
                 self.nest(name, *map(keys_of, series.drop_nulls().head(1).to_list()))
 
@@ -80,7 +81,9 @@ class FrameTable(TypedTable):
                     columns[name] = np.fromiter(part.to_list(), object)
                 else:
                     columns[name] = _column(part, name in exact)
-            yield Chunk(columns, np.arange(at, min(at + size, self._rows)), f"{self.name}, row")
+            yield Chunk(
+                columns, np.arange(at, min(at + size, self._rows)), f"{self.name}, row", self._zoned
+            )
 
 
 def _column(series: nw.Series[Any] | NDArray, exact: bool) -> NDArray:

@@ -133,11 +133,11 @@ def _count_captions(table: TypedTable, body: list[list[str]]) -> int:
 
 def _units(table: TypedTable, row: list[str], below: list[list[str]]) -> list[str]:
     """Return the words that a row has above numbers or dates, unless the row may be data."""
-    known = _STATUSES | (table.options.labels or set()) - {"", "1"}
-    if any(name_key(text) in known or text.startswith(("<", ">")) for text in row):
+    if any(name_key(text) in _STATUSES or text.startswith(("<", ">")) for text in row):
         return []
     # A ratio has the unit 1.
     filled = {i: text for i, text in enumerate(row) if not (table.is_gap(text) or text == "1")}
     if any(is_value(text) or text in cells_at(below, i) for i, text in filled.items()):
         return []
-    return [text for i, text in filled.items() if holds_values(table, below, i)]
+    units = [text for i, text in filled.items() if holds_values(table, below, i)]
+    return [] if set(map(name_key, units)) <= (table.options.labels or set()) else units

@@ -13,7 +13,7 @@ from imrelm.reading.table import check_width
 from imrelm.reading.text import TextFile
 from imrelm.reading.typed import TypedTable
 
-_ROW = re.compile(r"[-+.,\de]*\s*(qid:\d+\s*)?(\d+:[^\s:,;]+(\s+|$))*", re.IGNORECASE)
+_ROW = re.compile(r"([-+.,\de]+(\s+|$))?(qid:\d+\s*)?(\d+:[^\s:,;]+(\s+|$))*", re.IGNORECASE)
 
 
 def is_libsvm(file: TextFile) -> bool:

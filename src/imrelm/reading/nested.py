@@ -1,6 +1,7 @@
 """Columns that hold a list of numbers, or a record, in each row: a column for each part."""
 
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from numbers import Number
 from typing import Any
 
@@ -35,7 +36,7 @@ class _SpreadTable(TypedTable):
     def __init__(self, table: TypedTable) -> None:
         super().__init__(table.name, table.options)
         self._table, self.nested, self.mends = table, table.nested, table.mends
-        self.stated, self.zoned = table.stated, table.zoned
+        self.stated = table.stated
         places = [
             (name if key is None else f"{name}[{key}]", (name, key))
             for name in table.names
@@ -52,7 +53,7 @@ class _SpreadTable(TypedTable):
                 whole, key = self._places[name]
                 if key is not None:
                     chunk.columns[name] = as_column([parts.get(key) for parts in rows[whole]])
-            yield Chunk({name: chunk.columns[name] for name in names}, chunk.lines, chunk.origin)
+            yield replace(chunk, columns={name: chunk.columns[name] for name in names})
 
     def _rows(self, chunk: Chunk, name: str) -> list[dict[Any, Any]]:
         cells, keys = chunk.columns[name], set(self.nested[name])

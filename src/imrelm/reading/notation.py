@@ -59,7 +59,8 @@ _MONTHS = "january february march april may june july august september october n
 _MONTH = {name[:n]: i for i, name in enumerate(_MONTHS.split(), 1) for n in (3, 4, 9)}
 _CLOCK = (
     r"(?:(?:t|,? )(?P<hour>\d\d?)(?P<rest>:\d\d(?::\d\d(?:[.,]\d+)?)?) ?(?P<half>[ap]m)?"
-    r" ?(?P<name>z|utc|msk|[a-z]{1,4}t|[a-z]+/[a-z_/]+)? ?(?P<zone>[+-]\d\d(?::?\d\d)?)?)?"
+    r" ?(?P<name>z|utc|msk|mes?z|[a-z]{1,4}t|[a-z]+/[a-z_/]+)? ?(?P<zone>[+-]\d\d(?::?\d\d)?)?"
+    r"(?(zone) ?[\[(]?[a-z_/]*[\])]?))?"
 )
 # Hours east of UTC. Names such as CST, IST and BST stand for several zones.
 _ZONES = {"": 0, "z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "cet": 1, "cest": 2, "eet": 2}

@@ -20,6 +20,7 @@ from imrelm.reading.typed import TypedTable
 
 _COLUMNS_PER_QUERY = 100  # DuckDB holds a page and a dictionary for each column that it reads.
 _FLOATS, _INTEGERS = ("FLOAT", "DOUBLE"), ("INT", "INTEGER")
+_ZONED = ("TIMESTAMPTZ", "TIMESTAMP WITH")
 _CONFIG: dict = {
     "autoinstall_known_extensions": False,
     "enable_external_file_cache": False,
@@ -49,8 +50,6 @@ class ParquetTable(TypedTable):
             for column, (i, sql_type) in self._types.items():
                 if sql_type in _FLOATS or sql_type.endswith(_INTEGERS):
                     self.stated[column] = "number"
-                elif sql_type.startswith(("TIMESTAMPTZ", "TIMESTAMP WITH")):
-                    self.zoned.add(column)
                 elif sql_type.endswith("]") or sql_type.startswith("STRUCT"):
                     query = f"SELECT #{i} {self._from} WHERE #{i} IS NOT NULL LIMIT 1"
                     self.nest(column, *map(keys_of, *_fetch(connection, query)))
@@ -75,6 +74,7 @@ class ParquetTable(TypedTable):
 
     def chunks(self, names: Sequence[str], exact: Collection[str]) -> Iterator[Chunk]:
         size = chunk_rows(sum(len(self.nested.get(name, "1")) for name in names))
+        zoned = {name for name in names if self._types[name][1].startswith(_ZONED)}
         # Each query has to find its place in a row group again, at a cost for each column.
         step = size * (5 if len(names) <= _COLUMNS_PER_QUERY else 25)
         with self._connect() as connection:
@@ -91,7 +91,7 @@ class ParquetTable(TypedTable):
                         n: c[at : at + size].copy() for n, c in zip(names, columns, strict=True)
                     }
                     lines = np.arange(start + at, min(start + at + size, stop)) + 1
-                    yield Chunk(parts, lines, f"{self.name}, row")
+                    yield Chunk(parts, lines, f"{self.name}, row", zoned)
 
     def _read(
         self, db: duckdb.DuckDBPyConnection, names: Sequence[str], exact: Collection[str], rows: str

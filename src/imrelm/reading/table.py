@@ -36,7 +36,6 @@ class Table:
         self.name = name  # How messages refer to the table.
         self.notes: list[str] = []  # What was skipped or assumed, for the user to check.
         self.stated: dict[str, Kind] = {}  # The kinds that stored types settle.
-        self.zoned: set[str] = set()  # The columns of stored times that have a zone.
         self.literal: set[str] = set()  # Columns that training took as declared categories.
         self.was_marked: dict[str, bool] = {}  # Whether training had a percent sign or a zone.
         self.twins: set[str] = set()  # Keys of names that only their exact spelling tells apart.

@@ -16,6 +16,8 @@ from imrelm.errors import InputError
 from imrelm.reading.foreign import check_not_foreign
 
 _HEAD_LINES = 100
+# A zip that is encrypted, or packed in an unknown way, gives a RuntimeError.
+_FAULTS = OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile
 
 
 def zip_members(path: Path) -> list[str]:
@@ -53,7 +55,7 @@ class TextFile:
                 f"{self.name} is not {self._encoding} text. Name its encoding with --encoding, "
                 "such as utf-8, cp1252 or utf-16."
             ) from None
-        except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+        except _FAULTS as error:
             raise InputError(f"Cannot read {self.name}: {error}.") from None
 
     @contextmanager

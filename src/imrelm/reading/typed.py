@@ -28,8 +28,8 @@ class TypedTable(Table, ABC):
     """Rows that can be read many times. A source supplies cells, and this class their meaning."""
 
     mends: Mapping[str, str] = {
-        "gap": "Correct it, or if it marks a gap, pass {flags}",
-        "codes": "For a column of codes, pass --categorical or --drop with its name.",
+        "gap": "Correct it, or if it marks a gap, add: {flags}",
+        "codes": " If the column holds something else, name it in --categorical or --drop.",
         "number": "Name the decimal mark with --decimal '.' or --decimal ','.",
         "date": "Name the order with --dates dmy, mdy or ymd.",
     }
@@ -62,8 +62,7 @@ class TypedTable(Table, ABC):
 
     @property
     def dialect(self) -> Dialect:
-        marked = (*self._marked, *sorted(self.zoned))
-        return Dialect(self.sep, dict(self.conventions), marked, self.nested)
+        return Dialect(self.sep, dict(self.conventions), tuple(self._marked), self.nested)
 
     def nest(self, name: str, keys: tuple[int | str, ...] = ()) -> None:
         """Record the parts of a column, unless training has settled which columns have parts."""
@@ -99,30 +98,30 @@ class TypedTable(Table, ABC):
         censuses = self._censuses(names)
         spoilt = [(c, c.stray) for c in censuses.values() if c.kind != "category" and c.stray]
         for census, (place, text) in spoilt:
-            problem = self._unfit(text, census.kind, [census for census, _ in spoilt])
-            raise InputError(f"In {place}: {problem} {self.mends['codes']}")
+            problem = self._unfit(text, census.kind, [c for c, _ in spoilt], self.mends["codes"])
+            raise InputError(f"In {place}: {problem}")
         for name, census in censuses.items():
             kind, examples = census.kind, census.examples[census.kind]
             if kind != "category":
-                self._marked += [name] * any(is_marked(text, kind) for text in examples)
+                self._marked += [name] * (census.zoned or any(is_marked(t, kind) for t in examples))
                 if census.written and any(map(CLUES[kind], examples)):
                     self._search(kind)
             elif census.stray:
                 place, text = census.stray
                 say = self.note if any(map(str.isdigit, text)) else self.doubt  # "4+" is a level.
                 cause = f"Read {name!r} as categories because of {text[:60]!r} in {place}."
-                say(f"{cause} {self._mend([text, *sorted(examples - {text})])}")
+                say(f"{cause} {self._mend([text, *sorted(census.words - {text})])}")
         return {name: self.stated_kind(name) or censuses[name].kind for name in names}
 
-    def _unfit(self, text: str, kind: Kind, censuses: Iterable[Census]) -> str:
+    def _unfit(self, text: str, kind: Kind, censuses: Iterable[Census], hint: str = "") -> str:
         """Name every text that stands among numbers or dates, so that one rerun is enough."""
-        others = sorted({t for census in censuses for t in census.examples["category"]} - {text})
+        others = sorted({t for census in censuses for t in census.words} - {text})
         more = f" Other texts among such values: {listing(others, 40)}." if others else ""
-        return f"{text[:60]!r} is not a {kind}.{more} {self._mend([text, *others])}"
+        return f"{text[:60]!r} is not a {kind}.{more}{hint} {self._mend([text, *others])}"
 
     def _mend(self, texts: Sequence[str]) -> str:
         flags = shlex.join(word for text in texts[:41] for word in ("--na", text[:200]))
-        return self.mends["gap"].format(flags=f"{flags} .")
+        return self.mends["gap"].format(flags=flags)
 
     def blocks(self, kinds: Mapping[str, Kind], verbatim: Sequence[str] = ()) -> Iterator[Block]:
         self._wanted = [name for name, kind in kinds.items() if kind != "category"]
@@ -158,7 +157,7 @@ class TypedTable(Table, ABC):
     def _check_marks(self, chunk: Chunk, name: str, kind: Kind, values: NDArray) -> None:
         """Beside 57%, a bare 57 may mean 57% or 5700%. A time without a zone is as doubtful."""
         column, first = chunk.columns[name], self._first[name]
-        marked: Any = name in self.zoned
+        marked: Any = name in chunk.zoned
         if column.dtype == object:
             marked = map_distinct(lambda cell: is_marked(cell, kind), column, bool)
         elif marked in first:
@@ -187,8 +186,8 @@ class TypedTable(Table, ABC):
             return text
         if self.is_gap(cell):
             self._blanks[name].add(text)
-            if text == "NA" and self.options.labels is None:  # It may be a region or an element.
-                self.note(f"Read 'NA' in {name!r} as a gap.")
+            if text.isalpha() and not ours and self.options.labels is None:  # It may be a name.
+                self.note(f"Read {text!r} in {name!r} as a gap.")
             if self._blanks[name] >= {"", "NA"} and "NA" not in self.options.na:
                 self.doubt(f"Read both 'NA' and empty cells in {name!r} as gaps.")
             return None

@@ -7,7 +7,7 @@ import numpy as np
 
 from imrelm.errors import InputError, listing
 from imrelm.features.cells import Schema
-from imrelm.features.spelling import Kind
+from imrelm.features.spelling import GAP_WORDS, GAPS, Kind
 from imrelm.model.classification import Classification
 from imrelm.model.model import Model, Origin
 from imrelm.model.multilabel import Multilabel
@@ -158,7 +158,7 @@ def labelled_source(
     layout = Layout(model.encoder.schema, model.task, from_text=True)
     found = tuple(find(name, "target") for name in names)
     weight = weight and find(weight, "weight")
-    taken = [*match.kinds, *found]
+    taken, classes = [*match.kinds, *found], () if model.task.labels is None else model.task.labels
     if twice := [name for name in found if taken.count(name) > 1]:
         raise InputError(
             f"{twice[0]!r} is already an input or a target of the model. Give --target the column "
@@ -168,6 +168,10 @@ def labelled_source(
         raise InputError(
             f"{weight!r} cannot hold the weights, since the model has another use for it."
         )
+    if any(
+        str(label).casefold() in GAPS and label not in GAP_WORDS for label in classes
+    ):  # Such as NA.
+        table.literal |= set(found)
     table.compare_marks(dict(zip(model.task.names, found, strict=True)), layout.schema.dialect)
     return FileSource(layout, table, match, found, weight)
 
