@@ -128,6 +128,23 @@ def test_rare_categories_of_training_are_not_called_unseen():
     assert np.isfinite(fitted(frame).predict(frame)).all()
 
 
+@pytest.mark.usefixtures("small_probe")
+def test_nor_are_those_that_the_probe_missed(imrelm):
+    frame = pd.DataFrame({"c": ["a", "b"] * 1000 + list("cdefghij"), "y": np.arange(2008)})
+    frame.to_csv("a.csv", index=False)
+    imrelm(FIT)
+    for model in load("a.imrelm"), fitted(frame[["c"]]):
+        assert distinct(model, frame) < 10
+        with pytest.warns(DataWarning, match="not seen"):
+            model.predict(pd.DataFrame({"c": ["z"]}))
+
+
+def test_a_case_that_is_meant_is_kept(imrelm):
+    Path("a.csv").write_text("c,y\n" + "mW,hid\nMW,hId\n" * 5)
+    result = imrelm(FIT)
+    assert result.json["classes"] == ["hId", "hid"] and "2 values" in result.err
+
+
 def test_a_shuffled_index_is_pointed_out():
     X, y = map(pd.DataFrame, smooth(30))
     model, turned = small(RELMRegressor), X.sample(frac=1, random_state=0)

@@ -87,7 +87,9 @@ def fit(
     review(model.encoder)
     if held:
         note_reading(held)
-    write_model(replace(model, origin=origin), out)
+    write_model(
+        replace(model, encoder=model.encoder.knowing(source.match.seen), origin=origin), out
+    )
 
     result = describe(model)
     if json:

@@ -70,7 +70,8 @@ class BaseELM(BaseEstimator):
         layout, columns = self._describe(X, y)
         source = _source(layout, columns, X, y, sample_weight, groups)
         validation = None if X_val is None else _source(layout, columns, X_val, y_val)
-        self._fitted: Model = _reviewed(fit_model(settings, source, validation, self._progress()))
+        model = fit_model(settings, source, validation, self._progress())
+        self._fitted: Model = _reviewed(model, source)
         return self
 
     def _partial_fit(self, X: Any, y: Any, weight: Any, classes: ArrayLike | None) -> Self:
@@ -78,7 +79,7 @@ class BaseELM(BaseEstimator):
         if not self.__sklearn_is_fitted__():
             source = _source(*self._describe(X, y, classes), X, y, weight)
             model = start_stream(settings, source, self._progress())
-            self._fitted = model if model.young else _reviewed(model)
+            self._fitted = model if model.young else _reviewed(model, source)
             return self
         model = self._fitted
         if settings.window != model.settings.window:
@@ -215,12 +216,13 @@ class BaseELM(BaseEstimator):
         return map_rows(apply, X, function(nothing)) if is_dask(X) else apply(X)
 
 
-def _reviewed(model: Model) -> Model:
+def _reviewed(model: Model, source: Source) -> Model:
     review(model.encoder)
     left_out = model.encoder.unused.items()  # The commands list every column instead.
     if notes := [f"{name!r} ({why})" for name, why in left_out if why != CONSTANT]:
         warn(f"Columns left out: {', '.join(notes)}.")
-    return model
+    match = source.inputs.match if isinstance(source, ArraySource) else None
+    return replace(model, encoder=model.encoder.knowing(match.seen)) if match else model
 
 
 def _source(

@@ -1,5 +1,8 @@
 """Turns cells into the numbers that enter the first layer."""
 
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -84,6 +87,12 @@ class Levels:
 
     column: int
     spellings: tuple[tuple[str, ...], ...]  # Of each category, commonest first. A gap is "".
+    rare: tuple[str, ...] = ()  # The keys of categories in training that the probe missed.
+
+    @property
+    def capped(self) -> bool:
+        """Whether there were too many categories to keep them all."""
+        return len(self.spellings) == MAX_LEVELS
 
     @cached_property
     def _places(self) -> dict[str, int]:
@@ -100,14 +109,14 @@ class Levels:
         """Declared levels may share a key, so their own spellings come first."""
         return {text: i for i, texts in enumerate(self.spellings) for text in texts}
 
-    def _place(self, text: str) -> int:
+    def place(self, text: str) -> int:
         return (
             self._exact[text] if text in self._exact else self._places.get(category_key(text), -1)
         )
 
     def places(self, texts: NDArray) -> NDArray:
         cells = texts.tolist()
-        known = {text: self._place(text or "") for text in set(cells)}
+        known = {text: self.place(text or "") for text in set(cells)}
         return np.fromiter(map(known.__getitem__, cells), np.int64, len(cells))
 
     def __call__(self, places: Array) -> Array:
@@ -149,6 +158,16 @@ class Encoder:
             scaling[:, : len(first.scale)] = first.scale, first.softness
         return scaling
 
+    def knowing(self, seen: Mapping[int, set[str | None]]) -> "Encoder":
+        """Take note of the texts in all the training rows, so that none is called unseen."""
+
+        def rare(part: Levels) -> tuple[str, ...]:
+            texts = (text or "" for text in seen.get(part.column, ()))
+            return tuple(sorted({category_key(text) for text in texts if part.place(text) < 0}))
+
+        few = (part if part.capped else replace(part, rare=rare(part)) for part in self.levels)
+        return replace(self, levels=tuple(few))
+
     def count_strange(self, cells: Cells) -> NDArray:
         """Count, for each column, numbers far outside the training range and unseen categories."""
         counts = np.zeros(len(self.schema.names), dtype=np.int64)
@@ -158,9 +177,11 @@ class Encoder:
             x = cells[rows].dense_numbers()
             counts[numeric] += ((x < low) | (x > high)).sum(0)
         for part in self.levels:
-            if len(part.spellings) < MAX_LEVELS:  # Beyond it, rare ones were not kept.
-                unseen = part.places(cells.texts[:, part.column]) < 0
-                counts[self.schema.textual[part.column]] = unseen.sum()
+            if not part.capped:
+                texts = cells.texts[:, part.column]
+                unknown = Counter(texts[part.places(texts) < 0].tolist()).items()
+                unseen = sum(n for text, n in unknown if category_key(text or "") not in part.rare)
+                counts[self.schema.textual[part.column]] = unseen
         return counts * self._watched
 
     @cached_property

@@ -20,7 +20,7 @@ from imrelm.features.encoder import (
     Scaled,
 )
 from imrelm.features.preparation import PREPARERS, Preparation
-from imrelm.features.spelling import category_key
+from imrelm.features.spelling import category_key, group_spellings
 from imrelm.linalg.threads import split
 
 MAX_ALL_LEVELS = 10_000
@@ -177,17 +177,16 @@ def _fit_levels(
     mass: Counter[str] = Counter()
     for text, weight in zip(texts.tolist(), weights.tolist(), strict=True):
         mass[text or ""] += weight
-    spellings: dict[str, list[str]] = {}
-    for text in sorted(mass, key=lambda text: (-mass[text], text)):
-        spellings.setdefault(text if declared else category_key(text), []).append(text)
-    distinct, filled = len(spellings) - ("" in spellings), int(texts.astype(bool).sum())
+    spellings = sorted(group_spellings(mass, declared), key=_order)
+    distinct, filled = len(spellings) - ("" in mass), int(texts.astype(bool).sum())
     if len(spellings) == 1:
         return CONSTANT if distinct else EMPTY
     rare = distinct > max(20, filled / 2, filled - _ENOUGH_REPEATS)
     if not declared and (rare or distinct == filled >= 5):
         return IDENTIFIER
-    common = sorted(spellings, key=lambda key: (-sum(mass[text] for text in spellings[key]), key))
-    kept = sorted(
-        common[:MAX_LEVELS], key=lambda key: (category_key(key) if declared else key, key)
-    )
-    return tuple(tuple(spellings[key]) for key in kept)
+    common = sorted(spellings, key=lambda texts: -sum(mass[text] for text in texts))
+    return tuple(map(tuple, sorted(common[:MAX_LEVELS], key=_order)))
+
+
+def _order(spellings: list[str]) -> tuple[str, str]:
+    return category_key(spellings[0]), spellings[0]

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Mapping
 from decimal import Context, Decimal
 from typing import Literal
 
@@ -33,3 +34,18 @@ def category_key(text: str) -> str:
     if stamp := _TIMESTAMP.fullmatch(key):
         return f"{stamp[1]} {stamp[2]}".removesuffix(" 00:00:00")
     return key
+
+
+def group_spellings(counts: Mapping[str, float], declared: bool) -> list[list[str]]:
+    """Return the spellings of each category, commonest first."""
+    groups: dict[str, list[str]] = {}
+    for text in sorted(counts, key=lambda text: (-counts[text], text)):
+        groups.setdefault(category_key(text), []).append(text)
+
+    def is_meant(texts: list[str]) -> bool:
+        """A slip of case gives "Had" or "HAD". A "hAd" that is as common as "had" is no slip."""
+        odd = any(t not in (t.lower(), t.upper(), t.title(), t.capitalize()) for t in texts[:2])
+        return odd and 2 * counts[texts[1]] >= counts[texts[0]]
+
+    apart = declared or any(is_meant(texts) for texts in groups.values() if len(texts) > 1)
+    return [[text] for texts in groups.values() for text in texts] if apart else [*groups.values()]

@@ -14,7 +14,7 @@ from imrelm.errors import InputError, listing
 from imrelm.features.cells import Rows
 from imrelm.features.checks import as_labels
 from imrelm.features.review import warn_merged
-from imrelm.features.spelling import category_key
+from imrelm.features.spelling import category_key, group_spellings
 from imrelm.linalg.arrays import Array, namespace
 from imrelm.model.calibration import Calibration, Outcomes
 from imrelm.model.labels import Labelling, surprise
@@ -80,16 +80,14 @@ class Classification(Labelling):
 
     def _spelt(self, counts: Counter) -> NDArray:
         """Return each class in its commonest spelling, with the type that a frame would give it."""
-        spellings: dict[str, list[str]] = {}
-        for text in sorted(map(str, counts), key=lambda text: (-counts[text], text)):
-            spellings.setdefault(category_key(text), []).append(text)
-        if self.declared and len(spellings) < len(counts):
-            return np.unique(list(counts))
+        spellings = group_spellings({str(text): n for text, n in counts.items()}, self.declared)
         if not self.width:
-            warn_merged(self.names[0], spellings.values())
-        labels = [texts[0] for texts in spellings.values()]
-        if all(re.fullmatch(r"-?(0|[1-9]\d{0,17})([.,]0)?", text) for text in labels):
-            return np.unique([int(key) for key in spellings])
+            warn_merged(self.names[0], spellings)
+        labels = [texts[0] for texts in spellings]
+        keys = set(map(category_key, labels))
+        whole = all(re.fullmatch(r"-?(0|[1-9]\d{0,17})([.,]0)?", text) for text in labels)
+        if whole and len(keys) == len(labels):
+            return np.unique(list(map(int, keys)))
         return np.array([False, True]) if set(labels) == {"True", "False"} else np.unique(labels)
 
     def with_class_weight(self, asked: str | dict, census: _Counts) -> Self:

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from imrelm.errors import counted, listing
-from imrelm.features.encoder import MAX_LEVELS, Cycles, Encoder, Gaps
+from imrelm.features.encoder import Cycles, Encoder, Gaps
 from imrelm.model.model import Model
 
 
@@ -20,8 +20,7 @@ def describe_columns(encoder: Encoder) -> list[dict[str, Any]]:
     for levels in encoder.levels:
         gaps = any(texts == ("",) for texts in levels.spellings)
         count, found = len(levels.spellings) - gaps, details[schema.textual[levels.column]]
-        capped = len(levels.spellings) == MAX_LEVELS
-        found[f"the {count} commonest values" if capped else counted(count, "value")] = None
+        found[f"the {count} commonest values" if levels.capped else counted(count, "value")] = None
         if gaps:
             found["has gaps"] = None
     uses = [

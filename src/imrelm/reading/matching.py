@@ -1,7 +1,7 @@
 """Finds a model's columns in a table."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from imrelm.errors import InputError
 from imrelm.features.cells import Cells, Schema
@@ -19,6 +19,7 @@ class Match:
 
     schema: Schema
     found: dict[int, str]
+    seen: dict[int, set[str | None]] = field(default_factory=dict)  # In each column of texts.
 
     @classmethod
     def of(
@@ -49,6 +50,9 @@ class Match:
             for j, place in enumerate(places):
                 if place in self.found:
                     part[:, j] = block.columns[self.found[place]]
+        for j, texts in enumerate(cells.texts.T):
+            if len(self.seen.setdefault(j, set())) < 1000:
+                self.seen[j].update(texts.tolist())
         return cells
 
     def read(self, table: TypedTable) -> Iterator[Cells]:

@@ -168,10 +168,8 @@ def labelled_source(
         raise InputError(
             f"{weight!r} cannot hold the weights, since the model has another use for it."
         )
-    if any(
-        str(label).casefold() in GAPS and label not in GAP_WORDS for label in classes
-    ):  # Such as NA.
-        table.literal |= set(found)
+    if any(str(label).casefold() in GAPS and label not in GAP_WORDS for label in classes):
+        table.literal |= set(found)  # A class such as NA.
     table.compare_marks(dict(zip(model.task.names, found, strict=True)), layout.schema.dialect)
     return FileSource(layout, table, match, found, weight)
 
