@@ -5,7 +5,7 @@ WITH ?=
 # pip compiles nothing here, so let Python keep what it compiles for the processes that follow.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint extras clean
+.PHONY: demo test test-lowest lint extras clean
 
 demo: .venv-demo/ready
 	mkdir -p build
@@ -15,6 +15,9 @@ demo: .venv-demo/ready
 test: .venv-test/ready
 	$(MAKE) --no-print-directory -j2 lint extras
 	.venv-test/bin/pytest -q -n auto --maxprocesses 4 --dist loadgroup
+
+test-lowest: .venv-lowest/ready
+	.venv-lowest/bin/pytest -q -n auto --maxprocesses 4 --dist loadgroup
 
 lint: .venv-test/ready
 	.venv-test/bin/ruff check .
@@ -31,5 +34,12 @@ extras: .venv-test/ready
 	$(@D)/bin/pip install --quiet --disable-pip-version-check --no-compile --editable ".$(EXTRAS)"
 	touch $@
 
+# pip cannot pick the lowest versions that pyproject.toml allows, but uv can.
+.venv-lowest/ready: pyproject.toml
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check uv
+	$(@D)/bin/uv pip install --quiet --python $(@D) --resolution lowest-direct --editable ".[test]"
+	touch $@
+
 clean:
-	rm -rf .venv-demo .venv-test build dist
+	rm -rf .venv-demo .venv-test .venv-lowest build dist
