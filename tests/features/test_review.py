@@ -104,6 +104,12 @@ def test_lists_and_records_are_spread_into_inputs(library):
         model.predict(library(pd.DataFrame(parts | {"list": list(X)})))
 
 
+def test_a_field_of_several_numbers_is_spread_too():
+    X = smooth(50)[0]
+    records = X.view([("a", float), ("b", float, 3)])[:, 0]
+    assert_allclose(fitted(records).predict(records), fitted(X).predict(X))
+
+
 def test_a_time_stamp_alone_is_not_enough(imrelm):
     days = pd.date_range("2024-01-01", periods=9)
     frame = pd.DataFrame({"t": days, "code": list("abcdefghi"), "stuck": 1})

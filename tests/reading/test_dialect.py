@@ -91,6 +91,13 @@ def test_evidence_against_training_is_pointed_out():
     assert_allclose(found, model.predict(pd.DataFrame({"t": ["2024-03-01", "2024-01-13"]})))
 
 
+def test_dates_under_a_categorical_dtype_show_their_order():
+    dates = pd.DataFrame({"t": pd.to_datetime(["2024-01-13", "2024-03-01"])})
+    model = small(RELMRegressor).fit(dates, [0, 1])
+    written = pd.DataFrame({"t": pd.Categorical(["13/01/2024", "01/03/2024"])})
+    assert_allclose(model.predict(written), model.predict(dates))
+
+
 def test_flags_are_remembered(imrelm):
     Path("old.csv").write_text(
         "é b y\n" + "1,000 1 0,500\n2,000 3 1,250\n3,000 2 2,750\n", "cp1252"

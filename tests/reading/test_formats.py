@@ -55,7 +55,7 @@ def test_arff(tmp_path):
         "y": ["NA", "Na", "NA"],
     }
     with pytest.raises(InputError, match=r"as ARFF.* line 13"):
-        open_text(tmp_path, ARFF + "1,1.1\n")
+        open_text(tmp_path, ARFF + "1,5%z,ok,?,NA\n")
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ from imrelm.model.settings import Settings
 from imrelm.model.task import Task
 from imrelm.network.network import Network
 from imrelm.sources.arrays import ArraySource
-from imrelm.sources.dask import DaskSource, head, is_dask, map_rows
+from imrelm.sources.dask import DaskSource, head, is_dask, map_rows, narrowed
 from imrelm.sources.source import Layout, Source
 from imrelm.storage.file import dump, restore
 from imrelm.training.fit import fit_model
@@ -213,7 +213,9 @@ class BaseELM(BaseEstimator):
                 results[0] if len(results) == 1 else np.concatenate([function(nothing), *results])
             )
 
-        return map_rows(apply, X, function(nothing)) if is_dask(X) else apply(X)
+        if is_dask(X):
+            return map_rows(apply, narrowed(X, encoder.schema, encoder.unused), function(nothing))
+        return apply(X)
 
 
 def _reviewed(model: Model, source: Source) -> Model:

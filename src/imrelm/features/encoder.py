@@ -12,7 +12,6 @@ from imrelm.features.cells import Cells, Schema
 from imrelm.features.preparation import Preparation
 from imrelm.features.spelling import GAPS, category_key
 from imrelm.linalg.arrays import Array, namespace
-from imrelm.linalg.threads import split
 from imrelm.records import stored
 
 BOUND = 4.0
@@ -171,11 +170,11 @@ class Encoder:
     def count_strange(self, cells: Cells) -> NDArray:
         """Count, for each column, numbers far outside the training range and unseen categories."""
         counts = np.zeros(len(self.schema.names), dtype=np.int64)
-        margin, numeric = (self.high - self.low) / 2, self.schema.numeric
-        low, high = self.low - margin, self.high + margin
-        for rows in split(len(cells), 2**18 // max(len(numeric), 1) + 1):  # Bounds sparse input.
-            x = cells[rows].dense_numbers()
-            counts[numeric] += ((x < low) | (x > high)).sum(0)
+        (low, high), step = self._usual, 2**18 // max(len(self.low), 1) + 1  # Sparse rows grow.
+        for at in range(0, len(cells), step):
+            x = (cells if len(cells) <= step else cells[at : at + step]).dense_numbers()
+            if (far := (x < low) | (x > high)).any():
+                counts[self.schema.numeric] += far.sum(0)
         for part in self.levels:
             if not part.capped:
                 texts = cells.texts[:, part.column]
@@ -183,6 +182,11 @@ class Encoder:
                 unseen = sum(n for text, n in unknown if category_key(text or "") not in part.rare)
                 counts[self.schema.textual[part.column]] = unseen
         return counts * self._watched
+
+    @cached_property
+    def _usual(self) -> tuple[NDArray, NDArray]:
+        margin = (self.high - self.low) / 2
+        return self.low - margin, self.high + margin
 
     @cached_property
     def _watched(self) -> NDArray:

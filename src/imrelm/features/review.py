@@ -37,7 +37,7 @@ def warn_merged(name: str, spellings: Iterable[Sequence[str]]) -> None:
 
 def warn_strange(encoder: Encoder, counts: NDArray | int) -> None:
     """Warn of the inputs that `Encoder.count_strange` counted."""
-    counts, schema = np.atleast_1d(counts), encoder.schema
+    counts, schema = np.array(counts, ndmin=1), encoder.schema
     found: dict[str, list[str]] = {}
     for place in counts.nonzero()[0]:
         unseen = schema.kinds[place] == "category"

@@ -33,7 +33,8 @@ class ArffTable(HeldTable):
             try:
                 found = _arff.load(chain(map(_declaration, header, count()), ["@data"], lines))
             except _arff.ArffException as error:
-                raise InputError(f"Cannot read {self.name} as ARFF: {error}") from None
+                reason = error.message.replace("%d", str(error.line))  # str() trips on a "%".
+                raise InputError(f"Cannot read {self.name} as ARFF: {reason}") from None
         if not found["data"]:
             raise NoRowsError(f"There are no rows in {self.name}.")
         names = [parts[1].strip("'\"") for parts in map(_ATTRIBUTE.fullmatch, header) if parts]

@@ -59,7 +59,9 @@ class FrameTable(TypedTable):
         self._zoned: set[str] = set()
         for name, series in self._series.items():
             dtype = series.dtype
-            if dtype.kind in "fiu" if is_array else dtype.is_numeric():
+            if is_array and series.ndim > 1:
+                self.nest(name, *map(keys_of, series[:1]))
+            elif dtype.kind in "fiu" if is_array else dtype.is_numeric():
                 self.stated[name] = "number"
             elif is_array:
                 continue
@@ -73,17 +75,16 @@ class FrameTable(TypedTable):
     def chunks(self, names: Sequence[str], exact: Collection[str]) -> Iterator[Chunk]:
         size = chunk_rows(sum(len(self.nested.get(name, "1")) for name in names))
         for at in range(0, self._rows, size):
-            columns = {}
+            rows, columns = slice(at, min(at + size, self._rows)), {}
             for name in names:
-                series = self._series[name]
-                part = series[at : at + size] if self._rows > size else series
-                if name in self.nested:
-                    columns[name] = np.fromiter(part.to_list(), object)
-                else:
-                    columns[name] = _column(part, name in exact)
-            yield Chunk(
-                columns, np.arange(at, min(at + size, self._rows)), f"{self.name}, row", self._zoned
-            )
+                part = self._series[name][rows] if self._rows > size else self._series[name]
+                whole = name in self.nested
+                columns[name] = _cells(part) if whole else _column(part, name in exact)
+            yield Chunk(columns, np.arange(at, rows.stop), f"{self.name}, row", self._zoned)
+
+
+def _cells(series: nw.Series[Any] | NDArray) -> NDArray:
+    return np.fromiter(series if isinstance(series, np.ndarray) else series.to_list(), object)
 
 
 def _column(series: nw.Series[Any] | NDArray, exact: bool) -> NDArray:

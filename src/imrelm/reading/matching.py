@@ -76,9 +76,7 @@ def open_like(
     kept = {}
     if origin:
         flags = {"dates": origin.dates, "encoding": origin.encoding}
-        kept = {
-            flag: value for flag, value in flags.items() if value and not getattr(reading, flag)
-        }
+        kept = {flag: flags[flag] for flag in flags if flags[flag] and not getattr(reading, flag)}
         header, na = reading.header and origin.header, (*reading.na, *origin.gap_marks)
         reading = replace(reading, header=header, na=na, **kept)  # type: ignore[arg-type]
     reading = replace(reading, dialect=schema.dialect, labels=labels)

@@ -69,9 +69,8 @@ class Table:
 
     def expect(self, names: Iterable[str]) -> None:
         """Say which columns there should be, so that a missing `t` is not taken to be `T`."""
-        self.twins |= {
-            key for key, count in Counter(map(name_key, set(names))).items() if count > 1
-        }
+        keys = Counter(map(name_key, set(names)))
+        self.twins |= {key for key in keys if keys[key] > 1}
 
     def compare_marks(self, own: Mapping[str, str], dialect: Dialect) -> None:
         """Have these columns, keyed by their names in training, checked against its dialect."""

@@ -222,7 +222,7 @@ class TypedTable(Table, ABC):
         if kind not in self._searched and kind not in self.conventions:
             # Only the model's own columns can overrule what training settled.
             names = self._wanted if kind in self.trained else self.names
-            for chunk in self.chunks([name for name in names if name not in self.stated], ()):
+            for chunk in self.chunks([n for n in names if self.stated_kind(n) != "number"], ()):
                 self._vote(kind, chunk.columns.values())
                 if kind in self.conventions:
                     break
