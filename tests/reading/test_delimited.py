@@ -273,6 +273,13 @@ def test_a_large_file_reads_as_a_small_one(tmp_path, cell, usual, kind):
         assert outcome() == expected
 
 
+@pytest.mark.usefixtures("batched")
+def test_a_long_file_with_gaps_in_one_column(tmp_path):
+    body = "0.5,1,2,3,4,x\n,1,2,3,4,\n" * 100
+    columns = read(open_text(tmp_path, f"a,b,c,d,e,f\n{body}"))
+    assert (columns["a"], columns["f"]) == ([0.5, None] * 100, ["x", None] * 100)
+
+
 def test_descriptions_and_units_are_both_skipped(tmp_path):
     table = open_text(tmp_path, CLEAN.replace("price\n", "price\nTown,Floor area,Rent\n,m²,EUR\n"))
     assert read(table) == COLUMNS and len(table.notes) == 2

@@ -53,7 +53,7 @@ class DelimitedTable(TypedTable):
         self._layout = find_layout(self, head, expected)
         self.names = tuple(self._layout.positions)
         self._plain = set(self._layout.positions.values())  # Columns with only numbers so far.
-        self._nulls: set[str] = set()  # How their gaps have been spelt.
+        self._nulls: dict[int, set[str]] = {}  # How those with gaps have spelt them.
 
     def _guess_separator(self, expected: Sequence[str]) -> str:
         """Pick the one that gives the most wanted names, then training's, then the most regular."""
@@ -130,10 +130,11 @@ class DelimitedTable(TypedTable):
         places = {self._layout.positions[name]: name for name in names}
         lines, mark, columns = [lines[i] for i in filled], self.mark, dict[str, NDArray]()
 
-        def load(lines: list[str], wanted: set[int], kind: type, pad: int = 0) -> None:
+        def load(lines: list[str], wanted: Collection[int], floats: set[int], pad: int = 0) -> None:
             # The first call takes every cell, so that NumPy counts them.
             cells = sorted(wanted) if columns else range(-pad, self._layout.width + pad)
-            fields = [(str(i), kind if i in wanted else "U1") for i in cells]
+            types = {i: float if i in floats else object for i in wanted}
+            fields = [(str(i), types.get(i, "U1")) for i in cells]
             only = cells if columns else None
             grid = np.loadtxt(lines, fields, None, sep, usecols=only, quotechar='"', ndmin=1)
             columns.update({places[i]: grid[str(i)].copy() for i in wanted})
@@ -141,11 +142,13 @@ class DelimitedTable(TypedTable):
         numbers = {i for i in self._plain if i in places and places[i] not in exact}
         if numbers and mark != sep and (mark or not _DECIMALS.search(text)):
             with suppress(ValueError):
-                respell = bool(self._nulls) or mark == ","
-                load(self._respelt(lines, sep) if respell else lines, numbers, float, respell)
+                if mark == "," or 4 * len(self._nulls) > len(numbers):
+                    load(self._respelt(lines, sep), numbers, numbers, pad=1)
+                else:  # A few columns with gaps are quicker as text.
+                    load(lines, places, numbers - self._nulls.keys())
         with suppress(ValueError):
             if rest := {i for i in places if places[i] not in columns}:
-                load(lines, rest, object)
+                load(lines, rest, set())
             if exact and " " in text:  # As `csv` does.
                 for name in exact:
                     columns[name][:] = [cell.lstrip(" ") for cell in columns[name]]
@@ -153,7 +156,8 @@ class DelimitedTable(TypedTable):
             for i in rest & numbers:
                 others = set(filterfalse(plain.fullmatch, columns[places[i]]))
                 if all(cell.strip().casefold() in self.gaps for cell in others):
-                    self._nulls |= others
+                    if others:
+                        self._nulls.setdefault(i, set()).update(others)
                 else:
                     self._plain.remove(i)
             return columns
@@ -162,7 +166,7 @@ class DelimitedTable(TypedTable):
     def _respelt(self, lines: list[str], sep: str) -> list[str]:
         """Spell numbers and gaps as NumPy does, with a separator at both ends of each line."""
         text = sep + "".join(lines).replace("\n", f"{sep}\n{sep}")
-        for null in 2 * [*self._nulls]:  # Twice, since neighbours share a separator.
+        for null in 2 * [*set().union(*self._nulls.values())]:  # Neighbours share a separator.
             text = text.replace(sep + null + sep, f"{sep}nan{sep}")
         if self.mark == ",":
             text = text.replace(".", "_").replace(",", ".")
