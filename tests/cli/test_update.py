@@ -76,7 +76,7 @@ def test_a_wild_target_is_left_out_unless_it_is_accepted(imrelm):
     NEW.assign(**{"yield": NEW["yield"].mask(NEW.index == 9, 1e9)}).to_csv("wild.csv", index=False)
     NEW.drop(index=9).to_csv("tame.csv", index=False)
     result = imrelm("update m wild.csv --out left")
-    assert result.err.count("Warning") == 1 and "1e+09 in row" in result.err
+    assert result.err.count("Warning") == 1 and "1e+09 in row 11." in result.err
     assert "--accept-wild" in result.err
     imrelm("update m tame.csv --out tame")
     assert_allclose(load("left").predict(NEW), load("tame").predict(NEW))

@@ -71,4 +71,5 @@ def test_other_columns_are_not_read():
     lazy = dd.from_map(read, [0, 300], meta=FRAME[:0])
     model = small(RELMRegressor).fit(lazy[INPUTS], lazy["y"]).partial_fit(lazy, lazy["y"])
     model.score(lazy, lazy["y"])
+    model.predict(lazy).compute()
     assert asked == {*INPUTS, "y"}

@@ -78,6 +78,15 @@ def test_a_stream_that_starts_flat_is_not_locked_out(start):
     assert model._model.rows == 200
 
 
+@pytest.mark.parametrize("start", ["fit", "partial_fit"])
+def test_a_new_level_needs_accepting_only_once(start):
+    X, y = smooth(400)
+    y[200:] += 500
+    model = getattr(small(RELMRegressor), start)(X[:200], y[:200])
+    model.partial_fit(X[200:201], y[200:201], accept_wild=True).partial_fit(X[201:], y[201:])
+    assert model._model.rows == 400
+
+
 def test_a_drift_is_followed_however_it_is_cut():
     X, y = smooth(600)
     y[300:] += np.linspace(0, 300, 300)

@@ -74,11 +74,13 @@ class BaseELM(BaseEstimator):
         self._fitted: Model = _reviewed(model, source)
         return self
 
-    def _partial_fit(self, X: Any, y: Any, weight: Any, classes: ArrayLike | None) -> Self:
+    def _partial_fit(
+        self, X: Any, y: Any, weight: Any, classes: ArrayLike | None, accept_wild: bool = False
+    ) -> Self:
         settings = self._settings()
         if not self.__sklearn_is_fitted__():
             source = _source(*self._describe(X, y, classes), X, y, weight)
-            model = start_stream(settings, source, self._progress())
+            model = start_stream(settings, source, self._progress(), accept_wild)
             self._fitted = model if model.young else _reviewed(model, source)
             return self
         model = self._fitted
@@ -96,7 +98,7 @@ class BaseELM(BaseEstimator):
         source = _source(Layout(model.encoder.schema, model.task), columns, X, y, weight)
         if isinstance(source, ArraySource) and not model.young:
             warn_strange(model.encoder, sum(map(model.encoder.count_strange, source.inputs.read())))
-        self._fitted = update_model(model, source, self._progress())
+        self._fitted = update_model(model, source, self._progress(), accept_wild)
         return self
 
     def _changed(self, settings: Settings, fitted: Settings) -> list[str]:

@@ -70,9 +70,11 @@ class Classifier(ClassifierMixin, BaseELM):
 
 
 class Regressor(RegressorMixin, BaseELM):
-    def partial_fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
-        """Learn more rows."""
-        return self._partial_fit(X, y, sample_weight, None)
+    def partial_fit(
+        self, X: Any, y: Any, sample_weight: ArrayLike | None = None, *, accept_wild: bool = False
+    ) -> Self:
+        """Learn more rows. Those with targets far from all others need `accept_wild`."""
+        return self._partial_fit(X, y, sample_weight, None, accept_wild)
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[NDArray, NDArray]:
         """Return the low and high ends of conformal intervals that hold that share of targets."""

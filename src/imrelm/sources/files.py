@@ -48,6 +48,14 @@ class FileSource(LocalSource):
         if not start:
             raise InputError(f"No row of {self.table.name} has a value for every target.")
 
+    def places(self, index: NDArray) -> list[str]:
+        task, lines, start = self.layout.task, [], 0
+        for block in self.table.blocks(dict.fromkeys(self.targets, task.kind)):
+            own = block.lines[task.from_columns([block.columns[name] for name in self.targets])[1]]
+            lines += own[index[(start <= index) & (index < start + len(own))] - start].tolist()
+            start += len(own)
+        return [f"row {line}" for line in lines]
+
     def _weights(self, block: Block, present: NDArray) -> NDArray:
         if self.weight is None:
             return np.ones(len(present))
