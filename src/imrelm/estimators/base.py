@@ -119,7 +119,8 @@ class BaseELM(BaseEstimator):
     def encode(self, X: Any) -> NDArray:
         """Return the numbers that enter the first layer."""
         model = self._model
-        return self._mapped(X, functools.partial(model.encoder, dtype=model.settings.dtype))
+        encoder, dtype = model.encoder, model.settings.dtype
+        return self._mapped(X, lambda cells: encoder(cells, dtype).take(encoder.standard, axis=1))
 
     @property
     def n_layers_(self) -> int:

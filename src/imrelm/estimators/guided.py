@@ -35,4 +35,6 @@ class GuidedELMClassifier(_Guided, Classifier):
 class GuidedELMRegressor(_Guided, Regressor):
     """Guided layers for quantities: each is aimed by the slopes of the network before it."""
 
+    loss: str = Settings.loss
+
     _method = "guided"

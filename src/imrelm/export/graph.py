@@ -11,7 +11,7 @@ from imrelm.version import __version__
 
 _OPSETS = {"": 18, "ai.onnx.ml": 2}
 _IR_VERSION = 8
-_LABELS = {"b": np.bool_, "i": np.int64, "u": np.int64, "f": np.float64}
+_TABLES = {"i": np.int64, "u": np.int64, "U": object}  # The types that labels are given as.
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,8 +24,14 @@ class Value:
 
     __array_ufunc__ = None  # Makes NumPy leave mixed operations to this class.
 
-    def __getitem__(self, key: tuple[slice, Any]) -> "Value":
-        """Pick columns, as in `x[:, columns]`."""
+    @property
+    def T(self) -> "Value":
+        return self.namespace.node("Transpose", self)
+
+    def __getitem__(self, key: slice | tuple[slice, Any]) -> "Value":
+        """Pick rows, as in `x[start:stop]`, or columns, as in `x[:, columns]`."""
+        if isinstance(key, slice):
+            return self.namespace.take(self, np.arange(key.start, key.stop), axis=0)
         return self.namespace.take(self, key[1], axis=1)
 
     def __add__(self, other: Any) -> "Value":
@@ -116,6 +122,7 @@ class Graph:
         return self.onnx.helper.make_tensor_value_info(value.name, kind, ["rows", *shape])
 
     def astype(self, x: Value, dtype: Any) -> Value:
+        dtype = np.int32 if dtype is np.uint8 else dtype  # Runtimes cannot add bytes.
         kind = self.onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
         return x if x.dtype == dtype else self.node("Cast", x, dtype=dtype, to=kind)
 
@@ -123,7 +130,8 @@ class Graph:
         return self.node("ArgMax", x, dtype=np.int64, axis=axis, keepdims=0)
 
     def take(self, x: Any, places: Any, axis: int) -> Value:
-        x = x if isinstance(x, Value) else self.constant(x, _LABELS.get(x.dtype.kind, object))
+        if not isinstance(x, Value):
+            x = self.constant(x, _TABLES.get(x.dtype.kind, x.dtype))
         places = places if isinstance(places, Value) else self.constant(places, np.int64)
         return self.node("Gather", x, places, axis=axis)
 
@@ -164,6 +172,9 @@ class Graph:
 
     def exp(self, x: Value, out: Any = None) -> Value:
         return self.node("Exp", x)
+
+    def log(self, x: Value) -> Value:
+        return self.node("Log", x)
 
     def sqrt(self, x: Value, out: Any = None) -> Value:
         return self.node("Sqrt", x)

@@ -83,7 +83,8 @@ def _encoded(graph: Graph, model: Model) -> Value:
     ]
     for levels in encoder.levels:
         texts = columns[schema.textual[levels.column]]
-        parts.append(levels(_places(graph, texts, levels, gap_texts(model.gap_marks))))
+        places = _places(graph, texts, levels, gap_texts(model.gap_marks))
+        parts.append(graph.astype(levels(places), graph.real))
     return graph.concatenate(parts, axis=1)
 
 
@@ -111,7 +112,10 @@ def _add_outputs(graph: Graph, model: Model, scores: Value) -> None:
     examples = model.predict(Cells.of_gaps(model.encoder.schema, 0)).outputs()
     for name, value in model.answer(graph.astype(scores, graph.real)).outputs().items():
         shape = examples[name].shape[1:]
-        value = graph.astype(value, scores.dtype) if name == "probabilities" else value
+        if name == "probabilities":
+            value = graph.astype(value, scores.dtype)
+        elif value.dtype.kind == "f" and not model.task.has_intervals:
+            value = graph.astype(value, np.float64)
         while name in model.encoder.schema.names:
             name += "_"
         graph.output(name, value, shape)

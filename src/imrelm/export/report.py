@@ -60,7 +60,7 @@ def _outcomes(model: Model, trial: Trial | None) -> tuple[NDArray, Prediction]:
     if trial:
         rows = trial.sample[model.task.places(trial.sample.y) >= 0]
         return model.task.encode(rows.y), model.predict(rows.cells)
-    target, scores = model.calibration.outcomes.pairs()
+    target, scores = model.task.remembered(model.calibration.outcomes)
     return target, model.answer(scores)
 
 

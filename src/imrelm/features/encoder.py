@@ -16,6 +16,7 @@ from imrelm.records import stored
 
 BOUND = 4.0
 MAX_LEVELS = 100
+RAW_LIMIT = 1e18  # The product of two raw numbers still fits float32.
 CYCLE_DAYS = (1.0, 7.0, 365.2425)
 
 
@@ -63,6 +64,17 @@ class Cycles:
         xp = namespace(x)
         turns = x / self.period + self.phase
         return xp.where(xp.isnan(x), 0.0, xp.sin((turns - xp.floor(turns)) * (2 * np.pi)))
+
+
+@stored("raw")
+class Raw:
+    """Numbers in the user's units. A gap lies below them all."""
+
+    columns: NDArray
+
+    def __call__(self, x: Array) -> Array:
+        xp = namespace(x)
+        return xp.where(xp.isnan(x), -RAW_LIMIT, xp.clip(x, -RAW_LIMIT, RAW_LIMIT))
 
 
 @stored("prepared")
@@ -118,15 +130,31 @@ class Levels:
         known = {text: self.place(text or "") for text in set(cells)}
         return np.fromiter(map(known.__getitem__, cells), np.int64, len(cells))
 
+    @property
+    def width(self) -> int:
+        return len(self.spellings)
+
     def __call__(self, places: Array) -> Array:
         xp = namespace(places)
         return xp.where(xp.equal(places, np.arange(len(self.spellings))), 1.0, -1.0)
 
 
+@stored("codes")
+class Codes(Levels):
+    """One column that numbers the categories from 1. An unseen one is 0."""
+
+    @property
+    def width(self) -> int:
+        return 1
+
+    def __call__(self, places: Array) -> Array:
+        return places + 1
+
+
 @stored("encoder")
 class Encoder:
     schema: Schema
-    numeric: tuple[Scaled | Gaps | Cycles | Prepared, ...]
+    numeric: tuple[Scaled | Gaps | Cycles | Raw | Prepared, ...]
     levels: tuple[Levels, ...]
     unused: dict[str, str]  # Why each column that is left out is left out.
     low: NDArray  # The range of each numeric column in training.
@@ -146,8 +174,20 @@ class Encoder:
         for part in self.numeric:
             own = part.step.owners[part.scaled.columns] if isinstance(part, Prepared) else None
             owners += [numeric[column] for column in (part.columns if own is None else own)]
-        owners += [textual[part.column] for part in self.levels for _ in part.spellings]
+        owners += [textual[part.column] for part in self.levels for _ in range(part.width)]
         return np.array(owners, dtype=np.intp)
+
+    def places_of(self, *kinds: type) -> NDArray:
+        """Return the places, among the encoded numbers, of those from parts of just these kinds."""
+        parts = (*self.numeric, *self.levels)
+        widths = [len(getattr(part, "scaled", part).columns) for part in self.numeric]
+        widths += [part.width for part in self.levels]
+        return np.flatnonzero(np.repeat([type(part) in kinds for part in parts], widths))
+
+    @cached_property
+    def standard(self) -> NDArray:
+        """The places of the numbers that are near unit scale: all but raw ones and codes."""
+        return self.places_of(Scaled, Gaps, Cycles, Prepared, Levels)
 
     @property
     def scaling(self) -> NDArray:

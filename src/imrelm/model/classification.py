@@ -20,6 +20,7 @@ from imrelm.model.calibration import Calibration, Outcomes
 from imrelm.model.labels import Labelling, surprise
 from imrelm.model.task import Choice, unfitted
 from imrelm.network.layers import Linear
+from imrelm.network.losses import Softmax
 from imrelm.records import stored
 
 MAX_CLASSES = 1000
@@ -49,7 +50,7 @@ class Classification(Labelling):
     # Whether the user declared the target categorical, so that no spellings are merged.
     declared: bool = field(default=False, metadata={"saved": False})
 
-    name, kind = "classification", "category"
+    name, kind, _link = "classification", "category", Softmax()
 
     def from_columns(self, columns: Sequence[NDArray]) -> tuple[NDArray, NDArray]:
         return columns[0], columns[0].astype(bool)
@@ -174,9 +175,7 @@ class Classification(Labelling):
         return Linear(weights, np.zeros(weights.shape[1]))
 
     def _chances(self, scores: Array, sharpness: float) -> Array:
-        xp = namespace(scores)
-        odds = xp.exp((scores - xp.max(scores, axis=1, keepdims=True)) * sharpness)
-        return odds / xp.sum(odds, axis=1, keepdims=True)
+        return self._link.mean(scores * sharpness)
 
     def tally(self, y: NDArray, scores: NDArray, calibration: Calibration) -> dict[str, Any]:
         actual = self.places(y)  # A class that the model never saw lands in the last row.

@@ -1,22 +1,39 @@
-"""What classes and multilabel targets share: probabilities from scores near 0 and 1."""
+"""What classes and multilabel targets share: probabilities from scores."""
 
 import math
 from abc import abstractmethod
 from dataclasses import replace
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.linalg.arrays import Array
-from imrelm.model.calibration import MEMORY, Calibration
+from imrelm.model.calibration import MEMORY, Calibration, Outcomes
+from imrelm.model.settings import Settings
 from imrelm.model.task import Task
+from imrelm.network.losses import Loss, SquaredError
 
 
 class Labelling(Task):
     estimator_type, metric, error_name = "classifier", "accuracy", "RMSE of the class scores"
 
+    _link: ClassVar[Loss]
+
+    def with_loss(self, settings: Settings) -> Self:
+        return replace(self, loss=self._link if settings.method == "guided" else SquaredError())
+
+    @property
+    def _even(self) -> float:
+        """The score at which a label is as likely as not."""
+        return 0.0 if self.loss.linked else 0.5
+
     @abstractmethod
     def _chances(self, scores: Array, sharpness: float) -> Array: ...
+
+    def calibrated(self, outcomes: Outcomes) -> Calibration:
+        # Scores that were learnt through the link are calibrated as they are.
+        return Calibration(outcomes, 1.0) if self.loss.linked else self.tuned(Calibration(outcomes))
 
     def probabilities(self, scores: Array, calibration: Calibration) -> Array:
         return self._chances(scores, calibration.sharpness)
@@ -33,7 +50,7 @@ class Labelling(Task):
         for _ in range(16):  # The loss is convex in the sharpness, so bisect its slope.
             middle = math.sqrt(low * high)
             excess = self._chances(scores, middle) - target
-            slope = weight @ (excess * (scores - 0.5)).sum(axis=1)
+            slope = weight @ (excess * (scores - self._even)).sum(axis=1)
             low, high = (low, middle) if slope > 0 else (middle, high)
         return replace(calibration, sharpness=math.sqrt(low * high), untuned_rows=0)
 

@@ -11,6 +11,7 @@ from imrelm.model.calibration import Calibration
 from imrelm.model.labels import Labelling, surprise
 from imrelm.model.task import Choice
 from imrelm.network.layers import Linear
+from imrelm.network.losses import Logistic
 from imrelm.records import stored
 
 
@@ -18,7 +19,7 @@ from imrelm.records import stored
 class Multilabel(Labelling):
     dtype: str = "int64"
 
-    name = "multilabel"
+    name, _link = "multilabel", Logistic()
 
     def encode(self, y: NDArray) -> NDArray:
         if (wrong := (y != 0) & (y != 1)).any():
@@ -30,14 +31,15 @@ class Multilabel(Labelling):
         return y.astype(np.float64)
 
     def predict(self, scores: Array) -> Array:
-        xp = namespace(scores)
-        return xp.take(np.array([0, 1], self.dtype), xp.astype(scores > 0.5, np.int64), axis=0)
+        xp, has = namespace(scores), scores > self._even
+        return xp.take(np.array([0, 1], self.dtype), xp.astype(has, np.int64), axis=0)
 
     def output_map(self) -> Linear:
-        return Linear(np.eye(self.width), np.full(self.width, -0.5))
+        return Linear(np.eye(self.width), np.full(self.width, -self._even))
 
     def _chances(self, scores: Array, sharpness: float) -> Array:
-        return namespace(scores).tanh((scores - 0.5) * sharpness) * 0.5 + 0.5
+        # Fitted on 0 and 1, a score leads that of lacking the label by twice its excess over ½.
+        return self._link.mean((scores - self._even) * (sharpness * (1 + 2 * self._even)))
 
     def tally(self, y: NDArray, scores: NDArray, calibration: Calibration) -> dict[str, Any]:
         truth, chances = self.encode(y) == 1, self.probabilities(scores, calibration)

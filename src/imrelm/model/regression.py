@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 from imrelm.errors import InputError
 from imrelm.features.cells import Ranges
 from imrelm.linalg.arrays import Array, namespace
-from imrelm.model.calibration import Calibration
+from imrelm.model.calibration import Calibration, Outcomes
+from imrelm.model.settings import Settings
 from imrelm.model.task import Quantity, Task, unfitted
 from imrelm.network.layers import Linear
+from imrelm.network.losses import LOSSES
 from imrelm.records import stored
 
 
@@ -35,14 +37,26 @@ class Regression(Task):
             raise InputError(f"y holds {where}, which marks a gap. Drop that row.")
         return y
 
+    def with_loss(self, settings: Settings) -> Self:
+        return replace(self, loss=LOSSES[settings.loss])
+
     def with_scale(self, census: Ranges, y: NDArray, weights: NDArray) -> Self:
-        low, high = census.low, census.high
+        low, high = self._allowed(census.low), census.high
         span = np.where(high > low, high - low, 1.0)
         position = (y - low) / span  # Squares of the raw values could overflow.
         mean = np.average(position, axis=0, weights=weights)
         spread = np.sqrt(np.average((position - mean) ** 2, axis=0, weights=weights))
         scale = span * np.where(spread > 1e-12, spread, 1.0)
-        return replace(self, mean=low + span * mean, scale=scale, low=low, high=high)
+        mean = low + span * mean
+        if self.loss.linked:  # A log link needs the target's own zero.
+            mean, scale = 0 * mean, np.where(mean > 0, mean, span)
+        return replace(self, mean=mean, scale=scale, low=low, high=high)
+
+    def _allowed(self, low: NDArray) -> NDArray:
+        for name, value in zip(self.names, low.tolist(), strict=True):
+            if reason := self.loss.refusal(value):
+                raise InputError(f"The target {name!r} holds {value:.6g}, but {reason}")
+        return low
 
     def quantities(self, y: NDArray) -> NDArray:
         return y
@@ -53,6 +67,7 @@ class Regression(Task):
 
     def widened(self, census: Ranges) -> Self:
         low, high = np.minimum(self.low, census.low), np.maximum(self.high, census.high)
+        self._allowed(census.low)
         return replace(self, low=low, high=high)
 
     @property
@@ -79,6 +94,13 @@ class Regression(Task):
 
     def output_map(self) -> Linear:
         return Linear(np.diag(self.scale), self.mean)
+
+    def residual(self, target: NDArray, scores: NDArray) -> NDArray:
+        return target - self.loss.mean(scores)
+
+    def remembered(self, outcomes: Outcomes) -> tuple[NDArray, NDArray]:
+        target, mean = outcomes.pairs()
+        return target, self.loss.link(mean)
 
     def interval(self, scores: Array, calibration: Calibration, coverage: float) -> tuple:
         centre, half = self.predict(scores), calibration.half_width(coverage) * self.scale

@@ -10,12 +10,13 @@ import numpy as np
 
 from imrelm.errors import InputError
 from imrelm.network.activations import ACTIVATIONS, INVERSES
+from imrelm.network.losses import LOSSES
 from imrelm.records import stored
 
 METHODS = ("imrelm", "relm", "guided")
 MAX_LAYERS = 1000
 # Guided layers take turns among several kinds, and one that does not help says little of the next.
-GUIDED_DEFAULTS: dict[str, Any] = {"n_hidden": 500, "max_layers": 6, "patience": 4}
+GUIDED_DEFAULTS: dict[str, Any] = {"n_hidden": 500, "max_layers": 5, "patience": 4}
 
 
 def _is_count(value: Any, most: float = math.inf, least: int = 1) -> bool:
@@ -88,6 +89,11 @@ class Settings:
     dtype: str = _setting("float64", _among("float64", "float32"), "'float32' is twice as fast.")
     device: str = _setting("cpu", _DEVICE, "Where passes run: 'cpu', 'cuda[:N]' or 'torch:cpu'.")
     random_state: int | None = _setting(None, _or(None, _SEED), "Seeds the nodes and the probe.")
+    loss: str = _setting(
+        "squared_error",
+        _among(*LOSSES),
+        "Or 'poisson' for counts, or 'gamma' for positive amounts.",
+    )
 
     @classmethod
     def of(cls, **given: Any) -> "Settings":

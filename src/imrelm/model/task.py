@@ -14,8 +14,9 @@ from imrelm.features.checks import as_numbers
 from imrelm.features.spelling import Kind
 from imrelm.linalg.arrays import Array
 from imrelm.model.calibration import Calibration, Outcomes
-from imrelm.model.losses import Loss, SquaredError
+from imrelm.model.settings import Settings
 from imrelm.network.layers import Linear
+from imrelm.network.losses import Loss, SquaredError
 
 
 class Quantity(NamedTuple):
@@ -68,6 +69,9 @@ class Task(ABC):
     def census(self, rows: Rows) -> Any:
         """Return what must be known of all the targets, as something that adds up."""
         return Ranges.of(rows.y)
+
+    @abstractmethod
+    def with_loss(self, settings: Settings) -> Self: ...
 
     def with_classes(self, census: Any, from_text: bool) -> Self:
         return self
@@ -144,6 +148,17 @@ class Task(ABC):
 
     def interval(self, scores: Array, calibration: Calibration, coverage: float) -> tuple:
         raise InputError("Intervals are for regression. A classifier has probabilities.")
+
+    def residual(self, target: NDArray, scores: NDArray) -> NDArray:
+        """Return what a calibration remembers of some rows' scores."""
+        return target - scores
+
+    def remembered(self, outcomes: Outcomes) -> tuple[NDArray, NDArray]:
+        """Return those rows' targets and scores again."""
+        return outcomes.pairs()
+
+    def calibrated(self, outcomes: Outcomes) -> Calibration:
+        return Calibration(outcomes)
 
     def tuned(self, calibration: Calibration) -> Calibration:
         return calibration

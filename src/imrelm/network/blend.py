@@ -1,4 +1,4 @@
-"""The guided kind of network: layers side by side, whose outputs are averaged with weights."""
+"""The guided kind of network: layers side by side, whose outputs are added with weights."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.linalg.arrays import Array, like, namespace, to_numpy
+from imrelm.linalg.arrays import Array, like, namespace, pick_columns, to_numpy
 from imrelm.linalg.threads import map_blocks
 from imrelm.network.layers import Linear, forward, outputs
 from imrelm.network.network import EVERY_ROW, Features, Network, Places
@@ -37,12 +37,16 @@ class Guided:
     view: Node | None  # How the router and the nodes see the inputs.
     router: Router | None
     regions: tuple[Node, ...]
+    inputs: NDArray | None = None  # The encoded numbers that it takes, if not all.
 
     @cached_property
     def nodes(self) -> list[Node]:
-        return list(map_blocks(lambda region: region.built(self.seen), self.regions))
+        return list(map_blocks(lambda region: region.built(self._viewed), self.regions))
 
     def seen(self, x: Array) -> Array:
+        return self._viewed(x if self.inputs is None else pick_columns(x, self.inputs))
+
+    def _viewed(self, x: Array) -> Array:
         return x if self.view is None else outputs([self.view], x)
 
     def shares(self, z: Array) -> list[tuple[Places, NDArray]]:
@@ -76,7 +80,7 @@ class Guided:
 
     def slopes(self, x: NDArray, readouts: Sequence[Linear], mixes: NDArray) -> NDArray:
         """Return each row's gradient of its own mix of the scores. Regions' edges are ignored."""
-        z = self.seen(x)
+        z = self._viewed(x)
         slopes, regions = np.zeros(z.shape), self._folded(readouts)
         for (nodes, readout), (rows, share) in zip(regions, self.shares(z), strict=True):
             pull = (mixes[rows] * share[:, None]) @ readout.weights.T
@@ -88,11 +92,12 @@ class Guided:
 class Blend(Network):
     layers: tuple[Guided, ...]  # Linear ones, which are not counted, then one for each depth.
     readouts: tuple[tuple[Linear, ...], ...]  # For each region of each layer.
-    weights: tuple[tuple[float, ...], ...]  # For each depth, of its layers. They sum to 1.
+    weights: tuple[tuple[float, ...], ...]  # For each depth, of its layers.
+    biases: tuple[NDArray, ...] = ()  # For each depth.
 
     @property
     def used(self) -> list[int]:
-        return [i for i, weight in enumerate(self.weights[-1]) if weight]
+        return [i for i, weight in enumerate(self.weights[-1]) if weight] or [0]
 
     def features(self, x: Array) -> Iterator[Features]:
         for i in self.used:
@@ -101,7 +106,7 @@ class Blend(Network):
     def __call__(self, x: Array) -> Array:
         weights = self.weights[-1]
         first, *others = (self.layers[i](x, self.readouts[i]) * weights[i] for i in self.used)
-        return sum(others, first)
+        return sum([*others, *self.biases[-1:]], first)
 
     def with_readouts(self, readouts: Sequence[Linear]) -> Self:
         new, by_layer = iter(readouts), list(self.readouts)
@@ -111,4 +116,4 @@ class Blend(Network):
 
     def stages(self) -> Iterator[Network]:
         for depth in range(1, len(self.weights) + 1):
-            yield replace(self, weights=self.weights[:depth])
+            yield replace(self, weights=self.weights[:depth], biases=self.biases[:depth])

@@ -1,7 +1,7 @@
 """What a fitted network offers, and the paper's kind: a chain of layers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol, Self
 
@@ -23,10 +23,13 @@ class Features:
     values: Array
     rows: Places = field(default_factory=lambda: EVERY_ROW)
     share: NDArray | float = 1.0
+    # Turns targets into the ones that the read-out learns, with a factor on each row's weight.
+    working: Callable[[NDArray], tuple[NDArray, NDArray]] | None = None
 
     def moments(self, target: NDArray, weight: NDArray, form: Form) -> Moments:
         """Measure them against the targets of all the rows. This overwrites `values`."""
-        return Moments.of(self.values, target[self.rows], weight[self.rows] * self.share, form)
+        target, factor = self.working(target) if self.working else (target[self.rows], self.share)
+        return Moments.of(self.values, target, weight[self.rows] * factor, form)
 
 
 class Layer(Protocol):

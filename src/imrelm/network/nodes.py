@@ -51,32 +51,20 @@ class Stairs(Node):
 
 @stored("gates")
 class Gates(Node):
-    """Products of stairs, each turned to run between 0 and 1: soft boxes, like a tree's leaves."""
+    """Products of stairs, each turned to run between 0 and 1: soft boxes, like a tree's leaves.
+
+    Only models of format 1 have them.
+    """
 
     picks: tuple[NDArray, ...]  # For each factor, the stair that each node takes.
     tilts: tuple[NDArray, ...]  # ½ to face up it, −½ to face down it, and 0 to do without.
 
-    def factors(self, stairs: Array) -> list[Array]:
-        factors = []
-        for pick, tilt in zip(self.picks, self.tilts, strict=True):
-            factor = pick_columns(stairs, pick)
-            factor *= tilt
-            factor += 1 - abs(tilt)
-            factors.append(factor)
-        return factors
-
     def __call__(self, stairs: Array) -> Array:
-        product, *others = self.factors(stairs)
-        for factor in others:
-            product *= factor
-        return product
-
-    def slopes(self, x: NDArray, pull: NDArray) -> NDArray:
-        factors, slopes = self.factors(x), np.zeros(x.shape)
-        for k, (pick, tilt) in enumerate(zip(self.picks, self.tilts, strict=True)):
-            part = math.prod(factors[:k] + factors[k + 1 :], start=pull * tilt)
-            slopes += _summed_by(pick, part, x.shape[1])
-        return slopes
+        pairs = zip(self.picks, self.tilts, strict=True)
+        first, *others = (
+            pick_columns(stairs, pick) * tilt + (1 - abs(tilt)) for pick, tilt in pairs
+        )
+        return math.prod(others, start=first)
 
 
 def _summed_by(columns: NDArray, values: NDArray, width: int) -> NDArray:

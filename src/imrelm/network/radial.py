@@ -67,7 +67,7 @@ class Centres(Node):
     width: float
     squared: bool
 
-    least_alpha = 0.001  # None is needed while each centre has its row, but streams drop rows.
+    least_alpha = 0.001  # Rows that repeat, or lie close, would otherwise be fitted exactly.
 
     def __call__(self, x: Array) -> Array:
         return self.built(lambda rows: rows)(x)

@@ -19,13 +19,13 @@ from imrelm.errors import InputError
 from imrelm.features.cells import Cells
 from imrelm.model import classification, multilabel, regression
 from imrelm.model.model import Model
-from imrelm.network import blend, nodes, radial
+from imrelm.network import adapted, additive, grids, nodes, radial
 from imrelm.records import RECORDS
 from imrelm.storage.atomic import PathLike, replacing
 from imrelm.storage.migrations import MIGRATIONS, migrated
 
 # A record is declared by importing it, and `Model` does not import these.
-_DECLARED = classification, multilabel, regression, blend, nodes, radial
+_DECLARED = classification, multilabel, regression, adapted, additive, grids, nodes, radial
 
 VERSION = len(MIGRATIONS) + 1
 MAX_BYTES = 16 * 2**30

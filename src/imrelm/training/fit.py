@@ -17,12 +17,13 @@ from imrelm.sources.source import Source, uniform
 from imrelm.training.device import check_device
 from imrelm.training.gap_codes import warn_of_gap_codes
 from imrelm.training.growth import Rule, Stage, grow, regrow
+from imrelm.training.guided.correction import with_correction
 from imrelm.training.guided.rule import guided_rule
 from imrelm.training.memory import check_fit_memory
 from imrelm.training.paper.rule import paper_rule
 from imrelm.training.problem import Coder, Problem
 from imrelm.training.progress import Progress
-from imrelm.training.survey import PROBE_ROWS, Sampler, Survey, survey
+from imrelm.training.survey import PROBE_ROWS, Sampler, Survey, probe_size, survey
 from imrelm.training.wild import warn_of_wild
 
 RULES: dict[str, Rule] = {"relm": paper_rule, "imrelm": paper_rule, "guided": guided_rule}
@@ -48,28 +49,30 @@ def fit_model(
     coder, rule = found.coder, RULES[settings.method]
     if not allow_one_class:
         coder.task.check_learnable()
-    if settings.fixed:
-        found = found.thinned(seed)
     rows, inputs = found.sampler.rows, len(coder.encoder.owners)
+    sampled, found = found, found.thinned(probe_size(settings, source.layout, rows), seed)
     check_fit_memory(settings, rows, found.probe.cells, inputs, coder.task.width)
     progress.understood(rows, coder.encoder, coder.task)
     codes = warn_of_gap_codes(coder.encoder, coder.task, found.probe)
     if not screened:
         warn_of_wild(coder.task, found.probe, codes)
 
+    sample = replace(coder(sampled.probe), weight=sampled.importance)
+    in_probe = np.searchsorted(sample.index, found.probe.index)
     whole = Problem(
         settings=settings,
         source=found.source,
         coder=coder,
         rows=rows,
-        probe=coder(found.probe),
+        probe=replace(sample[in_probe], weight=found.probe.weight),
+        sample=sample,
         importance=found.importance,
         complete=found.sampler.takes_all,
         validation=None if validation is None else _sampled(validation, coder, seed),
         progress=progress,
     )
     holds_out = validation is None and (found.probe.group is not None or settings.ordered)
-    problem = _hold_out(whole, found, seed) if holds_out else whole
+    problem = _hold_out(whole, found, sampled.probe, seed) if holds_out else whole
     rated_by = "left-out" if problem.validation is None else "validation"
     # Threaded BLAS slows all but large solves, as the pools of NumPy and SciPy fight for the cores.
     with one_blas_thread() if settings.n_hidden <= 2000 else nullcontext():
@@ -78,8 +81,10 @@ def fit_model(
         if problem is not whole:
             progress.say("Training again on all rows, with these choices.")
             stage = regrow(rule, replace(whole, validation=whole.probe[:0]), seed, stage)
+        window = _window(settings, source, coder, found.seen) if settings.window else None
+        if rule is guided_rule:
+            stage, window = with_correction(whole, stage, window, found.seen, seed)
 
-    window = _window(settings, source, coder, found.seen) if settings.window else None
     model = Model(
         settings=settings,
         encoder=coder.encoder,
@@ -106,7 +111,7 @@ def _sampled(validation: Source, coder: Coder, seed: int) -> Batch:
     return replace(coder(rows), weight=rows.weight / sampler(rows))
 
 
-def _hold_out(whole: Problem, found: Survey, seed: int) -> Problem:
+def _hold_out(whole: Problem, found: Survey, sampled: Rows, seed: int) -> Problem:
     """Set aside a fifth of the weight: the last rows, or whole groups."""
     grouped = found.probe.group is not None
     if grouped and whole.settings.ordered:
@@ -134,6 +139,7 @@ def _hold_out(whole: Problem, found: Survey, seed: int) -> Problem:
         rows=round(whole.rows * kept.mean()),
         probe=whole.probe[kept],
         importance=whole.importance[kept],
+        sample=whole.sample[key(sampled) < first_held],
         validation=whole.rated[~kept],
     )
 
@@ -143,7 +149,9 @@ def _calibration(problem: Problem, stage: Stage, seed: int) -> Calibration:
     scores = stage.scores
     if scores is None:
         rated, scores = rated[:0], rated.target[:0]
-    outcomes = Outcomes(rated.target - scores, rated.weight, rated.target)
+    outcomes = Outcomes(
+        problem.coder.task.residual(rated.target, scores), rated.weight, rated.target
+    )
     if settings.fades:
         outcomes = outcomes[-outcome_memory(settings) :]
     else:
@@ -152,7 +160,7 @@ def _calibration(problem: Problem, stage: Stage, seed: int) -> Calibration:
     weight = np.ones(len(outcomes))
     if len(outcomes) and not settings.fades:
         weight = outcomes.weight / outcomes.weight.mean() * problem.probe.weight.mean()
-    return problem.coder.task.tuned(Calibration(replace(outcomes, weight=weight)))
+    return problem.coder.task.calibrated(replace(outcomes, weight=weight))
 
 
 def outcome_memory(settings: Settings) -> int:

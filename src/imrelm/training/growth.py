@@ -26,6 +26,7 @@ class Stage:
     scores: NDArray | None  # For the rated rows, from a network that has not learnt them.
     correction: float  # The most that a forced factorisation added to a diagonal.
     scored: NDArray | None = None  # Marks the rated rows that have scores, if not all have.
+    choices: tuple[Any, ...] = ()  # Whatever else the rule needs to repeat itself.
     relevance: NDArray | None = None  # Of each encoded input.
 
     def rated(self, problem: Problem) -> Batch:
@@ -54,21 +55,21 @@ def grow(rule: Rule, problem: Problem, seed: int, rated_by: str) -> Growth:
 
     started = time.perf_counter()
     for depth, stage in enumerate(rule(problem, np.random.default_rng(seed), None), start=1):
-        losses = np.full(task.width, math.inf)
+        loss, squares = math.inf, np.full(task.width, math.inf)
         if stage.scores is not None:
             rated = stage.rated(problem)
-            losses = np.average(task.loss(rated.target, stage.scores), axis=0, weights=rated.weight)
-        if fixed or best is None or losses.mean() < best_loss * (1 - settings.tol):
-            best, best_depth, best_loss = stage, depth, losses.mean()
-        error = units.max() * np.sqrt((losses * (units / units.max()) ** 2).mean())
+            loss = np.average(task.loss(rated.target, stage.scores), weights=rated.weight)
+            errors = rated.target - task.loss.mean(stage.scores)
+            squares = np.average(errors**2, axis=0, weights=rated.weight)
+        if fixed or best is None or loss < best_loss * (1 - settings.tol):
+            best, best_depth, best_loss = stage, depth, loss
+        error = units.max() * np.sqrt((squares * (units / units.max()) ** 2).mean())
         record = {"layer": depth, "error": float(error), "alpha": stage.alphas[-1]}
         record |= {"correction": stage.correction, "seconds": time.perf_counter() - started}
         history.append(record)
         problem.progress.layer(record, rated_by)
         if depth - best_depth >= settings.patience:
-            stopped = (
-                f"{settings.patience} more did not cut the squared error by {settings.tol:.1%}"
-            )
+            stopped = f"{settings.patience} more did not cut the loss by {settings.tol:.1%}"
             break
         if depth == most:
             stopped = "that depth was asked for" if fixed else f"max_layers is {most}"

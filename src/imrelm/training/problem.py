@@ -53,6 +53,7 @@ class Problem:
     rows: int
     probe: Batch  # With each row's own weight.
     importance: NDArray  # The weight that each probe row stands for.
+    sample: Batch  # The probe or more, weighted by importance, for layers that make no pass.
     complete: bool  # Whether the probe is all the rows.
     validation: Batch | None  # Weighted by importance. Without it, left-out probe rows are rated.
     progress: Progress

@@ -8,15 +8,18 @@ from numpy.typing import NDArray
 
 from imrelm.features.cells import Rows
 from imrelm.features.encoding import fit_encoder
+from imrelm.features.raw import with_raw_columns
 from imrelm.model.settings import Settings
 from imrelm.model.task import Task
-from imrelm.sources.source import Source, uniform
+from imrelm.sources.source import Layout, Source, uniform
 from imrelm.training.problem import Coder
 from imrelm.training.progress import Progress
 
 PROBE_ROWS = 10_000
 FEW_PROBE_ROWS = 2000
+GRID_ROWS = 50_000
 _PROBE_NUMBERS = 50_000_000
+_GRID_NUMBERS = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -54,13 +57,18 @@ class Survey:
     def importance(self) -> NDArray:
         return self.probe.weight / self.sampler(self.probe)
 
-    def thinned(self, seed: int) -> "Survey":
-        """Take a smaller probe, which is enough when it has nothing to choose."""
-        if self.sampler.takes_all:
-            return self
-        sampler = replace(self.sampler, size=FEW_PROBE_ROWS)
+    def thinned(self, size: int, seed: int) -> "Survey":
+        """Take a smaller probe from this one."""
+        sampler = replace(self.sampler, size=min(size, self.sampler.size))
         probe = self.probe[uniform(self.probe.index, seed) < sampler(self.probe)]
         return replace(self, sampler=sampler, probe=probe)
+
+
+def probe_size(settings: Settings, layout: Layout, rows: int) -> int:
+    size = int(np.clip(_PROBE_NUMBERS // len(layout.schema.names), FEW_PROBE_ROWS, PROBE_ROWS))
+    if rows < settings.n_hidden:
+        return max(size, settings.n_hidden)
+    return FEW_PROBE_ROWS if settings.fixed and rows > size else size  # With nothing to choose.
 
 
 def survey(settings: Settings, source: Source, seed: int, progress: Progress) -> Survey:
@@ -68,7 +76,7 @@ def survey(settings: Settings, source: Source, seed: int, progress: Progress) ->
     with progress.task("Reading") as watch:
         summary = source.summary(watch)
     seen = summary.rows
-    task = layout.task.with_classes(summary.targets, layout.from_text)
+    task = layout.task.with_loss(settings).with_classes(summary.targets, layout.from_text)
     if summary.weightless or settings.fades:
         source = source.weighted(lambda rows: fading(settings, seen, rows.index))
         summary = source.summary()
@@ -77,14 +85,17 @@ def survey(settings: Settings, source: Source, seed: int, progress: Progress) ->
         source = source.weighted(task.weigh)
         summary = source.summary()
 
-    size = int(np.clip(_PROBE_NUMBERS // len(layout.schema.names), FEW_PROBE_ROWS, PROBE_ROWS))
-    size = max(size, settings.n_hidden) if summary.rows < settings.n_hidden else size
+    size = probe_size(replace(settings, alpha="auto"), layout, summary.rows)
+    if settings.method == "guided":  # Grids learn from no more than these rows, so take more.
+        size = max(size, min(GRID_ROWS, _GRID_NUMBERS // (len(layout.schema.names) + task.width)))
     sampler = Sampler(size, summary.rows, summary.weight, task, summary.targets)
     probe = source.sample(sampler, seed)
     importance = probe.weight / sampler(probe)
     encoder = fit_encoder(
         layout.schema, summary.inputs, probe.cells, importance, settings.standardize
     )
+    if settings.method == "guided":
+        encoder = with_raw_columns(encoder, probe.cells)
     task = task.with_scale(summary.targets, probe.y, importance)
     return Survey(source, seen, Coder(encoder, task, settings.dtype), sampler, probe)
 

@@ -12,18 +12,19 @@ from imrelm.errors import InputError
 from imrelm.features.cells import Cells, Rows
 from imrelm.linalg.arrays import map_arrays
 from imrelm.linalg.factor import CholeskyFactor
-from imrelm.linalg.moments import Form, Moments, MomentsList
-from imrelm.linalg.threads import block_rows, map_blocks, one_blas_thread, split
+from imrelm.linalg.moments import Moments, MomentsList
+from imrelm.linalg.threads import block_rows, one_blas_thread
 from imrelm.model.calibration import MEMORY, Outcomes
 from imrelm.model.model import Batch, Model, UpdateState
 from imrelm.model.settings import Settings
-from imrelm.network.network import Features, Network
+from imrelm.network.network import Network
 from imrelm.sources.arrays import ArraySource
 from imrelm.sources.source import Appended, HeldRows, Source, add
 from imrelm.training.fit import fit_model, outcome_memory
 from imrelm.training.memory import check_memory
 from imrelm.training.problem import Coder
 from imrelm.training.progress import Progress
+from imrelm.training.readouts import batch_moments, held_moments
 from imrelm.training.ridge import factor_moments, readout
 from imrelm.training.survey import fading
 from imrelm.training.wild import can_judge, tame_among, tame_for
@@ -148,32 +149,15 @@ def _measure(
 ) -> _Increment:
     batch = coder(rows)
     weight = np.ones(len(batch)) if settings.fades else batch.weight.copy()
-    residual = batch.target - network(batch.x)
+    residual = coder.task.residual(batch.target, network(batch.x))
     outcomes = Outcomes(residual, weight, batch.target)[-MEMORY:]
     return _Increment(
         len(rows),
-        _moments(network, batch, batch.weight * fading(settings, count, batch.index)),
+        batch_moments(network, batch, batch.weight * fading(settings, count, batch.index)),
         outcomes,
         coder.task.census(rows),
         [replace(batch, index=batch.index + seen)] if settings.window else [],
     )
-
-
-def _moments(network: Network, batch: Batch, weight: NDArray) -> MomentsList:
-    def measure(part: Features) -> Moments:
-        # Always in float64: the penalty is frozen, so float32's noise would outgrow it.
-        x = np.asarray(part.values, np.float64)
-        form: Form = "rows" if len(x) < x.shape[1] else "square"
-        return Features(x, part.rows, part.share).moments(batch.target, weight, form)
-
-    return MomentsList(map(measure, network.features(batch.x)))
-
-
-def _held_moments(network: Network, batch: Batch, forgetting: float, seen: int) -> MomentsList:
-    weight = batch.weight * np.maximum(forgetting ** (seen - 1.0 - batch.index), 1e-100)
-    blocks = split(len(batch), 2048)
-    parts = map_blocks(lambda rows: _moments(network, batch[rows], weight[rows]), blocks)
-    return functools.reduce(add, parts)
 
 
 def _advanced(
@@ -192,11 +176,11 @@ def _advanced(
         leaving = int(np.searchsorted(window.index, seen - (settings.window or 0)))
         if leaving:
             old, window = window[:leaving], window[leaving:]
-            gone = _held_moments(network, old, settings.forgetting, seen)
+            gone = held_moments(network, old, settings.forgetting, seen)
             removed = removed + _weights(gone)
             # Subtraction leaves rounding behind, so sum afresh each time the window turns over.
             if (2 * removed > _weights(moments)).any():
-                moments = _held_moments(network, window, settings.forgetting, seen)
+                moments = held_moments(network, window, settings.forgetting, seen)
                 factors, removed = None, 0.0
             else:
                 moments = tuple(map(Moments.__sub__, moments, gone))

@@ -11,14 +11,13 @@ from numpy.typing import NDArray
 
 from imrelm.network.blend import Guided, Router
 from imrelm.network.layers import Dense, Linear, outputs
-from imrelm.network.nodes import Gates, Stairs, Unbounded
+from imrelm.network.nodes import Stairs, Unbounded
 from imrelm.network.radial import Centres
 
 _FLOOR = 0.05
 _MOST_DIRECTIONS = 512
 _MOST_LINEAR = 2048
 _STAIRS = 256
-_GATE_FACTORS = 4
 _MOST_SPLITS = 5
 # The share of a region's weight on each side of a split, so that the sides overlap. It is no round
 # number, or rounding would decide the side of a row.
@@ -53,15 +52,6 @@ class Guide:
         bias = -np.einsum("ij,ji->i", self._typical(self.n_hidden), weights)
         return Guided(None, None, (Dense(Linear(weights, bias), "tanh"),))
 
-    def gates(self) -> Guided:
-        """Soft boxes of one to four sides, each around a row."""
-        stairs, count = self._stairs(1, 30), self.n_hidden
-        picks = self.rng.integers(len(stairs.columns), size=(_GATE_FACTORS, count))
-        inside = self._typical(count)[np.arange(count), stairs.columns[picks]]
-        sides = self.rng.integers(_GATE_FACTORS, size=count) >= np.arange(_GATE_FACTORS)[:, None]
-        tilts = np.where(inside > stairs.threshold[picks], 0.5, -0.5) * sides
-        return Guided(stairs, None, (Gates(tuple(picks), tuple(tilts)),))
-
     def smooth_radial(self) -> Guided:
         """Laplace nodes in the guided distance."""
         root = self._root(_MOST_DIRECTIONS)
@@ -71,10 +61,6 @@ class Guide:
     def sharp_radial(self) -> Guided:
         """Nodes that fade with the number of stairs between a row and their centre."""
         return self._radial(self._stairs(3, 50), squared=True)
-
-    def pointed_radial(self) -> Guided:
-        """The same, with the root of that number: for detail that is finer still."""
-        return self._radial(self._stairs(3, 50), squared=False)
 
     def _linear(self, scale: NDArray) -> Guided:
         weights = scale[:, None] * self._root(_MOST_LINEAR)

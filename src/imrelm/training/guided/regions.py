@@ -1,6 +1,6 @@
 """Fits a guided layer: a ridge read-out for each of its regions, all with one penalty."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from imrelm.model.model import Batch
 from imrelm.network.blend import Guided
 from imrelm.network.layers import Linear, outputs
 from imrelm.network.network import Places
+from imrelm.training.guided.blending import Member
 from imrelm.training.problem import Problem
 from imrelm.training.ridge import Ridge, best_alpha, factor_moments, readout
 
@@ -20,18 +21,10 @@ _JUDGES = 6
 _SLOPE_ALPHA = 0.01
 
 
-@dataclass(frozen=True)
-class Fitted:
-    layer: Guided
-    moments: tuple[Moments, ...]
-    alpha: float
-    readouts: tuple[Linear, ...]
-    blind_readouts: tuple[Linear, ...]  # Fitted without the rows that guidance must not see.
-    scores: NDArray  # For the rated rows, left out of the read-outs.
-    correction: float
-
-
-def fit_regions(problem: Problem, layer: Guided, alpha: float | str, blind_to: NDArray) -> Fitted:
+def fit_regions(
+    problem: Problem, layer: Guided, alpha: float | str, blind_to: NDArray
+) -> tuple[Member, tuple[Linear, ...]]:
+    """Return the layer, and read-outs fitted without the rows that guidance must not see."""
     z, all_nodes = layer.seen(problem.probe.x), layer.nodes
     rated_z = z if problem.validation is None else layer.seen(problem.validation.x)
     inside = layer.shares(z)
@@ -65,8 +58,7 @@ def fit_regions(problem: Problem, layer: Guided, alpha: float | str, blind_to: N
     scores = np.zeros(problem.rated.target.shape)
     for (rows, share), part in zip(rated_inside, parts, strict=True):
         scores[rows] += part * share[:, None]
-    moments = tuple(ridge.moments for ridge in ridges)
-    return Fitted(layer, moments, penalty, problem.cast(readouts), blind, scores, max(corrections))
+    return Member(layer, problem.cast(readouts), scores, penalty, max(corrections)), blind
 
 
 def _within(

@@ -1,0 +1,49 @@
+"""A frozen network, and a correction to it that updates learn."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Self
+
+from imrelm.linalg.arrays import Array, namespace
+from imrelm.network.blend import Blend, Guided
+from imrelm.network.layers import Linear, forward
+from imrelm.network.losses import Loss
+from imrelm.network.network import Features, Network
+from imrelm.records import stored
+
+
+@stored("adapted")
+class Adapted(Network):
+    """The read-out takes one Newton step from the frozen scores.
+
+    So a row's working target and weight depend on nothing that updates change, and the read-out is
+    the same however the rows were batched.
+    """
+
+    frozen: Blend
+    loss: Loss
+    layer: Guided
+    readout: Linear | None = None  # Until the first update, there is nothing to correct.
+
+    def _values(self, x: Array, scores: Array) -> Array:
+        nodes = forward(self.layer.nodes, self.layer.seen(x))
+        return namespace(x).concatenate([nodes, scores], axis=1)
+
+    def __call__(self, x: Array) -> Array:
+        scores = self.frozen(x)
+        if self.readout is None:
+            return scores
+        return self.loss.stepped(scores, self.readout(self._values(x, scores)))
+
+    def features(self, x: Array) -> Iterator[Features]:
+        scores = self.frozen(x)
+        working = functools.partial(self.loss.working, scores=scores.astype(float))
+        yield Features(self._values(x, scores), working=working)
+
+    def with_readouts(self, readouts: Sequence[Linear]) -> Self:
+        return replace(self, readout=readouts[0])
+
+    def stages(self) -> Iterator[Network]:
+        yield from list(self.frozen.stages())[:-1]
+        yield self

@@ -1,0 +1,190 @@
+"""Grows grid nodes one at a time, as an incremental ELM does.
+
+Each step of a node is the best of a few random candidates by the Newton gain ΣG²/(H + λ), where G
+and H sum r and h over a box. A box's value is a small share of its Newton step G/(H + λ).
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imrelm.network.grids import Grids
+from imrelm.network.losses import Loss
+
+PENALTY = 3.0
+_RATE = 0.08
+_PATIENCE = 40
+_TOLERANCE = 3e-4  # The share by which the held rows' loss must fall to be a gain.
+_FEWEST_STEPS, _MOST_STEPS = 4, 6
+_BINS, _RANKS_PER_BIN = 32, 8
+_RANKS = (_BINS - 1) * _RANKS_PER_BIN  # Shifted by less than a bin, they still fit a byte.
+_SEARCH_ROWS = 2500
+
+
+class GridNode(NamedTuple):
+    """One node for each fold, along the first axis."""
+
+    columns: NDArray
+    cuts: NDArray  # A row is past a step if its rank is above this.
+    values: NDArray
+    gains: NDArray
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """Turns each column into ranks of one byte, which few values spread out over."""
+
+    edges: NDArray  # For each column, the value between each rank and the next.
+
+    @classmethod
+    def of(cls, columns: list[NDArray]) -> "Ranking":
+        edges = np.full((len(columns), _RANKS + _RANKS_PER_BIN), np.inf, columns[0].dtype)
+        for column, values in zip(edges, map(np.sort, columns), strict=True):
+            last = np.flatnonzero(values[1:] > values[:-1])
+            if len(last) >= _RANKS:
+                even = np.arange(1, _RANKS) * len(values) // _RANKS
+                last = np.unique(last[np.searchsorted(last[:-1], even)])
+            if len(last):
+                low, high = np.nan_to_num(values[last]), np.nan_to_num(values[last + 1])
+                # Off the middle, where a later row with a value in between would lie on the step.
+                between = np.minimum(low * 0.501 + high * 0.499, np.nextafter(high, low))
+                column[: _RANKS - 1] = between[np.arange(_RANKS - 1) * len(last) // (_RANKS - 1)]
+        return cls(edges)
+
+    def __call__(self, columns: Iterable[NDArray], folds: int) -> NDArray:
+        """Rank columns that are given by row and fold, or by row alone for all folds."""
+        ranks = [
+            np.broadcast_to(np.searchsorted(edges, column.T).astype(np.uint8), (folds, len(column)))
+            for edges, column in zip(self.edges, columns, strict=True)
+        ]
+        return np.array(ranks)
+
+    def grids(self, nodes: list[GridNode]) -> Grids:
+        """Return the mean of the folds' sums, with steps in the columns' own units."""
+        folds = len(nodes[0].cuts)
+        steps = np.zeros((2, len(nodes), folds, _MOST_STEPS))
+        steps[1] = np.inf  # A node with few steps has leading bits that are never set.
+        for i, (columns, cuts, _, _) in enumerate(nodes):
+            steps[:, i, :, -cuts.shape[1] :] = columns, self.edges[columns, cuts]
+        (columns, threshold), picks = np.unique(steps.reshape(2, -1), axis=1, return_inverse=True)
+        tables = [values for node in nodes for values in node.values]
+        firsts = np.cumsum([0, *map(len, tables[:-1])])
+        picks = np.ascontiguousarray(picks.reshape(-1, _MOST_STEPS).T)
+        values = np.concatenate(tables) / np.float32(folds)
+        return Grids(columns.astype(np.intp), threshold, picks, firsts, values)
+
+
+def grow_grids(
+    loss: Loss,
+    ranks: NDArray,
+    target: NDArray,
+    start: NDArray,
+    weight: NDArray,
+    held_weight: NDArray,
+    most: int,
+    rng: np.random.Generator,
+) -> tuple[list[GridNode], NDArray]:
+    """Return the nodes up to the least loss on held rows, and the scores there.
+
+    The folds grow in step, which shares NumPy's cost for each call. `ranks` is by column, fold and
+    row, and `start` and both weights by fold and row. Without held rows, it grows `most` nodes.
+    """
+    (folds, rows), outputs = weight.shape, target.shape[1]
+    # Each output lies together in memory, so that sums across outputs run at full speed.
+    scores = np.asfortranarray(start.reshape(-1, outputs), np.float32)
+    target = np.asfortranarray(np.tile(target, (folds, 1)), np.float32)
+    weight, held = weight.reshape(-1, 1).astype(np.float32), np.flatnonzero(held_weight)
+
+    def held_loss() -> float:
+        pair = (part.T.take(held, axis=1).T.astype(float) for part in (target, scores))
+        return held_weight.flat[held] @ loss(*pair)
+
+    rate, penalty = (2 * _RATE, PENALTY / 3) if outputs > 1 and loss.linked else (_RATE, PENALTY)
+    nodes, earned, each = list[GridNode](), np.zeros(len(ranks)), np.arange(folds)
+    best, least, best_scores = 0, held_loss(), scores.copy("F")
+    while len(nodes) < most and len(nodes) - best < _PATIENCE:
+        residual, curvature = (part * weight for part in loss.newton(target, scores))
+        # With several outputs, the steps are chosen for one random mix of them.
+        mix = rng.normal(size=(outputs,)).astype(np.float32)
+        mix /= np.sqrt(mix @ mix)
+        search = np.dot(residual, mix), np.dot(curvature, mix**2)
+        columns, cuts, gains = _steps(ranks, *search, penalty, earned, rng)
+        earned = 0.99 * earned + np.bincount(columns.ravel(), gains.ravel(), len(earned))
+
+        box = np.zeros((folds, rows), np.uint8)
+        for column, cut in zip(columns.T, cuts.T.astype(np.uint8), strict=True):
+            box += box
+            box += (ranks[column, each] > cut[:, None]).view(np.uint8)
+        count = 2 ** cuts.shape[1]
+        places = (box + count * each[:, None]).ravel()
+        G, H = (_box_sums(places, part, folds * count) for part in (residual, curvature))
+        # A problem that still gains after hundreds of nodes has little noise: take longer strides.
+        share = min(rate * (1 + len(nodes) / 300), 0.5)
+        values = (share * np.clip(G / (H + penalty), -8.0, 8.0)).astype(np.float32)
+        scores += values.take(places, axis=1).T
+        nodes.append(GridNode(columns, cuts, values.T.reshape(folds, count, -1), share * gains))
+        if len(nodes) % 4 == 0 or len(nodes) == most:
+            cost = held_loss()
+            if cost < least * (1 - _TOLERANCE) or not len(held):
+                best, least, best_scores = len(nodes), cost, scores.copy("F")
+    return nodes[:best], best_scores.reshape(start.shape).astype(float)
+
+
+def _box_sums(places: NDArray, values: NDArray, count: int) -> NDArray:
+    return np.array([np.bincount(places, output, count) for output in values.T])
+
+
+def _steps(
+    ranks: NDArray,
+    residual: NDArray,
+    curvature: NDArray,
+    penalty: float,
+    earned: NDArray,
+    rng: np.random.Generator,
+) -> tuple[NDArray, NDArray, NDArray]:
+    """Choose a node's steps in turn. Return each fold's columns, cuts and gains."""
+    inputs, folds, length = ranks.shape
+    # Rows with a large residual say most, so search a sample that favours them, weighted back.
+    size = np.abs(residual)
+    size += curvature * (0.3 * size.sum() / curvature.sum() + 1e-20)
+    size *= min(_SEARCH_ROWS, 0.6 * length) * folds / size.sum()
+    rows = np.flatnonzero(rng.random(len(size), np.float32) < size)
+    both = np.empty(len(rows), np.complex64)  # As one number, r and h are summed in one pass.
+    chance = np.minimum(size.take(rows), 1.0)
+    both.real, both.imag = residual.take(rows) / chance, curvature.take(rows) / chance
+
+    # The steps draw their candidates from a pool, which favours columns that have paid lately.
+    steps = int(rng.integers(_FEWEST_STEPS, _MOST_STEPS + 1))
+    width = min(max(round(0.35 * inputs), 3), 12, inputs)
+    favour = 1 + 3 * np.sqrt(earned / (earned.mean() + 1e-300))
+    pool = np.argsort(rng.exponential(size=inputs) / favour)[: 3 * width]
+    shifts = rng.integers(_RANKS_PER_BIN, size=len(pool))
+    bins = np.array([ranks[column].take(rows) for column in pool])
+    bins += shifts[:, None].astype(np.uint8)
+    bins //= _RANKS_PER_BIN
+    drawn = np.argsort(rng.random((steps, len(pool))))[:, :width]
+    allowed = rng.random((steps, folds, width * _BINS)) < 0.5
+
+    both, firsts = np.tile(both, width), _BINS * np.arange(width)[:, None]
+    fold, each, order = rows // length, np.arange(folds), np.arange(len(rows))
+    box, found = fold * (width * _BINS), []
+    for step, candidates in enumerate(drawn):
+        sums = np.zeros((2**step, folds, width, _BINS), np.complex64)
+        places = firsts + box
+        places += bins[candidates]
+        np.add.at(sums.ravel(), places.ravel(), both)
+        below = sums.cumsum(axis=3)
+        above = below[..., -1:] - below
+        gain = below.real**2 / (below.imag + penalty) + above.real**2 / (above.imag + penalty)
+        gain = gain.sum(axis=0).reshape(folds, -1)
+        gain = (gain - gain[:, -1:]) * allowed[step]
+        best = gain.argmax(axis=1)
+        column, last = candidates[best // _BINS], best % _BINS
+        cut = (last + 1) * _RANKS_PER_BIN - 1 - shifts[column]
+        found.append((pool[column], cut, np.maximum(gain[each, best], 0.0)))
+        box += (bins.take(column.take(fold) * len(rows) + order) > last.take(fold)) * sums.size
+    columns, cuts, gains = (np.array(part).T for part in zip(*found, strict=True))
+    return columns, cuts, gains

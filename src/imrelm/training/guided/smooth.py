@@ -1,0 +1,105 @@
+"""Smooth layers: fresh nodes aimed by the slopes of those before, each with its own read-out.
+
+Guidance has seen the targets, which would flatter a left-out score. So a row is rated only by a
+*fold*: a network whose guidance was blind to that row, though its read-outs use all rows. With
+many rows there is one fold, blind to a part of them. With few, several folds cover all the
+rows between them, and the network that is kept is guided by every row.
+"""
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imrelm.linalg.threads import map_blocks
+from imrelm.network.blend import Guided
+from imrelm.training.guided.blending import Member
+from imrelm.training.guided.guide import Guide, by_weight
+from imrelm.training.guided.regions import fit_regions
+from imrelm.training.problem import Problem
+
+Kind = Callable[[Guide], Guided]
+Weights = NDArray | tuple[()]
+
+_FEW_ROWS = 1200
+_FOLDS = 3
+_BLIND_SHARE = 0.25
+
+
+class Smooth:
+    """The smooth layers so far, in every fold."""
+
+    def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
+        x = problem.probe.x[:, problem.coder.encoder.standard]
+        sample = _slope_sample(problem, x, rng)
+        self.folds = [_Fold(problem, x, rows, sample) for rows in _blind_spots(problem, rng)]
+        blind = np.any([fold.blind_to for fold in self.folds], axis=0)
+        # The rated rows whose scores guidance cannot have flattered.
+        self.scored = blind if blind.any() else np.ones(len(problem.rated), dtype=bool)
+
+    def add(self, kind: Kind, seed: int, weights: Weights, alpha: float | str) -> Member:
+        """Fit a layer under the guidance of a blend of the earlier ones, with these weights."""
+        kept, *others = self.folds  # They share the seed, so that they differ only in guidance.
+        member = kept.add(kind, seed, weights, alpha)
+        add = operator.methodcaller("add", kind, seed, weights, member.alpha)
+        for fold, blind in zip(others, map_blocks(add, others), strict=True):
+            member.scores[fold.blind_to] = blind.scores[fold.blind_to]
+        return member
+
+    def squared_slopes(self, weights: Weights) -> NDArray:
+        """Return the diagonal of M, for every encoded number."""
+        kept = self.folds[0]
+        encoder = kept.problem.coder.encoder
+        squares = np.square(kept.metric(weights)).sum(axis=0)
+        return np.bincount(encoder.standard, squares, len(encoder.owners))
+
+
+@dataclass
+class _Fold:
+    problem: Problem
+    x: NDArray  # The probe's standardised numbers.
+    blind_to: NDArray  # Marks probe rows.
+    sample: tuple[NDArray, NDArray]  # Where slopes are taken, and of which mix of the outputs.
+    slopes: list[NDArray] = field(default_factory=list)  # Of each layer.
+
+    def metric(self, weights: Weights) -> NDArray:
+        """Return rows whose Gram matrix is M, for a blend of the layers so far."""
+        inputs = self.x.shape[1]
+        slopes = sum(map(np.multiply, weights, self.slopes), np.zeros(self.sample[0].shape))
+        size = np.linalg.norm(slopes)
+        return slopes * (np.sqrt(inputs) / size) if size > 1e-9 else slopes[:0]
+
+    def add(self, kind: Kind, seed: int, weights: Weights, alpha: float | str) -> Member:
+        problem, rng, metric = self.problem, np.random.default_rng(seed), self.metric(weights)
+        encoder, weight = problem.coder.encoder, problem.importance / problem.importance.max()
+        scaling = encoder.scaling[:, encoder.standard]
+        guide = Guide(rng, self.x, weight, metric, problem.settings.n_hidden, *scaling)
+        layer = replace(kind(guide), inputs=encoder.standard)
+        member, blind_readouts = fit_regions(problem, problem.cast(layer), alpha, self.blind_to)
+        self.slopes.append(member.layer.slopes(self.sample[0], blind_readouts, self.sample[1]))
+        return member
+
+
+def _blind_spots(problem: Problem, rng: np.random.Generator) -> list[NDArray]:
+    """Return the probe rows that each fold's guidance must not see. The first fold is kept."""
+    rows = len(problem.probe)
+    order, none = rng.permutation(rows), np.zeros(rows, dtype=bool)
+    if problem.validation is not None or rows < 2 * _FOLDS:
+        return [none]
+    if rows > _FEW_ROWS:
+        return [order < _BLIND_SHARE * rows]
+    return [none, *(order % _FOLDS == fold for fold in range(_FOLDS))]
+
+
+def _slope_sample(
+    problem: Problem, x: NDArray, rng: np.random.Generator
+) -> tuple[NDArray, NDArray]:
+    """Pick rows, and for each a random mix of the outputs: on average that gives JᵀJ."""
+    (rows, inputs), outputs = x.shape, problem.probe.target.shape[1]
+    count = int(np.clip(2**21 // inputs, 200, 1000)) * (1 if outputs < 3 else 2)
+    count = min(count, rows * outputs)
+    places = by_weight(problem.importance, (rng.permutation(count) + rng.random()) / count)
+    mixes = rng.normal(size=(count, outputs))
+    return x[places], mixes / np.linalg.norm(mixes, axis=1, keepdims=True)
