@@ -46,7 +46,10 @@ def compare(
         show_json(facts | {"metric": metric, "results": results})
         return
     results.sort(key=lambda result: result["score"], reverse=metric == "accuracy")
-    header = ["Method", METRIC_NAMES[metric], "Spread", "Seconds"]
-    lines = ((r["method"], r["score"], r["spread"], round(r["seconds"], 2)) for r in results)
-    show(table(header, lines))
+    more = {key: METRIC_NAMES[key] for key in METRIC_NAMES if key in results[0]}
+    headings = {"method": "Method", "score": METRIC_NAMES[metric], "spread": "Spread", **more}
+    lines = ([*(r[key] for key in headings), round(r["seconds"], 2)] for r in results)
+    show(table([*headings.values(), "Seconds"], lines))
+    if (positive := held.layout.task.positive_class) is not None:
+        note(f"Positive class: {positive}.")
     note(f"Best first. The spread is the deviation over {folds} folds; seconds are for one fold.")

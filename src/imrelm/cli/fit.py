@@ -29,6 +29,13 @@ def fit(
     ] = None,
     alpha: Annotated[str, Option(metavar="A", help="The ridge penalty, or auto.")] = "auto",
     n_layers: Annotated[str, Option(metavar="K", help="Hidden layers, or auto.")] = "auto",
+    loss: Annotated[
+        Literal["squared_error", "poisson", "gamma"],
+        Option(help="For guided layers: poisson for counts, gamma for positive amounts."),
+    ] = "squared_error",
+    class_weight: Annotated[
+        Literal["balanced"] | None, Option(help="Make the classes count equally.")
+    ] = None,
     task: options.TaskName = None,
     drop: options.Drop = None,
     categorical: options.Categorical = None,
@@ -52,6 +59,7 @@ def fit(
 
     from imrelm.cli.narrator import Narrator
     from imrelm.cli.notes import note_reading
+    from imrelm.cli.scores import ranking_line
     from imrelm.features.review import review
     from imrelm.model.description import describe
     from imrelm.model.model import Origin
@@ -65,6 +73,8 @@ def fit(
         method=method,
         alpha=_number(alpha, float),
         n_layers=_number(n_layers, int),
+        loss=loss,
+        class_weight=class_weight,
         ordered=ordered,
         forgetting=forgetting,
         window=window,
@@ -77,6 +87,7 @@ def fit(
         raise InputError(f"--method relm has one layer. For {n_layers}, use --method imrelm.")
     out = out or _default_name(data)
     options.check_output(out, ".imrelm", data, validation)
+    task = task or (None if loss == Settings.loss else "regression")  # Counts look like classes.
     roles = Roles(target, weight, group, drop, categorical, task)
     source, why = training_source(data, reading, roles)
     names, gaps = source.table.names, tuple(reading.na)
@@ -99,6 +110,8 @@ def fit(
     if result["accuracy"] is not None:
         score = f"{model.rated_by} accuracy {result['accuracy']:.1%}"
     show(f"Saved {out}: {method} of depth {model.n_layers}, {score}.")
+    if result["accuracy"] is not None:
+        show(ranking_line(result))
 
 
 def _number(text: str, kind: type) -> Any:

@@ -20,6 +20,9 @@ def predict(
     interval: Annotated[
         float | None, Option(metavar="0.9", help="Add intervals of this coverage.")
     ] = None,
+    threshold: Annotated[
+        float | None, Option(metavar="P", help="Predict the positive class from this chance up.")
+    ] = None,
     keep: Annotated[list[str] | None, options.columns_option("Copy this column through.")] = None,
 ) -> None:
     """Predict for each row of a table, as comma-separated text."""
@@ -28,6 +31,7 @@ def predict(
     from imrelm.cli.notes import note_strange
     from imrelm.cli.predictions import Predictor, csv_output
     from imrelm.linalg.threads import map_blocks
+    from imrelm.model.prediction import Asked
     from imrelm.reading.matching import open_like
     from imrelm.storage.file import read_model
     from imrelm.training.progress import ConsoleProgress
@@ -39,7 +43,8 @@ def predict(
     table, match, _ = open_like(
         data, reading, schema, model.task.names, model.origin, unused, keep, model.labels
     )
-    predictor = Predictor(model, match, list(dict.fromkeys(map(table.find, keep))), proba, interval)
+    asked = Asked(proba, interval, threshold)
+    predictor = Predictor(model, match, list(dict.fromkeys(map(table.find, keep))), asked)
     strange = np.zeros(len(schema.names), dtype=int)
     with csv_output(out) as write, ConsoleProgress().task("Predicting") as watch:
         write(predictor.header())
@@ -48,6 +53,8 @@ def predict(
             strange += counts
             if watch:
                 watch(rows)
+    if threshold is not None and model.task.positive_class is not None:
+        note(f"The threshold is on the chance of {model.task.positive_class!r}.")
     for text in table.notes:
         note(text)
     note_strange(model, strange)

@@ -18,6 +18,7 @@ from imrelm.cli.output import printable
 from imrelm.features.cells import Cells
 from imrelm.features.spelling import name_key
 from imrelm.model.model import Model
+from imrelm.model.prediction import Asked
 from imrelm.reading.matching import Match
 from imrelm.reading.table import Block
 from imrelm.storage.atomic import replacing
@@ -30,11 +31,10 @@ class Predictor:
     model: Model
     match: Match
     keep: list[str]
-    proba: bool
-    coverage: float | None
+    asked: Asked
 
     def _columns(self, cells: Cells) -> list[tuple[str, NDArray]]:
-        return self.model.predict(cells).columns(self.proba, self.coverage)
+        return self.model.predict(cells).columns(self.asked)
 
     def header(self) -> str:
         names = [name for name, _ in self._columns(Cells.of_gaps(self.match.schema, 0))]

@@ -36,6 +36,8 @@ def show_scores(result: dict[str, Any], confusion: bool = True) -> None:
         for key, name in METRIC_NAMES.items():
             if key in result:
                 show(f"{name}: {result[key]:.4f}")
+    if "positive_class" in result:
+        show(f"Positive class: {result['positive_class']}")
     if "targets" in result:
         each = result["targets"]
         header = ["Target", *(METRIC_NAMES[key] for key in next(iter(each.values())))]
@@ -43,6 +45,13 @@ def show_scores(result: dict[str, Any], confusion: bool = True) -> None:
     elif confusion:
         show()
         show(_confusion([str(label) for label in result["classes"]], result["confusion"]))
+
+
+def ranking_line(result: dict[str, Any]) -> str:
+    """Word what accuracy hides when a class is rare."""
+    keys = "base_rate", "roc_auc", "average_precision", "log_loss"
+    of = f" Positive class: {result['positive_class']}." if "positive_class" in result else ""
+    return " ".join(f"{METRIC_NAMES[key]}: {result[key]:.4f}." for key in keys) + of
 
 
 def _confusion(labels: list[str], counts: list[list[int]]) -> str:

@@ -10,6 +10,7 @@ from imrelm.errors import require
 from imrelm.estimators.base import BaseELM
 from imrelm.estimators.persistence import fitted_model
 from imrelm.model.model import Model
+from imrelm.model.ranking import Curve
 
 Axes = Any
 
@@ -83,6 +84,18 @@ def draw_reliability(ax: Axes, confidence: NDArray, right: NDArray) -> None:
     reach = (max(min(*stated, *observed) - 0.1, 0), 1.02)
     ax.set(xlabel="Probability of the predicted class", ylabel="Share right")
     ax.set(xlim=reach, ylim=reach)
+
+
+def draw_precision(ax: Axes, curves: dict[str, Curve]) -> None:
+    """Draw each class's curve, above a dotted line at its base rate."""
+    lines = []
+    for curve in curves.values():
+        precision, recall = curve.precision_recall()
+        lines += ax.step(np.append(0, recall), np.append(precision[0], precision))
+        ax.axhline(curve.metrics()["base_rate"], color=lines[-1].get_color(), linestyle=":")
+    for text in ax.legend(lines, _short(list(curves), 24), frameon=False).get_texts():
+        text.set_parse_math(False)
+    ax.set(xlabel="Recall", ylabel="Precision", xlim=(0, 1), ylim=(0, 1.02))
 
 
 def draw_importance(ax: Axes, names: tuple[str, ...], importances: NDArray) -> None:

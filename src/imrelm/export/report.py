@@ -18,10 +18,12 @@ from imrelm.model.description import describe, headlines
 from imrelm.model.importance import shuffling_importance
 from imrelm.model.model import Model
 from imrelm.model.prediction import METRIC_NAMES, Prediction
+from imrelm.model.ranking import Curves
 from imrelm.model.task import Choice, Quantity
 from imrelm.version import __version__
 
 _MOST_TARGETS = 12
+_MOST_CURVES = 8
 
 
 @dataclass(frozen=True)
@@ -82,12 +84,15 @@ def _panel(target: Quantity | Choice, trial: Trial | None) -> dict[str, Any]:
 
 
 def _class_pictures(
-    labels: list[str], actual: NDArray, chances: NDArray, counts: Any
+    labels: list[str], actual: NDArray, chances: NDArray, positive: int | None, counts: Any
 ) -> dict[str, str]:
     predicted = chances.argmax(axis=1)
     if counts is None:
         counts = np.zeros((len(labels), len(labels)), dtype=int)
         np.add.at(counts, (actual, predicted), 1)
+    curves = Curves.of(actual[:, None] == range(len(labels)), chances, np.ones(len(actual)))
+    present, sizes = np.unique(actual, return_counts=True)
+    rarest = present[np.argsort(sizes)][:_MOST_CURVES] if positive is None else [positive]
     side = float(np.clip(0.3 * len(labels) + 0.06 * min(max(map(len, labels)), 24), 4, 9.5))
     return {
         "Confusion matrix": _picture(
@@ -95,6 +100,9 @@ def _class_pictures(
         ),
         "Reliability: points on the line mean honest probabilities": _picture(
             plots.draw_reliability, chances.max(axis=1), predicted == actual
+        ),
+        "Precision against recall": _picture(
+            plots.draw_precision, {labels[k]: curves[k] for k in rarest}
         ),
     }
 

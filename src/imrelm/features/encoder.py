@@ -147,6 +147,10 @@ class Codes(Levels):
     def width(self) -> int:
         return 1
 
+    @property
+    def capped(self) -> bool:
+        return False
+
     def __call__(self, places: Array) -> Array:
         return places + 1
 
@@ -177,6 +181,11 @@ class Encoder:
         owners += [textual[part.column] for part in self.levels for _ in range(part.width)]
         return np.array(owners, dtype=np.intp)
 
+    @cached_property
+    def categories(self) -> list[Levels]:
+        """For each category column, the part that knows most of its levels."""
+        return list({part.column: part for part in self.levels}.values())
+
     def places_of(self, *kinds: type) -> NDArray:
         """Return the places, among the encoded numbers, of those from parts of just these kinds."""
         parts = (*self.numeric, *self.levels)
@@ -204,8 +213,8 @@ class Encoder:
             texts = (text or "" for text in seen.get(part.column, ()))
             return tuple(sorted({category_key(text) for text in texts if part.place(text) < 0}))
 
-        few = (part if part.capped else replace(part, rare=rare(part)) for part in self.levels)
-        return replace(self, levels=tuple(few))
+        told = {id(p): replace(p, rare=rare(p)) for p in self.categories if not p.capped}
+        return replace(self, levels=tuple(told.get(id(part), part) for part in self.levels))
 
     def count_strange(self, cells: Cells) -> NDArray:
         """Count, for each column, numbers far outside the training range and unseen categories."""
@@ -215,7 +224,7 @@ class Encoder:
             x = (cells if len(cells) <= step else cells[at : at + step]).dense_numbers()
             if (far := (x < low) | (x > high)).any():
                 counts[self.schema.numeric] += far.sum(0)
-        for part in self.levels:
+        for part in self.categories:
             if not part.capped:
                 texts = cells.texts[:, part.column]
                 unknown = Counter(texts[part.places(texts) < 0].tolist()).items()

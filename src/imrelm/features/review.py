@@ -23,7 +23,7 @@ def review(encoder: Encoder) -> None:
             f"Nothing is left to predict from{but}. Left out: {reasons}. Correct those columns, "
             "declare codes as categorical, or remove them to learn from the time alone."
         )
-    for part in encoder.levels:
+    for part in encoder.categories:
         warn_merged(schema.names[schema.textual[part.column]], part.spellings)
 
 

@@ -16,8 +16,9 @@ from imrelm.features.checks import as_labels
 from imrelm.features.review import warn_merged
 from imrelm.features.spelling import category_key, group_spellings
 from imrelm.linalg.arrays import Array, namespace
-from imrelm.model.calibration import Calibration, Outcomes
-from imrelm.model.labels import Labelling, surprise
+from imrelm.model.calibration import Calibration
+from imrelm.model.labels import CLASS_METRICS, Labelling, surprise
+from imrelm.model.ranking import Curves, known_mean
 from imrelm.model.task import Choice, unfitted
 from imrelm.network.layers import Linear
 from imrelm.network.losses import Softmax
@@ -25,6 +26,8 @@ from imrelm.records import stored
 
 MAX_CLASSES = 1000
 _RARE_CLASS_ROWS = 30
+# Beside such a first label, the second is the positive one. Otherwise the rarer is.
+_SAYS_WHICH = re.compile(r"(0|-1)(\.0)?|false|n|no|negative")
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,7 @@ class Classification(Labelling):
     class_weights: NDArray = unfitted()
     # Whether the user declared the target categorical, so that no spellings are merged.
     declared: bool = field(default=False, metadata={"saved": False})
+    positive: int = 1  # Of two classes, the one that is looked for.
 
     name, kind, _link = "classification", "category", Softmax()
 
@@ -77,7 +81,10 @@ class Classification(Labelling):
             labels = np.union1d(self.classes, new) if len(new) else np.unique(self.classes)
         if len(labels) > MAX_CLASSES:
             raise InputError(f"There are {len(labels):,} classes; the limit is {MAX_CLASSES:,}.")
-        return replace(self, classes=labels, class_weights=np.ones(len(labels)))
+        task = replace(self, classes=labels, class_weights=np.ones(len(labels)))
+        words, totals = tuple(text.casefold() for text in task._texts), task._totals(census)
+        first = len(words) == 2 and not _SAYS_WHICH.fullmatch(words[0]) and totals[0] < totals[1]
+        return replace(task, positive=0 if first else 1)
 
     def _spelt(self, counts: Counter) -> NDArray:
         """Return each class in its commonest spelling, with the type that a frame would give it."""
@@ -134,6 +141,10 @@ class Classification(Labelling):
         return self.classes
 
     @property
+    def positive_class(self) -> Any:
+        return self.classes.tolist()[self.positive] if self.width == 2 else None
+
+    @property
     def _texts(self) -> list[str]:
         return [str(label) for label in self.classes.tolist()]
 
@@ -170,6 +181,12 @@ class Classification(Labelling):
         xp = namespace(scores)
         return xp.take(self.classes, xp.argmax(scores, axis=1), axis=0)
 
+    def thresholded(self, scores: NDArray, calibration: Calibration, threshold: float) -> NDArray:
+        if self.width != 2:
+            return super().thresholded(scores, calibration, threshold)
+        reached = self.probabilities(scores, calibration)[:, self.positive] >= threshold
+        return self.classes[np.where(reached, self.positive, 1 - self.positive)]
+
     def output_map(self) -> Linear:
         weights = np.array([[-1.0], [1.0]]) if self.width == 2 else np.eye(self.width)
         return Linear(weights, np.zeros(weights.shape[1]))
@@ -177,30 +194,52 @@ class Classification(Labelling):
     def _chances(self, scores: Array, sharpness: float) -> Array:
         return self._link.mean(scores * sharpness)
 
+    def score(self, y: NDArray, predicted: NDArray, weight: NDArray) -> float:
+        return super().score(self.places(y), self.places(predicted), weight)
+
     def tally(self, y: NDArray, scores: NDArray, calibration: Calibration) -> dict[str, Any]:
-        actual = self.places(y)  # A class that the model never saw lands in the last row.
-        confusion = np.zeros((self.width + 1, self.width), dtype=np.int64)
-        np.add.at(confusion, (actual, scores.argmax(axis=1)), 1)
-        of_truth = self.probabilities(scores, calibration)[np.arange(len(y)), actual]
-        return {"confusion": confusion, "loss": surprise(of_truth[actual >= 0])}
+        return self._sums(self.places(y), scores, calibration, np.ones(len(y), np.int64))
+
+    def _sums(
+        self, actual: NDArray, scores: NDArray, calibration: Calibration, weight: NDArray
+    ) -> dict[str, Any]:
+        # A class that the model never saw is −1, which lands in the last row.
+        confusion = np.zeros((self.width + 1, self.width), weight.dtype)
+        np.add.at(confusion, (actual, scores.argmax(axis=1)), weight)
+        chances, has = self.probabilities(scores, calibration), actual[:, None] == range(self.width)
+        loss = weight[actual >= 0] @ surprise(chances[has])
+        return {"confusion": confusion, "loss": loss, "curves": Curves.of(has, chances, weight)}
 
     def metrics(self, sums: dict[str, Any]) -> dict[str, Any]:
         known, unknown = sums["confusion"][:-1], int(sums["confusion"][-1].sum())
-        sizes = known.sum(axis=1)
+        sizes, each = known.sum(axis=1), sums["curves"].metrics()
         recalls = [*(known.diagonal()[sizes > 0] / sizes[sizes > 0]), *[0.0] * (unknown > 0)]
+        if self.width == 2:
+            ranks = {name: float(values[self.positive]) for name, values in each.items()}
+            ranks["positive_class"] = self.positive_class
+        else:
+            ranks = {name: known_mean(values) for name, values in each.items()}
+            ranks["base_rate"] = float(each["base_rate"].max())
         return {
-            "accuracy": float(np.trace(known) / sums["rows"]),
+            "accuracy": float(np.trace(known) / sums["confusion"].sum()),
             "balanced_accuracy": float(np.mean(recalls)),
             "log_loss": float(sums["loss"] / sizes.sum()) if sizes.any() else np.nan,
+            **ranks,
             "classes": self.classes.tolist(),
             "confusion": known.tolist(),
             "rows_of_unknown_class": unknown,
         }
 
+    def left_out_metrics(self, calibration: Calibration) -> dict[str, Any]:
+        target, scores = calibration.outcomes.pairs()
+        if not len(actual := target.argmax(axis=1)):
+            return {}
+        # Class weights steer the fit, but the user's rows come at their own rates.
+        weight = calibration.outcomes.weight / np.maximum(self.class_weights[actual], 1e-100)
+        found = self.metrics(self._sums(actual, scores, calibration, weight))
+        return {name: found[name] for name in (*CLASS_METRICS, "positive_class") if name in found}
+
     def review(self, target: NDArray, scores: NDArray, calibration: Calibration) -> list[Choice]:
         chances = self.probabilities(scores, calibration)
-        return [Choice(self.names[0], self._texts, target.argmax(axis=1), chances)]
-
-    def accuracy(self, outcomes: Outcomes) -> float | None:
-        actual, predicted = (part.argmax(axis=1) for part in outcomes.pairs())
-        return float(self.score(actual, predicted, outcomes.weight)) if len(actual) else None
+        positive = self.positive if self.width == 2 else None
+        return [Choice(self.names[0], self._texts, target.argmax(axis=1), chances, positive)]

@@ -17,7 +17,7 @@ def describe_columns(encoder: Encoder) -> list[dict[str, Any]]:
             detail = "has gaps" if isinstance(part, Gaps) else "with calendar cycles"
             for column in part.columns:
                 details[schema.numeric[column]][detail] = None
-    for levels in encoder.levels:
+    for levels in encoder.categories:
         gaps = any(texts == ("",) for texts in levels.spellings)
         count, found = len(levels.spellings) - gaps, details[schema.textual[levels.column]]
         found[f"the {count} commonest values" if levels.capped else counted(count, "value")] = None
@@ -46,7 +46,9 @@ def describe(model: Model) -> dict[str, Any]:
         "n_hidden": settings.n_hidden,
         "n_layers": model.n_layers,
         "error": model.history[model.n_layers - 1]["error"],
-        "accuracy": task.accuracy(model.calibration.outcomes),
+        "accuracy": None,
+        **task.left_out_metrics(model.calibration),
+        "loss": task.loss.name,
         "rated_by": model.rated_by,
         "stopped": model.stopped,
         "forgetting": settings.forgetting,

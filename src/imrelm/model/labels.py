@@ -8,11 +8,14 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from imrelm.errors import InputError
 from imrelm.linalg.arrays import Array
 from imrelm.model.calibration import MEMORY, Calibration, Outcomes
 from imrelm.model.settings import Settings
 from imrelm.model.task import Task
 from imrelm.network.losses import Loss, SquaredError
+
+CLASS_METRICS = "accuracy", "base_rate", "roc_auc", "average_precision", "log_loss"
 
 
 class Labelling(Task):
@@ -21,6 +24,8 @@ class Labelling(Task):
     _link: ClassVar[Loss]
 
     def with_loss(self, settings: Settings) -> Self:
+        if settings.loss != Settings.loss:
+            raise InputError(f"The {settings.loss} loss is for quantities. Pass --task regression.")
         return replace(self, loss=self._link if settings.method == "guided" else SquaredError())
 
     @property
@@ -59,4 +64,4 @@ class Labelling(Task):
 
 
 def surprise(chances: NDArray) -> NDArray:
-    return -np.log(np.maximum(chances, 1e-15)).sum(axis=0)
+    return -np.log(np.maximum(chances, 1e-15))

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from imrelm.errors import InputError
 from imrelm.linalg.arrays import Array, namespace
 from imrelm.model.calibration import Calibration
-from imrelm.model.labels import Labelling, surprise
+from imrelm.model.labels import CLASS_METRICS, Labelling, surprise
+from imrelm.model.ranking import Curves, known_mean
 from imrelm.model.task import Choice
 from imrelm.network.layers import Linear
 from imrelm.network.losses import Logistic
@@ -41,19 +42,35 @@ class Multilabel(Labelling):
         # Fitted on 0 and 1, a score leads that of lacking the label by twice its excess over ½.
         return self._link.mean((scores - self._even) * (sharpness * (1 + 2 * self._even)))
 
+    def thresholded(self, scores: NDArray, calibration: Calibration, threshold: float) -> NDArray:
+        return (self.probabilities(scores, calibration) >= threshold).astype(self.dtype)
+
     def tally(self, y: NDArray, scores: NDArray, calibration: Calibration) -> dict[str, Any]:
-        truth, chances = self.encode(y) == 1, self.probabilities(scores, calibration)
-        right, loss = self.predict(scores) == truth, surprise(np.where(truth, chances, 1 - chances))
-        return {"right": right.sum(axis=0), "all_right": right.all(axis=1).sum(), "loss": loss}
+        truth, chances = self.encode(y), self.probabilities(scores, calibration)
+        right, loss = self.predict(scores) == truth, surprise(np.abs(1 - truth - chances))
+        sums = {"right": right.sum(axis=0), "all_right": right.all(axis=1).sum()}
+        return sums | {
+            "loss": loss.sum(axis=0),
+            "curves": Curves.of(truth, chances, np.ones(len(y))),
+        }
 
     def metrics(self, sums: dict[str, Any]) -> dict[str, Any]:
         each = {"accuracy": sums["right"] / sums["rows"], "log_loss": sums["loss"] / sums["rows"]}
-        overall = {"accuracy": float(sums["all_right"] / sums["rows"])}
-        return overall | {"log_loss": each["log_loss"].mean(), "targets": self.by_target(each)}
+        each |= sums["curves"].metrics()
+        overall = {name: known_mean(values) for name, values in each.items()}
+        overall["accuracy"] = float(sums["all_right"] / sums["rows"])
+        return overall | {"targets": self.by_target(each)}
+
+    def left_out_metrics(self, calibration: Calibration) -> dict[str, Any]:
+        target, scores = calibration.outcomes.pairs()
+        if not len(target):
+            return {}
+        found = self.metrics(self.tally(target, scores, calibration) | {"rows": len(target)})
+        return {name: found[name] for name in CLASS_METRICS}
 
     def review(self, target: NDArray, scores: NDArray, calibration: Calibration) -> list[Choice]:
         each = zip(self.names, target.T, self.probabilities(scores, calibration).T, strict=True)
         return [
-            Choice(name, ["0", "1"], actual.astype(int), np.column_stack([1 - chance, chance]))
+            Choice(name, ["0", "1"], actual.astype(int), np.column_stack([1 - chance, chance]), 1)
             for name, actual, chance in each
         ]

@@ -110,6 +110,8 @@ class Settings:
         for name, (holds, wanted) in rules.items():
             if not holds(value := getattr(self, name)):
                 raise InputError(f"{name} must be {wanted}, not {value!r}.")
+        if self.loss != Settings.loss and self.method != "guided":
+            raise InputError(f"Only guided layers take the {self.loss} loss. Pass --method guided.")
 
     @property
     def fixed(self) -> bool:

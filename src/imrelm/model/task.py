@@ -35,6 +35,7 @@ class Choice(NamedTuple):
     labels: list[str]
     actual: NDArray
     chances: NDArray
+    positive: int | None  # Of two classes, the one that is looked for.
 
 
 def unfitted() -> Any:
@@ -123,6 +124,11 @@ class Task(ABC):
         """The classes, if each row has one. `target` is then a row of the identity matrix."""
         return None
 
+    @property
+    def positive_class(self) -> Any:
+        """Of two classes, the one that is looked for."""
+        return None
+
     @abstractmethod
     def encode(self, y: NDArray) -> NDArray: ...
 
@@ -145,6 +151,10 @@ class Task(ABC):
 
     def probabilities(self, scores: Array, calibration: Calibration) -> Array:
         raise InputError("--proba is for classifiers. A regression model has --interval.")
+
+    def thresholded(self, scores: NDArray, calibration: Calibration, threshold: float) -> NDArray:
+        """Predict a class wherever its chance reaches the threshold."""
+        raise InputError("--threshold is for two classes, or for labels of 0 and 1.")
 
     def interval(self, scores: Array, calibration: Calibration, coverage: float) -> tuple:
         raise InputError("Intervals are for regression. A classifier has probabilities.")
@@ -181,8 +191,9 @@ class Task(ABC):
     ) -> Sequence[Quantity | Choice]:
         """Return each target beside its predictions, to be drawn."""
 
-    def accuracy(self, outcomes: Outcomes) -> float | None:
-        return None
+    def left_out_metrics(self, calibration: Calibration) -> dict[str, Any]:
+        """Return the metrics of the remembered rows, if they say more than their error does."""
+        return {}
 
     def by_target(self, each: dict[str, NDArray]) -> dict[str, dict[str, float]]:
         return {

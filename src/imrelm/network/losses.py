@@ -17,6 +17,7 @@ _FAR = 30.0  # No exponential of a score within this bound overflows, even in fl
 
 
 class Loss(ABC):
+    name: ClassVar[str]
     linked: ClassVar[bool] = True  # False if the score is the expected target itself.
     dispersed: ClassVar[bool] = True  # Whether the noise has a scale that μ does not settle.
 
@@ -54,6 +55,7 @@ class Loss(ABC):
 
 @stored("squared error")
 class SquaredError(Loss):
+    name = "squared_error"
     linked = False
 
     def __call__(self, target: NDArray, scores: NDArray) -> NDArray:
@@ -73,6 +75,7 @@ class SquaredError(Loss):
 class Logistic(Loss):
     """Each score is the log odds of its own label."""
 
+    name = "logistic"
     dispersed = False
 
     def __call__(self, target: NDArray, scores: NDArray) -> NDArray:
@@ -107,6 +110,8 @@ class Logistic(Loss):
 class Softmax(Logistic):
     """The scores are the logs of the classes' chances, up to a constant."""
 
+    name = "softmax"
+
     def __call__(self, target: NDArray, scores: NDArray) -> NDArray:
         return -(target * np.log(np.maximum(self.mean(scores), 1e-300))).sum(axis=1)
 
@@ -130,6 +135,8 @@ class Softmax(Logistic):
 @stored("poisson")
 class Poisson(Loss):
     """For counts and rates: the score is log μ, and the variance grows as μ."""
+
+    name = "poisson"
 
     def __call__(self, target: NDArray, scores: NDArray) -> NDArray:
         mean = self.mean(scores)
@@ -160,6 +167,8 @@ class Poisson(Loss):
 class Gamma(Poisson):
     """For positive amounts: the score is log μ, and the variance grows as μ²."""
 
+    name = "gamma"
+
     def __call__(self, target: NDArray, scores: NDArray) -> NDArray:
         ratio = target / self.mean(scores)
         return (ratio - np.log(ratio) - 1).sum(axis=1)
@@ -172,4 +181,4 @@ class Gamma(Poisson):
         return reason if least <= 0 else None
 
 
-LOSSES = {"squared_error": SquaredError(), "poisson": Poisson(), "gamma": Gamma()}
+LOSSES = {loss.name: loss for loss in (SquaredError(), Poisson(), Gamma())}  # For quantities.

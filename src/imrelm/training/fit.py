@@ -145,7 +145,7 @@ def _hold_out(whole: Problem, found: Survey, sampled: Rows, seed: int) -> Proble
 
 
 def _calibration(problem: Problem, stage: Stage, seed: int) -> Calibration:
-    settings, rated = problem.settings, stage.rated(problem)
+    settings, rated = problem.settings, problem.rated
     scores = stage.scores
     if scores is None:
         rated, scores = rated[:0], rated.target[:0]

@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.linalg.moments import Moments
-from imrelm.model.model import Batch
 from imrelm.network.network import Network
 from imrelm.training.problem import Problem
 
@@ -25,12 +24,8 @@ class Stage:
     alphas: tuple[float, ...]  # Of each layer, in the order that they were chosen.
     scores: NDArray | None  # For the rated rows, from a network that has not learnt them.
     correction: float  # The most that a forced factorisation added to a diagonal.
-    scored: NDArray | None = None  # Marks the rated rows that have scores, if not all have.
     choices: tuple[Any, ...] = ()  # Whatever else the rule needs to repeat itself.
     relevance: NDArray | None = None  # Of each encoded input.
-
-    def rated(self, problem: Problem) -> Batch:
-        return problem.rated if self.scored is None else problem.rated[self.scored]
 
 
 # A rule yields a stage for each depth. Given an earlier stage, it repeats that one's choices.
@@ -57,7 +52,7 @@ def grow(rule: Rule, problem: Problem, seed: int, rated_by: str) -> Growth:
     for depth, stage in enumerate(rule(problem, np.random.default_rng(seed), None), start=1):
         loss, squares = math.inf, np.full(task.width, math.inf)
         if stage.scores is not None:
-            rated = stage.rated(problem)
+            rated = problem.rated
             loss = np.average(task.loss(rated.target, stage.scores), weights=rated.weight)
             errors = rated.target - task.loss.mean(stage.scores)
             squares = np.average(errors**2, axis=0, weights=rated.weight)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from imrelm.features.encoder import RAW_LIMIT
 from imrelm.network.grids import Grids
 from imrelm.network.losses import Loss
 
@@ -43,12 +44,15 @@ class Ranking:
     def of(cls, columns: list[NDArray]) -> "Ranking":
         edges = np.full((len(columns), _RANKS + _RANKS_PER_BIN), np.inf, columns[0].dtype)
         for column, values in zip(edges, map(np.sort, columns), strict=True):
-            last = np.flatnonzero(values[1:] > values[:-1])
+            # Values that differ only by rounding, as a weekday's sine does, must not be parted.
+            values = np.clip(values, -2 * RAW_LIMIT**2, 2 * RAW_LIMIT**2)
+            sizes = np.abs(values[np.abs(values) < 1e-3 * RAW_LIMIT])
+            last = np.flatnonzero(np.diff(values) > (1e-9 * np.median(sizes) if len(sizes) else 0))
             if len(last) >= _RANKS:
                 even = np.arange(1, _RANKS) * len(values) // _RANKS
                 last = np.unique(last[np.searchsorted(last[:-1], even)])
             if len(last):
-                low, high = np.nan_to_num(values[last]), np.nan_to_num(values[last + 1])
+                low, high = values[last], values[last + 1]
                 # Off the middle, where a later row with a value in between would lie on the step.
                 between = np.minimum(low * 0.501 + high * 0.499, np.nextafter(high, low))
                 column[: _RANKS - 1] = between[np.arange(_RANKS - 1) * len(last) // (_RANKS - 1)]
@@ -120,7 +124,7 @@ def grow_grids(
             box += (ranks[column, each] > cut[:, None]).view(np.uint8)
         count = 2 ** cuts.shape[1]
         places = (box + count * each[:, None]).ravel()
-        G, H = (_box_sums(places, part, folds * count) for part in (residual, curvature))
+        G, H = _box_sums(places, residual, curvature, folds * count)
         # A problem that still gains after hundreds of nodes has little noise: take longer strides.
         share = min(rate * (1 + len(nodes) / 300), 0.5)
         values = (share * np.clip(G / (H + penalty), -8.0, 8.0)).astype(np.float32)
@@ -133,8 +137,15 @@ def grow_grids(
     return nodes[:best], best_scores.reshape(start.shape).astype(float)
 
 
-def _box_sums(places: NDArray, values: NDArray, count: int) -> NDArray:
-    return np.array([np.bincount(places, output, count) for output in values.T])
+def _box_sums(places: NDArray, residual: NDArray, curvature: NDArray, count: int) -> NDArray:
+    sums, both = (
+        np.zeros((residual.shape[1], count), np.complex64),
+        np.empty(len(places), np.complex64),
+    )
+    for own, r, h in zip(sums, residual.T, curvature.T, strict=True):
+        both.real, both.imag = r, h  # As one number, r and h are summed in one pass.
+        np.add.at(own, places, both)
+    return np.array([sums.real, sums.imag])
 
 
 def _steps(
@@ -152,7 +163,7 @@ def _steps(
     size += curvature * (0.3 * size.sum() / curvature.sum() + 1e-20)
     size *= min(_SEARCH_ROWS, 0.6 * length) * folds / size.sum()
     rows = np.flatnonzero(rng.random(len(size), np.float32) < size)
-    both = np.empty(len(rows), np.complex64)  # As one number, r and h are summed in one pass.
+    both = np.empty(len(rows), np.complex64)
     chance = np.minimum(size.take(rows), 1.0)
     both.real, both.imag = residual.take(rows) / chance, curvature.take(rows) / chance
 

@@ -48,7 +48,9 @@ def guided_rule(
         yield Stage(network, (), (), (PENALTY,), members[0].scores, 0.0, relevance=np.empty(0))
         return
     smooth = Smooth(problem, rng)
-    for kind in itertools.chain(_LINEAR_KINDS, itertools.cycle(KINDS)):
+    kinds = itertools.chain(_LINEAR_KINDS, itertools.cycle(KINDS))
+    # Smooth layers cannot read codes, which may be all that there is.
+    for kind in kinds if len(problem.coder.encoder.standard) else [GRIDS]:
         seed, earlier = int(rng.integers(2**63)), chosen and chosen.choices[len(choices)]
         if kind is None:
             members.append(sharp.grids(seed, earlier.size if earlier else None))
@@ -62,7 +64,7 @@ def guided_rule(
             choices.append(earlier)
         else:
             errors = [member.scores - rated.target for member in members if member.saved is None]
-            guidance = mean_weights([e[smooth.scored] for e in errors], rated.weight[smooth.scored])
+            guidance = mean_weights(errors, rated.weight) if errors else np.empty(0)
             blended = blend(problem.coder.task.loss, members, rated)
             choices.append(_Choice(members[-1].size, guidance, *blended))
         weights, bias = choices[-1][2:]
@@ -72,9 +74,8 @@ def guided_rule(
             (),
             (),
             tuple(member.alpha for member in members),
-            scores[smooth.scored],
+            scores,
             members[-1].correction,
-            smooth.scored,
             tuple(choices),
             chosen.relevance if chosen else _relevance(members, weights, smooth),
         )

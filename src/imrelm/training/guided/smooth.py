@@ -1,9 +1,9 @@
 """Smooth layers: fresh nodes aimed by the slopes of those before, each with its own read-out.
 
-Guidance has seen the targets, which would flatter a left-out score. So a row is rated only by a
-*fold*: a network whose guidance was blind to that row, though its read-outs use all rows. With
-many rows there is one fold, blind to a part of them. With few, several folds cover all the
-rows between them, and the network that is kept is guided by every row.
+Guidance has seen the targets, which would flatter a left-out score. A *fold* is a network whose
+guidance was blind to some rows, though its read-outs use all rows. With few rows, several folds
+score all the rows between them, and the network that is kept is guided by every row. With many,
+there is one fold, and its blind rows show how much flattery to take out of the others' scores.
 """
 
 import operator
@@ -35,9 +35,7 @@ class Smooth:
         x = problem.probe.x[:, problem.coder.encoder.standard]
         sample = _slope_sample(problem, x, rng)
         self.folds = [_Fold(problem, x, rows, sample) for rows in _blind_spots(problem, rng)]
-        blind = np.any([fold.blind_to for fold in self.folds], axis=0)
-        # The rated rows whose scores guidance cannot have flattered.
-        self.scored = blind if blind.any() else np.ones(len(problem.rated), dtype=bool)
+        self.unguided: NDArray | None = None  # The scores of the last layer that had no guide.
 
     def add(self, kind: Kind, seed: int, weights: Weights, alpha: float | str) -> Member:
         """Fit a layer under the guidance of a blend of the earlier ones, with these weights."""
@@ -46,6 +44,13 @@ class Smooth:
         add = operator.methodcaller("add", kind, seed, weights, member.alpha)
         for fold, blind in zip(others, map_blocks(add, others), strict=True):
             member.scores[fold.blind_to] = blind.scores[fold.blind_to]
+        if not np.any(weights):
+            self.unguided = member.scores
+        elif kept.blind_to.any() and self.unguided is not None:
+            errors = kept.problem.rated.target - self.unguided
+            weight, blind = kept.problem.rated.weight, kept.blind_to
+            share = _flattery(member.scores - self.unguided, errors, weight / weight.max(), blind)
+            member.scores[~blind] -= share * errors[~blind]
         return member
 
     def squared_slopes(self, weights: Weights) -> NDArray:
@@ -98,8 +103,24 @@ def _slope_sample(
 ) -> tuple[NDArray, NDArray]:
     """Pick rows, and for each a random mix of the outputs: on average that gives JᵀJ."""
     (rows, inputs), outputs = x.shape, problem.probe.target.shape[1]
-    count = int(np.clip(2**21 // inputs, 200, 1000)) * (1 if outputs < 3 else 2)
+    count = int(np.clip(2**21 // max(inputs, 1), 200, 1000)) * (1 if outputs < 3 else 2)
     count = min(count, rows * outputs)
     places = by_weight(problem.importance, (rng.permutation(count) + rng.random()) / count)
     mixes = rng.normal(size=(count, outputs))
     return x[places], mixes / np.linalg.norm(mixes, axis=1, keepdims=True)
+
+
+def _flattery(change: NDArray, errors: NDArray, weight: NDArray, blind: NDArray) -> float:
+    """Return the share of its own error that a row's score mends only because guidance saw it.
+
+    It is the slope of `change` on `errors` among those rows, less that among the blind ones,
+    shrunk by its own uncertainty.
+    """
+    cross, square = (weight * (errors * other).sum(axis=1) for other in (change, errors))
+    slopes, variance = [], 0.0
+    for rows in ~blind, blind:
+        total = square[rows].sum() + 1e-100
+        slopes.append(cross[rows].sum() / total)
+        variance += np.square((cross[rows] - slopes[-1] * square[rows]) / total).sum()
+    excess = slopes[0] - slopes[1]
+    return float(excess - variance / excess) if excess > np.sqrt(variance) else 0.0

@@ -1,0 +1,68 @@
+"""How well chances rank the rows of one class, as sums that merge across blocks of rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+_MOST_CHANCES = 400_000  # For all the classes together. Beyond it, neighbours count as ties.
+
+
+@dataclass(frozen=True)
+class Curve:
+    chances: NDArray  # Distinct, and rising.
+    hits: NDArray  # The weight of the rows at each chance that have the class,
+    misses: NDArray  # and that lack it.
+    most: int
+
+    @classmethod
+    def of(cls, chances: NDArray, hits: NDArray, misses: NDArray, most: int) -> "Curve":
+        chances, places = np.unique(chances, return_inverse=True)
+        step = -(-len(chances) // most) or 1
+        sums = (np.bincount(places // step, part) for part in (hits, misses))
+        return cls(chances[::step], next(sums), next(sums), most)
+
+    def __add__(self, other: "Curve") -> "Curve":
+        names = "chances", "hits", "misses"
+        chances, hits, misses = (np.append(getattr(self, n), getattr(other, n)) for n in names)
+        return Curve.of(chances, hits, misses, self.most)
+
+    def precision_recall(self) -> tuple[NDArray, NDArray]:
+        """Return both at each threshold, from the highest down."""
+        hits, misses = np.cumsum(self.hits[::-1]), np.cumsum(self.misses[::-1])
+        return hits / np.maximum(hits + misses, 1e-300), hits / (self.hits.sum() or np.nan)
+
+    def metrics(self) -> dict[str, float]:
+        hits, misses = float(self.hits.sum()), float(self.misses.sum())
+        precision, recall = self.precision_recall()
+        beaten = self.hits @ (np.cumsum(self.misses) - self.misses / 2)
+        return {
+            "base_rate": hits / (hits + misses or np.nan),
+            "roc_auc": float(beaten) / (hits * misses or np.nan),
+            "average_precision": float(precision @ np.diff(recall, prepend=0.0))
+            if hits
+            else np.nan,
+        }
+
+
+class Curves(tuple[Curve, ...]):
+    """A curve for each column of 0/1 targets."""
+
+    @classmethod
+    def of(cls, target: NDArray, chances: NDArray, weight: NDArray) -> "Curves":
+        most = max(_MOST_CHANCES // target.shape[1], 1000)
+        columns = zip(chances.T, target.T, strict=True)
+        return cls(Curve.of(own, weight * has, weight * (1 - has), most) for own, has in columns)
+
+    def __add__(self, other: tuple) -> "Curves":
+        return Curves(map(Curve.__add__, self, other))
+
+    def metrics(self) -> dict[str, NDArray]:
+        each = [curve.metrics() for curve in self]
+        return {name: np.array([own[name] for own in each]) for name in each[0]}
+
+
+def known_mean(values: NDArray) -> float:
+    """Average over the classes or labels that the rows could rate."""
+    known = values[~np.isnan(values)]
+    return float(known.mean()) if len(known) else np.nan
