@@ -1,6 +1,7 @@
 """Guided layers beside boosted trees."""
 
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from sklearn.linear_model import RidgeCV
 from sklearn.metrics import log_loss
 
 from benchmarks.harness import main
-from benchmarks.suite import Split, averaged, load_split, ratio, suite_names, summarise
+from benchmarks.suite import Split, averaged, halves, load_split, ratio, suite_names, summarise
 from imrelm import GuidedELMClassifier, GuidedELMRegressor
 
 LEARNERS = {
@@ -27,11 +28,12 @@ def measure(split: Split, seed: int, names: tuple[str, ...] = tuple(LEARNERS)) -
         time.sleep(0.2)  # The last learner's threads spin for a while.
         started = time.perf_counter()
         model = LEARNERS[name][split.classification](random_state=seed, **QUIET.get(name, {}))
-        predicted = model.fit(split.X, split.y).predict(split.X_test).ravel()
+        model.fit(split.X, split.y)
+        found[f"{name} s"] = time.perf_counter() - started
+        found[name] = split.error(model.predict(split.X_test).ravel())
         if name == "guided" and not split.classification:
             low, high = model.predict_interval(split.X_test, coverage=0.9)
             found["coverage"] = np.mean((low <= split.y_test) & (split.y_test <= high))
-        found |= {name: split.error(predicted), f"{name} s": time.perf_counter() - started}
         if split.classification:
             chances = model.predict_proba(split.X_test)
             found[f"{name} loss"] = log_loss(split.y_test, chances, labels=model.classes_)
@@ -45,9 +47,7 @@ def _rmse(model: GuidedELMClassifier | GuidedELMRegressor, split: Split) -> floa
     """Return on the test rows the error that `history_` estimates."""
     if not split.classification:
         return np.sqrt(np.mean((model.predict(split.X_test) - split.y_test) ** 2))
-    scores = model.decision_function(split.X_test)
-    if scores.ndim == 1:  # The difference of two scores that sum to 1.
-        scores = np.column_stack([1 - scores, 1 + scores]) / 2
+    scores = model.predict_proba(split.X_test)
     return np.sqrt(np.mean((np.eye(scores.shape[1])[split.y_test] - scores) ** 2))
 
 
@@ -56,7 +56,8 @@ def accuracy(folder: Path) -> None:
     table = averaged(folder, suite_names(folder), measure)
     print(table.round(4).to_string())
     for peer in "hgb", "catboost":
-        print(f"Error over {peer}:", summarise(ratio(table, "guided", peer)))
+        for half, part in halves(table).items():
+            print(f"{half}, error over {peer}:", summarise(ratio(part, "guided", peer)))
         print(f"Time over {peer}: {table['guided s'].sum() / table[f'{peer} s'].sum():.3f}")
     honesty = (table["reported"] / table["actual"])[table["rows"] < 1000]
     print("Reported over test error, under 1,000 rows:", honesty.round(2).to_dict())
@@ -68,15 +69,12 @@ def accuracy(folder: Path) -> None:
     print("Log loss over hgb:", summarise((table["guided loss"] / table["hgb loss"]).dropna()))
 
 
-def growth(folder: Path) -> None:
-    """error and seconds as the training rows double, on the same test rows"""
-    for name in "adult", "letter", "protein", "shuttle":
-        whole = load_split(folder, name, 0, most_rows=None)
-        for share in 8, 4, 2, 1:
-            split = whole.first(len(whole.X) // share)
-            found = measure(split, 0, ("guided", "hgb"))
-            shown = {key: round(found[key], 4) for key in ("guided", "hgb", "guided s", "hgb s")}
-            print(name, len(split.X), shown, flush=True)
+def full(folder: Path) -> None:
+    """the largest sets at full size, beside HistGradientBoosting"""
+    names, whole = ("adult", "letter", "protein", "shuttle"), partial(load_split, most_rows=None)
+    table = averaged(folder, names, partial(measure, names=("guided", "hgb")), whole)
+    table["ratio"] = table["guided"] / table["hgb"]
+    print(table[["rows", "guided", "hgb", "ratio", "guided s", "hgb s"]].round(4).to_string())
 
 
 def spectra(folder: Path) -> None:
@@ -93,4 +91,4 @@ def spectra(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(accuracy, growth, spectra, needs_data=True)
+    main(accuracy, full, spectra, needs_data=True)

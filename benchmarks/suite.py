@@ -49,22 +49,49 @@ def load_split(folder: Path, name: str, seed: int, most_rows: int | None = 8000)
     if most_rows and len(X) > most_rows:
         rows = np.random.default_rng(0).permutation(len(X))[:most_rows]
         X, y = X[rows], y[rows]
+    return _split(name, classification, X, y, seed)
+
+
+def load_raw(folder: Path, name: str, seed: int) -> Split:
+    """Keep a table's text, dates and gaps as they are."""
+    entry, frame = catalogue(folder).fillna("").loc[name], pd.read_csv(folder / f"{name}.csv.gz")
+    if len(frame) > 10_000:
+        frame = frame.iloc[np.random.default_rng(0).permutation(len(frame))[:10_000]]
+    y, classification = frame.pop(entry["target"]).to_numpy(), entry["task"] == "classification"
+    y = np.unique(y, return_inverse=True)[1] if classification else y.astype(float)
+    for column in frame:
+        if column in entry["dates"].split(";"):
+            frame[column] = pd.to_datetime(frame[column])
+        elif column in entry["categorical"].split(";") or frame[column].dtype.kind not in "biuf":
+            frame[column] = frame[column].astype("category")
+    return _split(name, classification, frame, y, seed)
+
+
+def _split(name: str, classification: bool, X: NDArray, y: NDArray, seed: int) -> Split:
     stratify = y if classification else None
     parts = train_test_split(X, y, test_size=0.25, random_state=seed, stratify=stratify)
     return Split(name, classification, *parts)
 
 
 def averaged(
-    folder: Path, names: Iterable[str], measure: Callable[[Split, int], dict[str, float]]
+    folder: Path,
+    names: Iterable[str],
+    measure: Callable[[Split, int], dict[str, float]],
+    load: Callable[[Path, str, int], Split] = load_split,
 ) -> pd.DataFrame:
     """Return a row for each set, with its measures averaged over the seeds 0 and 1."""
     runs = [
         {"name": name, "classification": split.classification} | measure(split, seed)
         for name in names
         for seed in (0, 1)
-        for split in [load_split(folder, name, seed)]
+        for split in [load(folder, name, seed)]
     ]
     return pd.DataFrame(runs).groupby("name", sort=False).mean()
+
+
+def halves(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """The guided defaults were developed on every other set, from the first."""
+    return {"All": table, "Developed on": table[::2], "Held out": table[1::2]}
 
 
 def ratio(table: pd.DataFrame, ours: str, peer: str) -> pd.Series:

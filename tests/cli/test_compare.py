@@ -7,6 +7,7 @@ from sklearn.model_selection import KFold, cross_val_score
 from imrelm import RELMRegressor
 
 METHODS = ["imrelm", "relm", "guided", "ridge", "HistGradientBoosting"]
+RANKING = "Base rate ROC AUC Average precision Log loss"
 
 
 def scores(result):
@@ -34,7 +35,7 @@ def test_classes_with_a_lone_row_in_a_sample(imrelm):
     frame.to_csv("plant.csv", index=False)
     result = imrelm("compare plant.csv --target grade --drop yield --folds 2 --rows 100")
     header, *lines = result.out.splitlines()
-    assert header.split() == ["Method", "Accuracy", "Spread", "Seconds"]
+    assert header.split() == ["Method", "Accuracy", "Spread", *RANKING.split(), "Seconds"]
     accuracies = [float(line.split()[1]) for line in lines]
     assert accuracies == sorted(accuracies, reverse=True) and accuracies[0] > 0.8
     assert "a sample of" in result.err

@@ -7,7 +7,9 @@ from sklearn.linear_model import RidgeCV
 
 from imrelm import GuidedELMClassifier, GuidedELMRegressor, RELMRegressor
 from imrelm.network.layers import Linear
-from imrelm.training.guided import rule as guided
+from imrelm.training.guided import rule
+from imrelm.training.guided import smooth as guided
+from imrelm.training.guided.blending import mean_weights
 from imrelm.training.guided.guide import Guide
 
 
@@ -66,11 +68,14 @@ def test_the_reported_error_does_not_learn_noise(few_rows, monkeypatch):
 def test_a_fold_is_blind_to_its_rows(monkeypatch):
     """Swapping targets among those rows leaves its slopes as they were."""
     monkeypatch.setattr(guided, "_blind_spots", lambda *_: [np.arange(200) < 50])
-    monkeypatch.setattr(guided, "_blend_weights", lambda e, _: (1 / len(e),) * len(e))
+    monkeypatch.setattr(rule, "mean_weights", lambda e, _: np.full(len(e), 1 / len(e)))
+    metrics = []
+    monkeypatch.setattr(guided, "Guide", lambda *a: metrics.append(a[3]) or Guide(*a))
     X, y = smooth(200)
     swapped = np.concatenate([y[:50][::-1], y[50:]])
     first, second = (small(GuidedELMRegressor, alpha=1, n_layers=4).fit(X, t) for t in (y, swapped))
-    assert_allclose(first.feature_importances_, second.feature_importances_, atol=1e-6)
+    assert len(metrics) == 10 and metrics[4].any()
+    assert_allclose(metrics[4], metrics[9], atol=1e-6)
     assert not np.allclose(first.predict(X), second.predict(X), atol=0.01)
 
 
@@ -78,7 +83,7 @@ def test_blend_weights_are_the_best_mean():
     rng = np.random.default_rng(0)
     noise = rng.normal(size=(2, 20_000, 1))
     errors = [noise[0], 2 * noise[1], 3 * noise[0]]
-    assert guided._blend_weights(errors, np.ones(20_000)) == pytest.approx((0.8, 0.2, 0), abs=0.01)
+    assert mean_weights(errors, np.ones(20_000)) == pytest.approx((0.8, 0.2, 0), abs=0.01)
 
 
 def test_spectra_are_as_good_as_ridge():
@@ -105,7 +110,7 @@ def test_a_plant_that_mostly_idles(jitter, dtype):
     X, y = smooth(700)
     X[:400], y[:400] = -3 + jitter * X[:400], 0.0
     model = small(GuidedELMRegressor, n_hidden=200, n_layers=1, dtype=dtype).fit(X[:500], y[:500])
-    assert model._model.network.layers[-1].regions[0].width > 0.1
+    assert model._model.network.frozen.layers[-1].regions[0].width > 0.1
     assert model.score(X[500:], y[500:]) > 0.8
 
 
@@ -115,7 +120,7 @@ def test_unscaled_inputs_far_from_zero_and_tiny_weights():
     assert np.isfinite(model.predict(X + 1.7e9)).all()
 
 
-def test_radial_layers_outlive_the_rows_under_their_centres():
+def test_a_window_outlives_the_rows_of_the_fit():
     X, y = smooth(900, noise=0.0)
     y[300:] += np.random.default_rng(1).normal(0, 0.3, 600)
     model = small(GuidedELMRegressor, n_hidden=300, n_layers=1, window=300).fit(X[:300], y[:300])

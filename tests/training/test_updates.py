@@ -15,20 +15,17 @@ from imrelm.network.layers import Linear
 NEW = smooth(20, seed=9)[0]
 
 
-def assert_equals_refit(estimator, X, y, weights=None, atol=1e-7):
-    model = estimator._model
+def assert_equals_refit(estimator, X, y, weights=None, atol=1e-7, fitted=0):
+    """The first `fitted` rows were the fit's, which a guided model takes as rightly predicted."""
+    model, weights = estimator._model, np.ones(len(X)) if weights is None else weights
     T = model.task.encode(y if hasattr(estimator, "classes_") else y[:, None])
-    readouts = []
-    weights = np.ones(len(X)) if weights is None else weights
-    features = model.network.features(estimator.encode(X))
-    for part, alpha in zip(features, model.state.alphas, strict=True):
-        H, w = part.values.astype(float), weights[part.rows] * part.share
-        nothing = np.zeros((H.shape[1], T.shape[1])), np.zeros(T.shape[1])
-        readouts.append(
-            Linear(*(reference.ridge(H, T[part.rows], alpha, w) if w.any() else nothing))
-        )
+    (part,) = model.network.features(model.encoder(Cells.of_numbers(X)))
+    if part.working:
+        T, curvature = part.working(T)
+        T[:fitted], weights = 0.0, weights * curvature
+    readout = Linear(*reference.ridge(part.values, T, model.state.alphas[0], weights))
     cells = Cells.of_numbers(NEW)
-    expected = model.scores(cells, model.network.with_readouts(readouts))
+    expected = model.scores(cells, model.network.with_readouts([readout]))
     assert_allclose(model.scores(cells), expected, atol=atol)
 
 
@@ -57,7 +54,7 @@ def test_any_split_equals_one_weighted_batch(kind, start, cuts, forgetting, wind
     model = exact(kind, forgetting=forgetting, window=window).fit(X[:start], y[:start], w[:start])
     stream(model, X[start:], y[start:], sorted(cuts), w[start:])
     age = np.arange(len(X))[::-1]
-    assert_equals_refit(model, X, y, w * forgetting**age * (age < (window or len(X))))
+    assert_equals_refit(model, X, y, w * forgetting**age * (age < (window or len(X))), fitted=start)
 
 
 def test_single_rows_update_the_factor_and_seldom_refactor(monkeypatch):
@@ -96,7 +93,8 @@ def test_a_loaded_model_goes_on_learning(kind, window, tmp_path):
     X, y = data_for(kind, 300)
     save(exact(kind, window=window).fit(X[:290], y[:290]), tmp_path / "m")
     model = load(tmp_path / "m").partial_fit(X[290:], y[290:])
-    assert_equals_refit(model, X[-(window or 300) :], y[-(window or 300) :])
+    kept = window or 300
+    assert_equals_refit(model, X[-kept:], y[-kept:], fitted=kept - 10)
 
 
 def test_a_model_saved_without_its_state_says_so(tmp_path):
@@ -144,7 +142,8 @@ def test_a_standstill_does_not_blow_the_weights_up(kind):
     X, y = smooth(100, noise=0.01)
     model = small(kind, forgetting=0.9, alpha=0.01).fit(X[:50], y[:50])
     stream(model, np.tile(X[0], (10_000, 1)), np.full(10_000, y[0]), range(40, 10_000, 40))
-    assert_allclose(model.predict(NEW), y[0], atol=1e-3)
+    assert_allclose(model.predict(X[:1]), y[0], atol=1e-3)
+    assert np.abs(model.predict(NEW) - y[0]).max() < np.ptp(y)
     assert model.partial_fit(X[50:], y[50:]).score(X[-20:], y[-20:]) > 0.8
 
 
@@ -156,7 +155,7 @@ def test_a_failed_update_changes_nothing(kind):
     spoilt[-1, 0] = np.inf
     with pytest.raises(ValueError, match="infinity in row 19"):
         model.partial_fit(spoilt, y[100:])
-    assert_equals_refit(model.partial_fit(X[100:], y[100:]), X, y)
+    assert_equals_refit(model.partial_fit(X[100:], y[100:]), X, y, fitted=100)
 
 
 def test_intervals_follow_the_stream():

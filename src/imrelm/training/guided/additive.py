@@ -88,6 +88,7 @@ def _ramps(sample: Sample, most: int) -> tuple[Ramps, NDArray]:
     for column in columns:
         values = sample.x[:, column]
         knots = np.unique(np.quantile(values, np.linspace(0, 1, max(count, 1) + 1), method="lower"))
+        knots = knots[np.diff(knots, prepend=-np.inf) > 1e-5 * np.ptp(knots)]  # Not rounding.
         if len(knots) > 1:
             reach = 2 * np.ptp(knots)  # The line goes on a little beyond the rows.
             found.append((column, knots[0] - reach / 4, reach, _LINE))
@@ -105,7 +106,7 @@ def _one_hots(sample: Sample, most: int) -> tuple[NDArray, "scipy.sparse.csr_arr
     firsts = np.cumsum([0, *sizes])
     places = sample.x[:, columns].astype(np.intp) + firsts[:-1]
     counts = np.bincount(places.ravel(), minlength=firsts[-1])
-    kept = np.sort(np.argsort(-counts, kind="stable")[: min(most, (counts > 1).sum())])
+    kept = np.sort(np.argsort(-counts, kind="stable")[: min(most, np.count_nonzero(counts))])
     owner = np.searchsorted(firsts, kept, side="right") - 1
     entries = np.ones(places.size), places.ravel(), np.arange(len(places) + 1) * len(columns)
     every = scipy.sparse.csr_array(entries, (len(places), firsts[-1]))
