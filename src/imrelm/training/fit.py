@@ -14,6 +14,7 @@ from imrelm.model.calibration import MEMORY, Calibration, Outcomes
 from imrelm.model.model import Batch, Model, UpdateState
 from imrelm.model.settings import Settings
 from imrelm.sources.source import Source, uniform
+from imrelm.training.copies import without_copies
 from imrelm.training.device import check_device
 from imrelm.training.gap_codes import warn_of_gap_codes
 from imrelm.training.growth import Rule, Stage, grow, regrow
@@ -73,6 +74,8 @@ def fit_model(
     )
     holds_out = validation is None and (found.probe.group is not None or settings.ordered)
     problem = _hold_out(whole, found, sampled.probe, seed) if holds_out else whole
+    if problem.validation is None:
+        problem = whole = without_copies(whole)
     rated_by = "left-out" if problem.validation is None else "validation"
     # Threaded BLAS slows all but large solves, as the pools of NumPy and SciPy fight for the cores.
     with one_blas_thread() if settings.n_hidden <= 2000 else nullcontext():
