@@ -29,7 +29,7 @@ def test_served_grids_equal_the_scores_that_grew_them():
     z = np.column_stack([rng.normal(size=(600, 3)), rng.integers(3, size=600)])
     target = np.column_stack([z[:, 0] * z[:, 3], np.abs(z[:, 1])])
     ranking, weight = Ranking.of(list(z.T)), rng.random((2, 600))
-    given = ranking(z.T, 2), target, np.zeros((2, 600, 2)), weight, 0 * weight
+    given = ranking(z.T, 2), np.ones(4), target, np.zeros((2, 600, 2)), weight, 0 * weight
     nodes, scores = grow_grids(LOSSES["squared_error"], *given, 80, rng)
     assert len(nodes) == 80 and metrics.r2_score(target, scores[0]) > 0.9
     assert_allclose(ranking.grids(nodes)(z), scores.mean(axis=0), atol=1e-5)

@@ -84,6 +84,7 @@ class Ranking:
 def grow_grids(
     loss: Loss,
     ranks: NDArray,
+    trust: NDArray,
     target: NDArray,
     start: NDArray,
     weight: NDArray,
@@ -94,7 +95,8 @@ def grow_grids(
     """Return the nodes up to the least loss on held rows, and the scores there.
 
     The folds grow in step, which shares NumPy's cost for each call. `ranks` is by column, fold and
-    row, and `start` and both weights by fold and row. Without held rows, it grows `most` nodes.
+    row, and `start` and both weights by fold and row. Each column's gains count by its `trust`.
+    Without held rows, it grows `most` nodes.
     """
     (folds, rows), outputs = weight.shape, target.shape[1]
     # Each output lies together in memory, so that sums across outputs run at full speed.
@@ -115,7 +117,7 @@ def grow_grids(
         mix = rng.normal(size=(outputs,)).astype(np.float32)
         mix /= np.sqrt(mix @ mix)
         search = np.dot(residual, mix), np.dot(curvature, mix**2)
-        columns, cuts, gains = _steps(ranks, *search, penalty, earned, rng)
+        columns, cuts, gains = _steps(ranks, trust, *search, penalty, earned, rng)
         earned = 0.99 * earned + np.bincount(columns.ravel(), gains.ravel(), len(earned))
 
         box = np.zeros((folds, rows), np.uint8)
@@ -150,6 +152,7 @@ def _box_sums(places: NDArray, residual: NDArray, curvature: NDArray, count: int
 
 def _steps(
     ranks: NDArray,
+    trust: NDArray,
     residual: NDArray,
     curvature: NDArray,
     penalty: float,
@@ -191,7 +194,7 @@ def _steps(
         above = below[..., -1:] - below
         gain = below.real**2 / (below.imag + penalty) + above.real**2 / (above.imag + penalty)
         gain = gain.sum(axis=0).reshape(folds, -1)
-        gain = (gain - gain[:, -1:]) * allowed[step]
+        gain = (gain - gain[:, -1:]) * (allowed[step] * trust[pool[candidates]].repeat(_BINS))
         best = gain.argmax(axis=1)
         column, last = candidates[best // _BINS], best % _BINS
         cut = (last + 1) * _RANKS_PER_BIN - 1 - shifts[column]

@@ -17,6 +17,7 @@ from imrelm.training.problem import Problem
 # Grids start from this share of the additive layer's scores. From all of it they cannot undo its
 # errors, and from none they spend their nodes on what it knows.
 HEAD_START = 0.5
+_PAIR_TRUST = 0.7  # With its many values, a pair can fit noise, so it must win clearly.
 _MOST_VALUES = 30_000  # Nodes in a fold times outputs, which bounds the time and the model.
 
 
@@ -61,7 +62,10 @@ class Sharp:
         start, width = HEAD_START * start + (1 - HEAD_START) * level, target.shape[1]
         most = min(2 * self.problem.settings.n_hidden, _MOST_VALUES // width)
         most = most if size is None else size
-        nodes, scores = grow_grids(sample.loss, ranks, target, start, weight, held, most, rng)
+        trust = np.where(owners[:, 0] == owners[:, 1], 1.0, _PAIR_TRUST)
+        nodes, scores = grow_grids(
+            sample.loss, ranks, trust, target, start, weight, held, most, rng
+        )
         if validation is None:
             scores = scores[sample.folds[sample.in_probe], sample.in_probe]
         else:
