@@ -18,7 +18,7 @@ class _Guided(BaseELM):
 
     @property
     def feature_importances_(self) -> NDArray:
-        """Each input column's share of the network's squared slope, in the columns' order."""
+        """Each input column's share in the layers' outputs, in the columns' order."""
         importances = self._model.importances
         assert importances is not None
         return importances.copy()
@@ -26,14 +26,14 @@ class _Guided(BaseELM):
 
 @with_parameters
 class GuidedELMClassifier(_Guided, Classifier):
-    """Guided layers for classes: each is aimed by the slopes of the network before it."""
+    """Guided layers for classes: grids, an additive layer and smooth layers, blended."""
 
     _method = "guided"
 
 
 @with_parameters
 class GuidedELMRegressor(_Guided, Regressor):
-    """Guided layers for quantities: each is aimed by the slopes of the network before it."""
+    """Guided layers for quantities: grids, an additive layer and smooth layers, blended."""
 
     loss: str = Settings.loss
 
