@@ -25,7 +25,8 @@ def fit(
     ] = "imrelm",
     seed: options.Seed = 0,
     n_hidden: Annotated[
-        int | None, Option(help="Nodes in each layer. [default: 1000; guided: 500]")
+        str | None,
+        Option(metavar="L", help="Nodes a layer, or auto. [default: 1000; guided: 500]"),
     ] = None,
     alpha: Annotated[str, Option(metavar="A", help="The ridge penalty, or auto.")] = "auto",
     n_layers: Annotated[str, Option(metavar="K", help="Hidden layers, or auto.")] = "auto",
@@ -81,7 +82,7 @@ def fit(
         dtype=dtype,
         device=device,
         random_state=seed,
-        **({} if n_hidden is None else {"n_hidden": n_hidden}),
+        **({} if n_hidden is None else {"n_hidden": _number(n_hidden, int)}),
     )
     if method == "relm" and settings.n_layers not in ("auto", 1):
         raise InputError(f"--method relm has one layer. For {n_layers}, use --method imrelm.")

@@ -35,7 +35,7 @@ _SETTINGS = set(Settings.__dataclass_fields__) - {"method"}
 
 @with_parameters
 class BaseELM(BaseEstimator):
-    n_hidden: int = Settings.n_hidden
+    n_hidden: int | str = Settings.n_hidden
     alpha: float | str = Settings.alpha
     ordered: bool = Settings.ordered
     forgetting: float = Settings.forgetting

@@ -43,7 +43,7 @@ def describe(model: Model) -> dict[str, Any]:
         "classes": None if task.labels is None else task.labels.tolist(),
         "rows": model.rows,
         "features": len(columns) - len(model.encoder.unused),
-        "n_hidden": settings.n_hidden,
+        "n_hidden": settings.width,
         "n_layers": model.n_layers,
         "error": model.history[model.n_layers - 1]["error"],
         "accuracy": None,

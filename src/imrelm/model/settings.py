@@ -15,6 +15,7 @@ from imrelm.records import stored
 
 METHODS = ("imrelm", "relm", "guided")
 MAX_LAYERS = 1000
+_WIDEST_AUTO = 1000
 # Guided layers take turns among several kinds, and one that does not help says little of the next.
 GUIDED_DEFAULTS: dict[str, Any] = {"n_hidden": 500, "max_layers": 5, "patience": 4}
 
@@ -63,7 +64,9 @@ def _setting(default: Any, rule: Rule, meaning: str) -> Any:
 @stored("settings")
 class Settings:
     method: str = _setting("imrelm", _among(*METHODS), "The layer rule.")
-    n_hidden: int = _setting(1000, _COUNT, "Nodes in each hidden layer.")
+    n_hidden: int | str = _setting(
+        1000, _or("auto", _COUNT), "Nodes in each hidden layer. The paper's methods take 'auto'."
+    )
     alpha: float | str = _setting(
         "auto", _or("auto", _PENALTY), "The ridge penalty, 1/C, or 'auto' for each layer's best."
     )
@@ -107,6 +110,8 @@ class Settings:
         rules = {setting.name: setting.metadata["rule"] for setting in fields(self)}
         if self.method != "relm":
             rules["activation"] = _among(*INVERSES)
+        if self.method == "guided":
+            rules["n_hidden"] = _COUNT
         for name, (holds, wanted) in rules.items():
             if not holds(value := getattr(self, name)):
                 raise InputError(f"{name} must be {wanted}, not {value!r}.")
@@ -114,9 +119,14 @@ class Settings:
             raise InputError(f"Only guided layers take the {self.loss} loss. Pass --method guided.")
 
     @property
+    def width(self) -> int:
+        """The most nodes that a layer may have."""
+        return self.n_hidden if isinstance(self.n_hidden, int) else _WIDEST_AUTO
+
+    @property
     def fixed(self) -> bool:
         """Whether the user has left no choice for the data to make."""
-        return self.method != "guided" and "auto" not in (self.alpha, self.n_layers)
+        return self.method != "guided" and "auto" not in (self.alpha, self.n_layers, self.n_hidden)
 
     @property
     def fades(self) -> bool:

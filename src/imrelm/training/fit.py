@@ -78,7 +78,7 @@ def fit_model(
         problem = whole = without_copies(whole)
     rated_by = "left-out" if problem.validation is None else "validation"
     # Threaded BLAS slows all but large solves, as the pools of NumPy and SciPy fight for the cores.
-    with one_blas_thread() if settings.n_hidden <= 2000 else nullcontext():
+    with one_blas_thread() if settings.width <= 2000 else nullcontext():
         growth = grow(rule, problem, seed, rated_by)
         stage = growth.stage
         if problem is not whole:

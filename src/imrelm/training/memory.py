@@ -36,7 +36,7 @@ def check_memory(numbers: int, n_hidden: int, mend: str = "Lower n_hidden.") -> 
 def check_fit_memory(
     settings: Settings, rows: int, probe: Cells, inputs: int, outputs: int
 ) -> None:
-    n_hidden, probe_rows = settings.n_hidden, len(probe)
+    n_hidden, probe_rows = settings.width, len(probe)
     system = 12 * min(rows, n_hidden) ** 2  # With its blocks in flight and its eigenvectors.
     per_input = probe_rows + 2 * n_hidden
     if settings.method == "guided":  # It has no dual form, and keeps every layer's moments.

@@ -66,8 +66,8 @@ class Survey:
 
 def probe_size(settings: Settings, layout: Layout, rows: int) -> int:
     size = int(np.clip(_PROBE_NUMBERS // len(layout.schema.names), FEW_PROBE_ROWS, PROBE_ROWS))
-    if rows < settings.n_hidden:
-        return max(size, settings.n_hidden)
+    if rows < settings.width:
+        return max(size, settings.width)
     return FEW_PROBE_ROWS if settings.fixed and rows > size else size  # With nothing to choose.
 
 

@@ -115,7 +115,7 @@ def _learn(model: Model, source: Source, progress: Progress) -> Model:
     state, settings, task = _state(model), model.settings, model.task
     widths = [len(moments.x_mean) for moments in state.moments]
     if state.factors is None:
-        check_memory(5 * sum(width**2 for width in widths), settings.n_hidden)
+        check_memory(5 * sum(width**2 for width in widths), settings.width)
     count = source.count()
     source = source.weighted(functools.partial(_counts, model, count))
     coder, network = Coder(model.encoder, task, settings.dtype), model.network

@@ -33,7 +33,7 @@ def with_correction(
     )
     frozen = stage.network
     assert isinstance(frozen, Blend)
-    drawn = draw_weights(np.random.default_rng(seed), len(inputs), settings.n_hidden)
+    drawn = draw_weights(np.random.default_rng(seed), len(inputs), settings.width)
     layer = problem.cast(Guided(None, None, (Dense(drawn, "sigmoid"),), inputs))
     network = Adapted(frozen, loss, layer)
 
@@ -50,5 +50,5 @@ def with_correction(
         moments = held_moments(network, window := as_predicted(window), settings.forgetting, seen)
     weight, alpha = problem.probe.weight, settings.alpha
     if isinstance(alpha, str):
-        alpha = _ALPHA_PER_NODE * settings.n_hidden * float(weight / weight.sum() @ weight)
+        alpha = _ALPHA_PER_NODE * settings.width * float(weight / weight.sum() @ weight)
     return replace(stage, network=network, moments=moments, readout_alphas=(alpha,)), window

@@ -29,7 +29,7 @@ def fit_regions(
     rated_z = z if problem.validation is None else layer.seen(problem.validation.x)
     inside = layer.shares(z)
     rated_inside = inside if rated_z is z else layer.shares(rated_z)
-    summed = None if problem.at_hand else problem.summed(layer, problem.settings.n_hidden)
+    summed = None if problem.at_hand else problem.summed(layer, problem.settings.width)
 
     def ridge_of(k: int) -> Ridge:
         region, nodes = _within(problem, inside[k], rated_inside[k]), all_nodes[k]

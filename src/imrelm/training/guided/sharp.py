@@ -60,7 +60,7 @@ class Sharp:
             held = np.hstack([0 * held, np.broadcast_to(validation.weight, shape)])
         level = sample.loss.link(np.average(sample.target, axis=0, weights=sample.weight))
         start, width = HEAD_START * start + (1 - HEAD_START) * level, target.shape[1]
-        most = min(2 * self.problem.settings.n_hidden, _MOST_VALUES // width)
+        most = min(2 * self.problem.settings.width, _MOST_VALUES // width)
         most = most if size is None else size
         trust = np.where(owners[:, 0] == owners[:, 1], 1.0, _PAIR_TRUST)
         nodes, scores = grow_grids(

@@ -80,7 +80,7 @@ class _Fold:
         problem, rng, metric = self.problem, np.random.default_rng(seed), self.metric(weights)
         encoder, weight = problem.coder.encoder, problem.importance / problem.importance.max()
         scaling = encoder.scaling[:, encoder.standard]
-        guide = Guide(rng, self.x, weight, metric, problem.settings.n_hidden, *scaling)
+        guide = Guide(rng, self.x, weight, metric, problem.settings.width, *scaling)
         layer = replace(kind(guide), inputs=encoder.standard)
         member, blind_readouts = fit_regions(problem, problem.cast(layer), alpha, self.blind_to)
         self.slopes.append(member.layer.slopes(self.sample[0], blind_readouts, self.sample[1]))

@@ -20,7 +20,7 @@ from imrelm.training.ridge import Ridge
 
 def paper_rule(problem: Problem, rng: np.random.Generator, chosen: Stage | None) -> Iterator[Stage]:
     settings, targets = problem.settings, problem.probe.target
-    drawn = draw_weights(rng, problem.probe.x.shape[1], settings.n_hidden)
+    drawn = draw_weights(rng, problem.probe.x.shape[1], settings.width)
     layer = problem.cast(Dense(drawn, settings.activation))
     own, rated = problem.views([layer])
     inputs: Inputs = problem.coder.inputs
@@ -65,7 +65,7 @@ def paper_rule(problem: Problem, rng: np.random.Generator, chosen: Stage | None)
 
         codes.append(problem.cast(code))
         inputs = Codes(inputs, (layer, codes[-1]), settings.device)
-        expand = None if basis is None else Linear(basis, np.zeros(settings.n_hidden))
+        expand = None if basis is None else Linear(basis, np.zeros(settings.width))
         layer = problem.cast(Dense(expand, settings.activation, ideal.inverse.limit))
         layers.append(layer)
         own = outputs([codes[-1], layer], own)
