@@ -37,6 +37,9 @@ def fit(
     class_weight: Annotated[
         Literal["balanced"] | None, Option(help="Make the classes count equally.")
     ] = None,
+    spectra: Annotated[
+        str | None, Option(metavar="auto|FIRST:LAST", help="Treat these columns as a spectrum.")
+    ] = None,
     task: options.TaskName = None,
     drop: options.Drop = None,
     categorical: options.Categorical = None,
@@ -75,6 +78,7 @@ def fit(
         alpha=_number(alpha, float),
         n_layers=_number(n_layers, int),
         loss=loss,
+        spectra=spectra,
         class_weight=class_weight,
         ordered=ordered,
         forgetting=forgetting,

@@ -2,7 +2,7 @@
 
 import functools
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -41,6 +41,7 @@ class BaseELM(BaseEstimator):
     forgetting: float = Settings.forgetting
     window: int | None = Settings.window
     standardize: bool = Settings.standardize
+    spectra: str | Sequence[str | int] | None = Settings.spectra
     dtype: str = Settings.dtype
     device: str = Settings.device
     random_state: int | np.random.RandomState | np.random.Generator | None = None

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import field, fields
 from typing import Any
 
@@ -46,6 +46,10 @@ _DEVICE: Rule = (
 _WEIGHTS: Rule = (
     lambda asked: isinstance(asked, dict) and all(map(_is_size, asked.values())),
     "a dict from classes to weights of at least 0",
+)
+_CHANNELS: Rule = (
+    lambda asked: isinstance(asked, str | tuple),
+    "'auto', 'FIRST:LAST', or a list of the channels",
 )
 
 
@@ -97,11 +101,16 @@ class Settings:
         _among(*LOSSES),
         "Or 'poisson' for counts, or 'gamma' for positive amounts.",
     )
+    spectra: str | tuple | None = _setting(
+        None, _or(None, _CHANNELS), "'auto', 'FIRST:LAST', or the channels' names or positions."
+    )
 
     @classmethod
     def of(cls, **given: Any) -> "Settings":
         """Build settings from a user's values, which may be NumPy's scalars and types."""
         plain = {name: _plain(value) for name, value in given.items()}
+        if isinstance(channels := plain.get("spectra"), Iterable) and not isinstance(channels, str):
+            plain["spectra"] = tuple(map(_plain, channels))
         if plain.get("forgetting", 1.0) is None:
             del plain["forgetting"]
         return cls(**(GUIDED_DEFAULTS if plain.get("method") == "guided" else {}) | plain)
