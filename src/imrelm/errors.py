@@ -45,3 +45,9 @@ def counted(count: int, noun: str) -> str:
 def listing(names: Sequence[str], most: int = 12) -> str:
     shown = ", ".join(repr(name[:60]) for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def too_old(to: str) -> InputError:
+    return InputError(
+        f"This model is from format 1, and lacks what it needs to {to}. Fit it again."
+    )

@@ -20,6 +20,15 @@ def predict(
     interval: Annotated[
         float | None, Option(metavar="0.9", help="Add intervals of this coverage.")
     ] = None,
+    quantile: Annotated[
+        list[float] | None, Option(metavar="Q", help="Add this quantile. Repeat it for more.")
+    ] = None,
+    check: Annotated[
+        bool, Option("--check", help="Add each row's novelty, and the column to blame.")
+    ] = False,
+    explain: Annotated[
+        bool, Option("--explain", help="Add what each column contributes to each prediction.")
+    ] = False,
     threshold: Annotated[
         float | None, Option(metavar="P", help="Predict the positive class from this chance up.")
     ] = None,
@@ -31,6 +40,7 @@ def predict(
     from imrelm.cli.notes import note_strange
     from imrelm.cli.predictions import Predictor, csv_output
     from imrelm.linalg.threads import map_blocks
+    from imrelm.model.description import unfamiliar, unfamiliar_line
     from imrelm.model.prediction import Asked
     from imrelm.reading.matching import open_like
     from imrelm.storage.file import read_model
@@ -43,18 +53,21 @@ def predict(
     table, match, _ = open_like(
         data, reading, schema, model.task.names, model.origin, unused, keep, model.labels
     )
-    asked = Asked(proba, interval, threshold)
+    asked = Asked(proba, interval, threshold, tuple(dict.fromkeys(quantile or ())), check, explain)
     predictor = Predictor(model, match, list(dict.fromkeys(map(table.find, keep))), asked)
-    strange = np.zeros(len(schema.names), dtype=int)
+    total, counted = 0, np.zeros((2, len(schema.names)), dtype=int)
     with csv_output(out) as write, ConsoleProgress().task("Predicting") as watch:
         write(predictor.header())
         for rows, text, counts in map_blocks(predictor, table.blocks(match.kinds, predictor.keep)):
             write(text)
-            strange += counts
+            total, counted = total + rows, counted + counts
             if watch:
                 watch(rows)
     if threshold is not None and model.task.positive_class is not None:
         note(f"The threshold is on the chance of {model.task.positive_class!r}.")
     for text in table.notes:
         note(text)
-    note_strange(model, strange)
+    note_strange(model, counted[0])
+    if counted[1].any():
+        line = unfamiliar_line(unfamiliar(model, total, counted[1]))
+        note(f"{line}{'' if check else ' Pass --check to see which.'}")

@@ -12,6 +12,7 @@ from tempfile import SpooledTemporaryFile
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.cli.output import printable
@@ -19,6 +20,7 @@ from imrelm.features.cells import Cells
 from imrelm.features.spelling import name_key
 from imrelm.model.model import Model
 from imrelm.model.prediction import Asked
+from imrelm.model.table import table_columns
 from imrelm.reading.matching import Match
 from imrelm.reading.table import Block
 from imrelm.storage.atomic import replacing
@@ -34,7 +36,7 @@ class Predictor:
     asked: Asked
 
     def _columns(self, cells: Cells) -> list[tuple[str, NDArray]]:
-        return self.model.predict(cells).columns(self.asked)
+        return table_columns(self.model, cells, self.asked)
 
     def header(self) -> str:
         names = [name for name, _ in self._columns(Cells.of_gaps(self.match.schema, 0))]
@@ -43,13 +45,14 @@ class Predictor:
         return _as_csv([map(_as_text, kept + names)])
 
     def __call__(self, block: Block) -> tuple[int, str, NDArray]:
-        """Return a block's number of rows, its lines, and its counts of strange inputs."""
+        """Return a block's length, its lines, and its strange and unfamiliar rows by column."""
         cells = self.match.cells(block)
         columns = [block.verbatim[name] for name in self.keep]
         columns += [column for _, column in self._columns(cells)]
         cells_out = (c.tolist() if c.dtype.kind in "biuf" else map(_as_text, c) for c in columns)
         text = _as_csv(zip(*cells_out, strict=True))
-        return len(cells), text, self.model.encoder.count_strange(cells)
+        counts = self.model.count_strange(cells), self.model.count_unfamiliar(cells)[1]
+        return len(cells), text, np.array(counts)
 
 
 def _as_text(cell: Any) -> str:

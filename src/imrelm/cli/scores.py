@@ -5,6 +5,7 @@ from typing import Any
 from imrelm.cli.notes import note_reading, note_strange
 from imrelm.cli.output import note, show, table
 from imrelm.linalg.threads import block_rows
+from imrelm.model.description import unfamiliar, unfamiliar_line
 from imrelm.model.model import Model
 from imrelm.model.prediction import METRIC_NAMES
 from imrelm.sources.files import FileSource
@@ -25,6 +26,10 @@ def score(model: Model, source: FileSource, learning: bool = False) -> dict[str,
             where = f"{name!r} ({count:,} of the rows)"
             note(f"Warning: targets far outside the training range in {where}.")
     result = {"rows": total["rows"]} | model.task.metrics(total)
+    if model.familiar:
+        result["unfamiliar"] = unfamiliar(
+            model, total["rows"], total["blamed"], total["unfamiliar"]
+        )
     if unknown := result.get("rows_of_unknown_class"):
         note(f"Warning: the model lacks the class of {unknown:,} of the rows. They count as wrong.")
     return result
@@ -32,6 +37,8 @@ def score(model: Model, source: FileSource, learning: bool = False) -> dict[str,
 
 def show_scores(result: dict[str, Any], confusion: bool = True) -> None:
     show(f"Rows: {result['rows']:,}")
+    if "unfamiliar" in result:
+        show(unfamiliar_line(result["unfamiliar"]))
     if "rmse" not in result:
         for key, name in METRIC_NAMES.items():
             if key in result:

@@ -4,7 +4,7 @@ import functools
 import io
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,6 +17,7 @@ from imrelm.estimators.parameters import with_parameters
 from imrelm.features.cells import Cells
 from imrelm.features.encoding import CONSTANT
 from imrelm.features.review import review, warn_strange
+from imrelm.model.explanation import explain
 from imrelm.model.model import Model
 from imrelm.model.prediction import Prediction
 from imrelm.model.settings import Settings
@@ -31,6 +32,11 @@ from imrelm.training.progress import ConsoleProgress, Progress
 from imrelm.training.updates import start_stream, update_model
 
 _SETTINGS = set(Settings.__dataclass_fields__) - {"method"}
+
+
+class Check(NamedTuple):
+    novelty: NDArray
+    column: NDArray
 
 
 @with_parameters
@@ -98,7 +104,7 @@ class BaseELM(BaseEstimator):
         )
         source = _source(Layout(model.encoder.schema, model.task), columns, X, y, weight)
         if isinstance(source, ArraySource) and not model.young:
-            warn_strange(model.encoder, sum(map(model.encoder.count_strange, source.inputs.read())))
+            warn_strange(model.encoder, sum(map(model.count_strange, source.inputs.read())))
         self._fitted = update_model(model, source, self._progress(), accept_wild)
         return self
 
@@ -116,6 +122,27 @@ class BaseELM(BaseEstimator):
         """Yield the predictions of the network as it stood at each kept depth."""
         for network in self._model.network.stages():
             yield self._predicted(X, Prediction.values, network)
+
+    def check(self, X: Any) -> Check:
+        """Return how unfamiliar each row is, where above 1 is too much, and the column to blame.
+
+        That is a name, or a position if the fit had no names.
+        """
+        model, schema = self._model, self._model.encoder.schema
+        both = self._mapped(X, lambda cells: np.column_stack(model.check(cells)), warns=False)
+        both = np.asarray(both)  # Names cannot wait in a Dask array.
+        place = both[:, 1].astype(np.intp)
+        return Check(both[:, 0], np.array(schema.names, object)[place] if schema.named else place)
+
+    def explain(self, X: Any) -> tuple[Any, NDArray]:
+        """Return a base, and Shapley contributions by row, column and, given several, output.
+
+        They add up to the prediction, to its log under a log link, or to `decision_function`.
+        """
+        model = self._model
+        base = explain(model, Cells.of_gaps(model.encoder.schema, 0))[0]
+        contributions = self._mapped(X, lambda cells: explain(model, cells)[1])
+        return (base, contributions) if len(base) > 1 else (base[0], contributions[:, :, 0])
 
     def encode(self, X: Any) -> NDArray:
         """Return the numbers that enter the first layer."""
@@ -200,7 +227,7 @@ class BaseELM(BaseEstimator):
         model = self._model
         return self._mapped(X, lambda cells: answer(model.predict(cells, network)))
 
-    def _mapped(self, X: Any, function: Callable[[Cells], NDArray]) -> NDArray:
+    def _mapped(self, X: Any, function: Callable[[Cells], NDArray], warns: bool = True) -> NDArray:
         encoder = self._model.encoder
         columns = Columns(
             encoder.schema, type(self).__name__, encoder.unused, self._model.gap_marks
@@ -211,7 +238,7 @@ class BaseELM(BaseEstimator):
             results, strange = [], 0
             for cells in columns.read(part, least_rows=0).read():
                 results.append(function(cells))
-                strange += encoder.count_strange(cells)
+                strange += self._model.count_strange(cells) if warns else 0
             warn_strange(encoder, strange)
             return (
                 results[0] if len(results) == 1 else np.concatenate([function(nothing), *results])

@@ -10,6 +10,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.metrics import accuracy_score, r2_score
 
+from imrelm.errors import InputError
 from imrelm.estimators.base import BaseELM
 from imrelm.estimators.inputs import target_names
 from imrelm.estimators.parameters import with_parameters
@@ -80,6 +81,12 @@ class Regressor(RegressorMixin, BaseELM):
         """Return the low and high ends of conformal intervals that hold that share of targets."""
         ends = self._predicted(X, lambda answer: np.stack(answer.interval(coverage), axis=1))
         return ends[:, 0], ends[:, 1]
+
+    def predict_quantiles(self, X: Any, quantiles: ArrayLike) -> NDArray:
+        """Return quantiles of each row's target, which never cross, along the last axis."""
+        if not (shares := np.ravel(quantiles).tolist()):
+            raise InputError("Give at least one quantile, such as [0.1, 0.5, 0.9].")
+        return self._predicted(X, lambda answer: answer.quantiles(shares))
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """Return R²."""

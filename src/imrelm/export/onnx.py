@@ -1,6 +1,7 @@
 """A fitted model as one ONNX graph, from the user's columns to the user's labels or units."""
 
 import json
+from collections.abc import Callable
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from imrelm.estimators.base import BaseELM
 from imrelm.estimators.persistence import fitted_model
 from imrelm.export.graph import Graph, Value
 from imrelm.features.cells import Cells
-from imrelm.features.encoder import Levels, Scaled
+from imrelm.features.encoder import Encoder, Levels, Scaled
 from imrelm.model.model import Model
 from imrelm.reading.notation import gap_numbers, gap_texts
 from imrelm.storage.atomic import PathLike, replacing
@@ -17,19 +18,33 @@ from imrelm.storage.atomic import PathLike, replacing
 _MAX_BYTES = 2**31 - 2**24  # Protocol buffers end at 2 GiB.
 
 
-def to_onnx(model: BaseELM, path: PathLike) -> None:
+def to_onnx(
+    model: BaseELM, path: PathLike, *, interval: float | None = None, check: bool = False
+) -> None:
     """Write a fitted estimator as an ONNX graph, with its scaling, gaps, categories and labels.
 
     A model of numbers alone takes one matrix, `X`. Any other takes an input of shape (rows, 1) for
     each column that it uses. The outputs are the prediction and, for a classifier, `probabilities`.
+    After those, a coverage as `interval` adds `low` and `high`, and `check` adds `novelty` and
+    `novelty_column`.
     """
-    write_onnx(fitted_model(model), path)
+    write_onnx(fitted_model(model), path, interval, check)
 
 
-def write_onnx(model: Model, path: PathLike) -> Graph:
+def write_onnx(
+    model: Model, path: PathLike, interval: float | None = None, check: bool = False
+) -> Graph:
     graph = Graph(_input_type(model))
-    x = graph.astype(_encoded(graph, model), model.settings.dtype)
-    _add_outputs(graph, model, model.network(x))
+    encoded = _inputs(graph, model)
+    _add_outputs(graph, model, graph.astype(encoded(model.encoder), model.settings.dtype), interval)
+    if check:
+        familiar = model.watch()
+        if not len(familiar.observer.owners):
+            raise InputError("This model uses only dates, so there is nothing to check.")
+        novelty, place = familiar(encoded(familiar.observer))
+        column = graph.take(np.array(model.encoder.schema.names), place, axis=0)
+        _add_output(graph, model, "novelty", novelty, ())
+        _add_output(graph, model, "novelty_column", column, ())
     if graph.size > _MAX_BYTES:
         raise InputError(
             f"The weights take {graph.size / 2**30:.1f} GiB, but an ONNX file holds 2 GiB. "
@@ -54,7 +69,8 @@ def _input_type(model: Model) -> str:
     return "float64" if blurred or "date" in model.encoder.schema.kinds else model.settings.dtype
 
 
-def _encoded(graph: Graph, model: Model) -> Value:
+def _inputs(graph: Graph, model: Model) -> Callable[[Encoder], Value]:
+    """Declare the inputs, and return a function that applies an encoder to them."""
     encoder, schema = model.encoder, model.encoder.schema
 
     def with_gaps(x: Value) -> Value:
@@ -66,8 +82,9 @@ def _encoded(graph: Graph, model: Model) -> Value:
         raise InputError("This model uses none of its columns, so there is nothing to export.")
     if set(schema.kinds) == {"number"}:
         matrix = with_gaps(graph.input("X", graph.real, [len(schema.names)]))
-        parts = [part(matrix[:, part.columns]) for part in encoder.numeric]
-        return graph.concatenate(parts, axis=1)
+        return lambda encoder: graph.concatenate(
+            [part(matrix[:, part.columns]) for part in encoder.numeric], axis=1
+        )
 
     if "" in schema.names and "" not in encoder.unused:
         raise InputError("ONNX cannot take a column without a name. Name it, and fit again.")
@@ -77,15 +94,19 @@ def _encoded(graph: Graph, model: Model) -> Value:
         if name not in encoder.unused
     }
     columns |= {i: with_gaps(x) for i, x in columns.items() if schema.kinds[i] == "number"}
-    parts = [
-        part(graph.concatenate([columns[schema.numeric[i]] for i in part.columns], axis=1))
-        for part in encoder.numeric
-    ]
-    for levels in encoder.levels:
-        texts = columns[schema.textual[levels.column]]
-        places = _places(graph, texts, levels, gap_texts(model.gap_marks))
-        parts.append(graph.astype(levels(places), graph.real))
-    return graph.concatenate(parts, axis=1)
+
+    def encoded(encoder: Encoder) -> Value:
+        parts = [
+            part(graph.concatenate([columns[schema.numeric[i]] for i in part.columns], axis=1))
+            for part in encoder.numeric
+        ]
+        for levels in encoder.levels:
+            texts = columns[schema.textual[levels.column]]
+            places = _places(graph, texts, levels, gap_texts(model.gap_marks))
+            parts.append(graph.astype(levels(places), graph.real))
+        return graph.concatenate(parts, axis=1)
+
+    return encoded
 
 
 def _places(graph: Graph, texts: Value, levels: Levels, gap_marks: frozenset[str]) -> Value:
@@ -108,14 +129,18 @@ def _places(graph: Graph, texts: Value, levels: Levels, gap_marks: frozenset[str
     )
 
 
-def _add_outputs(graph: Graph, model: Model, scores: Value) -> None:
-    examples = model.predict(Cells.of_gaps(model.encoder.schema, 0)).outputs()
-    for name, value in model.answer(graph.astype(scores, graph.real)).outputs().items():
-        shape = examples[name].shape[1:]
+def _add_outputs(graph: Graph, model: Model, x: Value, interval: float | None) -> None:
+    examples = model.predict(Cells.of_gaps(model.encoder.schema, 0)).outputs(interval)
+    prediction = model.answer(x, graph.astype(model.network(x), graph.real))
+    for name, value in prediction.outputs(interval).items():
         if name == "probabilities":
-            value = graph.astype(value, scores.dtype)
+            value = graph.astype(value, x.dtype)
         elif value.dtype.kind == "f" and not model.task.has_intervals:
             value = graph.astype(value, np.float64)
-        while name in model.encoder.schema.names:
-            name += "_"
-        graph.output(name, value, shape)
+        _add_output(graph, model, name, value, examples[name].shape[1:])
+
+
+def _add_output(graph: Graph, model: Model, name: str, value: Value, shape: tuple) -> None:
+    while name in model.encoder.schema.names:
+        name += "_"
+    graph.output(name, value, shape)

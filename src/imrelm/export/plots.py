@@ -16,6 +16,7 @@ Axes = Any
 
 _BLUE, _ORANGE, _GREY = "#2166ac", "#d95f02", "#777777"
 _MOST_NAMED_CLASSES = 50
+_MOST_LEVELS = 8
 MOST_BARS = 25
 
 
@@ -46,13 +47,33 @@ def draw_agreement(ax: Axes, actual: NDArray, predicted: NDArray) -> None:
     ax.set(xlabel="Actual", ylabel="Predicted")
 
 
-def draw_residuals(ax: Axes, predicted: NDArray, residual: NDArray, half: float | None) -> None:
+def draw_residuals(ax: Axes, predicted: NDArray, residual: NDArray, reach: NDArray | None) -> None:
     _scatter(ax, predicted, residual)
     ax.axhline(0, color=_GREY, linewidth=1)
-    if half is not None:
-        ax.axhspan(-half, half, color=_ORANGE, alpha=0.15, linewidth=0, label="90% interval")
+    if reach is not None:  # Each row has its own ends, so draw their means among neighbours.
+        bins = np.array_split(
+            np.argsort(predicted), min(len(predicted) // 5 + 2, 30, len(predicted))
+        )
+        x, low, high = np.array([np.vstack([predicted, reach])[:, rows].mean(1) for rows in bins]).T
+        x[0], x[-1] = predicted.min(), predicted.max()
+        ax.fill_between(x, low, high, color=_ORANGE, alpha=0.2, linewidth=0, label="90% interval")
         ax.legend(frameon=False)
     ax.set(xlabel="Predicted", ylabel="Actual − predicted")
+
+
+def draw_effect(ax: Axes, values: NDArray, contributions: NDArray) -> None:
+    if values.dtype.kind == "U":
+        levels, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+        common = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
+        means = np.bincount(places, contributions) / counts
+        ax.bar(range(len(common)), means[common], color=_BLUE)
+        names = _short(levels[common].tolist(), 12)
+        ax.set_xticks(range(len(names)), names, parse_math=False, rotation=45, ha="right")
+    else:
+        _scatter(ax, values, contributions)
+        ax.tick_params("x", labelrotation=45 * (values.dtype.kind == "M"))
+    ax.axhline(0, color=_GREY, linewidth=1)
+    ax.set(ylabel="Contribution")
 
 
 def _scatter(ax: Axes, x: NDArray, y: NDArray) -> None:

@@ -4,6 +4,7 @@ import base64
 import io
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib import resources
 from typing import Any
@@ -11,10 +12,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.errors import require
+from imrelm.errors import InputError, require
 from imrelm.export import plots
 from imrelm.features.cells import Rows
-from imrelm.model.description import describe, headlines
+from imrelm.model.description import describe, headlines, unfamiliar_line
+from imrelm.model.effects import main_effects, worst_rows
 from imrelm.model.importance import shuffling_importance
 from imrelm.model.model import Model
 from imrelm.model.prediction import METRIC_NAMES, Prediction
@@ -38,7 +40,13 @@ class Trial:
 def render_report(model: Model, title: str, trial: Trial | None) -> str:
     jinja2 = require("jinja2", extra="plot")
     description = describe(model)
-    target, prediction = _outcomes(model, trial)
+    rows = trial.sample[model.task.places(trial.sample.y) >= 0] if trial else None
+    target, prediction = (
+        model.remembered()
+        if rows is None
+        else (model.task.encode(rows.y), model.predict(rows.cells))
+    )
+    ends = _intervals(model, prediction) if len(target) else {}
     drawn = prediction.review(target)[:_MOST_TARGETS] if len(target) else []
     page = {
         "title": title,
@@ -49,7 +57,12 @@ def render_report(model: Model, title: str, trial: Trial | None) -> str:
         "metric_names": METRIC_NAMES,
         "growth": _picture(plots.draw_growth, model, size=(6, 3.6)),
         "rows_drawn": len(target),
-        "panels": [_panel(each, trial) for each in drawn],
+        "panels": [
+            _panel(each, {coverage: own[i] for coverage, own in ends.items()}, trial)
+            for i, each in enumerate(drawn)
+        ],
+        "unfamiliar_line": unfamiliar_line,
+        **_explained(model, rows),
         "importance": _importance(model, trial),
     }
     template = resources.files(__package__).joinpath("report.html").read_text("utf-8")
@@ -57,30 +70,47 @@ def render_report(model: Model, title: str, trial: Trial | None) -> str:
     return environment.from_string(template).render(page)
 
 
-def _outcomes(model: Model, trial: Trial | None) -> tuple[NDArray, Prediction]:
-    """Return encoded targets and their predictions: the trial's, or the remembered ones."""
-    if trial:
-        rows = trial.sample[model.task.places(trial.sample.y) >= 0]
-        return model.task.encode(rows.y), model.predict(rows.cells)
-    target, scores = model.task.remembered(model.calibration.outcomes)
-    return target, model.answer(scores)
+def _intervals(model: Model, prediction: Prediction) -> dict[float, NDArray]:
+    """Return, for each coverage, the ends by target, side and row."""
+    ends = {}
+    with suppress(InputError):  # There are classes, or too few rows for this coverage or more.
+        for coverage in 0.5, 0.8, 0.9, 0.95:
+            both = np.reshape(prediction.interval(coverage), (2, -1, model.task.width))
+            ends[coverage] = both.transpose(2, 0, 1)
+    return ends
 
 
-def _panel(target: Quantity | Choice, trial: Trial | None) -> dict[str, Any]:
+def _panel(target: Quantity | Choice, ends: dict[float, NDArray], trial: Trial | None) -> dict:
     if isinstance(target, Choice):
         counts = trial.metrics.get("confusion") if trial else None
         return {"name": target.name, "pictures": _class_pictures(*target[1:], counts)}
-    name, actual, predicted, ends = target
-    halves = {coverage: np.mean(high - low) / 2 for coverage, (low, high) in ends.items()}
+    name, actual, predicted = target
+    reach = ends[0.9] - predicted if 0.9 in ends else None
     pictures = {
         "Predicted against actual": _picture(plots.draw_agreement, actual, predicted),
-        "Residuals": _picture(plots.draw_residuals, predicted, actual - predicted, halves.get(0.9)),
+        "Residuals": _picture(plots.draw_residuals, predicted, actual - predicted, reach),
     }
-    intervals = [
-        (coverage, halves[coverage], np.mean((low <= actual) & (actual <= high)))
-        for coverage, (low, high) in ends.items()
-    ]
-    return {"name": name, "pictures": pictures, "intervals": intervals}
+
+    def summary(coverage: float, rows: NDArray | slice) -> tuple[float, float]:
+        low, high = ends[coverage][:, rows]
+        return np.mean(high - low), np.mean((low <= actual[rows]) & (actual[rows] <= high))
+
+    intervals = [(coverage, *summary(coverage, slice(None))) for coverage in ends]
+    parts = np.array_split(np.argsort(predicted), 5) if 0.9 in ends and len(actual) >= 50 else []
+    fifths = [(*predicted[rows[[0, -1]]], *summary(0.9, rows)) for rows in parts]
+    return {"name": name, "pictures": pictures, "intervals": intervals, "fifths": fifths}
+
+
+def _explained(model: Model, rows: Rows | None) -> dict[str, Any]:
+    if model.background is None:
+        return {}
+    effects = main_effects(model, rows.cells if rows else model.background)
+    return {
+        "effects": [
+            (each, _picture(plots.draw_effect, *each[2:], size=(3.1, 2.6))) for each in effects
+        ],
+        "misses": worst_rows(model, rows) if rows else [],
+    }
 
 
 def _class_pictures(

@@ -186,6 +186,11 @@ class Encoder:
         """For each category column, the part that knows most of its levels."""
         return list({part.column: part for part in self.levels}.values())
 
+    @property
+    def gapped(self) -> list[int]:
+        """The columns of `Cells.numbers` that had gaps in training."""
+        return [i for part in self.numeric if isinstance(part, Gaps) for i in part.columns]
+
     def places_of(self, *kinds: type) -> NDArray:
         """Return the places, among the encoded numbers, of those from parts of just these kinds."""
         parts = (*self.numeric, *self.levels)
@@ -216,10 +221,13 @@ class Encoder:
         told = {id(p): replace(p, rare=rare(p)) for p in self.categories if not p.capped}
         return replace(self, levels=tuple(told.get(id(part), part) for part in self.levels))
 
-    def count_strange(self, cells: Cells) -> NDArray:
+    def count_strange(self, cells: Cells, usual: tuple[NDArray, NDArray] | None) -> NDArray:
         """Count, for each column, numbers far outside the training range and unseen categories."""
         counts = np.zeros(len(self.schema.names), dtype=np.int64)
-        (low, high), step = self._usual, 2**18 // max(len(self.low), 1) + 1  # Sparse rows grow.
+        (low, high), step = (
+            usual or self._usual,
+            2**18 // max(len(self.low), 1) + 1,
+        )  # Sparse rows grow.
         for at in range(0, len(cells), step):
             x = (cells if len(cells) <= step else cells[at : at + step]).dense_numbers()
             if (far := (x < low) | (x > high)).any():

@@ -125,7 +125,7 @@ def _fit_scaled(
 ) -> Scaled:
     low, high, dates = ranges.low[columns], ranges.high[columns], dates[columns]
     strips = [columns[strip] for strip in split(len(columns), 256)]
-    described = [_describe(probe.dense_numbers(strip), weights) for strip in strips]
+    described = [describe_numbers(probe.dense_numbers(strip), weights) for strip in strips]
     median, scale, distinct = map(np.concatenate, zip(*described, strict=True))
     middle, half = low / 2 + high / 2, high / 2 - low / 2
     fill = np.where(np.isnan(median), middle, median)
@@ -145,7 +145,7 @@ def _fit_scaled(
     return Scaled(columns, fill, centre, scale, floor, ceiling, softness)
 
 
-def _describe(x: NDArray, weights: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+def describe_numbers(x: NDArray, weights: NDArray) -> tuple[NDArray, NDArray, NDArray]:
     """Return each column's median, a deviation that resists outliers, and its distinct values."""
     x = np.ascontiguousarray(x.T)
     if np.ptp(weights) == 0:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -17,7 +18,7 @@ from imrelm.features.review import warn_merged
 from imrelm.features.spelling import category_key, group_spellings
 from imrelm.linalg.arrays import Array, namespace
 from imrelm.model.calibration import Calibration
-from imrelm.model.labels import CLASS_METRICS, Labelling, surprise
+from imrelm.model.labels import CLASS_METRICS, Labelling, bent, surprise
 from imrelm.model.ranking import Curves, known_mean
 from imrelm.model.task import Choice, unfitted
 from imrelm.network.layers import Linear
@@ -125,6 +126,9 @@ class Classification(Labelling):
         share = rows.weight / self._totals(census)[self.places(rows.y)]
         return min(_RARE_CLASS_ROWS, size / self.width) * share
 
+    def absent(self, census: _Counts) -> list[str]:
+        return list(compress(self._texts, self._totals(census) == 0))
+
     def check_learnable(self) -> None:
         if self.width < 2:
             raise InputError(
@@ -191,8 +195,8 @@ class Classification(Labelling):
         weights = np.array([[-1.0], [1.0]]) if self.width == 2 else np.eye(self.width)
         return Linear(weights, np.zeros(weights.shape[1]))
 
-    def _chances(self, scores: Array, sharpness: float) -> Array:
-        return self._link.mean(scores * sharpness)
+    def _logits(self, scores: Array, knee: float | None) -> Array:
+        return bent(scores, knee)
 
     def score(self, y: NDArray, predicted: NDArray, weight: NDArray) -> float:
         return super().score(self.places(y), self.places(predicted), weight)

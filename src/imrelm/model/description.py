@@ -3,9 +3,13 @@
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from imrelm.errors import counted, listing
 from imrelm.features.encoder import Cycles, Encoder, Gaps
 from imrelm.model.model import Model
+from imrelm.model.prediction import METRIC_NAMES, Tally
 
 
 def describe_columns(encoder: Encoder) -> list[dict[str, Any]]:
@@ -72,3 +76,23 @@ def headlines(description: dict[str, Any]) -> dict[str, str]:
     memory += [f"forgetting {facts.forgetting}"] if facts.forgetting < 1 else []
     lines["Updatable"] = ", ".join(["yes", *memory]) if facts.updatable else "no"
     return lines
+
+
+def unfamiliar(
+    model: Model, rows: int, blamed: NDArray, sums: Tally | None = None
+) -> dict[str, Any]:
+    """Describe the unfamiliar rows, from each column's count of them and from their sums."""
+    count, names, metric = int(blamed.sum()), model.encoder.schema.names, model.task.metric
+    order = np.argsort(-blamed, kind="stable")[: np.count_nonzero(blamed)]
+    columns = {names[place]: int(blamed[place]) for place in order}
+    score = {metric: model.task.metrics(sums)[metric]} if sums and count else {}
+    return {"rows": count, "share": count / rows, "columns": columns} | score
+
+
+def unfamiliar_line(found: dict[str, Any]) -> str:
+    line = f"Unfamiliar rows: {found['rows']:,} ({found['share']:.1%})."
+    if columns := [f"{name!r} ({count:,})" for name, count in found["columns"].items()]:
+        line += f" Most to blame: {', '.join(columns[:5])}."
+    for key in METRIC_NAMES.keys() & found.keys():
+        line += f" {METRIC_NAMES[key]} on them: {found[key]:.4g}."
+    return line

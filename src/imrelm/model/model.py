@@ -1,12 +1,14 @@
 """One plain fitted model, which prediction, the file and the exports all share."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from imrelm.errors import too_old
 from imrelm.features.cells import Cells, Rows
 from imrelm.features.encoder import Encoder
 from imrelm.features.spelling import name_key
@@ -15,6 +17,7 @@ from imrelm.linalg.factor import CholeskyFactor
 from imrelm.linalg.moments import Moments
 from imrelm.linalg.threads import block_rows, map_blocks, split
 from imrelm.model.calibration import Calibration
+from imrelm.model.novelty import Familiar
 from imrelm.model.prediction import Prediction, Tally
 from imrelm.model.settings import Settings
 from imrelm.model.task import Task
@@ -32,6 +35,15 @@ class Batch(Aligned):
     index: NDArray
 
 
+@stored("recalled")
+class Recalled(Aligned):
+    """A sample of the rows that the model remembers, from which it tells what is familiar."""
+
+    cells: Cells
+    index: NDArray
+    draw: NDArray  # A random number. Those with the least are kept.
+
+
 @stored("update state")
 class UpdateState:
     """What the final read-outs need in order to go on learning."""
@@ -43,6 +55,7 @@ class UpdateState:
     window: Batch | None = None
     removed: NDArray | float = 0.0  # The weight taken out of each since it was last summed afresh.
     warm_up: Rows | None = None  # A young stream's rows, which it may yet be fitted on again.
+    memory: Recalled | None = None
     factors: tuple[CholeskyFactor, ...] | None = field(default=None, metadata={"saved": False})
     factor_age: int = field(default=0, metadata={"saved": False})
 
@@ -73,6 +86,8 @@ class Model:
     importances: NDArray | None  # For each input column.
     state: UpdateState | None
     origin: Origin | None = None
+    familiar: Familiar | None = None
+    background: Cells | None = None  # The rows that explanations compare a row with.
 
     @property
     def n_layers(self) -> int:
@@ -100,24 +115,59 @@ class Model:
 
     def scores(self, cells: Cells, network: Network | None = None) -> NDArray:
         """Return the network's outputs: standardised targets, or near 0 to 1 for each class."""
-        network = network or self.network
+        network, dtype = network or self.network, self.settings.dtype
+        return self._by_blocks(lambda rows: network(self.encoder(cells[rows], dtype)), len(cells))
 
-        def score(rows: slice) -> NDArray:
-            return network(self.encoder(cells[rows], self.settings.dtype))
-
-        blocks = split(len(cells), block_rows(len(self.encoder.schema.names), most=2048))
-        scores = [np.empty((0, self.task.width)), *map_blocks(score, blocks)]
-        return np.concatenate(scores, dtype=np.float64)
+    def _by_blocks(self, function: Callable[[slice], NDArray], rows: int, each: int = 1) -> NDArray:
+        blocks = split(rows, block_rows(len(self.encoder.schema.names), most=2048))
+        results = [np.empty((0, each * self.task.width)), *map_blocks(function, blocks)]
+        return np.concatenate(results, dtype=np.float64)
 
     def predict(self, cells: Cells, network: Network | None = None) -> Prediction:
-        return self.answer(self.scores(cells, network))
+        scores = self.scores(cells, network)
+        return Prediction(self.task, self.calibration, scores, partial(self._sides, cells, scores))
 
-    def answer(self, scores: Array) -> Prediction:
-        return Prediction(self.task, self.calibration, scores)
+    def _sides(self, cells: Cells, scores: NDArray) -> NDArray | None:
+        if (spread := self.calibration.spread) is None:
+            return None
+        encode = partial(self.encoder, dtype=self.settings.dtype)
+        return self._by_blocks(lambda at: spread(encode(cells[at]), scores[at]), len(cells), 2)
+
+    def answer(self, x: Array, scores: Array) -> Prediction:
+        """Predict from encoded rows and their scores, which may be a graph's values."""
+        spread = self.calibration.spread
+        sides = partial(spread, x, scores) if spread else lambda: None
+        return Prediction(self.task, self.calibration, scores, sides)
+
+    def remembered(self) -> tuple[NDArray, Prediction]:
+        """Return the targets and predictions of rows that were predicted before being learnt."""
+        target, scores = self.task.remembered(outcomes := self.calibration.outcomes)
+        return target, Prediction(self.task, self.calibration, scores, lambda: outcomes.sides)
+
+    def watch(self) -> Familiar:
+        if self.familiar is None:
+            raise too_old("check rows")
+        return self.familiar
+
+    def check(self, cells: Cells) -> tuple[NDArray, NDArray]:
+        """Return each row's novelty, and the place in the schema of the column most to blame."""
+        return self.watch().check(cells)
+
+    def count_strange(self, cells: Cells) -> NDArray:
+        return self.encoder.count_strange(cells, self.familiar.usual if self.familiar else None)
+
+    def count_unfamiliar(self, cells: Cells) -> tuple[NDArray, NDArray]:
+        """Mark the unfamiliar rows, and count those that each column is blamed for."""
+        novelty, column = self.check(cells) if self.familiar else np.zeros((2, len(cells)), int)
+        return novelty > 1, np.bincount(
+            column[novelty > 1], minlength=len(self.encoder.schema.names)
+        )
 
     def tally(self, rows: Rows) -> Tally:
-        sums = self.predict(rows.cells).tally(rows.y)
-        return Tally(sums, strange=self.encoder.count_strange(rows.cells))
+        prediction, (new, blamed) = self.predict(rows.cells), self.count_unfamiliar(rows.cells)
+        unfamiliar = replace(prediction, scores=prediction.scores[new]).tally(rows.y[new])
+        counts = {"strange": self.count_strange(rows.cells), "blamed": blamed}
+        return Tally(prediction.tally(rows.y), **counts, unfamiliar=unfamiliar)
 
     def without_state(self) -> "Model":
         """Keep only what prediction needs."""

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from imrelm.errors import InputError
 from imrelm.linalg.arrays import Array, namespace
 from imrelm.model.calibration import Calibration
-from imrelm.model.labels import CLASS_METRICS, Labelling, surprise
+from imrelm.model.labels import CLASS_METRICS, Labelling, bent, surprise
 from imrelm.model.ranking import Curves, known_mean
 from imrelm.model.task import Choice
 from imrelm.network.layers import Linear
@@ -38,9 +38,9 @@ class Multilabel(Labelling):
     def output_map(self) -> Linear:
         return Linear(np.eye(self.width), np.full(self.width, -self._even))
 
-    def _chances(self, scores: Array, sharpness: float) -> Array:
-        # Fitted on 0 and 1, a score leads that of lacking the label by twice its excess over ½.
-        return self._link.mean((scores - self._even) * (sharpness * (1 + 2 * self._even)))
+    def _logits(self, scores: Array, knee: float | None) -> Array:
+        # Fitted on 0 and 1, the score of lacking a label is 1 less that of having it.
+        return scores if self.loss.linked else bent(scores, knee) - bent(scores * -1.0 + 1.0, knee)
 
     def thresholded(self, scores: NDArray, calibration: Calibration, threshold: float) -> NDArray:
         return (self.probabilities(scores, calibration) >= threshold).astype(self.dtype)

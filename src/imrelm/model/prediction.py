@@ -1,7 +1,8 @@
 """The one way from scores to answers, for Python, the commands, the report and ONNX."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from imrelm.errors import InputError
 from imrelm.linalg.arrays import Array
 from imrelm.model.calibration import Calibration
+from imrelm.model.spread import offset
 from imrelm.model.task import Choice, Quantity, Task
 
 METRIC_NAMES = {
@@ -39,6 +41,9 @@ class Asked:
     proba: bool = False
     coverage: float | None = None
     threshold: float | None = None
+    quantiles: tuple[float, ...] = ()
+    check: bool = False
+    explain: bool = False
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,11 @@ class Prediction:
     task: Task
     calibration: Calibration
     scores: Array
+    find_sides: Callable[[], Array | None] = lambda: None  # Only intervals pay for them.
+
+    @cached_property
+    def _sides(self) -> Array | None:
+        return self.find_sides()
 
     def values(self) -> Array:
         return self.task.predict(self.scores)
@@ -54,11 +64,25 @@ class Prediction:
         return self.task.probabilities(self.scores, self.calibration)
 
     def decision(self) -> NDArray:
-        decision = self.task.output_map()(self.scores)
+        decision = self.task.explained(self.scores)
         return decision[:, 0] if decision.shape[1] < self.task.width else decision
 
     def interval(self, coverage: float) -> tuple[Array, Array]:
-        return self.task.interval(self.scores, self.calibration, coverage)
+        low, high = map(self._shifted, self._errors().interval(coverage))
+        return low, high
+
+    def quantiles(self, shares: Sequence[float]) -> NDArray:
+        """Return the quantiles along the last axis."""
+        errors = [self._errors().quantile(share) for share in shares]
+        return np.stack(list(map(self._shifted, errors)), axis=-1)
+
+    def _errors(self) -> Calibration:
+        if not self.task.has_intervals:
+            raise InputError("Intervals are for regression. A classifier has probabilities.")
+        return self.calibration
+
+    def _shifted(self, errors: NDArray) -> Array:
+        return self.task.shifted(self.scores, offset(errors, self._sides))
 
     def _decided(self, threshold: float | None) -> NDArray:
         if threshold is None:
@@ -67,10 +91,13 @@ class Prediction:
             raise InputError(f"--threshold must lie between 0 and 1, such as 0.2, not {threshold}.")
         return self.task.thresholded(self.scores, self.calibration, threshold)
 
-    def outputs(self) -> dict[str, Array]:
+    def outputs(self, coverage: float | None = None) -> dict[str, Array]:
         """Return what a deployed graph gives."""
         chances = {} if self.task.has_intervals else {"probabilities": self.probabilities()}
-        return {"prediction": self.values()} | chances
+        ends = () if coverage is None else self.interval(coverage)
+        return (
+            {"prediction": self.values()} | chances | dict(zip(("low", "high"), ends, strict=False))
+        )
 
     def columns(self, asked: Asked) -> list[tuple[str, NDArray]]:
         """Return the named columns of a table of predictions."""
@@ -78,13 +105,16 @@ class Prediction:
         def each(values: NDArray) -> NDArray:
             return (values if values.ndim == 2 else values[:, None]).T
 
-        names, labels = self.task.names, self.task.labels
+        names = self.task.names
         columns = list(zip(names, each(self._decided(asked.threshold)), strict=True))
         if (coverage := asked.coverage) is not None:
             for name, low, high in zip(names, *map(each, self.interval(coverage)), strict=True):
                 columns += [(f"{name}_low", low), (f"{name}_high", high)]
+        for share in asked.quantiles:
+            values = each(self.quantiles([share])[..., 0])
+            columns += zip((f"{name}_q{share}" for name in names), values, strict=True)
         if asked.proba:
-            headings = (f"p_{label}" for label in (names if labels is None else labels.tolist()))
+            headings = (f"p_{label}" for label in self.task.outputs)
             columns += zip(headings, self.probabilities().T, strict=True)
         return columns
 

@@ -1,7 +1,6 @@
 """The task of predicting quantities, which are learnt standardised."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
 
@@ -102,9 +101,14 @@ class Regression(Task):
         target, mean = outcomes.pairs()
         return target, self.loss.link(mean)
 
-    def interval(self, scores: Array, calibration: Calibration, coverage: float) -> tuple:
-        centre, half = self.predict(scores), calibration.half_width(coverage) * self.scale
-        return centre - half, centre + half
+    def shifted(self, scores: Array, offset: Array) -> Array:
+        values = self._decode(scores) + offset * self.scale
+        values = namespace(values).maximum(values, 0.0) if self.loss.linked else values
+        return values[:, 0] if self.flat else values
+
+    def explained(self, scores: NDArray) -> NDArray:
+        values = self._decode(scores)
+        return np.log(values) if self.loss.linked else values
 
     def score(self, y: NDArray, predicted: NDArray, weight: NDArray) -> float:
         return np.sqrt(np.average((predicted - y) ** 2, axis=0, weights=weight)).mean()
@@ -124,16 +128,5 @@ class Regression(Task):
         return overall | {"targets": self.by_target(each)}
 
     def review(self, target: NDArray, scores: NDArray, calibration: Calibration) -> list[Quantity]:
-        actual, predicted, ends = target * self.scale + self.mean, self._decode(scores), {}
-        with suppress(InputError):  # Too few rows for one coverage, and so for any greater one.
-            for coverage in 0.5, 0.8, 0.9, 0.95:
-                ends[coverage] = replace(self, flat=False).interval(scores, calibration, coverage)
-        return [
-            Quantity(
-                name,
-                actual[:, i],
-                predicted[:, i],
-                {coverage: (low[:, i], high[:, i]) for coverage, (low, high) in ends.items()},
-            )
-            for i, name in enumerate(self.names)
-        ]
+        actual, predicted = target * self.scale + self.mean, self._decode(scores)
+        return list(map(Quantity, self.names, actual.T, predicted.T))

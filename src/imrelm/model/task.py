@@ -20,12 +20,11 @@ from imrelm.network.losses import Loss, SquaredError
 
 
 class Quantity(NamedTuple):
-    """One target beside its predictions, with the ends of its intervals at each coverage."""
+    """One target beside its predictions."""
 
     name: str
     actual: NDArray
     predicted: NDArray
-    intervals: dict[float, tuple[NDArray, NDArray]]
 
 
 class Choice(NamedTuple):
@@ -91,6 +90,10 @@ class Task(ABC):
     def with_scale(self, census: Any, y: NDArray, weights: NDArray) -> Self:
         return self
 
+    def absent(self, census: Any) -> list[str]:
+        """Return the classes that no row has."""
+        return []
+
     def check_learnable(self) -> None:
         """Refuse targets that only a stream's first rows may have."""
         return
@@ -125,6 +128,11 @@ class Task(ABC):
         return None
 
     @property
+    def outputs(self) -> list[str]:
+        """The name of each score."""
+        return list(self.names if self.labels is None else map(str, self.labels.tolist()))
+
+    @property
     def positive_class(self) -> Any:
         """Of two classes, the one that is looked for."""
         return None
@@ -156,8 +164,13 @@ class Task(ABC):
         """Predict a class wherever its chance reaches the threshold."""
         raise InputError("--threshold is for two classes, or for labels of 0 and 1.")
 
-    def interval(self, scores: Array, calibration: Calibration, coverage: float) -> tuple:
-        raise InputError("Intervals are for regression. A classifier has probabilities.")
+    def shifted(self, scores: Array, offset: Array) -> Array:
+        """Return the predictions, moved by errors in the units of `target`."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def explained(self, scores: NDArray) -> NDArray:
+        """Return what contributions add up to, by row and output."""
 
     def residual(self, target: NDArray, scores: NDArray) -> NDArray:
         """Return what a calibration remembers of some rows' scores."""

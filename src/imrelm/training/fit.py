@@ -10,12 +10,14 @@ from numpy.typing import NDArray
 from imrelm.errors import InputError, counted
 from imrelm.features.cells import Rows
 from imrelm.linalg.threads import block_rows, one_blas_thread
-from imrelm.model.calibration import MEMORY, Calibration, Outcomes
+from imrelm.model.explanation import draw_background
 from imrelm.model.model import Batch, Model, UpdateState
 from imrelm.model.settings import Settings
 from imrelm.sources.source import Source, uniform
+from imrelm.training.calibrating import calibrate, warn_of_series
 from imrelm.training.copies import without_copies
 from imrelm.training.device import check_device
+from imrelm.training.familiar import first_familiar
 from imrelm.training.gap_codes import warn_of_gap_codes
 from imrelm.training.growth import Rule, Stage, grow, regrow
 from imrelm.training.guided.correction import with_correction
@@ -39,7 +41,7 @@ def fit_model(
     validation: Source | None = None,
     progress: Progress | None = None,
     allow_one_class: bool = False,
-    screened: bool = False,  # Whether wild targets have been dealt with.
+    screened: bool = False,  # As a stream's rows are: for wild targets, and by later errors.
 ) -> Model:
     progress = progress or Progress()
     check_device(settings.device)
@@ -88,18 +90,25 @@ def fit_model(
         if rule is guided_rule:
             stage, window = with_correction(whole, stage, window, found.seen, seed)
 
+    if not screened:
+        warn_of_series(problem, growth.stage.scores)
+    familiar, memory = first_familiar(settings, coder.encoder, sampled.probe, found.seen, seed)
     model = Model(
         settings=settings,
         encoder=coder.encoder,
         task=coder.task,
         network=stage.network,
-        calibration=_calibration(problem, growth.stage, seed),
+        calibration=calibrate(problem, growth.stage.scores, seed),
         history=growth.history,
         rated_by=rated_by,
         stopped=growth.stopped,
         rows=rows,
         importances=_importances(coder, stage),
-        state=UpdateState(stage.moments, stage.readout_alphas, found.seen, found.seen, window),
+        state=UpdateState(
+            stage.moments, stage.readout_alphas, found.seen, found.seen, window, memory=memory
+        ),
+        familiar=familiar,
+        background=draw_background(found.probe.cells, coder.outputs(found.probe), found.importance),
     )
     tried = counted(len(model.history), "layer")
     progress.say(f"Kept {model.n_layers} of {tried}: {model.stopped}.")
@@ -145,31 +154,6 @@ def _hold_out(whole: Problem, found: Survey, sampled: Rows, seed: int) -> Proble
         sample=whole.sample[key(sampled) < first_held],
         validation=whole.rated[~kept],
     )
-
-
-def _calibration(problem: Problem, stage: Stage, seed: int) -> Calibration:
-    settings, rated = problem.settings, problem.rated
-    scores = stage.scores
-    if scores is None:
-        rated, scores = rated[:0], rated.target[:0]
-    outcomes = Outcomes(
-        problem.coder.task.residual(rated.target, scores), rated.weight, rated.target
-    )
-    if settings.fades:
-        outcomes = outcomes[-outcome_memory(settings) :]
-    else:
-        outcomes = outcomes[np.sort(np.argsort(uniform(rated.index, seed + 1))[:MEMORY])]
-    # Rows that come later bring their own weights, so these must be on that scale.
-    weight = np.ones(len(outcomes))
-    if len(outcomes) and not settings.fades:
-        weight = outcomes.weight / outcomes.weight.mean() * problem.probe.weight.mean()
-    return problem.coder.task.calibrated(replace(outcomes, weight=weight))
-
-
-def outcome_memory(settings: Settings) -> int:
-    """Return how many recent errors to keep: about as many as the read-outs remember."""
-    span = 1 / (1 - settings.forgetting) if settings.forgetting < 1 else MEMORY
-    return int(np.clip(min(span, settings.window or MEMORY), 500, MEMORY))
 
 
 def _window(settings: Settings, source: Source, coder: Coder, seen: int) -> Batch:

@@ -8,19 +8,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.errors import InputError
+from imrelm.errors import InputError, listing, warn
 from imrelm.features.cells import Cells, Rows
 from imrelm.linalg.arrays import map_arrays
 from imrelm.linalg.factor import CholeskyFactor
 from imrelm.linalg.moments import Moments, MomentsList
 from imrelm.linalg.threads import block_rows, one_blas_thread
 from imrelm.model.calibration import MEMORY, Outcomes
-from imrelm.model.model import Batch, Model, UpdateState
+from imrelm.model.model import Batch, Model, Recalled, UpdateState
 from imrelm.model.settings import Settings
 from imrelm.network.network import Network
 from imrelm.sources.arrays import ArraySource
 from imrelm.sources.source import Appended, HeldRows, Source, add
-from imrelm.training.fit import fit_model, outcome_memory
+from imrelm.training.calibrating import outcome_memory
+from imrelm.training.familiar import followed, merged, recollection
+from imrelm.training.fit import fit_model
 from imrelm.training.memory import check_memory
 from imrelm.training.problem import Coder
 from imrelm.training.progress import Progress
@@ -40,7 +42,16 @@ def start_stream(
     source = source if accept_wild else tame_among(source)
     young = source.count() < WARM_UP_ROWS
     model = fit_model(settings, source, None, progress, allow_one_class=young, screened=True)
-    return _keeping(model, _gathered(source)) if young else model
+    if young:
+        return _keeping(model, _gathered(source))
+    if source.layout.task.labels is not None and (
+        absent := model.task.absent(source.summary().targets)
+    ):
+        warn(
+            f"The layers are now frozen, but no row so far is of class {listing(absent)}. If the "
+            "stream is sorted by class, its probabilities will be poor: shuffle it, or call fit."
+        )
+    return model
 
 
 def update_model(
@@ -100,6 +111,7 @@ class _Increment:
     outcomes: Outcomes
     census: Any
     window: list[Batch]
+    recalled: Recalled
 
     def __add__(self, other: "_Increment") -> "_Increment":
         return _Increment(
@@ -108,6 +120,7 @@ class _Increment:
             Outcomes.join([self.outcomes, other.outcomes])[-MEMORY:],
             self.census + other.census,
             self.window + other.window,
+            merged(self.recalled, other.recalled),
         )
 
 
@@ -118,8 +131,7 @@ def _learn(model: Model, source: Source, progress: Progress) -> Model:
         check_memory(5 * sum(width**2 for width in widths), settings.width)
     count = source.count()
     source = source.weighted(functools.partial(_counts, model, count))
-    coder, network = Coder(model.encoder, task, settings.dtype), model.network
-    measure = functools.partial(_measure, coder, network, settings, count, state.seen)
+    network, measure = model.network, functools.partial(_measure, model, count)
     size = block_rows(max(*widths, len(model.encoder.schema.names)))
     with one_blas_thread():  # The products are small, and NumPy and SciPy take turns.
         with progress.task("Learning", count) as watch:
@@ -129,13 +141,15 @@ def _learn(model: Model, source: Source, progress: Progress) -> Model:
         state = _advanced(state, settings, network, new, count)
         pairs = zip(state.moments, state.factors or (), strict=True)
         readouts = tuple(readout(moments, factor.solve(moments.cross)) for moments, factor in pairs)
+    familiar, memory = followed(model, new.recalled, state.seen)
     return replace(
         model,
         task=task.widened(new.census),
         network=network.with_readouts(map_arrays(lambda a: a.astype(settings.dtype), readouts)),
         calibration=model.calibration.followed(new.outcomes, outcome_memory(settings), task.tuned),
         rows=model.rows + new.rows,
-        state=state,
+        state=replace(state, memory=memory),
+        familiar=familiar,
     )
 
 
@@ -144,19 +158,22 @@ def _counts(model: Model, count: int, rows: Rows) -> NDArray:
     return (fading(model.settings, count, rows.index) > 0) * model.task.weigh(rows)
 
 
-def _measure(
-    coder: Coder, network: Network, settings: Settings, count: int, seen: int, rows: Rows
-) -> _Increment:
+def _measure(model: Model, count: int, rows: Rows) -> _Increment:
+    settings, network, seen = model.settings, model.network, _state(model).seen
+    coder, spread = Coder(model.encoder, model.task, settings.dtype), model.calibration.spread
     batch = coder(rows)
     weight = np.ones(len(batch)) if settings.fades else batch.weight.copy()
-    residual = coder.task.residual(batch.target, network(batch.x))
-    outcomes = Outcomes(residual, weight, batch.target)[-MEMORY:]
+    x, target = batch.x[-MEMORY:], batch.target[-MEMORY:]
+    scores = network(x).astype(float)
+    sides = spread(x, scores) if spread else None
+    outcomes = Outcomes(coder.task.residual(target, scores), weight[-MEMORY:], target, sides)
     return _Increment(
         len(rows),
         batch_moments(network, batch, batch.weight * fading(settings, count, batch.index)),
         outcomes,
         coder.task.census(rows),
         [replace(batch, index=batch.index + seen)] if settings.window else [],
+        recollection(settings, replace(rows, index=rows.index + seen), seen + count, 0),
     )
 
 

@@ -17,12 +17,17 @@ from imrelm.network.losses import Loss
 
 PENALTY = 3.0
 _RATE = 0.08
-_PATIENCE = 40
 _TOLERANCE = 3e-4  # The share by which the held rows' loss must fall to be a gain.
-_FEWEST_STEPS, _MOST_STEPS = 4, 6
+_MOST_STEPS = 6
 _BINS, _RANKS_PER_BIN = 32, 8
 _RANKS = (_BINS - 1) * _RANKS_PER_BIN  # Shifted by less than a bin, they still fit a byte.
-_SEARCH_ROWS = 2500
+
+
+class Pace(NamedTuple):
+    patience: int = 40  # Growth stops after so many nodes without a gain.
+    fewest_steps: int = 4
+    most_steps: int = _MOST_STEPS
+    search_rows: int = 2500
 
 
 class GridNode(NamedTuple):
@@ -91,6 +96,7 @@ def grow_grids(
     held_weight: NDArray,
     most: int,
     rng: np.random.Generator,
+    pace: Pace,
 ) -> tuple[list[GridNode], NDArray]:
     """Return the nodes up to the least loss on held rows, and the scores there.
 
@@ -111,13 +117,13 @@ def grow_grids(
     rate, penalty = (2 * _RATE, PENALTY / 3) if outputs > 1 and loss.linked else (_RATE, PENALTY)
     nodes, earned, each = list[GridNode](), np.zeros(len(ranks)), np.arange(folds)
     best, least, best_scores = 0, held_loss(), scores.copy("F")
-    while len(nodes) < most and len(nodes) - best < _PATIENCE:
+    while len(nodes) < most and len(nodes) - best < pace.patience:
         residual, curvature = (part * weight for part in loss.newton(target, scores))
         # With several outputs, the steps are chosen for one random mix of them.
         mix = rng.normal(size=(outputs,)).astype(np.float32)
         mix /= np.sqrt(mix @ mix)
         search = np.dot(residual, mix), np.dot(curvature, mix**2)
-        columns, cuts, gains = _steps(ranks, trust, *search, penalty, earned, rng)
+        columns, cuts, gains = _steps(ranks, trust, *search, penalty, earned, rng, pace)
         earned = 0.99 * earned + np.bincount(columns.ravel(), gains.ravel(), len(earned))
 
         box = np.zeros((folds, rows), np.uint8)
@@ -158,20 +164,21 @@ def _steps(
     penalty: float,
     earned: NDArray,
     rng: np.random.Generator,
+    pace: Pace,
 ) -> tuple[NDArray, NDArray, NDArray]:
     """Choose a node's steps in turn. Return each fold's columns, cuts and gains."""
     inputs, folds, length = ranks.shape
     # Rows with a large residual say most, so search a sample that favours them, weighted back.
     size = np.abs(residual)
     size += curvature * (0.3 * size.sum() / curvature.sum() + 1e-20)
-    size *= min(_SEARCH_ROWS, 0.6 * length) * folds / size.sum()
+    size *= min(pace.search_rows, 0.6 * length) * folds / size.sum()
     rows = np.flatnonzero(rng.random(len(size), np.float32) < size)
     both = np.empty(len(rows), np.complex64)
     chance = np.minimum(size.take(rows), 1.0)
     both.real, both.imag = residual.take(rows) / chance, curvature.take(rows) / chance
 
     # The steps draw their candidates from a pool, which favours columns that have paid lately.
-    steps = int(rng.integers(_FEWEST_STEPS, _MOST_STEPS + 1))
+    steps = int(rng.integers(pace.fewest_steps, pace.most_steps + 1))
     width = min(max(round(0.35 * inputs), 3), 12, inputs)
     favour = 1 + 3 * np.sqrt(earned / (earned.mean() + 1e-300))
     pool = np.argsort(rng.exponential(size=inputs) / favour)[: 3 * width]

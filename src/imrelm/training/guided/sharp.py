@@ -9,7 +9,7 @@ from imrelm.network.blend import Guided
 from imrelm.network.layers import Linear, outputs
 from imrelm.training.guided.additive import fit_additive
 from imrelm.training.guided.blending import Member
-from imrelm.training.guided.grids import PENALTY, GridNode, Ranking, grow_grids
+from imrelm.training.guided.grids import PENALTY, GridNode, Pace, Ranking, grow_grids
 from imrelm.training.guided.sample import FOLDS, Sample
 from imrelm.training.guided.views import fit_view
 from imrelm.training.problem import Problem
@@ -64,7 +64,7 @@ class Sharp:
         most = most if size is None else size
         trust = np.where(owners[:, 0] == owners[:, 1], 1.0, _PAIR_TRUST)
         nodes, scores = grow_grids(
-            sample.loss, ranks, trust, target, start, weight, held, most, rng
+            sample.loss, ranks, trust, target, start, weight, held, most, rng, Pace()
         )
         if validation is None:
             scores = scores[sample.folds[sample.in_probe], sample.in_probe]

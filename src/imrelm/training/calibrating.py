@@ -1,0 +1,74 @@
+"""Calibrates a model on the scores of its rated rows, and warns if those flatter it."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imrelm.errors import warn
+from imrelm.features.encoder import Scaled
+from imrelm.model.calibration import MEMORY, Calibration, Outcomes
+from imrelm.model.settings import Settings
+from imrelm.sources.source import uniform
+from imrelm.training.problem import Problem
+from imrelm.training.spread import MOST_ROWS, fit_spread
+
+_SERIES_ROWS = 100
+_ALIKE, _GLIDING = 0.2, 0.88  # Autocorrelations of the errors, and of an input.
+
+
+def calibrate(problem: Problem, scores: NDArray | None, seed: int) -> Calibration:
+    settings, rated, task = problem.settings, problem.rated, problem.coder.task
+    if scores is None:
+        rated, scores = rated[:0], rated.target[:0]
+    if settings.fades:  # The last rows count alike.
+        order = np.arange(len(rated))[::-1][: outcome_memory(settings)]
+        weight = np.ones(len(rated))
+    else:
+        order, weight = np.argsort(uniform(rated.index, seed + 1)), rated.weight
+    chosen = np.sort(order[:MOST_ROWS] if task.has_intervals else order)
+    rows, scores = replace(rated, weight=weight)[chosen], scores[chosen]
+    residual, spread, sides = task.residual(rows.target, scores), None, None
+    if task.has_intervals:
+        spread, sides = fit_spread(rows, scores, residual, problem.coder.encoder.standard, seed)
+    outcomes = Outcomes(residual, rows.weight, rows.target, sides)
+    kept = np.isin(chosen, order[:MEMORY])
+    if len(outcomes) and not settings.fades:
+        # Rows that come later bring their own weights, so these must be on that scale.
+        scale = problem.probe.weight.mean() / outcomes.weight[kept].mean()
+        outcomes = replace(outcomes, weight=outcomes.weight * scale)
+    return replace(task.calibrated(outcomes), outcomes=outcomes[kept], spread=spread)
+
+
+def outcome_memory(settings: Settings) -> int:
+    """Return how many recent errors to keep: about as many as the read-outs remember."""
+    span = 1 / (1 - settings.forgetting) if settings.forgetting < 1 else MEMORY
+    return int(np.clip(min(span, settings.window or MEMORY), 500, MEMORY))
+
+
+def warn_of_series(problem: Problem, scores: NDArray | None) -> None:
+    """Warn if left-out rows had help from their neighbours in time."""
+    rated = problem.rated
+    if scores is None or problem.validation is not None or len(rated) < _SERIES_ROWS:
+        return
+    steps = np.diff(rated.index)
+    near = np.flatnonzero(steps <= np.quantile(steps, 0.2))[:MEMORY]  # A probe skips most rows.
+
+    def autocorrelation(values: NDArray) -> NDArray:
+        pairs = np.array([values[near], values[near + 1]], float)
+        pairs -= pairs.mean(axis=(0, 1))
+        return 2 * pairs.prod(axis=0).sum(axis=0) / (np.square(pairs).sum(axis=(0, 1)) + 1e-300)
+
+    errors = rated.target - problem.coder.task.loss.mean(scores)
+    alike = autocorrelation(np.clip(errors, *np.quantile(errors, [0.01, 0.99], axis=0))).max()
+    if alike < max(_ALIKE, 4 / np.sqrt(len(near))):
+        return
+    # Sorting a table also puts like errors together. Only in a series do the inputs glide.
+    x = rated.x[:, problem.coder.encoder.places_of(Scaled)[:_SERIES_ROWS]]
+    glides = (autocorrelation(x) > _GLIDING) & ((x[near] != x[near + 1]).mean(axis=0) > 0.5)
+    if 4 * glides.sum() >= max(len(glides), 1):
+        warn(
+            f"The rows look like a time series: the errors of neighbours correlate by {alike:.2f}. "
+            "The reported error and the intervals will be too small for later rows. Pass "
+            "--ordered, or ordered=True in Python."
+        )

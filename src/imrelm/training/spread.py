@@ -1,0 +1,65 @@
+"""Learns the spread: a few small grids for a high quantile of the errors on each side."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imrelm.model.model import Batch
+from imrelm.model.spread import Spread
+from imrelm.network.losses import Gamma
+from imrelm.training.guided.grids import Pace, Ranking, grow_grids
+
+LEAST_ROWS = 200
+MOST_ROWS = 5000
+_MOST_TARGETS = 10
+_MOST_INPUTS = 300
+_TAIL = 0.07
+_FOLDS = 5
+_MOST_NODES = 80
+_PACE = Pace(patience=16, fewest_steps=2, most_steps=4, search_rows=1500)
+_ROW_WEIGHT = 0.05  # Few rows are in a tail, so a box needs many to move.
+_INPUT_TRUST = 0.33  # The score is the likeliest guide to the error, so an input must win clearly.
+
+
+class _Pinball(Gamma):
+    """The score is the log of the quantile that a share `_TAIL` of the targets exceeds."""
+
+    def __call__(self, target: NDArray, scores: NDArray) -> NDArray:
+        quantile = self.mean(scores)
+        return (_TAIL * quantile + np.maximum(target - quantile, 0)).sum(axis=1)
+
+    def newton(self, target: NDArray, scores: NDArray) -> tuple[NDArray, NDArray]:
+        return ((target > self.mean(scores)) / np.float32(_TAIL) - 1) / 2, np.ones_like(scores)
+
+
+def fit_spread(
+    rows: Batch, scores: NDArray, residual: NDArray, inputs: NDArray, seed: int
+) -> tuple[Spread, NDArray] | tuple[None, None]:
+    """Return the spread, and each row's sides from a fold that left it out."""
+    size = np.abs(residual).mean(axis=0) if len(rows) >= LEAST_ROWS else np.zeros(1)
+    if len(size) > _MOST_TARGETS or not size.all():
+        return None, None
+    reach = np.maximum(np.hstack([-residual, residual]), 0.0)
+    level = np.maximum(np.quantile(reach, 1 - _TAIL, axis=0), np.tile(size, 2) / 2)
+    spread = Spread(inputs[:: 1 + len(inputs) // _MOST_INPUTS], level)
+    seen = spread.seen(rows.x, scores.astype(float)).T
+    ranking = Ranking.of(list(seen))
+    trust = np.where(np.arange(len(seen)) < len(size), 1.0, _INPUT_TRUST)
+    # Neighbours in a series share their errors, so each fold is a stretch of rows.
+    folds = np.arange(len(rows)) * _FOLDS // len(rows)
+    left_out, weight = folds == np.arange(_FOLDS)[:, None], rows.weight / rows.weight.mean()
+    nodes, logs = grow_grids(
+        _Pinball(),
+        ranking(seen, _FOLDS),
+        trust,
+        reach / level,
+        np.zeros((_FOLDS, *reach.shape)),
+        _ROW_WEIGHT * weight * ~left_out,
+        weight * left_out,
+        _MOST_NODES,
+        np.random.default_rng(seed),
+        _PACE,
+    )
+    spread = replace(spread, grids=ranking.grids(nodes) if nodes else None)
+    return spread, spread.sides(logs[folds, np.arange(len(rows))])
