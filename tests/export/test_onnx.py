@@ -150,3 +150,28 @@ def test_refusals_name_their_cause(tmp_path, monkeypatch):
     with pytest.raises(ImportError, match=r'pip install "\.\[onnx\]"'):
         to_onnx(small(RELMRegressor).fit(X, y), tmp_path / "m.onnx")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize("kind", REGRESSORS[::2])
+def test_intervals_and_novelty_follow_the_usual_outputs(kind, dtype, tmp_path):
+    table, new = plant(500), plant(60, seed=1)
+    y = table["yield"] + np.random.default_rng(5).normal(size=500) * (table["line"] == "east")
+    model = small(kind, dtype=dtype).fit(table[["temperature", "flow", "line", "cleaned"]], y)
+    new.loc[:4, "temperature"], new.loc[5:9, "line"] = np.nan, "west"
+    to_onnx(model, tmp_path / "m.onnx", interval=0.8, check=True)
+    session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
+    names = [output.name for output in session.get_outputs()]
+    assert names == ["prediction", "low", "high", "novelty", "novelty_column"]
+    _, low, high, novelty, column = run(session, new)
+    assert np.ptp(high - low) > 0.5
+    assert_allclose([low, high], model.predict_interval(new, 0.8), rtol=1e-4)
+    assert_allclose(novelty, model.check(new).novelty, atol=1e-3)
+    assert column[:10].tolist() == ["temperature"] * 5 + ["line"] * 5
+
+
+def test_the_probabilities_of_a_rare_class(exported):
+    X, y = smooth(2000)
+    model = small(IMRELMClassifier).fit(X, y + np.random.default_rng(1).normal(size=2000) > 3.3)
+    assert model._model.calibration.slopes is not None
+    assert_allclose(run(exported(model), X)[1], model.predict_proba(X), atol=1e-9)

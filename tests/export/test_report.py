@@ -47,7 +47,15 @@ def test_a_regression_report_agrees_with_the_model(imrelm, files):
     assert f"{imrelm('evaluate plant.imrelm new.csv --json').json['rmse']:.4g}" in page.text
     low, high = load("plant.imrelm").predict_interval(new)
     held = np.mean((low <= new["yield"]) & (new["yield"] <= high))
-    assert re.search(rf"90%\s+±\S+\s+{held:.1%}", page.text)
+    assert re.search(rf"90%\s+{np.mean(high - low):.4g}\s+{held:.1%}", page.text)
+    model = load("plant.imrelm")
+    top = new.iloc[np.argsort(model.predict(new))[-80:]]
+    held = top["yield"].between(*model.predict_interval(top)).mean()
+    assert re.search(rf"to {model.predict(top).max():.5g}\s+\S+\s+{held:.1%}", page.text)
+    assert "north" in page.pictures["The effect of line"]
+    worst = np.abs(new["yield"] - model.predict(new)).argmax()
+    assert re.search(rf"Unfamiliar in\s+{worst + 1}\s+{new['yield'][worst]:.5g}\s", page.text)
+    assert "Unfamiliar rows: " in page.text
     assert "left out: like an identifier" in page.text
 
 
@@ -77,11 +85,11 @@ def test_several_targets_and_too_few_rows_for_wide_intervals(imrelm):
     plant(8).to_csv("few.csv", index=False)
     imrelm("fit few.csv --target yield --target temperature --n-hidden 20")
     assert imrelm("report few.imrelm few.csv").status == 0
-    shown = re.findall(r"(\d+)%\s+±(\S+)", Page("few.html").text)
+    shown = re.findall(r"\s(\d+)%\s+(\S+)", Page("few.html").text)
     assert [coverage for coverage, _ in shown] == ["50", "80"] * 2  # 90% needs nine rows.
     low, high = load("few.imrelm").predict_interval(plant(8), 0.8)
     reaches = [float(reach) for _, reach in shown[1::2]]
-    assert reaches == pytest.approx((high - low).mean(axis=0) / 2, rel=1e-3)
+    assert reaches == pytest.approx((high - low).mean(axis=0), rel=1e-3)
 
 
 def test_each_label_gets_its_pictures(imrelm):

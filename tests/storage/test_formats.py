@@ -64,6 +64,15 @@ def test_the_first_archive(name, targets, unpack):
     assert_allclose(answer(table), after, atol=1e-6)
 
 
+def test_format_1_has_one_width_and_asks_for_a_new_fit(unpack):
+    unpack(FIRST)
+    model, table = imrelm.load("blend"), pd.read_csv("new.csv")
+    assert_allclose(model.predict_quantiles(table, [0.05, 0.95]).T, model.predict_interval(table))
+    for answer in model.check, model.explain:
+        with pytest.raises(ValueError, match="Fit it again"):
+            answer(table)
+
+
 def test_the_format_changes_only_on_purpose():
     """A record's stored name and fields are the format. See CONTRIBUTING.md to change them."""
     declared = {

@@ -11,7 +11,7 @@ from sklearn import metrics
 
 from imrelm import GuidedELMClassifier, GuidedELMRegressor, load, save, to_onnx
 from imrelm.network.losses import LOSSES, Logistic, Softmax
-from imrelm.training.guided.grids import Ranking, grow_grids
+from imrelm.training.guided.grids import Pace, Ranking, grow_grids
 
 
 @pytest.mark.parametrize("loss", [*LOSSES.values(), Logistic(), Softmax()], ids=lambda x: x.name)
@@ -30,7 +30,7 @@ def test_served_grids_equal_the_scores_that_grew_them():
     target = np.column_stack([z[:, 0] * z[:, 3], np.abs(z[:, 1])])
     ranking, weight = Ranking.of(list(z.T)), rng.random((2, 600))
     given = ranking(z.T, 2), np.ones(4), target, np.zeros((2, 600, 2)), weight, 0 * weight
-    nodes, scores = grow_grids(LOSSES["squared_error"], *given, 80, rng)
+    nodes, scores = grow_grids(LOSSES["squared_error"], *given, 80, rng, Pace())
     assert len(nodes) == 80 and metrics.r2_score(target, scores[0]) > 0.9
     assert_allclose(ranking.grids(nodes)(z), scores.mean(axis=0), atol=1e-5)
 

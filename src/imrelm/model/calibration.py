@@ -37,7 +37,7 @@ class Calibration:
     sharpness: float = _UNTUNED  # One over the temperature.
     untuned_rows: int = 0
     spread: Spread | None = None  # Without it, intervals are symmetric and of one width.
-    knee: float | None = None  # Above it, a class's chance goes by a power of its score.
+    slopes: NDArray | None = None  # Of a broken line that bends the scores of classes.
 
     def followed(self, new: Outcomes, memory: int, tune: Callable) -> "Calibration":
         """Take in the newest rows, and let the oldest go."""

@@ -195,8 +195,8 @@ class Classification(Labelling):
         weights = np.array([[-1.0], [1.0]]) if self.width == 2 else np.eye(self.width)
         return Linear(weights, np.zeros(weights.shape[1]))
 
-    def _logits(self, scores: Array, knee: float | None) -> Array:
-        return bent(scores, knee)
+    def _logits(self, scores: Array, slopes: NDArray | None) -> Array:
+        return bent(scores, slopes)
 
     def score(self, y: NDArray, predicted: NDArray, weight: NDArray) -> float:
         return super().score(self.places(y), self.places(predicted), weight)

@@ -38,9 +38,11 @@ class Multilabel(Labelling):
     def output_map(self) -> Linear:
         return Linear(np.eye(self.width), np.full(self.width, -self._even))
 
-    def _logits(self, scores: Array, knee: float | None) -> Array:
+    def _logits(self, scores: Array, slopes: NDArray | None) -> Array:
         # Fitted on 0 and 1, the score of lacking a label is 1 less that of having it.
-        return scores if self.loss.linked else bent(scores, knee) - bent(scores * -1.0 + 1.0, knee)
+        return (
+            scores if self.loss.linked else bent(scores, slopes) - bent(scores * -1.0 + 1.0, slopes)
+        )
 
     def thresholded(self, scores: NDArray, calibration: Calibration, threshold: float) -> NDArray:
         return (self.probabilities(scores, calibration) >= threshold).astype(self.dtype)

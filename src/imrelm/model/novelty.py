@@ -105,10 +105,12 @@ class Familiar:
 
     @cached_property
     def usual(self) -> tuple[NDArray, NDArray]:
-        """For each column of `Cells.numbers`, the values beyond which it alone is unfamiliar."""
-        low, high = np.full((2, len(self.observer.schema.numeric)), [[-np.inf], [np.inf]])
-        for part in self.observer.numeric:
-            low[part.columns], high[part.columns] = self.low - self.margin, self.high + self.margin
+        """For each column of `Cells.numbers`, the values beyond which predictions warn."""
+        low, high = np.full((2, len(self.observer.low)), [[-np.inf], [np.inf]])
+        for at in (part.columns for part in self.observer.numeric):
+            # The frozen layers still know the range that they were fitted on.
+            low[at] = np.fmin(self.low, self.observer.low[at]) - self.margin
+            high[at] = np.fmax(self.high, self.observer.high[at]) + self.margin
         return low, high
 
 

@@ -14,7 +14,7 @@ from imrelm.training.problem import Problem
 from imrelm.training.spread import MOST_ROWS, fit_spread
 
 _SERIES_ROWS = 100
-_ALIKE, _GLIDING = 0.2, 0.88  # Autocorrelations of the errors, and of an input.
+_ALIKE, _GLIDING = 0.2, 0.92  # Autocorrelations of the errors, and of an input.
 
 
 def calibrate(problem: Problem, scores: NDArray | None, seed: int) -> Calibration:
@@ -63,9 +63,11 @@ def warn_of_series(problem: Problem, scores: NDArray | None) -> None:
     alike = autocorrelation(np.clip(errors, *np.quantile(errors, [0.01, 0.99], axis=0))).max()
     if alike < max(_ALIKE, 4 / np.sqrt(len(near))):
         return
-    # Sorting a table also puts like errors together. Only in a series do the inputs glide.
+    # Sorting a table also puts like errors together. Only in a series do inputs glide up and down.
     x = rated.x[:, problem.coder.encoder.places_of(Scaled)[:_SERIES_ROWS]]
-    glides = (autocorrelation(x) > _GLIDING) & ((x[near] != x[near + 1]).mean(axis=0) > 0.5)
+    change = x[near + 1] - x[near]
+    turns = np.minimum((change > 0).mean(axis=0), (change < 0).mean(axis=0)) > 0.2
+    glides = turns & (autocorrelation(x) > _GLIDING)
     if 4 * glides.sum() >= max(len(glides), 1):
         warn(
             f"The rows look like a time series: the errors of neighbours correlate by {alike:.2f}. "

@@ -159,8 +159,8 @@ def _fitted(
 
 def _margin(low: NDArray, high: NDArray, centre: NDArray, scale: NDArray) -> NDArray:
     """Return how far beyond its range a number may lie. A long tail calls for more."""
-    span = high - low
-    return np.clip(np.maximum(high - centre, centre - low) - 2 * scale, 0.25 * span, 0.5 * span)
+    span, tail = high - low, np.maximum(high - centre, centre - low) - 1.28 * scale  # Beyond 90%.
+    return np.clip(3 * tail, 0.25 * span, 0.5 * span)
 
 
 def _relations(z: NDArray) -> Relations:
