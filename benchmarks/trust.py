@@ -69,6 +69,7 @@ def intervals(folder: Path) -> None:
 
     sets = catalogue(folder / "raw")
     table = averaged(folder / "raw", sets.query("task == 'regression'").index, measure, load_raw)
+    table = table.drop(columns="classification")
     print(table.round(3).to_string())
     for half, part in halves(sets).items():
         print(half, "median", table[table.index.isin(part.index)].median().round(3).to_dict())

@@ -40,7 +40,8 @@ class Relations:
             slope = xp.where(gaps, self._pull(z), 0.0)
             now = _dot(slope, slope / self._diagonal) + 1e-20
             step = slope / self._diagonal + step * (now / before)
-            z, before = z - step * (now / (_dot(step, self._pull(step)) + 1e-20)), now
+            length = _dot(slope, step) / (_dot(step, self._pull(step)) + 1e-20)
+            z, before = z - step * length, now
         return z + self.mean
 
     def __call__(self, z: Array, gaps: Array) -> tuple[Array, Array]:
