@@ -15,6 +15,7 @@ if TYPE_CHECKING:
         RELMRegressor,
     )
     from imrelm.estimators.persistence import load, save
+    from imrelm.estimators.sensor import SoftSensor
     from imrelm.export.onnx import to_onnx
     from imrelm.export.plots import plot_growth
 
@@ -26,6 +27,7 @@ __all__ = [
     "IMRELMRegressor",
     "RELMClassifier",
     "RELMRegressor",
+    "SoftSensor",
     "load",
     "plot_growth",
     "save",
@@ -37,6 +39,7 @@ _HOMES = {
     "estimators.guided": ("GuidedELMClassifier", "GuidedELMRegressor"),
     "estimators.paper": ("IMRELMClassifier", "IMRELMRegressor", "RELMClassifier", "RELMRegressor"),
     "estimators.persistence": ("load", "save"),
+    "estimators.sensor": ("SoftSensor",),
     "export.onnx": ("to_onnx",),
     "export.plots": ("plot_growth",),
 }

@@ -18,11 +18,13 @@ from imrelm.features.cells import Cells
 from imrelm.features.encoding import CONSTANT
 from imrelm.features.review import review, warn_strange
 from imrelm.model.explanation import explain
+from imrelm.features.series import TIME
 from imrelm.model.model import Model
 from imrelm.model.prediction import Prediction
 from imrelm.model.settings import Settings
 from imrelm.model.task import Task
 from imrelm.network.network import Network
+from imrelm.reading.matching import Match
 from imrelm.sources.arrays import ArraySource
 from imrelm.sources.dask import DaskSource, head, is_dask, map_rows, narrowed
 from imrelm.sources.source import Layout, Source
@@ -78,27 +80,18 @@ class BaseELM(BaseEstimator):
         source = _source(layout, columns, X, y, sample_weight, groups)
         validation = None if X_val is None else _source(layout, columns, X_val, y_val)
         model = fit_model(settings, source, validation, self._progress())
-        self._fitted: Model = _reviewed(model, source)
+        self._fitted: Model = reviewed(model, _match(source))
         return self
 
     def _partial_fit(
         self, X: Any, y: Any, weight: Any, classes: ArrayLike | None, accept_wild: bool = False
     ) -> Self:
-        settings = self._settings()
         if not self.__sklearn_is_fitted__():
             source = _source(*self._describe(X, y, classes), X, y, weight)
-            model = start_stream(settings, source, self._progress(), accept_wild)
-            self._fitted = model if model.young else _reviewed(model, source)
+            model = start_stream(self._settings(), source, self._progress(), accept_wild)
+            self._fitted = model if model.young else reviewed(model, _match(source))
             return self
-        model = self._fitted
-        if settings.window != model.settings.window:
-            raise InputError("window cannot change between updates. Call fit to change it.")
-        if settings.forgetting != model.settings.forgetting:
-            if settings.window:
-                raise InputError("With a window, forgetting cannot change. Call fit to change it.")
-            model = replace(model, settings=replace(model.settings, forgetting=settings.forgetting))
-        if changed := self._changed(settings, model.settings):
-            warn(f"partial_fit ignores the change to {', '.join(changed)}. Call fit to apply it.")
+        model = self._with_settings(self._fitted)
         columns = Columns(
             model.encoder.schema, type(self).__name__, model.spare_in_updates, model.gap_marks
         )
@@ -107,6 +100,19 @@ class BaseELM(BaseEstimator):
             warn_strange(model.encoder, sum(map(model.count_strange, source.inputs.read())))
         self._fitted = update_model(model, source, self._progress(), accept_wild)
         return self
+
+    def _with_settings(self, model: Model, **implied: Any) -> Model:
+        """Take in the one setting that may change between updates."""
+        settings = replace(self._settings(), **implied)
+        if settings.window != model.settings.window:
+            raise InputError("window cannot change between updates. Call fit to change it.")
+        if settings.forgetting != model.settings.forgetting:
+            if settings.window:
+                raise InputError("With a window, forgetting cannot change. Call fit to change it.")
+            model = replace(model, settings=replace(model.settings, forgetting=settings.forgetting))
+        if changed := self._changed(settings, model.settings):
+            warn(f"partial_fit ignores the change to {', '.join(changed)}. Call fit to apply it.")
+        return model
 
     def _changed(self, settings: Settings, fitted: Settings) -> list[str]:
         names = _SETTINGS.intersection(vars(self))
@@ -249,13 +255,16 @@ class BaseELM(BaseEstimator):
         return apply(X)
 
 
-def _reviewed(model: Model, source: Source) -> Model:
+def reviewed(model: Model, match: Match | None) -> Model:
     review(model.encoder)
     left_out = model.encoder.unused.items()  # The commands list every column instead.
-    if notes := [f"{name!r} ({why})" for name, why in left_out if why != CONSTANT]:
+    if notes := [f"{name!r} ({why})" for name, why in left_out if why not in (CONSTANT, TIME)]:
         warn(f"Columns left out: {', '.join(notes)}.")
-    match = source.inputs.match if isinstance(source, ArraySource) else None
     return replace(model, encoder=model.encoder.knowing(match.seen)) if match else model
+
+
+def _match(source: Source) -> Match | None:
+    return source.inputs.match if isinstance(source, ArraySource) else None
 
 
 def _source(

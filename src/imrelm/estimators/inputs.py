@@ -56,6 +56,8 @@ class Columns:
 
     def read(self, X: Any, first: int = 0, least_rows: int = 1) -> Inputs:
         """Match X's columns: by name if both sides have names, otherwise by position."""
+        if isinstance(X, Inputs):  # A soft sensor has read it.
+            return X
         data, schema = _table_or_matrix(X, self.owner, least_rows, self._options), self.schema
         data = spread(data) if isinstance(data, FrameTable) else data
         by_place = not (schema.named and is_frame(X))
@@ -112,25 +114,25 @@ def array_source(
 ) -> ArraySource:
     inputs, names = columns.read(X, first), layout.task.names
     for name, values in ("y", y), ("sample_weight", weight), ("groups", groups):
-        _check_index(name, values, X)
+        check_index(name, values, X)
     if len(names) > 1 and is_frame(y) and sorted(given := target_names(y)[0]) == sorted(names):
         y = np.asarray(y)[:, list(map(given.index, names))]
     y = y.toarray() if scipy.sparse.issparse(y) else np.asarray(y)
-    _check_length("y", y, inputs.rows)
+    check_length("y", y, inputs.rows)
     y, width = y.reshape(len(y), -1), len(layout.task.names)
     if y.shape[1] != width:
         raise InputError(f"y has {y.shape[1]} columns, but the model has {width} targets.")
     y = layout.task.from_array(y, first, gap_numbers(columns.gap_marks))
     if weight is not None:
-        weight = _weights(weight, inputs.rows, first)
+        weight = checked_weights(weight, inputs.rows, first)
     if groups is not None:
         groups = np.asarray(groups)
-        _check_length("groups", groups, inputs.rows, flat=True)
+        check_length("groups", groups, inputs.rows, flat=True)
         groups = hash_groups(as_labels(groups, "groups", first))
     return ArraySource(layout, inputs, y, weight, groups, first)
 
 
-def _check_index(name: str, values: Any, X: Any) -> None:
+def check_index(name: str, values: Any, X: Any) -> None:
     """Rows are paired by position, which a shuffled index suggests was not meant."""
     checks = nw.dependencies
     indexed = checks.is_pandas_series(values) or checks.is_pandas_dataframe(values)
@@ -143,7 +145,7 @@ def _check_index(name: str, values: Any, X: Any) -> None:
             )
 
 
-def _check_length(name: str, values: NDArray, rows: int, flat: bool = False) -> None:
+def check_length(name: str, values: NDArray, rows: int, flat: bool = False) -> None:
     if values.shape[:1] != (rows,) or (flat and values.ndim != 1):
         raise InputError(
             f"Found inconsistent numbers of samples: X has {rows} rows, but the shape of {name} "
@@ -151,9 +153,9 @@ def _check_length(name: str, values: NDArray, rows: int, flat: bool = False) -> 
         )
 
 
-def _weights(weight: Any, rows: int, first: int) -> NDArray:
+def checked_weights(weight: Any, rows: int, first: int) -> NDArray:
     weight = np.full(rows, weight) if isinstance(weight, Real) else np.asarray(weight)
-    _check_length("sample_weight", weight, rows, flat=True)
+    check_length("sample_weight", weight, rows, flat=True)
     weight = as_numbers(weight, "sample_weight", first)
     if weight.min() < 0:
         row = int(np.argmin(weight))

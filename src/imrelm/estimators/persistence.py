@@ -1,10 +1,12 @@
 """Between estimators and model files."""
 
 import inspect
+from typing import Any
 
 from imrelm.estimators.base import BaseELM
 from imrelm.estimators.guided import GuidedELMClassifier, GuidedELMRegressor
 from imrelm.estimators.paper import IMRELMClassifier, IMRELMRegressor, RELMClassifier, RELMRegressor
+from imrelm.estimators.sensor import SoftSensor
 from imrelm.model.model import Model
 from imrelm.storage.atomic import PathLike
 from imrelm.storage.file import read_model, write_model
@@ -16,7 +18,7 @@ _ESTIMATORS: dict[str, dict[str, type[BaseELM]]] = {
 }
 
 
-def save(model: BaseELM, path: PathLike, *, updatable: bool = True) -> None:
+def save(model: BaseELM | SoftSensor, path: PathLike, *, updatable: bool = True) -> None:
     """Write a fitted estimator to a file, which is replaced whole or not at all.
 
     `updatable=False` leaves out what only `partial_fit` needs, which is often most of the file.
@@ -25,7 +27,7 @@ def save(model: BaseELM, path: PathLike, *, updatable: bool = True) -> None:
     write_model(fitted if updatable else fitted.without_state(), path)
 
 
-def load(path: PathLike) -> BaseELM:
+def load(path: PathLike) -> Any:
     """Read an estimator from a file that `save` or `imrelm fit` wrote. No code in it is run."""
     model = read_model(path)
     kind = _ESTIMATORS[model.settings.method][model.task.estimator_type]
@@ -34,11 +36,11 @@ def load(path: PathLike) -> BaseELM:
         **{name: value for name, value in vars(model.settings).items() if name in names}
     )
     estimator._fitted = model
-    return estimator
+    return SoftSensor._around(estimator) if model.series else estimator
 
 
-def fitted_model(estimator: BaseELM) -> Model:
-    if not isinstance(estimator, BaseELM):
+def fitted_model(estimator: BaseELM | SoftSensor) -> Model:
+    if not isinstance(estimator, BaseELM | SoftSensor):
         raise TypeError(
             f"Expected one of imrelm's estimators, not {type(estimator).__name__}. For a search, "
             "pass its best_estimator_. A pipeline's other steps cannot be kept: pickle it, or fit "

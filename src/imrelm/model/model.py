@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.errors import too_old
-from imrelm.features.cells import Cells, Rows
+from imrelm.features.cells import Cells, Rows, Schema
 from imrelm.features.encoder import Encoder
+from imrelm.features.series import Series
 from imrelm.features.spelling import name_key
 from imrelm.linalg.arrays import Aligned, Array
 from imrelm.linalg.factor import CholeskyFactor
@@ -88,6 +89,7 @@ class Model:
     origin: Origin | None = None
     familiar: Familiar | None = None
     background: Cells | None = None  # The rows that explanations compare a row with.
+    series: Series | None = None  # Of a soft sensor.
 
     @property
     def n_layers(self) -> int:
@@ -109,9 +111,19 @@ class Model:
         return self.state is not None and self.state.warm_up is not None
 
     @property
+    def schema(self) -> Schema:
+        """The columns that the user gives."""
+        return self.series.schema if self.series else self.encoder.schema
+
+    @property
+    def spare(self) -> Collection[str]:
+        """Those of them that new rows need not have."""
+        return self.encoder.unused.keys() - {self.series and self.series.timing.time}
+
+    @property
     def spare_in_updates(self) -> Collection[str]:
         """The columns that new rows need not have. A young stream may yet find a use for any."""
-        return () if self.young else self.encoder.unused
+        return () if self.young else self.spare
 
     def scores(self, cells: Cells, network: Network | None = None) -> NDArray:
         """Return the network's outputs: standardised targets, or near 0 to 1 for each class."""
@@ -173,4 +185,6 @@ class Model:
         """Keep only what prediction needs."""
         outcomes = replace(self.calibration.outcomes, target=None)
         outcomes = outcomes if self.task.has_intervals else outcomes[:0]
-        return replace(self, calibration=replace(self.calibration, outcomes=outcomes), state=None)
+        calibration = replace(self.calibration, outcomes=outcomes)
+        series = self.series and replace(self.series, tail=None)
+        return replace(self, calibration=calibration, state=None, series=series)

@@ -69,6 +69,11 @@ class Regression(Task):
         self._allowed(census.low)
         return replace(self, low=low, high=high)
 
+    def shifted(self, actual: NDArray, predicted: NDArray) -> Self:
+        if self.loss.linked:  # The offset of a log is a factor.
+            return replace(self, scale=self.scale * np.where(actual > 0, actual / predicted, 1.0))
+        return replace(self, mean=self.mean + actual - predicted)
+
     @property
     def scaling(self) -> tuple[NDArray, NDArray]:
         return self.mean, self.scale

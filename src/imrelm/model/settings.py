@@ -108,12 +108,12 @@ class Settings:
     @classmethod
     def of(cls, **given: Any) -> "Settings":
         """Build settings from a user's values, which may be NumPy's scalars and types."""
-        plain = {name: _plain(value) for name, value in given.items()}
-        if isinstance(channels := plain.get("spectra"), Iterable) and not isinstance(channels, str):
-            plain["spectra"] = tuple(map(_plain, channels))
-        if plain.get("forgetting", 1.0) is None:
-            del plain["forgetting"]
-        return cls(**(GUIDED_DEFAULTS if plain.get("method") == "guided" else {}) | plain)
+        given = {name: plain(value) for name, value in given.items()}
+        if isinstance(channels := given.get("spectra"), Iterable) and not isinstance(channels, str):
+            given["spectra"] = tuple(map(plain, channels))
+        if given.get("forgetting", 1.0) is None:
+            del given["forgetting"]
+        return cls(**(GUIDED_DEFAULTS if given.get("method") == "guided" else {}) | given)
 
     def __post_init__(self) -> None:
         rules = {setting.name: setting.metadata["rule"] for setting in fields(self)}
@@ -143,9 +143,9 @@ class Settings:
         return self.forgetting < 1 or self.window is not None
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     if isinstance(value, dict):
-        return {_plain(key): _plain(item) for key, item in value.items()}
+        return {plain(key): plain(item) for key, item in value.items()}
     if isinstance(value, np.dtype) or value is np.float32 or value is np.float64 or value is float:
         return np.dtype(value).name
     return value.tolist() if isinstance(value, np.generic | np.ndarray) else value

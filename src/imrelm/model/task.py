@@ -111,6 +111,10 @@ class Task(ABC):
         """Take in the targets of an update."""
         return self
 
+    def shifted(self, actual: NDArray, predicted: NDArray) -> Self:
+        """Return the task with its predictions moved from one mean to the other."""
+        raise InputError("Only a quantity has an offset to correct. Update classes in full.")
+
     # Coding.
 
     @property

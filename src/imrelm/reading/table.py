@@ -77,6 +77,9 @@ class Table:
         if dialect.marked is not None:
             self.was_marked |= {column: name in dialect.marked for name, column in own.items()}
 
+    def has(self, names: Iterable[str]) -> bool:
+        return all(name_key(name) in self._names_by_key for name in names)
+
     def find(self, name: str) -> str:
         """Return the column that `name` means, whatever its case and spaces."""
         matches = self._names_by_key.get(key := name_key(name), [])

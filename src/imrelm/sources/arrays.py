@@ -16,7 +16,7 @@ from imrelm.sources.source import Layout, LocalSource
 
 @dataclass(frozen=True)
 class Inputs:
-    """X, checked: a numeric matrix, or a table with the columns that are wanted of it."""
+    """X, checked: a numeric matrix, a table and the columns wanted of it, or a maker of cells."""
 
     data: Any
     rows: int
@@ -25,6 +25,8 @@ class Inputs:
     def read(self) -> Iterator[Cells]:
         if isinstance(self.data, TypedTable) and self.match:
             yield from self.match.read(self.data)
+        elif callable(self.data):
+            yield from self.data()
         else:
             yield Cells.of_numbers(self.data)
 

@@ -49,6 +49,7 @@ class Summary:
 
 class Source(ABC):
     layout: Layout
+    gone: NDArray = np.empty(0, np.intp)  # The rows that `without` has just left out.
 
     @abstractmethod
     def reduce(

@@ -18,6 +18,7 @@ from imrelm.training.calibrating import calibrate, warn_of_series
 from imrelm.training.copies import without_copies
 from imrelm.training.device import check_device
 from imrelm.training.familiar import first_familiar
+from imrelm.training.forward import grow_forward
 from imrelm.training.gap_codes import warn_of_gap_codes
 from imrelm.training.growth import Rule, Stage, grow, regrow
 from imrelm.training.guided.correction import with_correction
@@ -42,6 +43,7 @@ def fit_model(
     progress: Progress | None = None,
     allow_one_class: bool = False,
     screened: bool = False,  # As a stream's rows are: for wild targets, and by later errors.
+    gap: int | None = None,  # For a series, the rows to leave out before each forward fold.
 ) -> Model:
     progress = progress or Progress()
     check_device(settings.device)
@@ -81,7 +83,10 @@ def fit_model(
     rated_by = "left-out" if problem.validation is None else "validation"
     # Threaded BLAS slows all but large solves, as the pools of NumPy and SciPy fight for the cores.
     with one_blas_thread() if settings.width <= 2000 else nullcontext():
-        growth = grow(rule, problem, seed, rated_by)
+        if gap is None or problem is whole:
+            growth = grow(rule, problem, seed, rated_by)
+        else:
+            problem, growth = grow_forward(rule, whole, problem, gap, seed)
         stage = growth.stage
         if problem is not whole:
             progress.say("Training again on all rows, with these choices.")

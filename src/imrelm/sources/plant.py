@@ -1,0 +1,184 @@
+"""Reads a plant's rows and its results, from one table or from two."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imrelm.errors import InputError, counted, listing
+from imrelm.features.cells import Cells, Rows, Schema
+from imrelm.features.series import Series, Timing, is_dated
+from imrelm.linalg.threads import block_rows, split
+from imrelm.model.task import Task
+from imrelm.reading.typed import TypedTable
+from imrelm.sources.clock import in_units, runs_backwards, spacing
+from imrelm.sources.timeline import Results, Timeline
+
+# Some rows, with each one's line for messages.
+Lines = Iterable[tuple[Cells, NDArray]]
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """Results as they came: each with its stamp, or else with the number of its row."""
+
+    name: str
+    results: Results
+    stamped: bool
+
+    @classmethod
+    def empty(cls, task: Task, name: str = "") -> "Sheet":
+        nothing, rows = np.empty(0), np.empty(0, np.intp)
+        y = task.from_columns([nothing] * len(task.names))[0]
+        return cls(name, Results(nothing, y, None, rows, rows), stamped=False)
+
+
+def read_sheet(
+    table: TypedTable,
+    task: Task,
+    targets: Iterable[str],
+    weight: str | None = None,
+    time: tuple[Schema, str] | None = None,  # The rows' schema and time, if this is a lab's table.
+) -> Sheet:
+    kinds = dict.fromkeys(targets := list(targets), task.kind)
+    kinds |= {weight: "number"} if weight else {}
+    stamp, dated = time and lab_time(table, *time), bool(time and is_dated(*time))
+    kinds |= {stamp: "date" if dated else "number"} if stamp else {}
+    parts, start = [], 0
+    for block in table.blocks(kinds):
+        y, present = task.from_columns([block.columns[name] for name in targets])
+        rows, lines = np.flatnonzero(present), block.lines[present]
+        times = in_units(block.columns[stamp][rows], dated) if stamp else np.zeros(len(rows))
+        weights = block.columns[weight][rows] if weight else None
+        _require(~np.isnan(times), table.name, lines, f"a time in {stamp!r}")
+        if weights is not None:
+            _require(weights >= 0, table.name, lines, f"a weight of at least 0 in {weight!r}")
+        parts.append(Results(times, y[rows], weights, lines, rows + start))
+        start += len(present)
+    return Sheet(table.name, Results.join(parts), bool(stamp)) if parts else Sheet.empty(task)
+
+
+def lab_time(lab: TypedTable, schema: Schema, time: str) -> str:
+    """Return the lab's column of that name, or else its only column of dates."""
+    if order := schema.dialect.conventions.get("date"):
+        lab.trained.setdefault("date", order)
+    try:
+        found = lab.find(time)
+    except InputError:
+        dates = [name for name, kind in lab.kinds(lab.names).items() if kind == "date"]
+        if len(dates) != 1 or not is_dated(schema, time):
+            raise InputError(
+                f"{lab.name} needs a column {time!r}, with the time at which each sample was "
+                f"taken. It has {listing(lab.names)}."
+            ) from None
+        lab.note(f"Took {(found := dates[0])!r} in {lab.name} for the time of sampling.")
+    lab.compare_marks({time: found}, schema.dialect)
+    return found
+
+
+def read_times(table: TypedTable, column: str, schema: Schema, time: str) -> NDArray:
+    dated = is_dated(schema, time)
+    blocks = table.blocks({column: "date" if dated else "number"})
+    return in_units(np.concatenate([np.empty(0), *(b.columns[column] for b in blocks)]), dated)
+
+
+def _require(holds: NDArray, name: str, lines: NDArray, wanted: str) -> None:
+    if not holds.all():
+        raise InputError(f"In {name}, row {lines[np.argmin(holds)]} needs {wanted}.")
+
+
+@dataclass
+class Plant:
+    """Rows and results on one clock."""
+
+    name: str
+    timeline: Timeline
+    results: Results
+    series: Series
+    lab: str  # Where the results came from.
+    notes: list[str] = field(default_factory=list)
+
+    @classmethod
+    def first(cls, name: str, schema: Schema, timing: Timing, rows: Lines, sheet: Sheet) -> "Plant":
+        """Read the rows of a fit, and measure their spacing. There are no windows yet."""
+        time = timing.time
+        if time is not None and schema.kinds[schema.names.index(time)] == "category":
+            raise InputError(f"The time {time!r} must hold dates or numbers, but it holds text.")
+        timeline = Timeline(schema, time, _timed(name, schema, time, rows))
+        if len(timeline) > 1 and timeline.times[0] == timeline.times[-1]:
+            raise InputError(f"All rows of {name} have the same time in {time!r}.")
+        results, notes = _ordered(timeline, sheet)
+        step, hole = spacing(timeline.times)
+        windows = ((),) * len(schema.numeric)
+        series = Series(timing, schema, step, hole, max(spacing(results.time)[1], hole), windows)
+        timing.delay(step, series.dated)
+        return cls(name, timeline, results, series, sheet.name, notes)._joined(sheet)
+
+    @classmethod
+    def later(
+        cls, name: str, series: Series, rows: Lines, sheet: Sheet, goes_on: bool = False
+    ) -> "Plant":
+        """Read rows for a fitted model. If it `goes_on`, its tail is their history."""
+        schema, time, tail = series.schema, series.timing.time, series.tail if goes_on else None
+        timeline = Timeline(schema, time, _timed(name, schema, time, rows), tail)
+        results, notes = _ordered(timeline, sheet)
+        plant = cls(name, timeline, results, series, sheet.name, notes)._joined(sheet)
+        if tail is not None and series.targets:
+            absent = ~np.isin(tail.result_times, results.time)
+            none = np.full(absent.sum(), -1)
+            weight = None if results.weight is None else np.ones(len(none))
+            old = Results(tail.result_times[absent], tail.results[absent], weight, none, none)
+            results = Results.join([old, plant.results])
+            plant.results = results[np.argsort(results.time, kind="stable")]
+        return plant
+
+    def _joined(self, sheet: Sheet) -> "Plant":
+        if sheet.stamped and len(self.timeline):
+            self.results = self.timeline.joined(self.results, self.series.step, self.series.hole)
+        return self
+
+    def cells(self, rows: slice) -> tuple[Cells, NDArray]:
+        """Return some of the rows that came, in their order, and which of them lack history."""
+        return self.timeline.cells(self.series, self.timeline.places[rows], self.results)
+
+    def blocks(self) -> Iterator[tuple[Cells, NDArray]]:
+        size = block_rows(4 * len(self.series.owners))
+        return map(self.cells, split(len(self.timeline.places), size))
+
+    def rows(self, results: Results, index: NDArray) -> Rows:
+        cells = self.timeline.cells(self.series, results.row, self.results)[0]
+        weight = np.ones(len(index)) if results.weight is None else results.weight
+        return Rows(cells, results.y, weight, index)
+
+
+def _timed(name: str, schema: Schema, time: str | None, rows: Lines) -> Iterator[Cells]:
+    for cells, lines in rows:
+        if time is not None:
+            stamps = cells.dense_numbers(np.array([schema.numeric.index(schema.names.index(time))]))
+            _require(~np.isnan(stamps[:, 0]), name, lines, f"a time in {time!r}")
+        yield cells
+
+
+def _ordered(timeline: Timeline, sheet: Sheet) -> tuple[Results, list[str]]:
+    """Put results on the timeline's clock and in order, each only once."""
+    results, notes = sheet.results, []
+    if len(timeline.clock.changes):
+        times = counted(len(timeline.clock.changes), "time")
+        notes.append(f"The clock went back an hour ({times}). Kept those rows in their order.")
+    if sheet.stamped:
+        results = results[::-1] if runs_backwards(results.time) else results
+        results = replace(results, time=timeline.clock.times(results.time))
+        keys = results.time
+    else:
+        keys = timeline.places[results.row]
+        results = replace(results, time=timeline.times[keys], row=keys)
+    if (keys[1:] < keys[:-1]).any():
+        falls = (keys[1:] < keys[:-1]).all()
+        results = results[slice(None, None, -1) if falls else np.argsort(keys, kind="stable")]
+    if (ties := np.flatnonzero(results.time[1:] == results.time[:-1])).size:
+        twice = ties[(results.y[ties] == results.y[ties + 1]).reshape(len(ties), -1).all(axis=1)]
+        if twice.size:
+            results = results[np.delete(np.arange(len(results)), twice)]
+            notes.append(f"Left out {counted(len(twice), 'result')} that came twice at one time.")
+    return results, notes

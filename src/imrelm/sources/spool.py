@@ -1,0 +1,42 @@
+"""Rows of numbers that can be read in any order: in memory while few, and then on disk."""
+
+import weakref
+from tempfile import SpooledTemporaryFile
+
+import numpy as np
+from numpy.typing import NDArray
+
+_MEMORY_BYTES = 2**24
+_PAGE_BYTES = 2**16
+
+
+class Spool:
+    """It reads pages itself, as those of a mapped file would count towards the process's memory."""
+
+    def __init__(self, width: int) -> None:
+        self.width, self.rows = width, 0
+        self._file = SpooledTemporaryFile(_MEMORY_BYTES)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def append(self, rows: NDArray) -> None:
+        self._file.seek(8 * self.width * self.rows)
+        self._file.write(np.asarray(rows, np.float64).tobytes())
+        self.rows += len(rows)
+
+    def between(self, start: int, stop: int) -> NDArray:
+        self._file.seek(8 * self.width * int(start))
+        content = self._file.read(8 * self.width * int(stop - start))
+        return np.frombuffer(content).reshape(-1, self.width)
+
+    def take(self, rows: NDArray) -> NDArray:
+        result = np.empty((len(rows), self.width))
+        for own in by_page(rows, _PAGE_BYTES // (8 * self.width) + 1):
+            first, last = rows[own[[0, -1]]]
+            result[own] = self.between(first, last + 1)[rows[own] - first]
+        return result
+
+
+def by_page(rows: NDArray, size: int) -> list[NDArray]:
+    """Return, for each page that is wanted, the places of its rows in rising order."""
+    order = np.argsort(rows, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(rows[order] // size)) + 1) if len(rows) else []

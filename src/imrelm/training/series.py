@@ -1,0 +1,68 @@
+"""Fits and updates a soft sensor: a model whose rows come from a plant's timeline."""
+
+import secrets
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+
+import numpy as np
+
+from imrelm.errors import InputError
+from imrelm.features.series import TIME, Series
+from imrelm.model.importance import shuffling_importance
+from imrelm.model.model import Model
+from imrelm.model.settings import Settings
+from imrelm.sources.series import SeriesSource
+from imrelm.sources.source import Source
+from imrelm.training.fit import fit_model
+from imrelm.training.lags import with_windows
+from imrelm.training.offset import update_offset
+from imrelm.training.progress import Progress
+from imrelm.training.updates import update_model
+from imrelm.training.wild import tame_for
+
+_SHUFFLED_ROWS = 200
+
+
+def lagged(source: SeriesSource, seed: int | None) -> SeriesSource:
+    """Give a plant's rows the past that was asked for."""
+    series, task = source.plant.series, source.layout.task
+    if series.timing.lab_delay is not None:
+        if not task.has_intervals:
+            raise InputError("The lab's delay is for quantities. Leave it out to predict classes.")
+        source = source.reading(replace(series, targets=task.names))
+    return with_windows(source, secrets.randbits(63) if seed is None else seed)
+
+
+def fit_series(
+    settings: Settings,
+    source: SeriesSource,
+    validation: Source | None,
+    progress: Progress,
+    place: Callable[[SeriesSource], AbstractContextManager[Source]] = nullcontext,
+) -> Model:
+    """Fit on `lagged` rows. `place` may move the work to a cluster."""
+    with place(source) as rows:
+        settings = replace(settings, ordered=True)
+        model = fit_model(settings, rows, validation, progress, gap=source.gap)
+    series, shares = source.remembered(), model.importances
+    if shares is None and series.looks_back:
+        index = np.arange(0, source.count(), source.count() // _SHUFFLED_ROWS + 1)
+        shares = shuffling_importance(model, source.plant.rows(source.results[index], index).cells)
+    unused = model.encoder.unused | ({series.timing.time: TIME} if series.timing.time else {})
+    encoder = replace(model.encoder, unused=unused)
+    return replace(model, encoder=encoder, series=replace(series, shares=shares))
+
+
+def update_series(
+    model: Model, source: SeriesSource, progress: Progress, accept_wild: bool, bias_only: bool
+) -> Model:
+    """Learn the rows that are new, and note their times. Wild ones may thus be given again."""
+    learnt = np.ones(source.count(), dtype=bool)
+    tame = source if accept_wild else tame_for(model, source)
+    learnt[tame.gone] = False
+    series: Series = source.remembered(learnt)
+    if learnt.any():
+        updated = update_offset if bias_only else update_model
+        model = updated(model, tame, progress, accept_wild=True)
+    return replace(model, series=series if model.state else replace(series, tail=None))
