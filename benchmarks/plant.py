@@ -94,7 +94,7 @@ def simulated_case(seed: int) -> Case:
     """Three of the inputs act, each after its own dead time and lag. The lab samples sparsely."""
     rng = np.random.default_rng(seed)
     every, inputs = int(rng.choice([1, 10, 60, 120])), int(rng.integers(4, 16))
-    rows, longest = 3000 + 200 * every, 20 + every
+    rows, longest = 3000 + 300 * every, 20 + every
 
     def smoothed(x: NDArray, steps: float) -> NDArray:
         x = lfilter([1], [1, -np.exp(-1 / steps)], x, axis=0)
@@ -106,10 +106,11 @@ def simulated_case(seed: int) -> Case:
         smoothed(np.roll(X[:, j], dead[j]), 1 + rng.random() * dead[j] / 3) for j in range(3)
     )
     y = a + np.tanh(1.5 * b) + 0.4 * a * c + 0.4 * c**2 + 0.1 * rng.normal(size=len(X))
-    y[np.arange(len(X)) % every > 0] = np.nan
+    cut = int(0.6 * rows)  # After it, the truth is known at every row.
+    y[(np.arange(len(X)) % every > 0) & (np.arange(len(X)) < longest + cut)] = np.nan
     X = pd.DataFrame((X + 0.1 * rng.normal(size=X.shape))[longest:]).add_prefix("u")
     name = f"{inputs} inputs, dead times {dead.tolist()}, a result in {every} rows"
-    return Case(name, X, pd.Series(y[longest:]), int(0.7 * rows), None)
+    return Case(name, X, pd.Series(y[longest:]), cut, None)
 
 
 def simulated(_: Path) -> None:

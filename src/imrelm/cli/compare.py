@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from imrelm.cli import options
+from imrelm.cli import options, series
 from imrelm.cli.output import note, show, show_json, table
 from imrelm.errors import InputError
 from imrelm.reading.options import ReadOptions
@@ -24,22 +24,38 @@ def compare(
     weight: options.Weight = None,
     group: options.Group = None,
     ordered: options.Ordered = False,
+    time: series.Time = None,
+    lags: series.Lags = None,
+    lab: series.Lab = None,
+    lab_delay: series.LabDelay = None,
+    spectra: Annotated[
+        str | None, Option(metavar="auto|FIRST:LAST", help="Treat these columns as a spectrum.")
+    ] = None,
     json: options.Json = False,
 ) -> None:
-    """Cross-validate the three methods beside ridge and boosted trees, on the same folds."""
+    """Cross-validate the three methods beside ridge, PLS and boosted trees, on the same folds."""
     from imrelm.cli.narrator import Narrator
     from imrelm.model.prediction import METRIC_NAMES
     from imrelm.model.settings import Settings
+    from imrelm.sources.plant_files import first_series
     from imrelm.sources.roles import Roles, training_source
     from imrelm.training.comparison import cross_validate, sampled
+    from imrelm.training.series import lagged
 
     if ordered and group:
         raise InputError("Give either --group or --ordered, not both: each picks the folds.")
-    settings = Settings(ordered=ordered, random_state=seed)
+    timing = series.timing_of(time, lags, lab, lab_delay, group)
+    settings = Settings(ordered=ordered or bool(timing), random_state=seed, spectra=spectra)
     roles = Roles(target, weight, group, drop, categorical, task)
-    source, why = training_source(data, reading, roles)
-    held = sampled(settings, source, rows, Narrator(source, why))
-    results = cross_validate(settings, held, folds, note)
+    if timing:
+        _, plant, why = first_series(data, reading, roles, timing, lab)
+        plant = lagged(plant, seed)
+        held = sampled(settings, plant, rows, Narrator(plant, why))
+        results = cross_validate(settings, held, folds, note, plant)
+    else:
+        source, why = training_source(data, reading, roles)
+        held = sampled(settings, source, rows, Narrator(source, why))
+        results = cross_validate(settings, held, folds, note)
     metric = held.layout.task.metric
     if json:
         facts = {"task": held.layout.task.name, "rows": len(held.rows), "folds": folds}

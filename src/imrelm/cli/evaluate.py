@@ -1,6 +1,6 @@
 """imrelm evaluate"""
 
-from imrelm.cli import options
+from imrelm.cli import options, series
 from imrelm.cli.output import show_json
 from imrelm.reading.options import ReadOptions
 
@@ -11,13 +11,14 @@ def evaluate(
     model_file: options.ModelFile,
     data: options.Data,
     target: options.OtherTargets = None,
+    lab: series.Lab = None,
     json: options.Json = False,
 ) -> None:
     """Score a model on a table that holds the targets."""
     from imrelm.cli.scores import score, show_scores
-    from imrelm.sources.roles import labelled_source
+    from imrelm.sources.plant_files import labelled_rows
     from imrelm.storage.file import read_model
 
     model = read_model(model_file)
-    result = score(model, labelled_source(model, data, reading, target))
+    result = score(model, labelled_rows(model, data, reading, target, lab))
     (show_json if json else show_scores)(result)

@@ -6,8 +6,9 @@ from typing import Annotated, Any, Literal
 
 from typer import Option
 
-from imrelm.cli import options
+from imrelm.cli import options, series
 from imrelm.cli.output import show, show_json
+from imrelm.cli.series import number
 from imrelm.errors import InputError
 from imrelm.reading.options import ReadOptions
 
@@ -46,6 +47,10 @@ def fit(
     weight: options.Weight = None,
     group: options.Group = None,
     ordered: options.Ordered = False,
+    time: series.Time = None,
+    lags: series.Lags = None,
+    lab: series.Lab = None,
+    lab_delay: series.LabDelay = None,
     validation: Annotated[
         str | None, Option(metavar="FILE", help="Choose penalty and depth on these rows.")
     ] = None,
@@ -69,14 +74,16 @@ def fit(
     from imrelm.model.model import Origin
     from imrelm.model.settings import Settings
     from imrelm.sources.cluster import on_cluster
+    from imrelm.sources.plant_files import first_series, validation_series
     from imrelm.sources.roles import Roles, training_source, validation_source
     from imrelm.storage.file import write_model
     from imrelm.training.fit import fit_model
+    from imrelm.training.series import fit_series, lagged
 
     settings = Settings.of(
         method=method,
-        alpha=_number(alpha, float),
-        n_layers=_number(n_layers, int),
+        alpha=number(alpha, float),
+        n_layers=number(n_layers, int),
         loss=loss,
         spectra=spectra,
         class_weight=class_weight,
@@ -86,20 +93,30 @@ def fit(
         dtype=dtype,
         device=device,
         random_state=seed,
-        **({} if n_hidden is None else {"n_hidden": _number(n_hidden, int)}),
+        **({} if n_hidden is None else {"n_hidden": number(n_hidden, int)}),
     )
     if method == "relm" and settings.n_layers not in ("auto", 1):
         raise InputError(f"--method relm has one layer. For {n_layers}, use --method imrelm.")
     out = out or _default_name(data)
-    options.check_output(out, ".imrelm", data, validation)
+    options.check_output(out, ".imrelm", data, validation, lab)
     task = task or (None if loss == Settings.loss else "regression")  # Counts look like classes.
     roles = Roles(target, weight, group, drop, categorical, task)
-    source, why = training_source(data, reading, roles)
+    if timing := series.timing_of(time, lags, lab, lab_delay, group):
+        source, plant, why = first_series(data, reading, roles, timing, lab)
+    else:
+        source, why = training_source(data, reading, roles)
     names, gaps = source.table.names, tuple(reading.na)
     origin = Origin(names, reading.header, gaps, reading.dates, source.weight, reading.encoding)
-    held = validation_source(source, validation, reading, origin) if validation else None
-    with on_cluster(source, scheduler) as rows:
-        model = fit_model(settings, rows, held, Narrator(source, why))
+    files = validation_source(source, validation, reading, origin, not lab) if validation else None
+    if timing:
+        plant = lagged(plant, seed)
+        held: Any = files and validation_series(plant, files, lab)
+        with on_cluster(plant, scheduler) as rows:
+            model = fit_series(settings, plant, rows, held, Narrator(plant, why))
+        source.unlabelled = max(len(plant.plant.timeline) - plant.count(), 0)
+    else:
+        with on_cluster(source, scheduler) as rows:
+            model = fit_model(settings, rows, held := files, Narrator(source, why))
     review(model.encoder)
     if held:
         note_reading(held)
@@ -117,14 +134,6 @@ def fit(
     show(f"Saved {out}: {method} of depth {model.n_layers}, {score}.")
     if result["accuracy"] is not None:
         show(ranking_line(result))
-
-
-def _number(text: str, kind: type) -> Any:
-    """Convert the text if it is a number. Settings says what is wrong with any other."""
-    try:
-        return kind(text)
-    except ValueError:
-        return text
 
 
 def _default_name(data: str) -> Path:

@@ -7,18 +7,20 @@ from imrelm.features.encoder import Encoder
 from imrelm.model.description import describe_columns
 from imrelm.model.task import Task
 from imrelm.sources.files import FileSource
+from imrelm.sources.series import SeriesSource
 from imrelm.training.progress import ConsoleProgress
 
 
 class Narrator(ConsoleProgress):
-    def __init__(self, source: FileSource, why: str) -> None:
+    def __init__(self, source: FileSource | SeriesSource, why: str) -> None:
         self.source, self.why = source, why
 
     def understood(self, rows: int, encoder: Encoder, task: Task) -> None:
-        note(f"Learning from {rows:,} rows of {self.source.table.name}.")
+        note(f"Learning from {rows:,} rows of {self.source.name}.")
         note_reading(self.source)
         alike: dict[str, list[str]] = {}
-        for column in describe_columns(encoder):
+        series = self.source.plant.series if isinstance(self.source, SeriesSource) else None
+        for column in describe_columns(encoder, series):
             use = ", ".join(filter(None, (column["kind"], column["detail"])))
             alike.setdefault(use, []).append(column["name"])
         for use, names in alike.items():

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from imrelm.cli import options
+from imrelm.cli import options, series
 from imrelm.cli.output import note
 from imrelm.reading.options import ReadOptions
 
@@ -33,40 +33,49 @@ def predict(
         float | None, Option(metavar="P", help="Predict the positive class from this chance up.")
     ] = None,
     keep: Annotated[list[str] | None, options.columns_option("Copy this column through.")] = None,
+    lab: series.Lab = None,
 ) -> None:
     """Predict for each row of a table, as comma-separated text."""
     import numpy as np
 
-    from imrelm.cli.notes import note_strange
-    from imrelm.cli.predictions import Predictor, csv_output
+    from imrelm.cli.notes import note_short, note_strange
+    from imrelm.cli.predictions import Predictor, csv_output, parts
     from imrelm.linalg.threads import map_blocks
     from imrelm.model.description import unfamiliar, unfamiliar_line
     from imrelm.model.prediction import Asked
     from imrelm.reading.matching import open_like
+    from imrelm.sources.plant_files import check_lab, later_plant
     from imrelm.storage.file import read_model
     from imrelm.training.progress import ConsoleProgress
 
     if out:
-        options.check_output(out, ".csv", data, model_file)
+        options.check_output(out, ".csv", data, model_file, lab)
     model, keep = read_model(model_file), keep or []
-    schema, unused = model.encoder.schema, model.encoder.unused
-    table, match, _ = open_like(
-        data, reading, schema, model.task.names, model.origin, unused, keep, model.labels
+    check_lab(model, lab)
+    table, match, targets = open_like(
+        data, reading, model.schema, model.task.names, model.origin, model.spare, keep, model.labels
     )
     asked = Asked(proba, interval, threshold, tuple(dict.fromkeys(quantile or ())), check, explain)
-    predictor = Predictor(model, match, list(dict.fromkeys(map(table.find, keep))), asked)
-    total, counted = 0, np.zeros((2, len(schema.names)), dtype=int)
+    predictor = Predictor(model, list(dict.fromkeys(map(table.find, keep))), asked)
+    plant = None
+    if model.series:
+        uses_lab = bool(model.series.targets)
+        plant = later_plant(model, table, match, lab if uses_lab else None, targets * uses_lab)
+    total, short, counted = 0, 0, np.zeros((2, len(model.names)), dtype=int)
     with csv_output(out) as write, ConsoleProgress().task("Predicting") as watch:
         write(predictor.header())
-        for rows, text, counts in map_blocks(predictor, table.blocks(match.kinds, predictor.keep)):
+        for rows, text, counts, lacking in map_blocks(
+            predictor, parts(table, match, predictor.keep, plant)
+        ):
             write(text)
-            total, counted = total + rows, counted + counts
+            total, short, counted = total + rows, short + lacking, counted + counts
             if watch:
                 watch(rows)
     if threshold is not None and model.task.positive_class is not None:
         note(f"The threshold is on the chance of {model.task.positive_class!r}.")
-    for text in table.notes:
+    for text in plant.notes if plant else table.notes:
         note(text)
+    note_short(model, short, " Those have short_history 1.")
     note_strange(model, counted[0])
     if counted[1].any():
         line = unfamiliar_line(unfamiliar(model, total, counted[1]))

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,41 +18,67 @@ from numpy.typing import NDArray
 from imrelm.cli.output import printable
 from imrelm.features.cells import Cells
 from imrelm.features.spelling import name_key
+from imrelm.linalg.threads import split
 from imrelm.model.model import Model
 from imrelm.model.prediction import Asked
 from imrelm.model.table import table_columns
 from imrelm.reading.matching import Match
-from imrelm.reading.table import Block
+from imrelm.reading.typed import TypedTable
+from imrelm.sources.plant import Plant
 from imrelm.storage.atomic import replacing
 
 _FORMULA = re.compile(r"[\t\r]|\s*(=|@|[+-](?![\d.,' ]*([eE][+-]?\d+)?%?\Z))")
 
 
+class Part(NamedTuple):
+    """Some rows to predict for."""
+
+    cells: Cells
+    kept: list[NDArray]  # Columns to copy through.
+    short: NDArray  # Marks those that lack history.
+
+
+def parts(table: TypedTable, match: Match, keep: list[str], plant: Plant | None) -> Iterator[Part]:
+    if plant and not keep:
+        yield from (Part(cells, [], short) for cells, short in plant.blocks())
+        return
+    start = 0
+    for block in table.blocks({} if plant else match.kinds, keep):
+        kept, count = [block.verbatim[name] for name in keep], len(block.lines)
+        if plant is None:
+            yield Part(match.cells(block), kept, np.zeros(count, dtype=bool))
+            continue
+        for rows in split(count, plant.block_rows):
+            cells, short = plant.cells(slice(start + rows.start, start + rows.stop))
+            yield Part(cells, [column[rows] for column in kept], short)
+        start += count
+
+
 @dataclass(frozen=True)
 class Predictor:
     model: Model
-    match: Match
     keep: list[str]
     asked: Asked
 
-    def _columns(self, cells: Cells) -> list[tuple[str, NDArray]]:
-        return table_columns(self.model, cells, self.asked)
+    def _columns(self, cells: Cells, short: NDArray) -> list[tuple[str, NDArray]]:
+        series, columns = self.model.series, table_columns(self.model, cells, self.asked)
+        return columns + [("short_history", short.astype(int))] * bool(series and series.looks_back)
 
     def header(self) -> str:
-        names = [name for name, _ in self._columns(Cells.of_gaps(self.match.schema, 0))]
+        nothing = Cells.of_gaps(self.model.encoder.schema, 0)
+        names = [name for name, _ in self._columns(nothing, np.zeros(0))]
         taken = set(map(name_key, names))
         kept = [f"{name}_input" if name_key(name) in taken else name for name in self.keep]
         return _as_csv([map(_as_text, kept + names)])
 
-    def __call__(self, block: Block) -> tuple[int, str, NDArray]:
-        """Return a block's length, its lines, and its strange and unfamiliar rows by column."""
-        cells = self.match.cells(block)
-        columns = [block.verbatim[name] for name in self.keep]
-        columns += [column for _, column in self._columns(cells)]
+    def __call__(self, part: Part) -> tuple[int, str, NDArray, int]:
+        """Count the rows, write them, and count the strange, the unfamiliar and the short ones."""
+        cells = part.cells
+        columns = part.kept + [column for _, column in self._columns(cells, part.short)]
         cells_out = (c.tolist() if c.dtype.kind in "biuf" else map(_as_text, c) for c in columns)
         text = _as_csv(zip(*cells_out, strict=True))
         counts = self.model.count_strange(cells), self.model.count_unfamiliar(cells)[1]
-        return len(cells), text, np.array(counts)
+        return len(cells), text, np.array(counts), int(part.short.sum())
 
 
 def _as_text(cell: Any) -> str:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from imrelm.cli import options
+from imrelm.cli import options, series
 from imrelm.cli.output import show
 from imrelm.errors import require
 from imrelm.reading.options import ReadOptions
@@ -22,24 +22,25 @@ def report(
         Path | None, Option(metavar="FILE.html", help="The page. [default: MODEL's name.html]")
     ] = None,
     target: options.OtherTargets = None,
+    lab: series.Lab = None,
 ) -> None:
     """Write one HTML page on a model, scored on DATA if that is given."""
     require("matplotlib", extra="plot")
 
     from imrelm.cli.scores import score
     from imrelm.export.report import Trial, render_report
-    from imrelm.sources.roles import labelled_source
+    from imrelm.sources.plant_files import labelled_rows
     from imrelm.storage.atomic import replacing
     from imrelm.storage.file import read_model
 
     out = out or Path(f"{model_file.stem}.html")
-    options.check_output(out, ".html", model_file, data)
+    options.check_output(out, ".html", model_file, data, lab)
     model, trial = read_model(model_file), None
     if data:
-        source = labelled_source(model, data, reading, target)
+        source = labelled_rows(model, data, reading, target, lab)
         metrics = score(model, source)
         sample = source.sample(lambda rows: _ROWS_DRAWN / metrics["rows"], seed=0)
-        trial = Trial(Path(source.table.name).name, metrics, sample)
+        trial = Trial(Path(source.name).name, metrics, sample)
     page = render_report(model, model_file.name, trial)
     with replacing(out) as file:
         file.write(page.encode(errors="replace"))

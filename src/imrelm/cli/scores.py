@@ -2,30 +2,37 @@
 
 from typing import Any
 
-from imrelm.cli.notes import note_reading, note_strange
+from imrelm.cli.notes import note_reading, note_short, note_strange
 from imrelm.cli.output import note, show, table
 from imrelm.linalg.threads import block_rows
 from imrelm.model.description import unfamiliar, unfamiliar_line
 from imrelm.model.model import Model
 from imrelm.model.prediction import METRIC_NAMES
 from imrelm.sources.files import FileSource
+from imrelm.sources.series import SeriesSource
 from imrelm.training.progress import ConsoleProgress
 
 _MOST_COLUMNS = 30
 
 
-def score(model: Model, source: FileSource, learning: bool = False) -> dict[str, Any]:
+def score(
+    model: Model, source: FileSource | SeriesSource, learning: bool = False
+) -> dict[str, Any]:
     size = block_rows(max(len(model.encoder.schema.names), model.task.width))
     with ConsoleProgress().task("Scoring") as watch:
         total = source.reduce(model.tally, size, watch)
-    assert total is not None
     note_reading(source)
+    if total is None:  # An update of a series may have no new row.
+        return {"rows": 0}
     note_strange(model, total["strange"])
     for name, count in zip(model.task.names, total.get("wild", ()), strict=False):
         if count and not learning:  # An update names the rows that it leaves out.
             where = f"{name!r} ({count:,} of the rows)"
             note(f"Warning: targets far outside the training range in {where}.")
     result = {"rows": total["rows"]} | model.task.metrics(total)
+    if isinstance(source, SeriesSource) and source.plant.series.looks_back:
+        result["short_history"] = source.count_short()
+        note_short(model, result["short_history"])
     if model.familiar:
         result["unfamiliar"] = unfamiliar(
             model, total["rows"], total["blamed"], total["unfamiliar"]

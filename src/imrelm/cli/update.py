@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from imrelm.cli import options
+from imrelm.cli import options, series
 from imrelm.cli.output import show, show_json
 from imrelm.reading.options import ReadOptions
 
@@ -16,6 +16,7 @@ def update(
     model_file: options.ModelFile,
     data: options.Data,
     target: options.OtherTargets = None,
+    lab: series.Lab = None,
     weight: options.Weight = None,
     out: Annotated[
         Path | None, Option(metavar="FILE", help="Save here, and leave MODEL as it is.")
@@ -23,34 +24,47 @@ def update(
     accept_wild: Annotated[
         bool, Option("--accept-wild", help="Learn targets far outside the training range too.")
     ] = False,
+    bias_only: Annotated[
+        bool, Option("--bias-only", help="Only move all predictions by their mean error here.")
+    ] = False,
     json: options.Json = False,
 ) -> None:
     """Score a model on new rows, teach it those rows, and save it."""
     from imrelm.cli.scores import score, show_scores
-    from imrelm.sources.roles import labelled_source
+    from imrelm.sources.plant_files import labelled_rows
+    from imrelm.sources.series import SeriesSource
     from imrelm.storage.atomic import locked
     from imrelm.storage.file import check_model_file, read_model, write_model
+    from imrelm.training.offset import update_offset
     from imrelm.training.progress import ConsoleProgress
+    from imrelm.training.series import update_series
     from imrelm.training.updates import update_model
 
     check_model_file(model_file)  # Or a mistyped name would leave a lock file.
     if out:
-        options.check_output(out, ".imrelm", data)
+        options.check_output(out, ".imrelm", data, lab)
     out = out or model_file
     with locked(out):
         model = read_model(model_file)
         # Rows of weight 1 could count for nothing, or for everything, beside the weighted ones.
         weight = weight or (model.origin.weight if model.origin else None)
-        source = labelled_source(model, data, reading, target, weight, model.spare_in_updates)
+        source = labelled_rows(model, data, reading, target, lab, weight, learning=True)
         before = score(model, source, learning=True)
-        updated = update_model(model, source, ConsoleProgress(), accept_wild)
+        if isinstance(source, SeriesSource):
+            updated = update_series(model, source, ConsoleProgress(), accept_wild, bias_only)
+        else:
+            update = update_offset if bias_only else update_model
+            updated = update(model, source, ConsoleProgress(), accept_wild)
         write_model(updated, out)
     if json:
         show_json(before | {"total_rows": updated.rows})
         return
-    show("Before learning these rows:")
-    show_scores(before, confusion=False)
-    if updated is model:
+    if before["rows"]:
+        show("Before learning these rows:")
+        show_scores(before, confusion=False)
+    if updated.task is model.task and updated.network is model.network:
         show(f"No row was learnt, so {out} holds the model as it was.")
+    elif bias_only:
+        show(f"Corrected the offset of {out}.")
     else:
         show(f"Updated {out}, which has now learnt {updated.rows:,} rows.")

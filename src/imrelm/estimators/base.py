@@ -17,8 +17,8 @@ from imrelm.estimators.parameters import with_parameters
 from imrelm.features.cells import Cells
 from imrelm.features.encoding import CONSTANT
 from imrelm.features.review import review, warn_strange
-from imrelm.model.explanation import explain
 from imrelm.features.series import TIME
+from imrelm.model.explanation import explain
 from imrelm.model.model import Model
 from imrelm.model.prediction import Prediction
 from imrelm.model.settings import Settings
@@ -134,11 +134,12 @@ class BaseELM(BaseEstimator):
 
         That is a name, or a position if the fit had no names.
         """
-        model, schema = self._model, self._model.encoder.schema
+        model = self._model
         both = self._mapped(X, lambda cells: np.column_stack(model.check(cells)), warns=False)
         both = np.asarray(both)  # Names cannot wait in a Dask array.
         place = both[:, 1].astype(np.intp)
-        return Check(both[:, 0], np.array(schema.names, object)[place] if schema.named else place)
+        names = np.array(model.names, object)
+        return Check(both[:, 0], names[place] if model.schema.named else place)
 
     def explain(self, X: Any) -> tuple[Any, NDArray]:
         """Return a base, and Shapley contributions by row, column and, given several, output.

@@ -94,7 +94,7 @@ class SoftSensor(MetaEstimatorMixin, BaseEstimator):
         plant = Plant.first("X", schema, timing, lined(inputs), sheet)
         source = lagged(SeriesSource.of(Layout(schema, task), plant), settings.random_state)
         _warn_of(plant)
-        model = fit_series(settings, source, None, estimator._progress())
+        model = fit_series(settings, source, source, None, estimator._progress())
         estimator._fitted = reviewed(model, inputs.match)
         self.estimator_ = estimator
         return self

@@ -2,15 +2,19 @@
 
 import json
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from imrelm.errors import InputError
 from imrelm.estimators.base import BaseELM
 from imrelm.estimators.persistence import fitted_model
+from imrelm.estimators.sensor import SoftSensor
 from imrelm.export.graph import Graph, Value
+from imrelm.export.history import sensor_columns, with_windows
 from imrelm.features.cells import Cells
 from imrelm.features.encoder import Encoder, Levels, Scaled
+from imrelm.model.delays import describe_series
 from imrelm.model.model import Model
 from imrelm.reading.notation import gap_numbers, gap_texts
 from imrelm.storage.atomic import PathLike, replacing
@@ -19,13 +23,18 @@ _MAX_BYTES = 2**31 - 2**24  # Protocol buffers end at 2 GiB.
 
 
 def to_onnx(
-    model: BaseELM, path: PathLike, *, interval: float | None = None, check: bool = False
+    model: BaseELM | SoftSensor,
+    path: PathLike,
+    *,
+    interval: float | None = None,
+    check: bool = False,
 ) -> None:
     """Write a fitted estimator as an ONNX graph, with its scaling, gaps, categories and labels.
 
     A model of numbers alone takes one matrix, `X`. Any other takes an input of shape (rows, 1) for
     each column that it uses. The outputs are the prediction and, for a classifier, `probabilities`.
-    After those, a coverage as `interval` adds `low` and `high`, and `check` adds `novelty` and
+    A soft sensor's `X` is (rows, steps, columns): each row's history, oldest first, and itself.
+    A coverage as `interval` adds the outputs `low` and `high`, and `check` adds `novelty` and
     `novelty_column`.
     """
     write_onnx(fitted_model(model), path, interval, check)
@@ -42,7 +51,7 @@ def write_onnx(
         if not len(familiar.observer.owners):
             raise InputError("This model uses only dates, so there is nothing to check.")
         novelty, place = familiar(encoded(familiar.observer))
-        column = graph.take(np.array(model.encoder.schema.names), place, axis=0)
+        column = graph.take(np.array(model.names)[model.owners], place, axis=0)
         _add_output(graph, model, "novelty", novelty, ())
         _add_output(graph, model, "novelty_column", column, ())
     if graph.size > _MAX_BYTES:
@@ -50,7 +59,10 @@ def write_onnx(
             f"The weights take {graph.size / 2**30:.1f} GiB, but an ONNX file holds 2 GiB. "
             "Fit with a lower n_hidden."
         )
-    facts = {"columns": model.encoder.schema.names, "targets": model.task.names}
+    facts: dict[str, Any] = {"columns": model.schema.names, "targets": model.task.names}
+    if model.series and model.series.looks_back:
+        facts["columns"] = [model.schema.names[place] for place in sensor_columns(model)]
+        facts["step"] = describe_series(model.series)["step"]
     if model.task.labels is not None:
         facts["classes"] = model.task.labels.tolist()
     proto = graph.model({name: json.dumps(value) for name, value in facts.items()})
@@ -80,20 +92,25 @@ def _inputs(graph: Graph, model: Model) -> Callable[[Encoder], Value]:
 
     if not len(encoder.owners):
         raise InputError("This model uses none of its columns, so there is nothing to export.")
-    if set(schema.kinds) == {"number"}:
+    lagged = model.series.reach if model.series and model.series.looks_back else None
+    if lagged is None and set(schema.kinds) == {"number"}:
         matrix = with_gaps(graph.input("X", graph.real, [len(schema.names)]))
         return lambda encoder: graph.concatenate(
             [part(matrix[:, part.columns]) for part in encoder.numeric], axis=1
         )
 
-    if "" in schema.names and "" not in encoder.unused:
-        raise InputError("ONNX cannot take a column without a name. Name it, and fit again.")
-    columns = {
-        place: graph.input(name, object if kind == "category" else graph.real, [1])
-        for place, (name, kind) in enumerate(zip(schema.names, schema.kinds, strict=True))
-        if name not in encoder.unused
-    }
-    columns |= {i: with_gaps(x) for i, x in columns.items() if schema.kinds[i] == "number"}
+    if lagged is not None:
+        history = graph.input("X", graph.real, [lagged + 1, len(sensor_columns(model))])
+        columns = with_windows(graph, model, with_gaps(history))
+    else:
+        if "" in schema.names and "" not in encoder.unused:
+            raise InputError("ONNX cannot take a column without a name. Name it, and fit again.")
+        columns = {
+            place: graph.input(name, object if kind == "category" else graph.real, [1])
+            for place, (name, kind) in enumerate(zip(schema.names, schema.kinds, strict=True))
+            if name not in encoder.unused
+        }
+        columns |= {i: with_gaps(x) for i, x in columns.items() if schema.kinds[i] == "number"}
 
     def encoded(encoder: Encoder) -> Value:
         parts = [

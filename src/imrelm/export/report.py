@@ -64,6 +64,7 @@ def render_report(model: Model, title: str, trial: Trial | None) -> str:
         "unfamiliar_line": unfamiliar_line,
         **_explained(model, rows),
         "importance": _importance(model, trial),
+        "delays": _delays(description),
     }
     template = resources.files(__package__).joinpath("report.html").read_text("utf-8")
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
@@ -144,7 +145,15 @@ def _importance(model: Model, trial: Trial | None) -> str | None:
     if shares is None:
         return None
     height = 1 + 0.26 * min(len(shares), plots.MOST_BARS)
-    return _picture(plots.draw_importance, model.encoder.schema.names, shares, size=(9, height))
+    return _picture(plots.draw_importance, model.names, shares, size=(9, height))
+
+
+def _delays(description: dict[str, Any]) -> str | None:
+    if not (delays := description.get("series", {}).get("delays", [])[: plots.MOST_BARS]):
+        return None
+    names = tuple(f"{delay['column']}, {delay['delay']}" for delay in delays)
+    shares = np.array([delay["importance"] for delay in delays])
+    return _picture(plots.draw_importance, names, shares, size=(9, 1 + 0.26 * len(names)))
 
 
 def _picture(draw: Callable[..., None], *what: Any, size: tuple[float, float] = (4.6, 4)) -> str:

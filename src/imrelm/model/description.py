@@ -8,11 +8,13 @@ from numpy.typing import NDArray
 
 from imrelm.errors import counted, listing
 from imrelm.features.encoder import Cycles, Encoder, Gaps
+from imrelm.features.series import Series
+from imrelm.model.delays import describe_series, for_users
 from imrelm.model.model import Model
 from imrelm.model.prediction import METRIC_NAMES, Tally
 
 
-def describe_columns(encoder: Encoder) -> list[dict[str, Any]]:
+def describe_columns(encoder: Encoder, series: Series | None = None) -> list[dict[str, Any]]:
     """Return each input column's name, its kind, and how it is used."""
     schema = encoder.schema
     details: dict[int, dict[str, None]] = {place: {} for place in range(len(schema.names))}
@@ -32,11 +34,13 @@ def describe_columns(encoder: Encoder) -> list[dict[str, Any]]:
         for place, name in enumerate(schema.names)
     ]
     columns = zip(schema.names, schema.kinds, uses, strict=True)
-    return [{"name": name, "kind": kind, "detail": use} for name, kind, use in columns]
+    entries = [{"name": name, "kind": kind, "detail": use} for name, kind, use in columns]
+    return for_users(series, entries) if series else entries
 
 
 def describe(model: Model) -> dict[str, Any]:
-    settings, task, columns = model.settings, model.task, describe_columns(model.encoder)
+    settings, task, series = model.settings, model.task, model.series
+    columns = describe_columns(model.encoder, series)
     if model.importances is not None:
         for column, importance in zip(columns, model.importances.tolist(), strict=True):
             column["importance"] = importance
@@ -46,7 +50,7 @@ def describe(model: Model) -> dict[str, Any]:
         "targets": list(task.names),
         "classes": None if task.labels is None else task.labels.tolist(),
         "rows": model.rows,
-        "features": len(columns) - len(model.encoder.unused),
+        "features": sum(column["name"] not in model.encoder.unused for column in columns),
         "n_hidden": settings.width,
         "n_layers": model.n_layers,
         "error": model.history[model.n_layers - 1]["error"],
@@ -60,6 +64,7 @@ def describe(model: Model) -> dict[str, Any]:
         "updatable": model.state is not None,
         "history": list(model.history),
         "columns": columns,
+        **({"series": describe_series(series)} if series else {}),
     }
 
 
@@ -70,6 +75,8 @@ def headlines(description: dict[str, Any]) -> dict[str, str]:
     if facts.classes:
         lines["Classes"] = listing([str(label) for label in facts.classes], most=30)
     lines["Network"] = f"{facts.method}, depth {facts.n_layers}, {facts.n_hidden:,} nodes a layer"
+    if "series" in description:
+        lines["History needed"] = facts.series["history"]
     lines["Growth ended because"] = facts.stopped
     lines["Rows learnt"] = f"{facts.rows:,}"
     memory = [f"window {facts.window:,}"] if facts.window else []
@@ -82,7 +89,7 @@ def unfamiliar(
     model: Model, rows: int, blamed: NDArray, sums: Tally | None = None
 ) -> dict[str, Any]:
     """Describe the unfamiliar rows, from each column's count of them and from their sums."""
-    count, names, metric = int(blamed.sum()), model.encoder.schema.names, model.task.metric
+    count, names, metric = int(blamed.sum()), model.names, model.task.metric
     order = np.argsort(-blamed, kind="stable")[: np.count_nonzero(blamed)]
     columns = {names[place]: int(blamed[place]) for place in order}
     score = {metric: model.task.metrics(sums)[metric]} if sums and count else {}

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.features.cells import Cells, Rows, Schema
+from imrelm.features.cells import Cells, Rows
 from imrelm.model.explanation import explain
 from imrelm.model.model import Model
 
@@ -32,18 +32,18 @@ class Miss(NamedTuple):
 
 
 def main_effects(model: Model, cells: Cells) -> list[Effect]:
-    schema = model.encoder.schema
-    if len(schema.names) > _MOST_COLUMNS:
+    names = model.names
+    if len(names) > _MOST_COLUMNS:
         return []
-    most = min(_ROWS, 40 * _ROWS // len(schema.names))
+    most = min(_ROWS, 40 * _ROWS // len(names))
     cells = cells[np.random.default_rng(0).permutation(len(cells))[:most]]
     contributions = explain(model, cells)[1]
     sizes = np.abs(contributions).mean(axis=0)
     return [
         Effect(
-            schema.names[place],
+            names[place],
             _output(model, output, sizes.shape[1]),
-            _values(schema, cells, place),
+            _values(model, cells, place),
             contributions[:, place, output],
         )
         for place in np.argsort(-sizes.max(axis=1), kind="stable")[:_SHOWN]
@@ -52,7 +52,7 @@ def main_effects(model: Model, cells: Cells) -> list[Effect]:
 
 
 def worst_rows(model: Model, rows: Rows) -> list[Miss]:
-    schema, task = model.encoder.schema, model.task
+    names, task = model.names, model.task
     errors = np.abs(task.encode(rows.y) - task.loss.mean(model.scores(rows.cells)))
     worst = np.argsort(-errors.max(axis=1), kind="stable")[:_SHOWN]
     rows, outputs = rows[worst], errors[worst].argmax(axis=1)
@@ -63,7 +63,7 @@ def worst_rows(model: Model, rows: Rows) -> list[Miss]:
     for i, output in enumerate(outputs):
         own, target = contributions[i, :, output % contributions.shape[2]], output % actual.shape[1]
         reasons = [
-            (schema.names[place], _values(schema, rows.cells, place).tolist()[i], own[place])
+            (names[place], _values(model, rows.cells, place).tolist()[i], own[place])
             for place in np.argsort(-np.abs(own), kind="stable")[:_REASONS]
         ]
         misses.append(
@@ -72,7 +72,7 @@ def worst_rows(model: Model, rows: Rows) -> list[Miss]:
                 _output(model, output, contributions.shape[2]),
                 actual.tolist()[i][target],
                 predicted.tolist()[i][target],
-                schema.names[blamed[i]] if novelty[i] > 1 else None,
+                names[blamed[i]] if novelty[i] > 1 else None,
                 reasons,
             )
         )
@@ -83,7 +83,11 @@ def _output(model: Model, place: int, count: int) -> str | None:
     return model.task.outputs[place] if count > 1 else None
 
 
-def _values(schema: Schema, cells: Cells, place: int) -> NDArray:
+def _values(model: Model, cells: Cells, place: int) -> NDArray:
+    """Of a column with windows, return the values of the one that matters most."""
+    schema, own = model.encoder.schema, np.flatnonzero(model.owners == place)
+    shares = model.series.shares if model.series else None
+    place = int(own[0 if shares is None else shares[own].argmax()])
     if schema.kinds[place] == "category":
         return np.array([text or "(empty)" for text in cells.texts[:, schema.textual.index(place)]])
     values = cells.dense_numbers(np.array([schema.numeric.index(place)]))[:, 0]

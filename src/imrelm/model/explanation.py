@@ -43,7 +43,7 @@ def explain(model: Model, cells: Cells) -> tuple[NDArray, NDArray]:
     if model.background is None:
         raise too_old("explain rows")
     encoder, dtype = model.encoder, model.settings.dtype
-    columns, players = np.unique(encoder.owners, return_inverse=True)
+    columns, players = np.unique(model.owners[encoder.owners], return_inverse=True)
     starts, steps = encoder(model.background, dtype), len(columns)
     # The step at which each path takes each column. All rows share them, so results repeat.
     turns = np.argsort(np.random.default_rng(0).random((len(starts), steps)))
@@ -70,7 +70,7 @@ def explain(model: Model, cells: Cells) -> tuple[NDArray, NDArray]:
             values[row[part], path[part], step[part] + 1] = found
         return np.take_along_axis(np.diff(values, axis=2), turns[None, :, :, None], 2).mean(axis=1)
 
-    contributions = np.zeros((len(cells), len(encoder.schema.names), first.shape[1]))
+    contributions = np.zeros((len(cells), len(model.names), first.shape[1]))
     for rows in split(len(cells), max(2**19 // (turns.size * first.shape[1] + 1), 1)):
         contributions[rows, columns] = walked(rows)
     return first.mean(axis=0), contributions

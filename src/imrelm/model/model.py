@@ -116,8 +116,18 @@ class Model:
         return self.series.schema if self.series else self.encoder.schema
 
     @property
+    def names(self) -> tuple[str, ...]:
+        """What answers speak of: those columns, and a soft sensor's earlier results."""
+        return self.series.names if self.series else self.schema.names
+
+    @property
+    def owners(self) -> NDArray:
+        """The place among those of each column in the encoder's schema."""
+        return self.series.owners if self.series else np.arange(len(self.schema.names))
+
+    @property
     def spare(self) -> Collection[str]:
-        """Those of them that new rows need not have."""
+        """The columns that new rows need not have."""
         return self.encoder.unused.keys() - {self.series and self.series.timing.time}
 
     @property
@@ -162,18 +172,19 @@ class Model:
         return self.familiar
 
     def check(self, cells: Cells) -> tuple[NDArray, NDArray]:
-        """Return each row's novelty, and the place in the schema of the column most to blame."""
-        return self.watch().check(cells)
+        """Return each row's novelty, and the place in `names` of the column most to blame."""
+        novelty, place = self.watch().check(cells)
+        return novelty, self.owners[place]
 
     def count_strange(self, cells: Cells) -> NDArray:
-        return self.encoder.count_strange(cells, self.familiar.usual if self.familiar else None)
+        counts = self.encoder.count_strange(cells, self.familiar.usual if self.familiar else None)
+        counts[len(self.schema.names) :] = 0  # A window only repeats what its column has shown.
+        return counts[: len(self.names)]
 
     def count_unfamiliar(self, cells: Cells) -> tuple[NDArray, NDArray]:
         """Mark the unfamiliar rows, and count those that each column is blamed for."""
         novelty, column = self.check(cells) if self.familiar else np.zeros((2, len(cells)), int)
-        return novelty > 1, np.bincount(
-            column[novelty > 1], minlength=len(self.encoder.schema.names)
-        )
+        return novelty > 1, np.bincount(column[novelty > 1], minlength=len(self.names))
 
     def tally(self, rows: Rows) -> Tally:
         prediction, (new, blamed) = self.predict(rows.cells), self.count_unfamiliar(rows.cells)

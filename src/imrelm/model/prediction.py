@@ -24,6 +24,9 @@ METRIC_NAMES = {
     "rmse": "RMSE",
     "mae": "MAE",
     "r2": "R²",
+    "bias": "Bias",
+    "slope": "Slope",
+    "rpd": "RPD",
 }
 
 

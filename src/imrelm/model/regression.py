@@ -69,7 +69,7 @@ class Regression(Task):
         self._allowed(census.low)
         return replace(self, low=low, high=high)
 
-    def shifted(self, actual: NDArray, predicted: NDArray) -> Self:
+    def moved(self, actual: NDArray, predicted: NDArray) -> Self:
         if self.loss.linked:  # The offset of a log is a factor.
             return replace(self, scale=self.scale * np.where(actual > 0, actual / predicted, 1.0))
         return replace(self, mean=self.mean + actual - predicted)
@@ -121,7 +121,7 @@ class Regression(Task):
     def tally(self, y: NDArray, scores: NDArray, calibration: Calibration) -> dict[str, Any]:
         error, centred = self._decode(scores) - y, y - self.mean
         parts = {"squared": error**2, "absolute": np.abs(error), "wild": self._bounded(y) != y}
-        parts |= {"y": centred, "y_squared": centred**2}
+        parts |= {"y": centred, "y_squared": centred**2, "error": error, "cross": error * centred}
         return {name: part.sum(axis=0) for name, part in parts.items()}
 
     def metrics(self, sums: dict[str, Any]) -> dict[str, Any]:
@@ -129,6 +129,14 @@ class Regression(Task):
         spread = np.where(spread > 1e-12 * sums["y_squared"], spread, np.nan)
         each = {"rmse": np.sqrt(sums["squared"] / sums["rows"])}
         each |= {"mae": sums["absolute"] / sums["rows"], "r2": 1 - sums["squared"] / spread}
+        # The slope is that of the actual values on the predicted, so 1 needs no correction.
+        rows, bias = sums["rows"], sums["error"] / sums["rows"]
+        cross = sums["cross"] - bias * sums["y"]
+        predicted = spread + 2 * cross + sums["squared"] - rows * bias**2
+        slope = (spread + cross) / np.where(predicted > 1e-12 * spread, predicted, np.nan)
+        deviation = np.sqrt(spread / max(rows - 1, 1))
+        rpd = deviation / np.where(each["rmse"] > 0, each["rmse"], np.nan)
+        each |= {"bias": bias, "slope": slope, "rpd": rpd}
         overall = {name: float(values.mean()) for name, values in each.items()}
         return overall | {"targets": self.by_target(each)}
 

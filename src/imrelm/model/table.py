@@ -10,7 +10,7 @@ from imrelm.model.prediction import Asked
 
 
 def table_columns(model: Model, cells: Cells, asked: Asked) -> list[tuple[str, NDArray]]:
-    columns, names = model.predict(cells).columns(asked), model.encoder.schema.names
+    columns, names = model.predict(cells).columns(asked), model.names
     if asked.check:
         novelty, place = model.check(cells)
         blamed = np.where(novelty > 1, np.array(names, dtype=object)[place], "")

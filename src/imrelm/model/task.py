@@ -111,7 +111,7 @@ class Task(ABC):
         """Take in the targets of an update."""
         return self
 
-    def shifted(self, actual: NDArray, predicted: NDArray) -> Self:
+    def moved(self, actual: NDArray, predicted: NDArray) -> Self:
         """Return the task with its predictions moved from one mean to the other."""
         raise InputError("Only a quantity has an offset to correct. Update classes in full.")
 

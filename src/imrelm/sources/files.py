@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.errors import InputError
+from imrelm.errors import InputError, counted
 from imrelm.features.cells import Rows
 from imrelm.features.spelling import Kind, category_key
 from imrelm.reading.matching import Match
@@ -24,6 +24,16 @@ class FileSource(LocalSource):
     weight: str | None = None
     group: str | None = None
     unlabelled: int = 0  # Rows left out for lack of a target, known after a pass.
+
+    @property
+    def name(self) -> str:
+        return self.table.name
+
+    @property
+    def notes(self) -> list[str]:
+        rows = counted(self.unlabelled, "row")
+        lacking = [f"Left out {rows} of {self.name} for lack of a target."] * bool(self.unlabelled)
+        return self.table.notes + lacking
 
     def read(self) -> Iterator[Rows]:
         task = self.layout.task

@@ -142,9 +142,12 @@ class Plant:
         """Return some of the rows that came, in their order, and which of them lack history."""
         return self.timeline.cells(self.series, self.timeline.places[rows], self.results)
 
+    @property
+    def block_rows(self) -> int:
+        return block_rows(4 * len(self.series.owners))
+
     def blocks(self) -> Iterator[tuple[Cells, NDArray]]:
-        size = block_rows(4 * len(self.series.owners))
-        return map(self.cells, split(len(self.timeline.places), size))
+        return map(self.cells, split(len(self.timeline.places), self.block_rows))
 
     def rows(self, results: Results, index: NDArray) -> Rows:
         cells = self.timeline.cells(self.series, results.row, self.results)[0]

@@ -35,23 +35,35 @@ class Roles:
     task: str | None = None
 
 
-def training_source(data: str, reading: ReadOptions, roles: Roles) -> tuple[FileSource, str]:
-    """Return the rows to learn from, and the reason for the task."""
-    table = open_table(data, reading, roles.targets or ())
-    asked = roles.targets or table.targets
+def training_source(
+    data: str,
+    reading: ReadOptions,
+    roles: Roles,
+    lab: TypedTable | None = None,
+    time: str | None = None,
+) -> tuple[FileSource, str]:
+    """Return the rows to learn from, and the reason for the task.
+
+    With a `lab`, the targets and the weights are its columns, and only a series can read the rows.
+    """
+    table = open_table(data, reading, [*(roles.targets or ()), *filter(None, [time])])
+    results = lab or table
+    asked = roles.targets or results.targets
     if not asked:
         raise InputError(
-            f"Name the column to predict with --target. {table.name} has {listing(table.names)}."
+            f"Name the column to predict with --target. {results.name} has "
+            f"{listing(results.names)}."
         )
-    targets = tuple(map(table.find, asked))
-    weight, group = (name and table.find(name) for name in (roles.weight, roles.group))
+    targets = tuple(map(results.find, asked))
+    weight, group = (name and results.find(name) for name in (roles.weight, roles.group))
     special = [*targets, *filter(None, (weight, group))]
     dropped = {part for name in roles.drop or () for part in _parts(table, name)}
     if twice := [name for name in special if special.count(name) > 1 or name in dropped]:
         raise InputError(
             f"{twice[0]!r} is named twice among --target, --weight, --group and --drop."
         )
-    inputs = tuple(name for name in table.names if name not in dropped and name not in special)
+    dropped |= {table.find(name) for name in special if table.has([name])}
+    inputs = tuple(name for name in table.names if name not in dropped)
     if not inputs:
         raise InputError(
             f"{table.name} has no column left to predict from. Check --sep and --drop."
@@ -61,8 +73,9 @@ def training_source(data: str, reading: ReadOptions, roles: Roles) -> tuple[File
     declared |= {name for name in table.names if table.stated_kind(name) == "category"}
     kinds: dict[str, Kind] = dict.fromkeys(declared, "category")
     unknown = inputs if roles.task == "classification" else inputs + targets
-    kinds |= table.kinds([name for name in unknown if name not in kinds])
-    task, why = _task(table, targets, kinds, roles.task, targets[0] in declared)
+    kinds |= table.kinds([name for name in (inputs if lab else unknown) if name not in kinds])
+    kinds |= lab.kinds(unknown[len(inputs) :]) if lab else {}
+    task, why = _task(results, targets, kinds, roles.task, targets[0] in declared)
     schema = Schema(
         inputs,
         tuple(kinds[name] for name in inputs),
@@ -140,10 +153,10 @@ def labelled_source(
     table, match, names = open_like(
         data,
         reading,
-        model.encoder.schema,
+        model.schema,
         targets or model.task.names,
         model.origin,
-        model.encoder.unused if spare is None else spare,
+        model.spare if spare is None else spare,
         [weight] if weight else [],
         model.labels,
     )
@@ -153,9 +166,10 @@ def labelled_source(
             return table.find(name)
         except InputError as error:
             hint = f"If the {role} has another name here, pass --{role}."
+            hint += " If a lab's table has it, pass --lab." if model.series else ""
             raise InputError(f"{error} {hint}") from None
 
-    layout = Layout(model.encoder.schema, model.task, from_text=True)
+    layout = Layout(model.schema, model.task, from_text=True)
     found = tuple(find(name, "target") for name in names)
     weight = weight and find(weight, "weight")
     taken, classes = [*match.kinds, *found], () if model.task.labels is None else model.task.labels
@@ -175,7 +189,8 @@ def labelled_source(
 
 
 def validation_source(
-    source: FileSource, data: str, reading: ReadOptions, origin: Origin
+    source: FileSource, data: str, reading: ReadOptions, origin: Origin, labelled: bool = True
 ) -> FileSource:
-    table, match, targets = open_like(data, reading, source.layout.schema, source.targets, origin)
+    wanted = source.targets if labelled else ()
+    table, match, targets = open_like(data, reading, source.layout.schema, wanted, origin)
     return FileSource(source.layout, table, match, tuple(map(table.find, targets)))

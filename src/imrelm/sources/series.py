@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from imrelm.errors import InputError, counted
 from imrelm.features.cells import Rows
 from imrelm.features.series import Series, Tail
-from imrelm.linalg.threads import block_rows, split
+from imrelm.linalg.threads import split
 from imrelm.sources.plant import Plant
 from imrelm.sources.source import Layout, LocalSource
 from imrelm.sources.timeline import Results, known_results
@@ -57,12 +57,29 @@ class SeriesSource(LocalSource):
         layout = replace(self.layout, schema=series.widened)
         return SeriesSource(layout, replace(self.plant, series=series), self.results)
 
+    @property
+    def name(self) -> str:
+        return self.plant.name
+
+    @property
+    def notes(self) -> list[str]:
+        return self.plant.notes
+
     def count(self) -> int:
         return len(self.results)
 
     def read(self) -> Iterator[Rows]:
-        for part in split(self.count(), block_rows(4 * len(self.layout.schema.names))):
+        for part in split(self.count(), self.plant.block_rows):
             yield self.plant.rows(self.results[part], np.arange(part.start, part.stop))
+
+    def count_short(self) -> int:
+        """Count the rows that lack history."""
+        plant, rows = self.plant, self.results.row
+        parts = split(len(rows), plant.block_rows)
+        return sum(
+            int(plant.timeline.cells(plant.series, rows[part], plant.results)[1].sum())
+            for part in parts
+        )
 
     def places(self, index: NDArray) -> list[str]:
         return [f"row {line}" for line in self.results.line[index].tolist()]

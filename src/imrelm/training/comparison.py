@@ -1,4 +1,4 @@
-"""Cross-validation of the three methods and two peers."""
+"""Cross-validation of the three methods and their peers."""
 
 import time
 import warnings
@@ -16,9 +16,10 @@ from imrelm.model.labels import CLASS_METRICS
 from imrelm.model.prediction import Prediction
 from imrelm.model.ranking import known_mean
 from imrelm.model.settings import METHODS, Settings
+from imrelm.sources.series import SeriesSource
 from imrelm.sources.source import HeldRows, Source
 from imrelm.training.fit import fit_model
-from imrelm.training.peers import PEERS, peer_prediction
+from imrelm.training.peers import LAST_RESULT, PEERS, last_result, peer_prediction
 from imrelm.training.progress import Progress
 from imrelm.training.survey import survey
 
@@ -38,17 +39,29 @@ def sampled(settings: Settings, source: Source, most: int, progress: Progress) -
 
 
 def cross_validate(
-    settings: Settings, held: HeldRows, folds: int, say: Callable[[str], None]
+    settings: Settings,
+    held: HeldRows,
+    folds: int,
+    say: Callable[[str], None],
+    series: SeriesSource | None = None,
 ) -> list[dict[str, Any]]:
+    """`held` may be a sample of a `series`, whose last result is then a peer too."""
     runs: dict[str, list[dict[str, float]]] = {name: [] for name in (*METHODS, *PEERS)}
+    gap = -(-series.gap * len(held.rows) // series.count()) if series else None
+    if series and held.layout.task.has_intervals:
+        runs[LAST_RESULT], last = [], series.last_results()
     for number, (past, future) in enumerate(_folds(settings, held, folds), start=1):
+        past = past[: max(len(past) - (gap or 0), len(past) // 2)]
         say(f"Fold {number} of {folds}")
         rows, test = replace(held.rows[past], index=np.arange(len(past))), held.rows[future]
         alone = rows.group is not None and len(np.unique(rows.group)) == 1
         train = HeldRows(held.layout, replace(rows, group=None) if alone else rows)
         for name, run in runs.items():
             started = time.perf_counter()
-            prediction = _predicted(name, settings, train, test.cells)
+            if name == LAST_RESULT:
+                prediction = last_result(train, last[test.index])
+            else:
+                prediction = _predicted(name, settings, train, test.cells, gap)
             found = {"seconds": time.perf_counter() - started}
             found |= prediction.task.metrics(prediction.tally(test.y))
             run.append(found | {"score": prediction.score(test.y, test.weight)})
@@ -84,8 +97,11 @@ def _folds(settings: Settings, held: HeldRows, folds: int) -> list[tuple[NDArray
         return list(splitter.split(rows.index, strata, rows.group))
 
 
-def _predicted(name: str, settings: Settings, train: HeldRows, cells: Cells) -> Prediction:
+def _predicted(
+    name: str, settings: Settings, train: HeldRows, cells: Cells, gap: int | None
+) -> Prediction:
     if name in PEERS:
         return peer_prediction(name, settings, train, cells)
-    own = Settings.of(method=name, ordered=settings.ordered, random_state=settings.random_state)
-    return fit_model(own, train, allow_one_class=True).predict(cells)
+    shared = {key: getattr(settings, key) for key in ("ordered", "random_state", "spectra")}
+    own = Settings.of(method=name, **shared)
+    return fit_model(own, train, allow_one_class=True, gap=gap).predict(cells)

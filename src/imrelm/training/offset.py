@@ -18,14 +18,14 @@ def update_offset(
     model: Model, source: Source, progress: Progress, accept_wild: bool = False
 ) -> Model:
     """The targets' coding moves, so later updates keep the offset and earlier rows move with it."""
-    model.task.shifted(np.ones(1), np.ones(1))  # Classes refuse.
+    model.task.moved(np.ones(1), np.ones(1))  # Classes refuse.
     source = source if accept_wild else tame_for(model, source)
     size = block_rows(len(model.encoder.schema.names))
     with progress.task("Learning") as watch:
         sums = source.reduce(functools.partial(_sums, model), size, watch)
     if sums is None or not sums["weight"]:
         return model
-    task = model.task.shifted(sums["actual"] / sums["weight"], sums["predicted"] / sums["weight"])
+    task = model.task.moved(sums["actual"] / sums["weight"], sums["predicted"] / sums["weight"])
     return replace(model, task=task.widened(sums["census"]))
 
 

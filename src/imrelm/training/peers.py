@@ -1,4 +1,4 @@
-"""Ridge and boosted trees for `compare`, each given categories in the way that suits it."""
+"""Ridge, PLS and boosted trees for `compare`, each given categories in the way that suits it."""
 
 from dataclasses import replace
 
@@ -17,18 +17,19 @@ from imrelm.model.prediction import Prediction
 from imrelm.model.settings import Settings
 from imrelm.model.task import Task
 from imrelm.sources.source import HeldRows
+from imrelm.training.pls import pls_scores
 from imrelm.training.progress import Progress
 from imrelm.training.survey import survey
 
-PEERS = "ridge", "HistGradientBoosting"
+PEERS, LAST_RESULT = ("ridge", "PLS", "HistGradientBoosting"), "last lab value"
 _ALPHAS = np.logspace(-6, 5, 23)
 _MOST_MEANS = 8
 
 
 def peer_prediction(name: str, settings: Settings, train: HeldRows, cells: Cells) -> Prediction:
     """Fit a peer, and give its scores to the task as if they were a network's."""
-    coder = survey(replace(settings, method="guided"), train, 0, Progress()).coder
-    encoder, rows, trees = coder.encoder, coder(train.rows), name != "ridge"
+    coder = survey(replace(settings, method="guided", spectra=None), train, 0, Progress()).coder
+    encoder, rows, trees = coder.encoder, coder(train.rows), name == PEERS[-1]
     if not len(encoder.owners):
         raise InputError("No input column varies within a fold, so there is nothing to compare.")
     x, known = np.vstack([rows.x, encoder(cells)]), len(rows)
@@ -43,15 +44,29 @@ def peer_prediction(name: str, settings: Settings, train: HeldRows, cells: Cells
         else:
             columns.append(_mean_targets(codes[:, None], rows.target[:, :_MOST_MEANS]))
         native += [few] * columns[-1].shape[1]
+    raw = x[:, encoder.places_of(Raw)]
     x, task = np.hstack(columns), coder.task if trees else coder.task.with_loss(settings)
 
     if trees:
         scores = task.loss.link(_boosted(coder.task, x, native, rows.target, rows.weight))
+    elif name == "PLS":
+        # Spectra do best in their own units, and other tables once they are scaled.
+        raw = np.where(np.isnan(raw), np.nan_to_num(np.nanmean(raw[:known], axis=0)), raw)
+        scores = pls_scores(
+            [x, np.hstack([raw, x[:, raw.shape[1] :]])], rows.target, settings.ordered
+        )
     else:
         scores = RidgeCV(_ALPHAS).fit(x[:known], rows.target, rows.weight).predict(x)
     scores = scores.reshape(len(x), -1)
     outcomes = Outcomes(task.residual(rows.target, scores[:known]), rows.weight, rows.target)
     return Prediction(task, task.calibrated(outcomes), scores[known:])
+
+
+def last_result(train: HeldRows, last: NDArray) -> Prediction:
+    """Predict that nothing has changed since the last result, or without one the mean."""
+    coder = survey(Settings(), train, 0, Progress()).coder
+    task, scores = coder.task, np.nan_to_num(coder.task.encode(last))
+    return Prediction(task, task.calibrated(Outcomes(scores[:0], np.empty(0), None)), scores)
 
 
 def _mean_targets(codes: NDArray, target: NDArray) -> NDArray:

@@ -1,8 +1,6 @@
 """Fits and updates a soft sensor: a model whose rows come from a plant's timeline."""
 
 import secrets
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -37,21 +35,23 @@ def lagged(source: SeriesSource, seed: int | None) -> SeriesSource:
 def fit_series(
     settings: Settings,
     source: SeriesSource,
+    rows: Source,
     validation: Source | None,
     progress: Progress,
-    place: Callable[[SeriesSource], AbstractContextManager[Source]] = nullcontext,
 ) -> Model:
-    """Fit on `lagged` rows. `place` may move the work to a cluster."""
-    with place(source) as rows:
-        settings = replace(settings, ordered=True)
-        model = fit_model(settings, rows, validation, progress, gap=source.gap)
+    """Fit on `lagged` rows. `rows` are the same, perhaps on a cluster."""
+    settings = replace(settings, ordered=True)
+    model = fit_model(settings, rows, validation, progress, gap=source.gap)
     series, shares = source.remembered(), model.importances
     if shares is None and series.looks_back:
         index = np.arange(0, source.count(), source.count() // _SHUFFLED_ROWS + 1)
         shares = shuffling_importance(model, source.plant.rows(source.results[index], index).cells)
     unused = model.encoder.unused | ({series.timing.time: TIME} if series.timing.time else {})
     encoder = replace(model.encoder, unused=unused)
-    return replace(model, encoder=encoder, series=replace(series, shares=shares))
+    importances = None if shares is None else np.bincount(series.owners, shares)
+    return replace(
+        model, encoder=encoder, importances=importances, series=replace(series, shares=shares)
+    )
 
 
 def update_series(
