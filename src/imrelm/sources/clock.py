@@ -45,9 +45,10 @@ def unfolded(stamps: NDArray, same: Callable[[int, int], bool]) -> tuple[NDArray
     if not 0 < len(jumps) <= 2 + _MOST_JUMPS * len(stamps):
         return stamps, Clock(np.empty(0))
     hole, repeats = min(spacing(stamps)[1], HOUR), {}
-    for jump in jumps[(jumps > 1) & (jumps < len(stamps) - 1)].tolist():
-        gaps = np.diff(stamps[jump - 2 : jump + 2]) + np.array([0, HOUR, 0])
-        if (gaps >= 0).all() and (gaps < hole).all() and gaps[1] > 0:
+    for jump in jumps.tolist():
+        gaps = np.diff(stamps[max(jump - 2, 0) : jump + 2])  # A stray row jumps twice.
+        gaps[own := min(jump - 1, 1)] += HOUR
+        if (gaps >= 0).all() and (gaps < hole).all() and gaps[own] > 0:
             twins = np.flatnonzero(stamps[:jump] == stamps[jump])
             if not (len(twins) and same(int(twins[-1]), jump)):
                 repeats[float(stamps[jump - 1])] = jump

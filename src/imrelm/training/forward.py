@@ -11,6 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from imrelm.errors import counted
 from imrelm.model.model import Batch
 from imrelm.training.growth import Growth, Rule, Stage, grow
 from imrelm.training.problem import Problem
@@ -41,14 +42,17 @@ def grow_forward(
             stages.append(stage)
             yield stage
 
+    whole.progress.say(f"Growing on {counted(len(starts), 'forward fold')}.")
     first = grow(recorded, replace(last, progress=Progress()), seed, "validation")
     for fold in reversed(others):
         again = rule(fold, np.random.default_rng(seed), stages[-1])
         stages = [_joined(stage, other) for stage, other in zip(stages, again, strict=False)]
     pooled = replace(last, validation=Batch.join([fold.rated for fold in (*others, last)]))
-    growth = grow(lambda *_: iter(stages), pooled, seed, "validation")
+    growth = grow(lambda *_: iter(stages), replace(pooled, progress=Progress()), seed, "validation")
     timed = zip(growth.history, first.history, strict=False)
     history = tuple(record | {"seconds": own["seconds"]} for record, own in timed)
+    for record in history:
+        whole.progress.layer(record, "validation")
     ran_out = len(history) == len(first.history)
     return pooled, Growth(growth.stage, history, (first if ran_out else growth).stopped)
 

@@ -1,0 +1,161 @@
+import pickle
+
+import numpy as np
+import onnxruntime
+import pandas as pd
+import polars as pl
+import pytest
+from plants import INPUTS, historian, sensor
+from sklearn.base import clone, is_classifier
+from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
+
+import imrelm
+from imrelm import DataWarning, GuidedELMRegressor, RELMClassifier, RELMRegressor, SoftSensor
+from imrelm.training import forward
+
+pytestmark = pytest.mark.filterwarnings("error::imrelm.DataWarning")
+SMALL = RELMRegressor(n_hidden=40, random_state=0)
+
+
+@pytest.fixture(scope="module")
+def guided():
+    return sensor(
+        historian(600, 2),
+        GuidedELMRegressor(n_hidden=20, max_layers=2, random_state=0),
+        lags="auto",
+    )
+
+
+def test_auto_finds_the_dead_time_and_reports_an_honest_error(guided):
+    later = historian(1000, seed=1)
+    errors = (guided.predict(later) - later["quality"])[10:]
+    low, high = guided.predict_interval(later)
+    assert guided.lags_ == 7 and errors.std() < 0.08
+    assert 0.8 < guided.history_[guided.n_layers_ - 1]["error"] / errors.std() < 1.4
+    assert later["quality"].between(low, high)[10:].mean() > 0.85
+
+
+def test_auto_takes_no_lags_without_dynamics_and_finds_a_best_value():
+    assert sensor(historian(dead=0), lags="auto").lags_ == 0
+    table = historian(600)
+    assert sensor(table.assign(quality=table["flow"].shift(6) ** 2), lags="auto").lags_ == 7
+
+
+def test_each_fold_learns_only_from_rows_well_before_it(monkeypatch):
+    folds, make = [], forward._fold
+    monkeypatch.setattr(forward, "_fold", lambda *given: folds.append(make(*given)) or folds[-1])
+    sensor(historian())
+    assert [fold.rated.index[0] - fold.probe.index[-1] for fold in folds] == [8, 8, 8]
+    assert np.concatenate([fold.rated.index for fold in folds]).tolist() == [*range(160, 400)]
+
+
+def test_answers_speak_of_the_users_columns(guided):
+    table = historian(40, seed=1)[INPUTS]
+    base, contributions = guided.explain(table)
+    assert contributions.shape == table.shape and not contributions[:, 0].any()
+    np.testing.assert_allclose(base + contributions.sum(axis=1), guided.predict(table))
+    assert guided.feature_importances_.argmax() == 1 and list(guided.feature_names_in_) == INPUTS
+    table.loc[20, "flow"] = 60.0
+    novelty, column = guided.check(table)
+    assert (novelty[20:26] > 1).all() and set(column[20:26]) == {"flow"}
+
+
+def test_it_clones_pickles_saves_and_loads(tmp_path):
+    table = historian()
+    model = sensor(table, lab_delay=pd.Timedelta("5min"))
+    imrelm.save(model, tmp_path / "whole")
+    imrelm.save(model, tmp_path / "lean", updatable=False)
+    loaded = imrelm.load(tmp_path / "whole")
+    refitted = clone(loaded).fit(table, table["quality"])  # The target is in X, but no input.
+    for copy in loaded, imrelm.load(tmp_path / "lean"), pickle.loads(pickle.dumps(model)), refitted:
+        assert isinstance(copy, SoftSensor)
+        np.testing.assert_allclose(copy.predict(table), model.predict(table))
+
+
+def test_a_search_takes_a_mostly_empty_target():
+    table = historian(900, every=5)
+    search = GridSearchCV(SoftSensor(SMALL, "stamp"), {"lags": [0, 7]}, cv=TimeSeriesSplit(2))
+    assert search.fit(table[INPUTS], table["quality"]).best_params_ == {"lags": 7}
+
+
+def test_arrays_indexes_and_other_frames_give_the_same():
+    table = historian(every=2)
+    X, y, expected = table[INPUTS], table["quality"], sensor(table).predict(table)
+    indexed, minutes = table.set_index("stamp"), np.column_stack([table.index, X[INPUTS[1:]]])
+    for time, rows, results in (
+        (None, X[INPUTS[1:]].to_numpy(), y.to_numpy()),
+        (0, minutes, y.astype("Float64")),
+        (None, indexed[INPUTS[1:]], indexed["quality"].dropna()),
+        ("stamp", pl.from_pandas(X), pl.from_pandas(table[["stamp", "quality"]])),
+    ):
+        model = SoftSensor(SMALL, time, lags=7).fit(rows, results)
+        np.testing.assert_allclose(model.predict(rows), expected)
+
+
+def test_classes_categories_and_counters():
+    table = historian(every=2).assign(id=range(400), crew=list("ab") * 200)
+    grade = pd.Series(np.where(table["quality"] > 0, "high", "low")).where(table["quality"].notna())
+    model = SoftSensor(RELMClassifier(n_hidden=60, random_state=0), "stamp", lags=7)
+    with pytest.warns(DataWarning, match="Columns left out: 'id'"):
+        model.fit(table[[*INPUTS, "id"]].assign(shift=list("aabb") * 100), grade)
+    later = table[INPUTS].assign(shift="a")
+    assert is_classifier(model) and not hasattr(model, "predict_interval")
+    assert model.score(later, grade) > 0.85 and model.predict_proba(later).shape == (400, 2)
+
+
+@pytest.mark.filterwarnings("ignore:Skipped")
+@pytest.mark.parametrize("time", ["stamp", None])
+def test_updates_do_not_depend_on_how_rows_are_cut(time):
+    table = historian(400, 2)[(INPUTS if time else INPUTS[1:]) + ["quality"]]
+
+    def updated(*parts):
+        model = sensor(table[:300], time=time, lab_delay=4)
+        for start, stop in parts:
+            model.partial_fit(table[start:stop], table["quality"][start:stop])
+        return model.predict(table)
+
+    whole = updated((0, 400))
+    assert np.abs(whole - updated()).max() > 1e-3
+    np.testing.assert_allclose(updated((300, 304), (304, 400)), whole, atol=1e-8)
+    np.testing.assert_allclose(updated((280, 350), (330, 400), (0, 400)), whole, atol=1e-8)
+
+
+def test_late_and_wild_results_can_still_be_learnt():
+    table = historian(400, 2)
+    lab = table[["stamp", "quality"]].dropna()
+    model = sensor(table).fit(table[INPUTS][:300], lab[:150].drop(index=296))
+    lab.loc[350, "quality"] = 1e4
+    with pytest.warns(DataWarning, match="Skipped 149 rows|Left out 1 row"):
+        model.partial_fit(table[INPUTS][300:], lab)
+    assert model._model.rows == 199
+    with pytest.warns(DataWarning, match="Skipped 199 rows"):
+        model.partial_fit(table[INPUTS], lab, accept_wild=True)
+    assert model._model.rows == 200
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"lags": -1}, "lags must be"),
+        ({"lab_delay": "soon"}, "such as 2h"),
+        ({"lab_delay": "2h", "time": "heat"}, "needs a time column of dates"),
+        ({"time": "when"}, "no time column 'when'"),
+    ],
+)
+def test_bad_parameters_say_why(options, message):
+    with pytest.raises(ValueError, match=message):
+        sensor(historian(60), **options)
+
+
+def test_onnx_takes_the_last_rows(guided, tmp_path):
+    table = historian(60, seed=1)
+    table.loc[[20, 21, 40], "flow"] = np.nan
+    imrelm.to_onnx(guided, tmp_path / "m.onnx", interval=0.9, check=True)
+    rows = np.vstack([np.full((7, 2), np.nan), table[["flow", "heat"]]])
+    X = np.lib.stride_tricks.sliding_window_view(rows, 8, axis=0).transpose(0, 2, 1)
+    found = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, {"X": X})
+    expected = guided.predict(table), *guided.predict_interval(table), *guided.check(table)
+    np.testing.assert_allclose(found[:4], expected[:4], atol=1e-6)
+    assert list(found[4]) == list(expected[4])
+    with pytest.raises(ValueError, match="earlier lab results"):
+        imrelm.to_onnx(sensor(historian(100), lab_delay=3), tmp_path / "m.onnx")

@@ -1,0 +1,131 @@
+import io
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from plants import INPUTS, historian, sensor
+from scipy.stats import linregress
+from sklearn.cross_decomposition import PLSRegression
+
+import imrelm as package
+from imrelm.training.pls import _path
+
+FIT = "fit old.csv --target quality --method relm --n-hidden 40 --time stamp --lags 7"
+
+
+@pytest.fixture
+def table(imrelm):
+    table = historian(600, every=3)
+    table[INPUTS][:450][::-1].to_csv("old.csv", index=False)
+    table[INPUTS][450:][::-1].to_csv("new.csv", index=False)
+    lab = table[["stamp", "quality"]].dropna().rename(columns={"stamp": "Sampled"})
+    lab.to_csv("lab.csv", index=False, sep=";", decimal=",", date_format="%Y/%m/%d %H:%M")
+    return table
+
+
+def test_the_commands_equal_python(imrelm, table):
+    assert imrelm(f"{FIT} --lab lab.csv --lab-delay 6min --json").json["rows"] == 150
+    result = imrelm("predict old.imrelm new.csv --lab lab.csv --keep stamp --explain")
+    found, new = pd.read_csv(io.StringIO(result.out), parse_dates=["stamp"]), table[450:][::-1]
+    lab = table[["stamp", "quality"]].dropna()
+    assert found["stamp"].tolist() == new["stamp"].tolist()
+    for model in package.load("old.imrelm"), sensor(table[:450], lab_delay="6min"):
+        np.testing.assert_allclose(found["quality"], model.predict(new[INPUTS], lab))
+    assert found["short_history"].tolist() == [0] * 143 + [1] * 7 and "7 rows" in result.err
+    parts = ["base", *(f"{name}_contribution" for name in (*INPUTS, "quality (lab)"))]
+    np.testing.assert_allclose(found[parts].sum(axis=1), found["quality"])
+    assert "Give them with --lab" in imrelm("predict old.imrelm new.csv").err
+
+
+def test_a_mostly_empty_target_equals_a_lab(imrelm, table):
+    apart = imrelm(f"{FIT} --lab lab.csv --json").json
+    table[:450].to_csv("old.csv", index=False)
+    together = imrelm(f"{FIT} --json").json
+    assert together["error"] == pytest.approx(apart["error"]) and together["error"] < 0.4
+    assert together["rows_without_target"] == 300
+    assert imrelm("evaluate old.imrelm old.csv --json").json["short_history"] == 3
+
+
+def test_update_skips_what_it_has_learnt(imrelm, table):
+    imrelm(f"{FIT} --lab lab.csv")
+    first = imrelm("update old.imrelm new.csv --lab lab.csv --json")
+    assert first.json["rows"] == 50 and "Skipped 150 rows" in first.err
+    assert first.json["short_history"] == 0  # The model has kept the rows just before.
+    content = Path("old.imrelm").read_bytes()
+    again = imrelm("update old.imrelm new.csv --lab lab.csv")
+    assert "No row was learnt" in again.out and Path("old.imrelm").read_bytes() == content
+
+
+@pytest.mark.parametrize("flags", ["--time stamp --lags 7", "--drop stamp"])
+def test_bias_only_moves_every_prediction_alike(imrelm, flags):
+    table = historian(300, dead=0)
+    table[:200].to_csv("old.csv", index=False)
+    table[150:].assign(quality=table["quality"] + 2)[50:].to_csv("new.csv", index=False)
+    imrelm(f"fit old.csv --target quality --method relm --n-hidden 40 {flags}")
+    before = package.load("old.imrelm").predict(table)
+    bias = imrelm("update old.imrelm new.csv --bias-only --json").json["bias"]
+    assert bias == pytest.approx(-2, abs=0.1)
+    np.testing.assert_allclose(package.load("old.imrelm").predict(table), before - bias)
+
+
+def test_inspect_and_the_report_name_the_delay(imrelm, table):
+    imrelm(f"{FIT} --lab lab.csv")
+    found = imrelm("inspect old.imrelm --json").json
+    first = found["series"]["delays"][0]
+    assert (first["column"], first["from"], first["to"]) == ("flow", 5, 5)
+    assert [column["name"] for column in found["columns"]] == INPUTS
+    assert "5 min before" in imrelm("inspect old.imrelm").out
+    assert imrelm("report old.imrelm new.csv --lab lab.csv").status == 0
+    assert "First is flow, 5 min before" in Path("old.html").read_text("utf-8")
+
+
+def test_evaluate_gives_bias_slope_and_rpd(imrelm, table):
+    imrelm(f"{FIT} --lab lab.csv --validation new.csv")
+    found = imrelm("evaluate old.imrelm new.csv --lab lab.csv --json").json
+    actual = table["quality"][450:].dropna()
+    predicted = package.load("old.imrelm").predict(table[450:])[::3]
+    assert found["bias"] == pytest.approx((predicted - actual).mean())
+    assert found["slope"] == pytest.approx(linregress(predicted, actual).slope)
+    assert found["rpd"] == pytest.approx(actual.std() / found["rmse"])
+
+
+def test_compare_adds_pls_and_the_last_result(imrelm, monkeypatch):
+    monkeypatch.setattr("imrelm.training.comparison.METHODS", ("relm",))
+    table = historian(120)
+    table.to_csv("old.csv", index=False)
+    command = (
+        "compare old.csv --target quality --time stamp --lags 7 --lab-delay 3 --folds 2 --json"
+    )
+    found = {result["method"]: result for result in imrelm(command).json["results"]}
+    squares = table["quality"].diff(3) ** 2
+    expected = [squares[40:80].mean() ** 0.5, squares[80:].mean() ** 0.5]
+    assert found["last lab value"]["folds"] == pytest.approx(expected)
+    assert found["PLS"]["folds"][1] < 0.3
+
+
+def test_one_fit_of_pls_gives_every_number_of_components():
+    x, y = np.hsplit(np.random.default_rng(0).normal(size=(30, 8)), [6])
+    for count in 1, 4:
+        expected = PLSRegression(count, scale=False).fit(x, y).coef_.T
+        np.testing.assert_allclose(_path(x, y)[count], expected, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("fit old.csv --target quality --lab lab.csv", "--time"),
+        (FIT, "no column 'quality'"),
+        (f"{FIT} --lab lab.csv --drop stamp", "is the time"),
+        (f"{FIT} --lab lab.csv --group heat", "not on groups"),
+        (f"{FIT} --lab other.csv", "No result in other.csv falls within"),
+        (f"{FIT.replace('old', 'gappy')} --lab lab.csv", "row 5 needs a time"),
+    ],
+)
+def test_bad_input_says_why(imrelm, table, command, message):
+    historian(30, start="2020-01-01").to_csv("other.csv", index=False)
+    table[INPUTS].assign(stamp=table["stamp"].mask(table.index == 3)).to_csv(
+        "gappy.csv", index=False
+    )
+    result = imrelm(command)
+    assert result.status == 2 and message in result.err

@@ -1,0 +1,167 @@
+"""What a row may see of the others, however the export is ordered or broken."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from plants import INPUTS, historian, sensor
+
+from imrelm import DataWarning
+from imrelm.features.windows import run_starts, spans, window_ends, window_means
+from imrelm.sources.spool import Spool
+
+MINUTE = pd.Timedelta("1min")
+
+
+@pytest.fixture(scope="module")
+def model():
+    return sensor(historian())
+
+
+@pytest.fixture(scope="module")
+def with_lab():
+    table = historian(900, every=3)
+    return sensor(table.assign(quality=table["quality"] + np.arange(900) / 300), lab_delay="10min")
+
+
+def same(one, other):
+    np.testing.assert_allclose(one, other, rtol=0, atol=1e-9)
+
+
+@given(st.integers(0, 10**6), st.integers(1, 20), st.sampled_from([1, 2, 4]))
+def test_windows_equal_a_literal_loop(seed, reach, fineness):
+    rng, ends = np.random.default_rng(seed), window_ends(reach, fineness)
+    times = np.cumsum(rng.choice([0, 0.7, 1, 1, 1, 1.3, 3, 12], 50))
+    x = np.where(rng.random(50) < 0.2, np.nan, rng.normal(size=50))
+    at = np.flatnonzero(rng.random(50) < 0.6)
+    found = window_means(x[:, None], times, 1.01, at, run_starts(times, 10)[at], [ends])
+    assert [age for near, far in spans(ends) for age in range(near, far + 1)] == [
+        *range(1, reach + 1)
+    ]
+    for row, got in zip(at, found, strict=True):
+        past = [
+            i
+            for i in range(row)
+            if times[i + 1] > times[i] and np.diff(times[i : row + 1]).max() <= 10
+        ]
+        ages = np.round((times[row] - times[past]) / 1.01)
+        inside = (x[past][(near <= ages) & (ages <= far)] for near, far in spans(ends))
+        means = pd.Series([x[row], *(pd.Series(values).mean() for values in inside)])
+        same(got, means.bfill().ffill())
+
+
+def test_a_spool_on_disk_gives_rows_in_any_order(monkeypatch):
+    monkeypatch.setattr("imrelm.sources.spool._MEMORY_BYTES", 1000)
+    monkeypatch.setattr("imrelm.sources.spool._PAGE_BYTES", 200)
+    rng, spool = np.random.default_rng(0), Spool(3)
+    rows, wanted = rng.normal(size=(200, 3)), rng.integers(200, size=90)
+    for part in np.array_split(rows, 3):
+        spool.append(part)
+        spool.take(np.array([0]))
+    assert np.array_equal(spool.take(wanted), rows[wanted])
+
+
+def test_no_later_row_changes_a_prediction(with_lab):
+    table, other = historian(120, 3, seed=1), historian(120, 3, seed=2)
+    mixed = pd.concat([table[:70], other[70:]])
+    before, after = with_lab.predict(table), with_lab.predict(mixed)
+    same(before[:70], after[:70])
+    assert (before[70:] != after[70:]).all()
+
+
+@pytest.mark.parametrize("apart", [False, True])
+def test_a_result_counts_from_the_moment_it_arrives(with_lab, apart):
+    def predicted(table):
+        lab = table[["stamp", "quality"]].dropna() if apart else table["quality"]
+        return with_lab.predict(table[INPUTS], lab)
+
+    table = historian(120, 3, seed=1)
+    changed = table.assign(quality=table["quality"] + (table.index == 60))
+    assert np.flatnonzero(np.abs(predicted(table) - predicted(changed)) > 1e-9)[0] == 70
+
+
+def test_without_a_delay_a_row_never_sees_its_own_result():
+    table = historian(200)
+    model, changed = (
+        sensor(table, lab_delay=0),
+        table.assign(quality=table["quality"] + (table.index == 60)),
+    )
+    assert np.flatnonzero(np.abs(model.predict(table) - model.predict(changed)) > 1e-9)[0] == 61
+
+
+def test_rows_one_at_a_time_equal_the_batch(with_lab):
+    table = historian(150, 3, seed=1)
+    table["stamp"] += pd.to_timedelta(np.random.default_rng(0).integers(-15, 15, 150), "s")
+    table = table.drop(index=[*range(90, 110), 130, 131])
+    lab, reach = table[["stamp", "quality"]].dropna(), (with_lab.lags_ + 1) * MINUTE
+    batch = with_lab.predict(table[INPUTS], lab)
+    for row in range(3, len(table), 4):
+        now = table["stamp"].iloc[row]
+        recent = table.loc[table["stamp"].between(now - reach, now), INPUTS]
+        same(with_lab.predict(recent, lab[lab["stamp"] <= now - 10 * MINUTE])[-1], batch[row])
+
+
+def test_blocks_equal_the_whole(with_lab, monkeypatch):
+    table = historian(300, 3, seed=1).sample(frac=1, random_state=0)
+    whole, short = with_lab.predict(table), with_lab.short_history(table)
+    for module in "timeline", "plant":
+        monkeypatch.setattr(f"imrelm.sources.{module}.block_rows", lambda width: 11)
+    same(with_lab.predict(table), whole)
+    assert np.array_equal(with_lab.short_history(table), short)
+
+
+@pytest.mark.parametrize("order", [np.arange(400)[::-1], np.random.default_rng(0).permutation(400)])
+def test_the_order_of_an_export_does_not_matter(model, order):
+    table = historian()
+    same(sensor(table.iloc[order]).predict(table.iloc[order]), model.predict(table)[order])
+
+
+def test_uneven_steps_go_by_time(model):
+    table = historian(seed=1)
+    kept = np.random.default_rng(0).random(400) > 0.3
+    has_cause = kept & np.roll(kept, 5) & (table.index > 10)
+    errors = model.predict(table[kept]) - table["quality"][kept]
+    assert errors[has_cause[kept]].std() < 0.3 < errors.std()
+
+
+def test_overlapping_exports_equal_a_clean_one(model):
+    table = historian()
+    overlapping = pd.concat([table[:200], table[140:]])  # By an hour, like a change of the clock.
+    with pytest.warns(DataWarning, match="60 results that came twice"):
+        same(sensor(overlapping).predict(overlapping), model.predict(table)[overlapping.index])
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_an_hour_that_repeats_keeps_its_order(with_lab, step):
+    table = historian(300, 3, seed=1, start="2024-10-26 23:00")[::step]
+    local = table["stamp"].dt.tz_localize("UTC").dt.tz_convert("Europe/Berlin")
+    expected = with_lab.predict(table)
+    same(with_lab.predict(table.assign(stamp=local.dt.tz_localize(None))), expected)
+    with pytest.warns(DataWarning, match="time zone"):
+        same(with_lab.predict(table.assign(stamp=local)), expected)
+
+
+def test_no_window_reaches_across_a_shutdown():
+    model, table = sensor(historian(), lags=31), historian(160, seed=1)
+    table = table.drop(index=range(60, 75))
+    same(model.predict(table)[60:], model.predict(table[60:]))
+    short = [*range(31), *range(60, 91)]
+    assert np.flatnonzero(model.short_history(table)).tolist() == short
+
+
+def test_a_stale_result_is_not_used(with_lab):
+    table = historian(200, 3, seed=1)
+    table.loc[100:, "quality"] = np.nan
+    unknown = with_lab.predict(table[INPUTS], np.full(200, np.nan))
+    same(with_lab.predict(table)[150:], unknown[150:])
+    assert with_lab.short_history(table)[150:].all() and not with_lab.short_history(table)[99]
+
+
+def test_a_lab_is_joined_to_the_row_before_each_sample():
+    table = historian(600, every=4)
+    lab = table[["stamp", "quality"]].dropna()[::-1]
+    lab["stamp"] += pd.Timedelta("50s")  # Nearer to the next row.
+    column = sensor(table)
+    joined = sensor(table).fit(table[INPUTS], lab)
+    same(joined.predict(table), column.predict(table))
