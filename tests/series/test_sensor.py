@@ -1,4 +1,5 @@
 import pickle
+import warnings
 
 import numpy as np
 import onnxruntime
@@ -103,7 +104,6 @@ def test_classes_categories_and_counters():
     assert model.score(later, grade) > 0.85 and model.predict_proba(later).shape == (400, 2)
 
 
-@pytest.mark.filterwarnings("ignore:Skipped")
 @pytest.mark.parametrize("time", ["stamp", None])
 def test_updates_do_not_depend_on_how_rows_are_cut(time):
     table = historian(400, 2)[(INPUTS if time else INPUTS[1:]) + ["quality"]]
@@ -111,7 +111,9 @@ def test_updates_do_not_depend_on_how_rows_are_cut(time):
     def updated(*parts):
         model = sensor(table[:300], time=time, lab_delay=4)
         for start, stop in parts:
-            model.partial_fit(table[start:stop], table["quality"][start:stop])
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Skipped")
+                model.partial_fit(table[start:stop], table["quality"][start:stop])
         return model.predict(table)
 
     whole = updated((0, 400))

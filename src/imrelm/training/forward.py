@@ -2,7 +2,8 @@
 
 One last stretch of a series is a thin basis: it may be calm, and the penalties are chosen on it.
 So the layers are grown there, and again with the same choices for earlier stretches. Each fold
-learns only from rows before its own. The depth, the error and the intervals come from them all.
+learns only from rows before its own. The blend, the depth, the error and the intervals come
+from them all.
 """
 
 import itertools
@@ -14,6 +15,7 @@ import numpy as np
 from imrelm.errors import counted
 from imrelm.model.model import Batch
 from imrelm.training.growth import Growth, Rule, Stage, grow
+from imrelm.training.guided.pooling import reblended
 from imrelm.training.problem import Problem
 from imrelm.training.progress import Progress
 
@@ -44,9 +46,15 @@ def grow_forward(
 
     whole.progress.say(f"Growing on {counted(len(starts), 'forward fold')}.")
     first = grow(recorded, replace(last, progress=Progress()), seed, "validation")
+    deepest = [(stages[-1], last.rated)]
     for fold in reversed(others):
-        again = rule(fold, np.random.default_rng(seed), stages[-1])
-        stages = [_joined(stage, other) for stage, other in zip(stages, again, strict=False)]
+        again = [
+            *itertools.islice(rule(fold, np.random.default_rng(seed), stages[-1]), len(stages))
+        ]
+        stages = [_joined(*pair) for pair in zip(stages, again, strict=False)]
+        deepest.insert(0, (again[-1], fold.rated))
+    if whole.settings.method == "guided" and stages[0].choices and not whole.coder.task.loss.linked:
+        stages = reblended(stages, deepest)
     pooled = replace(last, validation=Batch.join([fold.rated for fold in (*others, last)]))
     growth = grow(lambda *_: iter(stages), replace(pooled, progress=Progress()), seed, "validation")
     timed = zip(growth.history, first.history, strict=False)

@@ -60,18 +60,20 @@ class Judge:
             parts.append((known.T @ known / len(known), x[future] - mean))
         return parts
 
-    def shared(self, options: dict[int, list[Option]], sensors: int) -> tuple[Choice, float]:
-        """Return the simplest choice for all sensors that is nearly the best, and its penalty."""
-        first = next((own for column, own in options.items() if column < sensors), [None])
-        trials: list[tuple[int, NDArray, Choice]] = []
-        for i in range(len(first)):
-            plain = {c: own[i if c < sensors else 0] for c, own in options.items()}
+    def shared(self, trials: list[Choice], least_reach: float) -> tuple[Choice, float]:
+        """Return the narrowest trial that is nearly the best, and its penalty.
+
+        Among those, one that reaches back `least_reach` steps is preferred.
+        """
+        rated: list[tuple[tuple[bool, int], NDArray, Choice]] = []
+        for plain in trials:
+            short = next((own.ends or (0,) for own in plain.values()), (0,))[-1] < least_reach
             for chosen in plain, {c: self._squared(c, own) for c, own in plain.items()}:
                 width = sum(len(own.places) for own in chosen.values())
-                if width <= _MOST_COLUMNS or not trials:
-                    trials.append((width, self._errors(self._columns(chosen)), chosen))
-        least = min(errors.min() for _, errors, _ in trials)
-        good = (trial for trial in trials if trial[1].min() <= _NEAR_ENOUGH * least)
+                if width <= _MOST_COLUMNS or not rated:
+                    rated.append(((short, width), self._errors(self._columns(chosen)), chosen))
+        least = min(errors.min() for _, errors, _ in rated)
+        good = (trial for trial in rated if trial[1].min() <= _NEAR_ENOUGH * least)
         _, errors, chosen = min(good, key=lambda trial: trial[0])
         return chosen, float(_ALPHAS[errors.argmin()])
 

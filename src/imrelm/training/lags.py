@@ -14,13 +14,13 @@ from imrelm.features.windows import Ends, window_ends
 from imrelm.linalg.threads import one_blas_thread
 from imrelm.model.settings import Settings
 from imrelm.sources.series import SeriesSource
-from imrelm.training.judge import Judge, Option, forward_folds
+from imrelm.training.judge import Choice, Judge, Option, forward_folds
 from imrelm.training.progress import Progress
 from imrelm.training.survey import survey
 
 _FINENESS = 1, 2, 4
 _REACHES = 1, 3, 7, 15, 31, 63, 127, 255, 511, 1023
-_RESULT_REACH = 15
+_RESULT_REACHES, _FIRST_RESULTS = (0, 1, 3, 7, 15), 2
 _ROWS_PER_STEP = 16  # The series must be this many times as long as the reach.
 _ROWS, _LEAST_ROWS, _NUMBERS = 4000, 20, 20_000_000
 
@@ -51,11 +51,20 @@ def with_windows(source: SeriesSource, seed: int) -> SeriesSource:
     gap = -(-source.reading(_taking(series, {})).gap * len(rows) // source.count())
     with one_blas_thread():
         judge = Judge(fixed, candidates, target, forward_folds(len(target), gap))
-        chosen, alpha = judge.shared(options, sensors)
+        # A result says most beside the inputs of its own time, so windows should reach that far.
+        chosen, alpha = judge.shared(_trials(options, sensors), series.delay / series.step)
         chosen = judge.refined(chosen, {c: options[c] for c in moving if c >= sensors}, alpha)
         if isinstance(lags, str):
             chosen = judge.refined_if_sound(chosen, options, alpha)
     return source.reading(_taking(series, {column: own.ends for column, own in chosen.items()}))
+
+
+def _trials(options: dict[int, list[Option]], sensors: int) -> list[Choice]:
+    """Give all sensors each of their options in turn, beside the last few results."""
+    results = {c: own[_FIRST_RESULTS] for c, own in options.items() if c >= sensors}
+    inputs = {c: own for c, own in options.items() if c < sensors}
+    alike = zip(*inputs.values(), strict=True)
+    return [dict(zip(inputs, own, strict=True)) | results for own in alike] or [results]
 
 
 def _taking(series: Series, ends: dict[int, Ends]) -> Series:
@@ -76,10 +85,7 @@ def _candidates(
     columns: dict[int, dict[tuple[int, int], NDArray]] = {column: {} for column in moving}
     options: dict[int, dict[Ends, Option]] = {column: {} for column in moving}
     for fineness in _FINENESS:
-        own = {
-            c: reaches if c < sensors else [0, *_REACHES[: _REACHES.index(_RESULT_REACH) + 1]]
-            for c in moving
-        }
+        own = {c: reaches if c < sensors else _RESULT_REACHES for c in moving}
         trial = _taking(series, {c: window_ends(own[c][-1], fineness) for c in moving})
         trial = replace(trial, hole=series.hole)
         numbers = source.reading(trial).plant.rows(source.results[index], index).cells.numbers
