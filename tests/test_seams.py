@@ -1,12 +1,11 @@
-"""A new kind of node, and a new preparation step, each need one class and one line."""
+"""A new kind of node needs one class and one line."""
 
 import numpy as np
 import onnxruntime
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import small, smooth
 
-from imrelm import GuidedELMRegressor, RELMRegressor, load, save, to_onnx
-from imrelm.features import encoding
+from imrelm import GuidedELMRegressor, load, save, to_onnx
 from imrelm.linalg.arrays import namespace
 from imrelm.network.blend import Guided
 from imrelm.network.node import Node
@@ -29,19 +28,6 @@ class Waves(Node):
         return (pull * np.cos(x @ self.frequencies)) @ self.frequencies.T
 
 
-@stored("toy product")
-class Product:
-    columns: np.ndarray
-    owners: np.ndarray
-
-    @classmethod
-    def fitted(cls, schema, probe):
-        return cls(np.array([2, 3]), np.array([2]))
-
-    def __call__(self, x):
-        return x[:, [0]] * x[:, [1]]
-
-
 def assert_travels(model, X, folder):
     save(model, folder / "m")
     assert_array_equal(load(folder / "m").predict(X), model.predict(X))
@@ -56,13 +42,4 @@ def test_a_toy_node_trains_saves_loads_and_exports(monkeypatch, tmp_path):
     y = np.sin(11 * X[:, 1])
     model = small(GuidedELMRegressor, standardize=False).fit(X[:200], y[:200])
     assert model.score(X[200:], y[200:]) > 0.99 and model.feature_importances_[1] > 0.9
-    assert_travels(model, X, tmp_path)
-
-
-def test_a_toy_preparation_step_does_the_same(monkeypatch, tmp_path):
-    monkeypatch.setattr(encoding, "PREPARERS", [Product.fitted])
-    X = smooth(300)[0]
-    model = small(RELMRegressor, standardize=False).fit(X, X[:, 0])
-    assert_array_equal(model.encode(X), np.column_stack([X, X[:, 2] * X[:, 3]]))
-    assert list(model._model.encoder.owners) == [0, 1, 2, 3, 2]
     assert_travels(model, X, tmp_path)

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from imrelm.errors import require
 from imrelm.estimators.base import BaseELM
 from imrelm.estimators.persistence import fitted_model
+from imrelm.features.encoder import Encoder
+from imrelm.features.spectrum import bands
 from imrelm.model.model import Model
 from imrelm.model.ranking import Curve
 
@@ -125,6 +127,23 @@ def draw_importance(ax: Axes, names: tuple[str, ...], importances: NDArray) -> N
     short = _short(names, 44)
     ax.set_yticks(range(len(top)), [short[i] for i in top], parse_math=False)
     ax.set(xlabel="Share (%)", ylim=(-0.6, len(top) - 0.4))
+
+
+def draw_spectrum(ax: Axes, encoder: Encoder, importances: NDArray) -> None:
+    """Draw the channels' importance over wavelength, in front of the usual spectrum."""
+    spectrum = encoder.spectrum
+    assert spectrum
+    shares = spectrum.spread(importances[encoder.schema.numeric])
+    breaks = np.flatnonzero(np.diff(bands(spectrum.wavelengths))) + 1
+    x, shares, usual = (
+        np.insert(values, breaks, np.nan)
+        for values in (spectrum.wavelengths, shares, spectrum.usual)
+    )
+    ax.fill_between(x, 100 * shares, color=_BLUE, alpha=0.8, linewidth=0)
+    ax.set(xlabel="Wavelength, or channel", ylabel="Share (%)", ylim=(0, None), xmargin=0)
+    behind = ax.twinx()
+    behind.plot(x, usual, color=_GREY, linewidth=1)
+    behind.set(ylabel="Median spectrum", xmargin=0)
 
 
 def _short(texts: Sequence[str], most: int) -> list[str]:

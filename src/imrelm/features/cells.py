@@ -83,6 +83,7 @@ class Schema:
     declared: tuple[str, ...] = ()  # Categories by a dtype or a flag, whose levels stand as given.
     dialect: Dialect = field(default_factory=Dialect)
     labels: tuple[str, ...] = ()  # A frame's own names, untrimmed, with a list as one column.
+    channels: tuple[str, ...] = ()  # The columns that make up a spectrum.
 
     @classmethod
     def of_array(cls, width: int) -> "Schema":

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.features.cells import Cells, Schema
-from imrelm.features.preparation import Preparation
+from imrelm.features.spectrum import Spectrum
 from imrelm.features.spelling import GAPS, category_key
 from imrelm.linalg.arrays import Array, namespace
 from imrelm.records import stored
@@ -79,9 +79,9 @@ class Raw:
 
 @stored("prepared")
 class Prepared:
-    """The numbers that a preparation step derives, scaled like any others."""
+    """The numbers that are derived from a spectrum's channels, scaled."""
 
-    step: Preparation
+    step: Spectrum
     scaled: Scaled
 
     @property
@@ -89,7 +89,7 @@ class Prepared:
         return self.step.columns
 
     def __call__(self, x: Array) -> Array:
-        return self.scaled(self.step(x)[:, self.scaled.columns])
+        return self.scaled(self.step(x))
 
 
 @stored("levels")
@@ -176,8 +176,8 @@ class Encoder:
         numeric, textual = self.schema.numeric, self.schema.textual
         owners: list[int] = []
         for part in self.numeric:
-            own = part.step.owners[part.scaled.columns] if isinstance(part, Prepared) else None
-            owners += [numeric[column] for column in (part.columns if own is None else own)]
+            own = part.step.owners if isinstance(part, Prepared) else part.columns
+            owners += [numeric[column] for column in own]
         owners += [textual[part.column] for part in self.levels for _ in range(part.width)]
         return np.array(owners, dtype=np.intp)
 
@@ -190,6 +190,10 @@ class Encoder:
     def gapped(self) -> list[int]:
         """The columns of `Cells.numbers` that had gaps in training."""
         return [i for part in self.numeric if isinstance(part, Gaps) for i in part.columns]
+
+    @property
+    def spectrum(self) -> Spectrum | None:
+        return next((part.step for part in self.numeric if isinstance(part, Prepared)), None)
 
     def places_of(self, *kinds: type) -> NDArray:
         """Return the places, among the encoded numbers, of those from parts of just these kinds."""

@@ -16,10 +16,8 @@ from imrelm.features.encoder import (
     Encoder,
     Gaps,
     Levels,
-    Prepared,
     Scaled,
 )
-from imrelm.features.preparation import PREPARERS, Preparation
 from imrelm.features.spelling import category_key, group_spellings
 from imrelm.linalg.threads import split
 
@@ -39,10 +37,9 @@ _ID_NAME = re.compile(
 def fit_encoder(
     schema: Schema, ranges: Ranges, probe: Cells, weights: NDArray, standardize: bool
 ) -> Encoder:
+    """Encode all but the schema's channels, which are prepared apart."""
     unused: dict[str, str] = {}
     numeric = _fit_numbers(schema, ranges, probe, weights, standardize, unused)
-    steps = filter(None, (prepare(schema, probe) for prepare in PREPARERS))
-    prepared = tuple(_fit_prepared(step, probe, weights, standardize) for step in steps)
     levels = []
     for column, place in enumerate(schema.textual):
         found = _fit_levels(probe.texts[:, column], weights, schema.names[place] in schema.declared)
@@ -55,7 +52,7 @@ def fit_encoder(
             f"The text columns hold {count:,} categories in all; the limit is {MAX_ALL_LEVELS:,}. "
             "Leave some of them out."
         )
-    return Encoder(schema, numeric + prepared, tuple(levels), unused, ranges.low, ranges.high)
+    return Encoder(schema, numeric, tuple(levels), unused, ranges.low, ranges.high)
 
 
 def _fit_numbers(
@@ -66,13 +63,16 @@ def _fit_numbers(
     standardize: bool,
     unused: dict[str, str],
 ) -> tuple[Scaled | Gaps | Cycles, ...]:
-    low = ranges.low
+    low, moves = ranges.low, ranges.moves
     dates = np.array([schema.kinds[place] == "date" for place in schema.numeric], dtype=bool)
     flagged = ranges.gaps & ~np.isnan(low)
-    kept = ranges.moves | (~np.isnan(low) & ~dates & (not standardize))
+    kept = moves | (~np.isnan(low) & ~dates & (not standardize))
+    channels = set(schema.channels)
     for column, place in enumerate(schema.numeric):
         name = schema.names[place]
-        if not (kept[column] or flagged[column]):
+        if name in channels and moves[column]:
+            kept[column] = flagged[column] = False
+        elif not (kept[column] or flagged[column]):
             unused[name] = EMPTY if np.isnan(low[column]) else CONSTANT
         elif not dates[column] and _ID_NAME.search(name) and _counts_rows(probe, column):
             unused[name] = IDENTIFIER
@@ -93,13 +93,6 @@ def _fit_numbers(
     if cycles:
         parts.append(Cycles(*map(np.array, zip(*cycles, strict=True))))
     return tuple(parts)
-
-
-def _fit_prepared(step: Preparation, probe: Cells, weights: NDArray, standardize: bool) -> Prepared:
-    derived = Cells.of_numbers(step(probe.dense_numbers(step.columns)))
-    ranges, dates = Ranges.of(derived.numbers), np.zeros(len(step.owners), dtype=bool)
-    kept = np.flatnonzero(ranges.moves)
-    return Prepared(step, _fit_scaled(kept, ranges, derived, weights, dates, standardize))
 
 
 def _counts_rows(probe: Cells, column: int) -> bool:

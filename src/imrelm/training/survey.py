@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.features.cells import Rows
+from imrelm.features.cells import Ranges, Rows, Schema
+from imrelm.features.channels import find_channels
+from imrelm.features.encoder import Encoder
 from imrelm.features.encoding import fit_encoder
 from imrelm.features.raw import with_raw_columns
 from imrelm.model.settings import Settings
@@ -14,6 +16,7 @@ from imrelm.model.task import Task
 from imrelm.sources.source import Layout, Source, uniform
 from imrelm.training.problem import Coder
 from imrelm.training.progress import Progress
+from imrelm.training.spectra import with_spectrum
 
 PROBE_ROWS = 10_000
 FEW_PROBE_ROWS = 2000
@@ -91,13 +94,26 @@ def survey(settings: Settings, source: Source, seed: int, progress: Progress) ->
     sampler = Sampler(size, summary.rows, summary.weight, task, summary.targets)
     probe = source.sample(sampler, seed)
     importance = probe.weight / sampler(probe)
-    encoder = fit_encoder(
-        layout.schema, summary.inputs, probe.cells, importance, settings.standardize
-    )
-    if settings.method == "guided":
-        encoder = with_raw_columns(encoder, probe.cells)
     task = task.with_scale(summary.targets, probe.y, importance)
+    encoder = _encoder(
+        settings, layout.schema, summary.inputs, replace(probe, weight=importance), task
+    )
     return Survey(source, seen, Coder(encoder, task, settings.dtype), sampler, probe)
+
+
+def _encoder(
+    settings: Settings, schema: Schema, ranges: Ranges, probe: Rows, task: Task
+) -> Encoder:
+    channels, wavelengths = np.empty((2, 0), np.intp)
+    if settings.spectra is not None:
+        channels, wavelengths = find_channels(settings.spectra, schema, probe.cells)
+    names = tuple(schema.names[schema.numeric[column]] for column in channels)
+    schema, live = replace(schema, channels=names), ranges.moves[channels]
+    encoder = fit_encoder(schema, ranges, probe.cells, probe.weight, settings.standardize)
+    if live.any():
+        target = task.encode(probe.y)
+        encoder = with_spectrum(encoder, channels[live], wavelengths[live], probe, target)
+    return with_raw_columns(encoder, probe.cells) if settings.method == "guided" else encoder
 
 
 def fading(settings: Settings, count: int, index: NDArray) -> NDArray:
