@@ -48,6 +48,10 @@ class Spectrum:
         x, width = self.bridged(x), len(self.columns)
         return namespace(x).concatenate([each(x, width) for each in self.treatments], axis=1)
 
+    def __str__(self) -> str:
+        ways = "; ".join(dict.fromkeys(map(str, self.treatments)))
+        return f"{len(self.columns):,} channels ({ways})"
+
     def spread(self, shares: NDArray) -> NDArray:
         """Return the channels' shares of the numbers', smoothed across those that filters skip."""
         stride = max(len(each.taps) // TAPS_PER_STRIDE for each in self.treatments)
