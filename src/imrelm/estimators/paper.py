@@ -1,5 +1,7 @@
 """The paper's models."""
 
+from typing import Any
+
 from numpy.typing import NDArray
 
 from imrelm.estimators.base import BaseELM
@@ -24,10 +26,20 @@ class _Chained(BaseELM):
         """The biases that go with `coefs_`."""
         return [linear.bias.copy() for linear in self._dense_maps()]
 
-    def _dense_maps(self) -> list[Linear]:
+    def encode(self, X: Any) -> NDArray:
+        """Return the numbers that enter the first layer."""
+        model, entry = self._model, self._chain().entry
+        if entry is None:
+            return super().encode(X)
+        return self._mapped(X, lambda cells: entry(model.encoder(cells, model.settings.dtype)))
+
+    def _chain(self) -> Chain:
         network = self._model.network
         assert isinstance(network, Chain)
-        *hidden, readout = network.dense_maps()
+        return network
+
+    def _dense_maps(self) -> list[Linear]:
+        *hidden, readout = self._chain().dense_maps()
         return [*hidden, readout.then(self._model.task.output_map())]
 
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from imrelm.linalg.arrays import Array
 from imrelm.linalg.moments import Form, Moments
 from imrelm.network.layers import Dense, Linear, Step, forward
+from imrelm.network.nodes import Unbounded
 from imrelm.records import stored
 
 Places = slice | NDArray
@@ -63,11 +64,13 @@ class Chain(Network):
     layers: tuple[Dense, ...]
     codes: tuple[Linear, ...]  # One between each two layers.
     readouts: tuple[Linear, ...]  # One for each depth.
+    entry: Unbounded | None = None  # Before the first layer.
 
     @property
     def _steps(self) -> list[Step]:
         added = zip(self.codes, self.layers[1:], strict=True)
-        return [self.layers[0], *(step for pair in added for step in pair)]
+        first = [self.entry, self.layers[0]] if self.entry else [self.layers[0]]
+        return [*first, *(step for pair in added for step in pair)]
 
     def __call__(self, x: Array) -> Array:
         return forward([*self._steps, self.readouts[-1]], x)
@@ -80,7 +83,8 @@ class Chain(Network):
 
     def stages(self) -> Iterator[Network]:
         for depth in range(1, len(self.layers) + 1):
-            yield Chain(self.layers[:depth], self.codes[: depth - 1], self.readouts[:depth])
+            parts = self.layers[:depth], self.codes[: depth - 1], self.readouts[:depth]
+            yield Chain(*parts, self.entry)
 
     def dense_maps(self) -> list[Linear]:
         """Multiply the codes out: the weights into each layer, and then the read-out."""

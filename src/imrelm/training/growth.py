@@ -26,6 +26,7 @@ class Stage:
     correction: float  # The most that a forced factorisation added to a diagonal.
     choices: tuple[Any, ...] = ()  # Whatever else the rule needs to repeat itself.
     relevance: NDArray | None = None  # Of each encoded input.
+    approved: bool = True  # Whether it passed the rule's own checks, if that has any.
 
 
 # A rule yields a stage for each depth. Given an earlier stage, it repeats that one's choices.
@@ -56,7 +57,7 @@ def grow(rule: Rule, problem: Problem, seed: int, rated_by: str) -> Growth:
             loss = np.average(task.loss(rated.target, stage.scores), weights=rated.weight)
             errors = rated.target - task.loss.mean(stage.scores)
             squares = np.average(errors**2, axis=0, weights=rated.weight)
-        if fixed or best is None or loss < best_loss * (1 - settings.tol):
+        if fixed or best is None or (stage.approved and loss < best_loss * (1 - settings.tol)):
             best, best_depth, best_loss = stage, depth, loss
         error = units.max() * np.sqrt((squares * (units / units.max()) ** 2).mean())
         record = {"layer": depth, "error": float(error), "alpha": stage.alphas[-1]}

@@ -44,7 +44,9 @@ def check_fit_memory(
         # Radial layers keep whole rows as centres, and every layer keeps its slopes.
         per_input += 4 * probe_rows + 10 * min(2 * probe_rows, 16 * n_hidden)
         _check_sparse(probe, 8 * inputs * per_input)
-    rest = system + n_hidden * (5 * probe_rows + 64 * outputs)
+    # The paper's methods may cross-validate their choices, with a copy of the layer in each fold.
+    copies = 10 if settings.method != "guided" and settings.alpha == "auto" else 5
+    rest = system + n_hidden * (copies * probe_rows + 64 * outputs)
     mend = "Lower n_hidden." if rest > inputs * per_input else "Use fewer input columns."
     check_memory(rest + inputs * per_input, n_hidden, mend)
 

@@ -157,14 +157,16 @@ class Ridge:
         return np.where(slack.min(axis=0) > _LEAST_SLACK, np.sum(losses, axis=0), np.inf)
 
 
-def best_alpha(ridges: Sequence[Ridge], floor: float = 0.0) -> float:
-    """Return the penalty with the least error over all the ridges. Of equals, the largest.
-
-    Like the grid, `floor` is relative to the mean eigenvalue.
-    """
+def alpha_grid(ridges: Sequence[Ridge], floor: float = 0.0) -> NDArray:
+    """Return the penalties to try. Like the grid, `floor` is relative to the mean eigenvalue."""
     least = max(ridge.least_alpha for ridge in ridges)
     alphas = _GRID[0.99 * floor <= _GRID] * np.mean([ridge.scale for ridge in ridges])
-    alphas = np.maximum(alphas[alphas >= 0.99 * least], least)
+    return np.maximum(alphas[alphas >= 0.99 * least], least)
+
+
+def best_alpha(ridges: Sequence[Ridge], floor: float = 0.0) -> float:
+    """Return the penalty with the least error over all the ridges. Of equals, the largest."""
+    alphas = alpha_grid(ridges, floor)
     losses = np.array(list(map_blocks(lambda ridge: ridge.losses(alphas), ridges)))
     return float(alphas[np.argmin(losses[np.isfinite(losses[:, 0])].sum(axis=0))])
 

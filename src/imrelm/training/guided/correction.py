@@ -10,7 +10,7 @@ from imrelm.network.adapted import Adapted
 from imrelm.network.blend import Blend, Guided
 from imrelm.network.layers import Dense
 from imrelm.training.growth import Stage
-from imrelm.training.paper.rule import draw_weights
+from imrelm.training.paper.first import draw_weights
 from imrelm.training.problem import Problem
 from imrelm.training.readouts import held_moments
 

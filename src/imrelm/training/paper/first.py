@@ -1,0 +1,100 @@
+"""The first layer: random nodes, and a choice of how far they bend, which is not in the paper.
+
+Spectra and lagged sensors are nearly linear in inputs that move together, and steep nodes then do
+worse than plain ridge. Nodes with tiny weights are linear, so ridge is one of the layers to try.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imrelm.network.layers import Dense, Linear
+from imrelm.network.nodes import Unbounded
+from imrelm.training.paper.folds import FOLDS, Folds, is_clear, on_probe
+from imrelm.training.paper.stack import First, Stack
+from imrelm.training.problem import Problem
+
+_SOFTER = 0.1
+# Cubic terms are then too faint for the least penalty, and the outputs still have enough digits.
+_TINY = {"float64": 0.002, "float32": 0.05}
+_MANY_INPUTS = 10  # With fewer, curved nodes soon learn a plane, unless the rows drift.
+
+
+def first_layer(problem: Problem, rng: np.random.Generator) -> tuple[Stack, bool]:
+    """Return the solved layer, and whether folds must approve of each added one."""
+    settings, (rows, inputs) = problem.settings, problem.probe.x.shape
+    drawn = draw_weights(rng, inputs, settings.width)
+    curved = _layer(problem, drawn)
+    at_risk = inputs >= (1 if settings.ordered else _MANY_INPUTS) and rows >= 2 * FOLDS
+    if settings.alpha != "auto" or not at_risk:
+        return Stack(problem, curved).solve(settings.alpha), False
+
+    # Curves fail far worse than lines on rows unlike those seen, so they must win clearly.
+    directions = _directions(problem.probe.x, drawn.weights)
+    narrow = _linear(problem, directions)
+
+    def linear(alpha: float | str) -> Stack:
+        # Orthonormal rows spread the directions over all the nodes, and ridge stays as it is.
+        frame = np.linalg.qr(rng.normal(size=(settings.width, directions.shape[1])))[0].T
+        spread = settings.width / len(frame)
+        stack = Stack(problem, _linear(problem, directions @ frame * np.sqrt(spread)))
+        return stack.solve(alpha if isinstance(alpha, str) else alpha * spread)
+
+    # A model that forgets predicts only a little way ahead, which the last stretch rates well.
+    if settings.ordered and problem.validation is not None and settings.forgetting == 1:
+        straight, bent = (Folds(problem, layer).rating for layer in (narrow, curved))
+        if bent.beats(straight):
+            return Stack(problem, curved).solve(bent.alpha), True
+        return linear(straight.alpha), True
+
+    local, left_out = on_probe(problem), problem.validation is None
+    best = Stack(problem, curved).solve("auto")
+    least, plain = _losses(best), _losses(Stack(local, narrow).solve("auto"))
+    if not is_clear(plain - least, errors=4):
+        softer = Linear(drawn.weights * _SOFTER, drawn.bias * np.sqrt(_SOFTER))
+        soft = Stack(local, _layer(problem, softer, narrow.entry)).solve("auto")
+        if (losses := _losses(soft)).sum() < least.sum():
+            best, least = soft, losses
+    if not is_clear(plain - least):
+        return linear("auto"), left_out
+    if best.problem is not problem:
+        best = Stack(problem, best.first).solve("auto")
+    return best, left_out and best.first is not curved
+
+
+def _losses(stack: Stack) -> NDArray:
+    rated, scores = stack.problem.rated, stack.scores
+    return rated.weight * ((rated.target - (0.0 if scores is None else scores)) ** 2).sum(axis=1)
+
+
+def draw_weights(rng: np.random.Generator, inputs: int, nodes: int) -> Linear:
+    """Draw a mix: gentle nodes over all inputs, and steep ones over few, for sharp effects."""
+
+    def log_uniform(low: float, high: float) -> NDArray:
+        return low * (high / low) ** rng.random(nodes)
+
+    gentle = np.arange(nodes) % 5 < 2
+    counts = np.where(gentle, inputs, np.floor(log_uniform(1, inputs + 1)))
+    ranks = rng.permuted(np.broadcast_to(np.arange(inputs)[:, None], (inputs, nodes)), axis=0)
+    weights = rng.normal(size=(inputs, nodes)) * (ranks < counts)
+    gain = np.where(gentle, log_uniform(0.5, 3), log_uniform(2, 12) / np.sqrt(counts.clip(1)))
+    weights *= gain / np.linalg.norm(weights, axis=0).clip(1e-9)
+    return Linear(weights, rng.normal(size=nodes) * np.maximum(1, 0.7 * gain))
+
+
+def _layer(problem: Problem, linear: Linear, entry: Unbounded | None = None) -> First:
+    return problem.cast(First(Dense(linear, problem.settings.activation), entry))
+
+
+def _linear(problem: Problem, directions: NDArray) -> First:
+    """Keep nodes on the straight part of the activation. The encoder's bound would bend them."""
+    settings = problem.settings
+    bias = np.full(directions.shape[1], float(settings.activation == "relu"))
+    entry = Unbounded(problem.coder.encoder.scaling[1])
+    size = 1.0 if settings.standardize else float(np.abs(problem.probe.x).max()) or 1.0
+    return _layer(problem, Linear(directions * (_TINY[settings.dtype] / size), bias), entry)
+
+
+def _directions(x: NDArray, drawn: NDArray) -> NDArray:
+    """Return an orthonormal direction for each input or, with fewer nodes, where rows vary most."""
+    inputs, nodes = drawn.shape
+    return np.eye(inputs) if inputs <= nodes else np.linalg.qr(x.T @ (x @ drawn))[0]

@@ -1,0 +1,97 @@
+"""A chain of layers as it grows.
+
+For a read-out β, the next layer should give H* = Tβ⁺. Its weights are the ridge solution of
+[1 H]·W = g⁻¹(H*), once H* has been moved into the range of g. That target has low rank, so it is
+fitted as a narrow code, which a fixed basis expands.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imrelm.network.layers import Dense, Linear, Step, outputs
+from imrelm.network.network import Chain
+from imrelm.network.nodes import Unbounded
+from imrelm.training.paper.ideal import Ideal, Projected, row_space
+from imrelm.training.problem import Codes, Inputs, Problem
+from imrelm.training.ridge import Ridge, Solver
+
+
+@dataclass(frozen=True)
+class First:
+    """A first layer, and what the encoded inputs pass through on their way to it."""
+
+    nodes: Dense
+    entry: Unbounded | None = None
+
+    def __call__(self, x: NDArray) -> NDArray:
+        return self.nodes(x if self.entry is None else self.entry(x))
+
+
+class Stack:
+    """Call `solve` for the top layer's read-out, then `deepen` for a new top layer, and so on."""
+
+    ridge: Ridge
+    solver: Solver
+    readout: Linear
+
+    def __init__(self, problem: Problem, first: First) -> None:
+        self.problem, self.first = problem, first
+        self.chain = Chain((first.nodes,), (), (), first.entry)
+        self.honest = True  # Whether the layers below could leave the rated rows out.
+        self.correction = 0.0  # What forcing added, for the top layer's weights.
+        self._top: Step = first
+        self._inputs: Inputs = problem.coder.inputs
+        self._measure(*problem.views([first]))
+
+    def _measure(self, own: NDArray, rated: NDArray) -> None:
+        moments = self.problem.moments(self._top, own, self._inputs)
+        self.ridge = Ridge(self.problem, moments, own, rated)
+
+    def solve(self, alpha: float | str) -> "Stack":
+        self.solver = self.ridge.solver(alpha)
+        self.readout = self.solver.fit(self.ridge.moments, self.problem.probe.target)
+        readouts = *self.chain.readouts[: len(self.chain.codes)], self.problem.cast(self.readout)
+        self.chain = replace(self.chain, readouts=readouts)
+        return self
+
+    @property
+    def scores(self) -> NDArray | None:
+        """For the rated rows, had the chain not seen them."""
+        sound = self.honest and self.solver.sound
+        return self.solver.rated(self.readout, self.problem.probe.target) if sound else None
+
+    def deepen(self) -> bool:
+        """Add a layer, unless the read-out has nothing to pass on."""
+        problem, settings = self.problem, self.problem.settings
+        moments, own, targets = self.ridge.moments, self.ridge.own, problem.probe.target
+        ideal = Ideal.of(problem, moments, self.readout)
+        if ideal is None:
+            return False
+        solver = self.solver
+        if settings.layer_alpha is not None:
+            solver = self.ridge.solver(settings.layer_alpha)
+        basis: NDArray | None
+        if problem.coder.task.labels is not None:
+            # There is one ideal row for each class, so the targets themselves are the code.
+            basis, wanted = ideal(np.eye(targets.shape[1])), targets
+        else:
+            basis = row_space(ideal, targets)
+            encode = Projected(ideal, basis)
+            moments = problem.moments(self._top, own, self._inputs, encode, gram=False)
+            wanted = encode(targets)
+        code = solver.fit(moments, wanted)
+        rated_codes, code = problem.cast((solver.rated(code, wanted), code))
+        self.correction = float(solver.factor.correction.max())
+        self.honest &= solver.sound
+        del self.ridge, self.solver, solver  # They hold the largest arrays.
+
+        expand = None if basis is None else Linear(basis, np.zeros(len(ideal.position.bias)))
+        layer = problem.cast(Dense(expand, settings.activation, ideal.inverse.limit))
+        self._inputs = Codes(self._inputs, (self._top, code), settings.device)
+        self._top, chain = layer, self.chain
+        self.chain = replace(chain, layers=(*chain.layers, layer), codes=(*chain.codes, code))
+        own = outputs([code, layer], own)
+        self._measure(own, outputs([layer], rated_codes))
+        return True
