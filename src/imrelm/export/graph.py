@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from imrelm.errors import require
+from imrelm.storage.distinct import Distinct
 from imrelm.version import __version__
 
 _OPSETS = {"": 18, "ai.onnx.ml": 2}
@@ -61,6 +63,7 @@ class Graph:
         self.real = np.dtype(dtype)
         self._nodes: list[Any] = []
         self._constants: list[Any] = []
+        self._distinct, self._values = Distinct(), dict[int, Value]()
         self._inputs: list[Any] = []
         self._outputs: list[Any] = []
         self.signature: list[tuple[str, str, str, str]] = []  # Each input and output, in words.
@@ -75,8 +78,18 @@ class Graph:
         self._outputs.append(self._declared("output", Value(self, name, value.dtype), shape))
 
     def constant(self, values: Any, dtype: Any) -> Value:
-        value = Value(self, f"imrelm:constant:{len(self._constants)}", np.dtype(dtype))
-        array = np.asarray(values, value.dtype)
+        array = np.asarray(values, dtype)
+        if array.dtype == object:
+            return self._stored(array)
+        place = self._distinct.place(array.copy("C"))
+        if place not in self._values:  # Runtimes widen a constant once, when they load the graph.
+            self._values[place] = self.astype(
+                self._stored(self._distinct.arrays[place]), array.dtype
+            )
+        return self._values[place]
+
+    def _stored(self, array: NDArray) -> Value:
+        value = Value(self, f"imrelm:constant:{len(self._constants)}", array.dtype)
         self._constants.append(self.onnx.numpy_helper.from_array(array, value.name))
         return value
 

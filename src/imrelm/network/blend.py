@@ -9,12 +9,21 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.linalg.arrays import Array, like, namespace, pick_columns, to_numpy
+from imrelm.linalg.arrays import Array, namespace, pick_columns, to_numpy
 from imrelm.linalg.threads import map_blocks
 from imrelm.network.layers import Linear, forward, outputs
 from imrelm.network.network import EVERY_ROW, Features, Network, Places
 from imrelm.network.node import Node
+from imrelm.network.radial import Centres, pooled
 from imrelm.records import stored
+
+
+@stored("same")
+class Same(Node):
+    """Stands in for nodes that have been folded into their read-out."""
+
+    def __call__(self, x: Array) -> Array:
+        return x
 
 
 @stored("router")
@@ -53,44 +62,59 @@ class Guided:
         """Return the rows in each region, and how much of each row belongs there."""
         if self.router is None:
             return [(EVERY_ROW, np.ones(len(z)))]
-        columns = to_numpy(self.router(z)).T
-        return [(np.flatnonzero(shares), shares[shares > 0]) for shares in columns]
+        return [_inside(shares) for shares in to_numpy(self.router(z)).T]
 
     def features(self, x: Array) -> Iterator[Features]:
         z = self.seen(x)
         for nodes, (rows, share) in zip(self.nodes, self.shares(z), strict=True):
             yield Features(forward([nodes], z[rows]), rows, share)
 
-    def _folded(self, readouts: Sequence[Linear]) -> list[tuple[Node, Linear]]:
-        return [nodes.folded(readout) for nodes, readout in zip(self.nodes, readouts, strict=True)]
-
     def __call__(self, x: Array, readouts: Sequence[Linear]) -> Array:
-        z, regions = self.seen(x), self._folded(readouts)
+        z = self.seen(x)
+
+        def region(k: int, z: Array) -> Array:
+            nodes, readout = self.nodes[k].folded(readouts[k])
+            return forward([nodes, readout], z) if nodes.in_strips else readout(nodes(z))
+
         if self.router is None:
-            return forward(regions[0], z)
+            return region(0, z)
+        shares = self.router(z)
         if namespace(z) is not np:  # A graph cannot skip the rows outside a region.
-            shares = self.router(z)
-            first, *others = (forward(own, z) * shares[:, [k]] for k, own in enumerate(regions))
+            first, *others = (region(k, z) * shares[:, [k]] for k in range(len(readouts)))
             return sum(others, first)
         scores = np.zeros((len(z), len(readouts[0].bias)), z.dtype)
-        for region, (rows, share) in zip(regions, self.shares(z), strict=True):
-            if len(share):
-                scores[rows] += forward(region, z[rows]) * like(share, z)[:, None]
+        for k in np.flatnonzero(shares.any(axis=0)).tolist():
+            rows, share = _inside(shares[:, k])
+            scores[rows] += region(k, z[rows]) * share[:, None]
         return scores
+
+    def lean(self, readouts: Sequence[Linear]) -> tuple[Self, tuple[Linear, ...]]:
+        """Fold into the read-outs whatever is linear. They can then learn no more."""
+        if isinstance(line := self.regions[0], Linear):
+            return replace(self, regions=(Same(),)), (line.then(readouts[0]),)
+        parts = zip(self.regions, self.nodes, readouts, strict=True)
+        regions, folded = zip(*(own.lean(*rest) for own, *rest in parts), strict=True)
+        return replace(self, regions=regions), folded
 
     def slopes(self, x: NDArray, readouts: Sequence[Linear], mixes: NDArray) -> NDArray:
         """Return each row's gradient of its own mix of the scores. Regions' edges are ignored."""
         z = self._viewed(x)
-        slopes, regions = np.zeros(z.shape), self._folded(readouts)
-        for (nodes, readout), (rows, share) in zip(regions, self.shares(z), strict=True):
+        slopes = np.zeros(z.shape)
+        for built, own, (rows, share) in zip(self.nodes, readouts, self.shares(z), strict=True):
+            nodes, readout = built.folded(own)
             pull = (mixes[rows] * share[:, None]) @ readout.weights.T
             slopes[rows] += nodes.slopes(z[rows], pull)
         return slopes if self.view is None else self.view.slopes(x, slopes)
 
 
+def _inside(shares: NDArray) -> tuple[NDArray, NDArray]:
+    rows = shares.nonzero()[0]
+    return rows, shares[rows]
+
+
 @stored("blend")
 class Blend(Network):
-    layers: tuple[Guided, ...]  # Linear ones, which are not counted, then one for each depth.
+    layers: tuple[Guided, ...]  # In the order of their depths, after those that are not counted.
     readouts: tuple[tuple[Linear, ...], ...]  # For each region of each layer.
     weights: tuple[tuple[float, ...], ...]  # For each depth, of its layers.
     biases: tuple[NDArray, ...] = ()  # For each depth.
@@ -113,6 +137,21 @@ class Blend(Network):
         for i in self.used:
             by_layer[i] = tuple(itertools.islice(new, len(by_layer[i])))
         return replace(self, readouts=tuple(by_layer))
+
+    def lean(self) -> "Blend":
+        """Keep only what the scores at each depth need."""
+        depths = itertools.zip_longest(*self.weights, fillvalue=0.0)
+        kept = [i for i, weights in enumerate(depths) if any(weights) or not i]
+        layers, readouts = zip(*(self.layers[i].lean(self.readouts[i]) for i in kept), strict=True)
+        regions = [own for layer in layers for own in layer.regions]
+        centres = iter(pooled([own for own in regions if isinstance(own, Centres)]))
+
+        def sharing(layer: Guided) -> Guided:
+            own = (next(centres) if isinstance(own, Centres) else own for own in layer.regions)
+            return replace(layer, regions=tuple(own))
+
+        weights = tuple(tuple(own[i] for i in kept if i < len(own)) for own in self.weights)
+        return Blend(tuple(map(sharing, layers)), readouts, weights, self.biases)
 
     def stages(self) -> Iterator[Network]:
         for depth in range(1, len(self.weights) + 1):

@@ -3,7 +3,9 @@
 A grid node is k steps on single inputs, which cut the rows into 2ᵏ boxes with a value each.
 """
 
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +15,8 @@ from imrelm.linalg.threads import split
 from imrelm.network.node import Node
 from imrelm.records import stored
 
-_GROUP_VALUES = 1024  # Nodes times outputs: what a strip of rows can keep in a core's cache.
+_GROUP_VALUES = 2**16  # Nodes times rows times outputs, to stay in a core's cache.
+_STRIP_ROWS, _FEW_ROWS, _GRAPH_ROWS = 1280, 32, 8
 
 
 @stored("picked")
@@ -52,26 +55,49 @@ class SideBySide(Node):
 class Grids(Node):
     """The sum of many grid nodes."""
 
-    columns: NDArray  # Of each distinct step.
+    columns: NDArray  # Of each distinct step, in rising order.
     threshold: NDArray
     picks: NDArray  # For each bit of a box's number, the step that each node takes.
     firsts: NDArray  # Each node's first row in `values`.
     values: NDArray
 
-    @cached_property
-    def _groups(self) -> list[slice]:
-        return split(len(self.firsts), max(_GROUP_VALUES // self.values.shape[1], 64))
+    in_strips = False
 
     def __call__(self, z: Array) -> Array:
-        # With a row of bytes for each step, NumPy moves whole rows and adds many at once.
-        xp = namespace(z)
-        bits = xp.astype(xp.take(z.T, self.columns, axis=0) > self.threshold[:, None], np.uint8)
-        box, *lower = (xp.take(bits, pick, axis=0) for pick in self.picks)
-        for bit in lower:
-            box += box
-            box += bit
-        sums = []
-        for nodes in self._groups:
-            places = xp.astype(box[nodes], np.int64) + self.firsts[nodes, None]
-            sums.append(xp.sum(xp.take(self.values, places, axis=0), axis=0, keepdims=False))
-        return sum(sums[1:], sums[0])
+        xp, outputs = namespace(z), self.values.shape[1]
+        if xp is np and len(z) > _STRIP_ROWS:
+            return np.concatenate([self(z[rows]) for rows in split(len(z), _STRIP_ROWS)])
+        rows, sums = max(len(z), 1) if xp is np else _GRAPH_ROWS, list[Array]()
+        with short_buffers():
+            past = self._steps(z.T)
+            for nodes in split(len(self.firsts), max(_GROUP_VALUES // (rows * outputs), 8)):
+                # With a row of bytes for each step, NumPy moves whole rows and adds many at once.
+                box, *lower = (past(pick[nodes]) for pick in self.picks)
+                for bit in lower:
+                    box += box
+                    box += bit
+                places = xp.astype(box, np.int64)
+                places += self.firsts[nodes, None]
+                found = xp.sum(xp.take(self.values, places, axis=0), axis=0, keepdims=False)
+                sums = [sum(sums, found)]
+        return sums[0]
+
+    def _steps(self, columns: Array) -> Callable[[NDArray], Array]:
+        """Return a function that tells, for some steps, which rows are past them."""
+        xp = namespace(columns)
+        if xp is not np or (rows := columns.shape[1]) < _FEW_ROWS:
+            past = xp.take(columns, self.columns, axis=0) > self.threshold[:, None]
+            return partial(xp.take, xp.astype(past, np.uint8), axis=0)
+        # For many rows, only bits fit in the cache.
+        ends = np.searchsorted(self.columns, np.arange(len(columns) + 1))
+        pairs = zip(columns.copy(), np.split(self.threshold[:, None], ends[1:-1]), strict=True)
+        bits = np.concatenate([np.packbits(column > own, axis=1) for column, own in pairs])
+        return lambda steps: np.unpackbits(bits.take(steps, axis=0), axis=1, count=rows)
+
+
+@contextmanager
+def short_buffers() -> Iterator[None]:
+    """To broadcast along rows shorter than its buffers, NumPy copies them: thrice the time."""
+    with np.errstate():
+        np.setbufsize(512)
+        yield

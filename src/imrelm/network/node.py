@@ -13,6 +13,7 @@ class Node(ABC):
     """A frozen map from rows to rows. Its fields, under `@stored`, are what a model file keeps."""
 
     least_alpha: ClassVar[float] = 0.0  # For its read-out, over the mean eigenvalue.
+    in_strips: ClassVar[bool] = True  # False if it does better with many rows at once.
 
     @abstractmethod
     def __call__(self, x: Array) -> Array:
@@ -29,3 +30,7 @@ class Node(ABC):
     def folded(self, readout: Any) -> tuple["Node", Any]:
         """Return nodes and a read-out that give the same scores more cheaply."""
         return self, readout
+
+    def lean(self, built: "Node", readout: Any) -> tuple["Node", Any]:
+        """Return what to store for those scores, if the read-out will never change."""
+        return self.folded(readout)

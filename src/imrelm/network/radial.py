@@ -1,7 +1,7 @@
 """Radial nodes, which sit on training rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy
@@ -52,6 +52,11 @@ class Radial(Node):
     bumps: Bumps
     whitening: NDArray
 
+    @classmethod
+    def on(cls, bumps: Bumps, centres: NDArray) -> "Radial":
+        kernel = bumps(centres) + _JITTER * np.eye(len(centres))
+        return cls(bumps, scipy.linalg.lapack.dtrtri(np.linalg.cholesky(kernel).T)[0])
+
     def __call__(self, z: Array) -> Array:
         return self.bumps(z) @ self.whitening
 
@@ -66,6 +71,8 @@ class Centres(Node):
     rows: NDArray
     width: float
     squared: bool
+    picks: NDArray | None = None  # Among the rows, if all regions of all layers share those.
+    whitened: bool = True  # Not once the whitening has been folded into the read-out.
 
     least_alpha = 0.001  # Rows that repeat, or lie close, would otherwise be fitted exactly.
 
@@ -74,11 +81,25 @@ class Centres(Node):
 
     def built(self, view: Callable[[Array], Array]) -> Node:
         with one_blas_thread():  # Or a loaded model would round unlike the one that was saved.
-            centres = view(self.rows)
+            centres = view(self.rows if self.picks is None else self.rows[self.picks])
             exact = to_numpy(centres)  # In float32 the kernel may not be positive definite.
             squares = np.square(exact / self.width).sum(axis=1)
             offset = Linear(exact.T * (-2 / self.width**2), squares + _PEAK)
             bumps = Bumps(offset, self.width, self.squared)
-            kernel = bumps(exact) + _JITTER * np.eye(len(exact))
-            whitening = scipy.linalg.lapack.dtrtri(np.linalg.cholesky(kernel).T)[0]
-        return map_arrays(lambda array: like(array, centres), Radial(bumps, whitening))
+            nodes = Radial.on(bumps, exact) if self.whitened else bumps
+        return map_arrays(lambda array: like(array, centres), nodes)
+
+    def lean(self, built: Node, readout: Linear) -> tuple[Node, Linear]:
+        return replace(self, whitened=False), built.folded(readout)[1]
+
+
+def pooled(all_centres: list[Centres]) -> list[Centres]:
+    """Keep each row once, though it is a centre in several regions and layers."""
+    if len(all_centres) < 2:
+        return all_centres
+    rows = np.concatenate([centres.rows for centres in all_centres])
+    keys = rows.view(f"V{rows[0].nbytes}").ravel()
+    _, firsts, picks = np.unique(keys, return_index=True, return_inverse=True)
+    pool, ends = rows[firsts], np.cumsum([len(centres.rows) for centres in all_centres])
+    own = zip(all_centres, np.split(picks, ends[:-1]), strict=True)
+    return [replace(centres, rows=pool, picks=picks) for centres, picks in own]

@@ -22,6 +22,7 @@ from imrelm.model.model import Model
 from imrelm.network import adapted, additive, grids, nodes, radial
 from imrelm.records import RECORDS
 from imrelm.storage.atomic import PathLike, replacing
+from imrelm.storage.distinct import Distinct
 from imrelm.storage.migrations import MIGRATIONS, migrated
 
 # A record is declared by importing it, and `Model` does not import these.
@@ -39,8 +40,8 @@ def write_model(model: Model, path: PathLike) -> None:
 
 
 def dump(model: Model, stream: BinaryIO) -> None:
-    arrays: list[NDArray] = []
-    tree = _flatten(model, arrays)
+    distinct = Distinct()
+    tree, arrays = _flatten(model, distinct), distinct.arrays
     if (size := sum(array.nbytes for array in arrays)) > MAX_BYTES - _MAX_MANIFEST_BYTES:
         raise InputError(
             f"The model takes {size / 2**30:.0f} GiB, too much for a model file. "
@@ -126,7 +127,7 @@ def _digest(tree: Any, arrays: list[NDArray]) -> str:
     return digest.hexdigest()
 
 
-def _flatten(value: Any, arrays: list[NDArray]) -> Any:
+def _flatten(value: Any, arrays: Distinct) -> Any:
     """Return `value` as JSON, with its numeric arrays moved to `arrays`."""
     if isinstance(value, np.generic):
         value = value.item()
@@ -141,8 +142,9 @@ def _flatten(value: Any, arrays: list[NDArray]) -> Any:
     if isinstance(value, np.ndarray) and value.dtype == object:
         return {"objects": _flatten(value.ravel().tolist(), arrays), "shape": list(value.shape)}
     if isinstance(value, np.ndarray):
-        arrays.append(value)
-        return {"array": len(arrays) - 1}
+        place = arrays.place(value)
+        narrow = arrays.arrays[place].dtype != value.dtype
+        return {"array": place} | ({"dtype": value.dtype.str} if narrow else {})
     name = next((name for name, record in RECORDS.items() if record is type(value)), None)
     if name is None:
         raise InputError(f"Cannot save {value!r}: labels must be text, numbers or booleans.")
@@ -161,6 +163,11 @@ def _build(tree: Any, arrays: list[NDArray], version: int) -> Any:
             return dict(_build(pairs, arrays, version))
         case {"objects": items, "shape": shape}:
             return np.array(items, dtype=object).reshape(shape)
+        case {"array": place, "dtype": dtype}:
+            if np.dtype(dtype).kind not in "if":  # Wide text could take any amount of memory.
+                raise ValueError("an array is not of numbers")
+            arrays[place] = arrays[place].astype(dtype, copy=False)
+            return arrays[place]
         case {"array": place}:
             return arrays[place]
         case {"record": name, "fields": fields}:

@@ -25,10 +25,16 @@ class Member:
     saved: NDArray | None = None
     straight: bool = False  # Whether it is a plain ridge.
     size: int | None = None  # The number of grid nodes, in each fold.
+    guidance: NDArray | tuple[()] = ()  # The weights of the smooth layers that aimed it.
 
 
-def blend(loss: Loss, members: list[Member], rated: Batch) -> tuple[NDArray, NDArray]:
-    """Return the weights, none below 0, and the bias that give the least loss on the rated rows."""
+def blend(
+    loss: Loss, members: list[Member], rated: Batch, scales: list[float]
+) -> tuple[NDArray, NDArray]:
+    """Return the weights, none below 0, and the bias that give the least loss on the rated rows.
+
+    `scales` remembers, from one call to the next, each member's scale under the link.
+    """
     if not loss.linked:
         errors = [member.scores - rated.target for member in members]
         return mean_weights(errors, rated.weight), np.zeros(rated.target.shape[1])
@@ -41,13 +47,14 @@ def blend(loss: Loss, members: list[Member], rated: Batch) -> tuple[NDArray, NDA
     scores = np.array([member.scores for member in members]) @ np.linalg.pinv(widening)
     # A smooth layer was fitted by least squares, so first find its scale under the link.
     smooth = np.array([member.saved is None for member in members])
-    scales = np.ones(len(members))
-    for i in np.flatnonzero(smooth):
-        scales[i] = _fitted(loss, scores[[i]], target, weight, np.ones(1), 1e-2)[0][0]
+    for i in range(len(scales), len(members)):
+        alone = scores[[i]], target, weight, np.ones(1), 1e-2
+        scales.append(_fitted(loss, *alone)[0][0] if smooth[i] else 1.0)
     prior = 0.5 * (smooth & ~np.array([member.straight for member in members]))
     prior /= max(np.count_nonzero(prior), 1)
     prior[np.flatnonzero(~smooth)[-1]] = 1 - prior.sum()
-    weights, bias = _fitted(loss, scores * scales[:, None, None], target, weight, prior, 20.0)
+    scores *= np.reshape(scales, (-1, 1, 1))
+    weights, bias = _fitted(loss, scores, target, weight, prior, 20.0)
     return weights * scales, bias @ widening
 
 

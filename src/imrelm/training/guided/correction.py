@@ -31,8 +31,8 @@ def with_correction(
         problem.coder.encoder.standard,
         problem.coder.task.loss,
     )
-    frozen = stage.network
-    assert isinstance(frozen, Blend)
+    assert isinstance(stage.network, Blend)
+    frozen = stage.network.lean()
     drawn = draw_weights(np.random.default_rng(seed), len(inputs), settings.width)
     layer = problem.cast(Guided(None, None, (Dense(drawn, "sigmoid"),), inputs))
     network = Adapted(frozen, loss, layer)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.features.encoder import RAW_LIMIT
-from imrelm.network.grids import Grids
+from imrelm.network.grids import Grids, short_buffers
 from imrelm.network.losses import Loss
 
 PENALTY = 3.0
@@ -69,7 +69,7 @@ class Ranking:
             np.broadcast_to(np.searchsorted(edges, column.T).astype(np.uint8), (folds, len(column)))
             for edges, column in zip(self.edges, columns, strict=True)
         ]
-        return np.array(ranks)
+        return np.array(ranks, order="C")
 
     def grids(self, nodes: list[GridNode]) -> Grids:
         """Return the mean of the folds' sums, with steps in the columns' own units."""
@@ -82,10 +82,11 @@ class Ranking:
         tables = [values for node in nodes for values in node.values]
         firsts = np.cumsum([0, *map(len, tables[:-1])])
         picks = np.ascontiguousarray(picks.reshape(-1, _MOST_STEPS).T)
-        values = np.concatenate(tables) / np.float32(folds)
+        values = np.ascontiguousarray(np.concatenate(tables)) / np.float32(folds)
         return Grids(columns.astype(np.intp), threshold, picks, firsts, values)
 
 
+@short_buffers()
 def grow_grids(
     loss: Loss,
     ranks: NDArray,
@@ -183,29 +184,46 @@ def _steps(
     favour = 1 + 3 * np.sqrt(earned / (earned.mean() + 1e-300))
     pool = np.argsort(rng.exponential(size=inputs) / favour)[: 3 * width]
     shifts = rng.integers(_RANKS_PER_BIN, size=len(pool))
-    bins = np.array([ranks[column].take(rows) for column in pool])
+    bins = np.empty((len(pool), len(rows)), np.uint8)
+    for taken, column in zip(bins, pool, strict=True):
+        ranks[column].take(rows, out=taken, mode="wrap")
     bins += shifts[:, None].astype(np.uint8)
     bins //= _RANKS_PER_BIN
     drawn = np.argsort(rng.random((steps, len(pool))))[:, :width]
     allowed = rng.random((steps, folds, width * _BINS)) < 0.5
+    trusted = allowed * trust[pool[drawn]].repeat(_BINS, axis=1)[:, None].astype(np.float32)
 
-    both, firsts = np.tile(both, width), _BINS * np.arange(width)[:, None]
-    fold, each, order = rows // length, np.arange(folds), np.arange(len(rows))
-    box, found = fold * (width * _BINS), []
+    both, each = np.tile(both, width), np.arange(folds)
+    ends = np.searchsorted(rows, length * np.arange(folds + 1)).tolist()
+    # The places of boxes, folds, candidates and bins are quicker to add up in a narrow type.
+    narrow = np.min_scalar_type(2 ** (steps - 1) * folds * width * _BINS).type
+    firsts = _BINS * np.arange(width, dtype=narrow)[:, None]
+    box = np.repeat(each.astype(narrow) * (width * _BINS), np.diff(ends))
+    past, found = np.empty(len(rows), bool), []
     for step, candidates in enumerate(drawn):
         sums = np.zeros((2**step, folds, width, _BINS), np.complex64)
         places = firsts + box
         places += bins[candidates]
-        np.add.at(sums.ravel(), places.ravel(), both)
-        below = sums.cumsum(axis=3)
-        above = below[..., -1:] - below
-        gain = below.real**2 / (below.imag + penalty) + above.real**2 / (above.imag + penalty)
-        gain = gain.sum(axis=0).reshape(folds, -1)
-        gain = (gain - gain[:, -1:]) * (allowed[step] * trust[pool[candidates]].repeat(_BINS))
+        np.add.at(sums.ravel(), places.ravel().astype(np.intp), both)
+        sides = np.empty((2, *sums.shape), np.complex64)
+        below = np.cumsum(sums, axis=3, out=sides[0])
+        np.subtract(below[..., -1:], below, out=sides[1])
+        gain = np.square(sides.real.ravel())
+        gain /= sides.imag.ravel() + penalty
+        gain = gain.reshape(2 ** (step + 1), folds, -1).sum(axis=0)
+        gain = (gain - gain[:, -1:]) * trusted[step]
         best = gain.argmax(axis=1)
         column, last = candidates[best // _BINS], best % _BINS
-        cut = (last + 1) * _RANKS_PER_BIN - 1 - shifts[column]
-        found.append((pool[column], cut, np.maximum(gain[each, best], 0.0)))
-        box += (bins.take(column.take(fold) * len(rows) + order) > last.take(fold)) * sums.size
-    columns, cuts, gains = (np.array(part).T for part in zip(*found, strict=True))
-    return columns, cuts, gains
+        found.append((column, last, gain[each, best]))
+        if step + 1 < steps:
+            for own, place, bin in zip(
+                map(slice, ends, ends[1:]), column, last.tolist(), strict=True
+            ):
+                np.greater(bins[place, own], bin, out=past[own])
+            box += past * narrow(sums.size)
+    column, last, gains = (np.array(part).T for part in zip(*found, strict=True))
+    return (
+        pool[column],
+        (last + 1) * _RANKS_PER_BIN - 1 - shifts[column],
+        np.maximum(gains, 0.0, dtype=float),
+    )

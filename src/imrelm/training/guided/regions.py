@@ -22,9 +22,9 @@ _SLOPE_ALPHA = 0.01
 
 
 def fit_regions(
-    problem: Problem, layer: Guided, alpha: float | str, blind_to: NDArray
-) -> tuple[Member, tuple[Linear, ...]]:
-    """Return the layer, and read-outs fitted without the rows that guidance must not see."""
+    problem: Problem, layer: Guided, alpha: float | str, blind_spots: list[NDArray]
+) -> tuple[Member, list[tuple[Linear, ...]]]:
+    """Return the layer and, for each set of rows that guidance must not see, read-outs without."""
     z, all_nodes = layer.seen(problem.probe.x), layer.nodes
     rated_z = z if problem.validation is None else layer.seen(problem.validation.x)
     inside = layer.shares(z)
@@ -44,21 +44,22 @@ def fit_regions(
     penalty = best_alpha(judges, floor) if isinstance(alpha, str) else alpha
     penalty = max(penalty, *(ridge.least_alpha for ridge in ridges))
 
-    def solve(k: int) -> tuple[Linear, Linear, NDArray, float]:
+    def solve(k: int) -> tuple[Linear, list[Linear], NDArray, float]:
         ridge = ridges[k]
         solver, targets = ridge.solver(penalty), ridge.problem.probe.target
         fitted = solver.fit(ridge.moments, targets)
-        hidden = blind_to[inside[k][0]]
-        blind = _without(ridge, hidden, max(penalty, _SLOPE_ALPHA * ridge.scale))
+        firm = max(penalty, _SLOPE_ALPHA * ridge.scale)
+        blind = [_without(ridge, hidden[inside[k][0]], firm) for hidden in blind_spots]
         # A row of leverage 1 cannot be left out, but the blind read-out has not seen it either.
-        scores = solver.rated(fitted, targets) if solver.sound else blind(ridge.rated)
+        scores = solver.rated(fitted, targets) if solver.sound else blind[0](ridge.rated)
         return fitted, blind, scores, float(solver.factor.correction.max())
 
     readouts, blind, parts, corrections = zip(*map_blocks(solve, range(len(ridges))), strict=True)
     scores = np.zeros(problem.rated.target.shape)
     for (rows, share), part in zip(rated_inside, parts, strict=True):
         scores[rows] += part * share[:, None]
-    return Member(layer, problem.cast(readouts), scores, penalty, max(corrections)), blind
+    member = Member(layer, problem.cast(readouts), scores, penalty, max(corrections))
+    return member, list(zip(*blind, strict=True))
 
 
 def _within(
@@ -80,6 +81,15 @@ def _within(
 
 
 def _without(ridge: Ridge, hidden: NDArray, alpha: float) -> Linear:
-    rows = ridge.problem.probe[hidden]
+    problem = ridge.problem
+    if problem.complete and hidden.size < ridge.own.shape[1] and not hidden.all():
+        # With fewer rows than nodes, the dual form is the smaller system.
+        rows = problem.probe[~hidden]
+        rest = Moments.of(z := ridge.own[~hidden].astype(float), rows.target, rows.weight, "none")
+        root = np.sqrt(rows.weight)[:, None]
+        z *= root.max()  # They are now centred, and weighted.
+        factor = factor_moments(rest, alpha, z @ z.T)
+        return readout(rest, z.T @ factor.solve((rows.target - rest.y_mean) * root))
+    rows = problem.probe[hidden]
     rest = ridge.moments - Moments.of(ridge.own[hidden], rows.target, rows.weight)
     return readout(rest, factor_moments(rest, alpha).solve(rest.cross))

@@ -1,23 +1,26 @@
 """The guided layer rule: layers side by side, blended by their scores for left-out rows."""
 
 import itertools
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
+from typing import Final, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.network.blend import Blend
 from imrelm.training.growth import Stage
+from imrelm.training.guided.background import in_background
 from imrelm.training.guided.blending import Member, blend, mean_weights
 from imrelm.training.guided.grids import PENALTY
 from imrelm.training.guided.guide import Guide
 from imrelm.training.guided.sharp import HEAD_START, Sharp
-from imrelm.training.guided.smooth import Kind, Smooth
+from imrelm.training.guided.smooth import Kind, Smooth, Weights
 from imrelm.training.problem import Problem
 
-GRIDS = None  # The one kind that is grown rather than drawn.
+GRIDS: Final = None  # The one kind that is grown rather than drawn.
 _LINEAR_KINDS = (Guide.linear, Guide.linear_in_units)
 KINDS: tuple[Kind | None, ...] = (
     Guide.smooth_radial,
@@ -26,13 +29,14 @@ KINDS: tuple[Kind | None, ...] = (
     Guide.dense,
     Guide.smooth_radial,
 )
+_SMOOTH_KINDS = len(set(KINDS) - {GRIDS})
 
 
 class _Choice(NamedTuple):
     """What the rated rows settled for one layer, beside its penalty."""
 
     size: int | None
-    guidance: NDArray  # The weights of the smooth layers that aim the next.
+    guidance: Weights
     weights: NDArray
     bias: NDArray
 
@@ -40,33 +44,22 @@ class _Choice(NamedTuple):
 def guided_rule(
     problem: Problem, rng: np.random.Generator, chosen: Stage | None
 ) -> Iterator[Stage]:
-    settings, rated = problem.settings, problem.rated
     sharp = Sharp(problem, rng)
     members, choices = [sharp.additive()], list[_Choice]()
     if not problem.probe.x.shape[1]:  # With no input, the additive layer is the mean.
         network = Blend((members[0].layer,), (members[0].readouts,), ((1.0,),))
         yield Stage(network, (), (), (PENALTY,), members[0].scores, 0.0, relevance=np.empty(0))
         return
-    smooth = Smooth(problem, rng)
-    kinds = itertools.chain(_LINEAR_KINDS, itertools.cycle(KINDS))
-    # Smooth layers cannot read codes, which may be all that there is.
-    for kind in kinds if len(problem.coder.encoder.standard) else [GRIDS]:
-        seed, earlier = int(rng.integers(2**63)), chosen and chosen.choices[len(choices)]
-        if kind is None:
-            members.append(sharp.grids(seed, earlier.size if earlier else None))
+    smooth, scales = Smooth(problem, rng), list[float]()
+    for member in _members(problem, sharp, smooth, int(rng.integers(2**62)), chosen):
+        members.append(member)
+        if member.straight:
+            continue
+        if chosen:
+            choices.append(chosen.choices[len(choices)])
         else:
-            alpha = chosen.alphas[len(members)] if chosen else settings.alpha
-            member = smooth.add(kind, seed, choices[-1].guidance if choices else (), alpha)
-            members.append(replace(member, straight=kind in _LINEAR_KINDS))
-        if members[-1].straight:
-            continue  # A straight line is too poor a guide.
-        if earlier:
-            choices.append(earlier)
-        else:
-            errors = [member.scores - rated.target for member in members if member.saved is None]
-            guidance = mean_weights(errors, rated.weight) if errors else np.empty(0)
-            blended = blend(problem.coder.task.loss, members, rated)
-            choices.append(_Choice(members[-1].size, guidance, *blended))
+            blended = blend(problem.coder.task.loss, members, problem.rated, scales)
+            choices.append(_Choice(member.size, member.guidance, *blended))
         weights, bias = choices[-1][2:]
         scores = np.tensordot(weights, [member.scores for member in members], axes=1) + bias
         yield Stage(
@@ -79,6 +72,53 @@ def guided_rule(
             tuple(choices),
             chosen.relevance if chosen else _relevance(members, weights, smooth),
         )
+        # From here on kinds only repeat, which is no use if none of the smooth ones has counted.
+        drawn = weights[[each.saved is None and not each.straight for each in members]]
+        if problem.settings.n_layers == "auto" and len(drawn) >= _SMOOTH_KINDS and not drawn.any():
+            return
+
+
+def _members(
+    problem: Problem, sharp: Sharp, smooth: Smooth, seed: int, chosen: Stage | None
+) -> Iterator[Member]:
+    """Give the layers in order. While grids grow on one core, the others draw smooth layers."""
+    settings = problem.settings
+    depth = settings.n_layers if isinstance(settings.n_layers, int) else settings.max_layers
+    kinds = [*itertools.islice(itertools.cycle(KINDS), len(chosen.choices) if chosen else depth)]
+    # Smooth layers cannot read codes, which may be all that there is.
+    lines = _LINEAR_KINDS if len(problem.coder.encoder.standard) else ()
+    kinds = kinds if lines else [GRIDS]
+
+    def grids(at: int) -> Member:
+        return sharp.grids(seed + at, chosen.choices[at].size if chosen else None)
+
+    def drawn() -> Iterator[Member]:
+        errors, rated = list[NDArray](), problem.rated
+        for at, kind in enumerate([*lines, *kinds], start=-len(lines)):
+            if kind is GRIDS:
+                continue
+            weights: Weights = ()  # A straight line is too poor a guide.
+            if at > 0:
+                weights = (
+                    chosen.choices[at].guidance if chosen else mean_weights(errors, rated.weight)
+                )
+            alpha = chosen.alphas[1 + len(lines) + at] if chosen else settings.alpha
+            member = smooth.add(kind, seed + len(lines) + at, weights, alpha)
+            errors.append(member.scores - rated.target)
+            yield replace(member, straight=at < 0)
+
+    first = kinds.index(GRIDS) if GRIDS in kinds else None
+    growing = None if first is None else in_background(partial(grids, first))
+    later, ready = drawn(), deque[Member]()
+    for at, kind in enumerate([*lines, *kinds], start=-len(lines)):
+        if kind is not GRIDS:
+            yield ready.popleft() if ready else next(later)
+        elif at == first and growing:
+            while not growing.done() and (member := next(later, None)):
+                ready.append(member)
+            yield growing.result()
+        else:
+            yield grids(at)
 
 
 def _network(problem: Problem, members: list[Member], choices: list[_Choice]) -> Blend:

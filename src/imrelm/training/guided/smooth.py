@@ -7,8 +7,9 @@ there is one fold, and its blind rows show how much flattery to take out of the 
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,8 +40,10 @@ class Smooth:
 
     def add(self, kind: Kind, seed: int, weights: Weights, alpha: float | str) -> Member:
         """Fit a layer under the guidance of a blend of the earlier ones, with these weights."""
-        kept, *others = self.folds  # They share the seed, so that they differ only in guidance.
-        member = kept.add(kind, seed, weights, alpha)
+        # The folds share the seed, so that they differ only in guidance, or without it not at all.
+        kept, *others = self.folds
+        alike, others = ([], others) if np.any(weights) else (others, [])
+        member = kept.add(kind, seed, weights, alpha, alike)
         add = operator.methodcaller("add", kind, seed, weights, member.alpha)
         for fold, blind in zip(others, map_blocks(add, others), strict=True):
             member.scores[fold.blind_to] = blind.scores[fold.blind_to]
@@ -51,7 +54,7 @@ class Smooth:
             weight, blind = kept.problem.rated.weight, kept.blind_to
             share = _flattery(member.scores - self.unguided, errors, weight / weight.max(), blind)
             member.scores[~blind] -= share * errors[~blind]
-        return member
+        return replace(member, guidance=weights)
 
     def squared_slopes(self, weights: Weights) -> NDArray:
         """Return the diagonal of M, for every encoded number."""
@@ -76,14 +79,25 @@ class _Fold:
         size = np.linalg.norm(slopes)
         return slopes * (np.sqrt(inputs) / size) if size > 1e-9 else slopes[:0]
 
-    def add(self, kind: Kind, seed: int, weights: Weights, alpha: float | str) -> Member:
+    def add(
+        self,
+        kind: Kind,
+        seed: int,
+        weights: Weights,
+        alpha: float | str,
+        alike: Sequence[Self] = (),
+    ) -> Member:
+        """Fit a layer, which the folds that are `alike` take too."""
         problem, rng, metric = self.problem, np.random.default_rng(seed), self.metric(weights)
         encoder, weight = problem.coder.encoder, problem.importance / problem.importance.max()
         scaling = encoder.scaling[:, encoder.standard]
         guide = Guide(rng, self.x, weight, metric, problem.settings.width, *scaling)
         layer = replace(kind(guide), inputs=encoder.standard)
-        member, blind_readouts = fit_regions(problem, problem.cast(layer), alpha, self.blind_to)
-        self.slopes.append(member.layer.slopes(self.sample[0], blind_readouts, self.sample[1]))
+        folds, (x, mixes) = (self, *alike), self.sample
+        blind_spots = [fold.blind_to for fold in folds]
+        member, blind = fit_regions(problem, problem.cast(layer), alpha, blind_spots)
+        for fold, readouts in zip(folds, blind, strict=True):
+            fold.slopes.append(member.layer.slopes(x, readouts, mixes))
         return member
 
 

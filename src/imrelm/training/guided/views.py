@@ -1,6 +1,7 @@
 """What grids cut: the inputs, each level's mean target and count, and pairs of numbers."""
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 
 from imrelm.network.additive import Lookup
@@ -94,22 +95,33 @@ def _best_pairs(sample: Sample, scores: NDArray, rng: np.random.Generator) -> li
     ]
     binned = [_binned(pairs(x)[:, 0], bins) for pairs in candidates]
     newton = sample.loss.newton(sample.target[rows], scores[rows])
-    residual, curvature = (part.T * sample.weight[rows] for part in newton)
+    terms = np.ascontiguousarray(np.hstack(newton) * sample.weight[rows, None])
+    residual, curvature = np.hsplit(terms, 2)
+    ones, starts = np.ones(len(rows)), np.arange(len(rows) + 1)
 
-    def sums(values: NDArray, place: int) -> NDArray:
-        return np.array([np.bincount(binned[place], output, bins) for output in values])
+    def sums(place: int) -> list[NDArray]:
+        """Return G and H for each bin. A sparse product sums all outputs in one pass."""
+        members = scipy.sparse.csc_array((ones, binned[place], starts), (bins, len(rows)))
+        return np.hsplit(members @ terms, 2)
 
     def gain(place: int) -> float:
-        return float((np.square(sums(residual, place)) / (sums(curvature, place) + PENALTY)).sum())
+        G, H = sums(place)
+        return float((G * G / (H + PENALTY)).sum())
 
-    chosen, places = list[Pairs](), list(range(len(candidates)))
+    chosen, places = list[int](), list(range(len(candidates)))
     while places and len(chosen) < _MOST_PAIRS:
         best, *places = sorted(places, key=gain, reverse=True)[: 5 * _MOST_PAIRS]
-        chosen.append(candidates[best])
+        chosen.append(best)
         # Half of what it explains is taken out, so that its twins do not fill the list.
-        step = sums(residual, best) / (sums(curvature, best) + PENALTY)
-        residual = residual - 0.5 * curvature * step[:, binned[best]]
-    return chosen
+        G, H = sums(best)
+        residual -= 0.5 * curvature * (G / (H + PENALTY))[binned[best]]
+    # One node for each operation is quicker to serve than one for each pair.
+    pairs, operations = np.divmod(chosen, len(_OPERATIONS))
+    return [
+        Pairs(operation, columns[a[own]], columns[b[own]])
+        for k, operation in enumerate(_OPERATIONS)
+        if len(own := closest[pairs[operations == k]])
+    ]
 
 
 def _binned(values: NDArray, bins: int) -> NDArray:
