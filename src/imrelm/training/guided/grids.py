@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.features.encoder import RAW_LIMIT
+from imrelm.linalg.threads import split
 from imrelm.network.grids import Grids, short_buffers
 from imrelm.network.losses import Loss
 
@@ -19,6 +20,7 @@ PENALTY = 3.0
 _RATE = 0.08
 _TOLERANCE = 3e-4  # The share by which the held rows' loss must fall to be a gain.
 _MOST_STEPS = 6
+_STRIP_VALUES = 2**16  # Rows times outputs, to stay in a core's cache.
 _BINS, _RANKS_PER_BIN = 32, 8
 _RANKS = (_BINS - 1) * _RANKS_PER_BIN  # Shifted by less than a bin, they still fit a byte.
 
@@ -117,14 +119,22 @@ def grow_grids(
 
     rate, penalty = (2 * _RATE, PENALTY / 3) if outputs > 1 and loss.linked else (_RATE, PENALTY)
     nodes, earned, each = list[GridNode](), np.zeros(len(ranks)), np.arange(folds)
+    # As one number, r and h are summed in one pass.
+    both, search = np.empty(scores.T.shape, np.complex64), np.empty((2, len(scores)), np.float32)
+    strips = split(len(scores), max(_STRIP_VALUES // outputs, 512))
     best, least, best_scores = 0, held_loss(), scores.copy("F")
     while len(nodes) < most and len(nodes) - best < pace.patience:
-        residual, curvature = (part * weight for part in loss.newton(target, scores))
         # With several outputs, the steps are chosen for one random mix of them.
         mix = rng.normal(size=(outputs,)).astype(np.float32)
         mix /= np.sqrt(mix @ mix)
-        search = np.dot(residual, mix), np.dot(curvature, mix**2)
-        columns, cuts, gains = _steps(ranks, trust, *search, penalty, earned, rng, pace)
+        for strip in strips:
+            terms = loss.newton(target[strip], scores[strip])
+            for term, own, mixed, share in zip(
+                terms, (both.real, both.imag), search, (mix, mix**2), strict=True
+            ):
+                term *= weight[strip]
+                own[:, strip], mixed[strip] = term.T, np.dot(term, share)
+        columns, cuts, gains = _steps(ranks, trust, search, penalty, earned, rng, pace)
         earned = 0.99 * earned + np.bincount(columns.ravel(), gains.ravel(), len(earned))
 
         box = np.zeros((folds, rows), np.uint8)
@@ -133,12 +143,16 @@ def grow_grids(
             box += (ranks[column, each] > cut[:, None]).view(np.uint8)
         count = 2 ** cuts.shape[1]
         places = (box + count * each[:, None]).ravel()
-        G, H = _box_sums(places, residual, curvature, folds * count)
+        sums = np.zeros((outputs, folds * count), np.complex64)
+        for own, terms_of_output in zip(sums, both, strict=True):
+            np.add.at(own, places, terms_of_output)
+        G, H = sums.real, sums.imag
         # A problem that still gains after hundreds of nodes has little noise: take longer strides.
-        share = min(rate * (1 + len(nodes) / 300), 0.5)
-        values = (share * np.clip(G / (H + penalty), -8.0, 8.0)).astype(np.float32)
-        scores += values.take(places, axis=1).T
-        nodes.append(GridNode(columns, cuts, values.T.reshape(folds, count, -1), share * gains))
+        stride = min(rate * (1 + len(nodes) / 300), 0.5)
+        values = (stride * np.clip(G / (H + penalty), -8.0, 8.0)).astype(np.float32)
+        for own, table in zip(scores.T, values, strict=True):
+            own += table.take(places, mode="wrap")
+        nodes.append(GridNode(columns, cuts, values.T.reshape(folds, count, -1), stride * gains))
         if len(nodes) % 4 == 0 or len(nodes) == most:
             cost = held_loss()
             if cost < least * (1 - _TOLERANCE) or not len(held):
@@ -146,29 +160,17 @@ def grow_grids(
     return nodes[:best], best_scores.reshape(start.shape).astype(float)
 
 
-def _box_sums(places: NDArray, residual: NDArray, curvature: NDArray, count: int) -> NDArray:
-    sums, both = (
-        np.zeros((residual.shape[1], count), np.complex64),
-        np.empty(len(places), np.complex64),
-    )
-    for own, r, h in zip(sums, residual.T, curvature.T, strict=True):
-        both.real, both.imag = r, h  # As one number, r and h are summed in one pass.
-        np.add.at(own, places, both)
-    return np.array([sums.real, sums.imag])
-
-
 def _steps(
     ranks: NDArray,
     trust: NDArray,
-    residual: NDArray,
-    curvature: NDArray,
+    search: NDArray,
     penalty: float,
     earned: NDArray,
     rng: np.random.Generator,
     pace: Pace,
 ) -> tuple[NDArray, NDArray, NDArray]:
     """Choose a node's steps in turn. Return each fold's columns, cuts and gains."""
-    inputs, folds, length = ranks.shape
+    (inputs, folds, length), (residual, curvature) = ranks.shape, search
     # Rows with a large residual say most, so search a sample that favours them, weighted back.
     size = np.abs(residual)
     size += curvature * (0.3 * size.sum() / curvature.sum() + 1e-20)
