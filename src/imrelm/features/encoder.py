@@ -228,10 +228,8 @@ class Encoder:
     def count_strange(self, cells: Cells, usual: tuple[NDArray, NDArray] | None) -> NDArray:
         """Count, for each column, numbers far outside the training range and unseen categories."""
         counts = np.zeros(len(self.schema.names), dtype=np.int64)
-        (low, high), step = (
-            usual or self._usual,
-            2**18 // max(len(self.low), 1) + 1,
-        )  # Sparse rows grow.
+        low, high = usual or self._usual
+        step = 2**18 // max(len(self.low), 1) + 1  # Sparse rows grow.
         for at in range(0, len(cells), step):
             x = (cells if len(cells) <= step else cells[at : at + step]).dense_numbers()
             if (far := (x < low) | (x > high)).any():

@@ -70,16 +70,17 @@ class Guided:
             yield Features(forward([nodes], z[rows]), rows, share)
 
     def __call__(self, x: Array, readouts: Sequence[Linear]) -> Array:
-        z = self.seen(x)
+        z, xp = self.seen(x), namespace(x)
+        built = self.nodes if xp is np else [own.traced(self._viewed, xp) for own in self.regions]
 
         def region(k: int, z: Array) -> Array:
-            nodes, readout = self.nodes[k].folded(readouts[k])
+            nodes, readout = built[k].folded(readouts[k])
             return forward([nodes, readout], z) if nodes.in_strips else readout(nodes(z))
 
         if self.router is None:
             return region(0, z)
         shares = self.router(z)
-        if namespace(z) is not np:  # A graph cannot skip the rows outside a region.
+        if xp is not np:  # A graph cannot skip the rows outside a region.
             first, *others = (region(k, z) * shares[:, [k]] for k in range(len(readouts)))
             return sum(others, first)
         scores = np.zeros((len(z), len(readouts[0].bias)), z.dtype)

@@ -27,6 +27,10 @@ class Node(ABC):
         """Return the nodes to compute with, if less than those is stored."""
         return self
 
+    def traced(self, view: Callable[[Array], Array], xp: Any) -> "Node":
+        """The same for a graph, whose namespace is `xp`."""
+        return self.built(view)
+
     def folded(self, readout: Any) -> tuple["Node", Any]:
         """Return nodes and a read-out that give the same scores more cheaply."""
         return self, readout

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import scipy
@@ -83,11 +84,21 @@ class Centres(Node):
         with one_blas_thread():  # Or a loaded model would round unlike the one that was saved.
             centres = view(self.rows if self.picks is None else self.rows[self.picks])
             exact = to_numpy(centres)  # In float32 the kernel may not be positive definite.
-            squares = np.square(exact / self.width).sum(axis=1)
-            offset = Linear(exact.T * (-2 / self.width**2), squares + _PEAK)
-            bumps = Bumps(offset, self.width, self.squared)
+            bumps = self._bumps(exact)
             nodes = Radial.on(bumps, exact) if self.whitened else bumps
         return map_arrays(lambda array: like(array, centres), nodes)
+
+    def traced(self, view: Callable[[Array], Array], xp: Any) -> Node:
+        """Have a graph's runtime view the centres when it loads them, as a model file does."""
+        if self.whitened or self.picks is None:
+            return self.built(view)
+        return self._bumps(view(xp.take(self.rows, self.picks, axis=0)))
+
+    def _bumps(self, centres: Array) -> Bumps:
+        scaled = centres / self.width
+        squares = namespace(centres).sum(scaled * scaled, axis=1, keepdims=False)
+        offset = Linear(centres.T * (-2 / self.width**2), squares + _PEAK)
+        return Bumps(offset, self.width, self.squared)
 
     def lean(self, built: Node, readout: Linear) -> tuple[Node, Linear]:
         return replace(self, whitened=False), built.folded(readout)[1]
