@@ -1,18 +1,24 @@
 """Guided layers beside boosted trees."""
 
+import pickle
 import time
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from timeit import timeit
 
 import numpy as np
+import pandas as pd
 from catboost import CatBoostClassifier, CatBoostRegressor
+from numpy.typing import NDArray
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import RidgeCV
 from sklearn.metrics import log_loss
+from threadpoolctl import threadpool_limits
 
-from benchmarks.harness import main
+from benchmarks.harness import main, race, synthetic
 from benchmarks.suite import Split, averaged, halves, load_split, ratio, suite_names, summarise
-from imrelm import GuidedELMClassifier, GuidedELMRegressor
+from imrelm import GuidedELMClassifier, GuidedELMRegressor, save, to_onnx
 
 LEARNERS = {
     "guided": (GuidedELMRegressor, GuidedELMClassifier),
@@ -77,6 +83,36 @@ def full(folder: Path) -> None:
     print(table[["rows", "guided", "hgb", "ratio", "guided s", "hgb s"]].round(4).to_string())
 
 
+def serving(folder: Path) -> None:
+    """prediction on one thread over CatBoost's, and sizes, for models of 7,500 × 15"""
+    X, y = synthetic(10_000, 15, 1)
+    # Sharp effects draw as many grid nodes as there may be, which is the slowest case.
+    targets = {"smooth": y[:, 0], "sharp": y[:, 0] + (X[:, 0] > 0.5) * X[:, 1] + np.abs(X[:, 2])}
+    table = {name: _served(X[:7500], y[:7500], X[7500:]) for name, y in targets.items()}
+    print(pd.DataFrame(table).round(2).to_string())
+
+
+def _served(X: NDArray, y: NDArray, new: NDArray) -> dict[str, float]:
+    model, found = GuidedELMRegressor(random_state=0).fit(X, y), {}
+    peer = CatBoostRegressor(random_state=0, **QUIET["catboost"]).fit(X, y)
+    for rows, repeats in (1, 200), (len(new), 1):
+        calls = (
+            partial(model.predict, new[:rows]),
+            partial(peer.predict, new[:rows], thread_count=1),
+        )
+        with threadpool_limits(1):
+            ours, theirs = race(
+                *(partial(timeit, call, number=repeats) for call in calls), rounds=7
+            )
+        found |= {f"{rows} rows, ms": 1e3 * ours / repeats, f"{rows} rows, ratio": ours / theirs}
+    writers = {"file": save, "without state": partial(save, updatable=False), "ONNX": to_onnx}
+    with TemporaryDirectory() as scratch:
+        for name, write in writers.items():
+            write(model, path := Path(scratch, "model"))
+            found[f"{name}, MB"] = path.stat().st_size / 1e6
+    return found | {"pickle, MB": len(pickle.dumps(model)) / 1e6}
+
+
 def spectra(folder: Path) -> None:
     """tecator beside RidgeCV, with all training rows and with 60, over 10 seeds"""
     for rows in 161, 60:
@@ -91,4 +127,4 @@ def spectra(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(accuracy, full, spectra, needs_data=True)
+    main(accuracy, full, serving, spectra, needs_data=True)
