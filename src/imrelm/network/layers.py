@@ -32,6 +32,9 @@ class Linear(Node):
     def then(self, other: "Linear") -> "Linear":
         return Linear(self.weights @ other.weights, other(self.bias))
 
+    def only(self, outputs: NDArray | slice) -> "Linear":
+        return Linear(np.ascontiguousarray(self.weights[:, outputs]), self.bias[outputs])
+
 
 @stored("dense")
 class Dense(Node):
@@ -50,6 +53,10 @@ class Dense(Node):
     def slopes(self, x: NDArray, pull: NDArray) -> NDArray:
         assert self.linear and self.activation == "tanh"  # As in every guided layer.
         return self.linear.slopes(x, pull * (1 - self(x) ** 2))
+
+    def only(self, nodes: NDArray | slice) -> "Dense":
+        assert self.linear
+        return Dense(self.linear.only(nodes), self.activation, self.limit)
 
 
 def forward(steps: Sequence[Step], x: Array, out: NDArray | None = None) -> Array:

@@ -3,8 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain, zip_longest
 from typing import Protocol, Self
 
+import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.linalg.arrays import Array
@@ -59,37 +62,52 @@ class Network(ABC):
 
 @stored("chain")
 class Chain(Network):
-    """Layers in series. Each added layer is reached through a narrow linear code."""
+    """Layers in series. Each added layer is reached through a narrow linear code.
+
+    Of an added layer, only the picked nodes are computed, and only they have outgoing weights.
+    """
 
     layers: tuple[Dense, ...]
     codes: tuple[Linear, ...]  # One between each two layers.
     readouts: tuple[Linear, ...]  # One for each depth.
     entry: Unbounded | None = None  # Before the first layer.
+    picks: tuple[NDArray | None, ...] = ()  # For each layer. None, or no entry, means all nodes.
+    mix: Linear | None = None  # Makes the top layer's picks stand for all its nodes in updates.
 
-    @property
+    @cached_property
     def _steps(self) -> list[Step]:
-        added = zip(self.codes, self.layers[1:], strict=True)
-        first = [self.entry, self.layers[0]] if self.entry else [self.layers[0]]
-        return [*first, *(step for pair in added for step in pair)]
+        pairs = zip_longest(self.layers, self.picks)
+        first, *added = (layer if picks is None else layer.only(picks) for layer, picks in pairs)
+        steps = self.entry, first, *chain(*zip(self.codes, added, strict=True))
+        return [step for step in steps if step]
 
     def __call__(self, x: Array) -> Array:
         return forward([*self._steps, self.readouts[-1]], x)
 
     def features(self, x: Array) -> Iterator[Features]:
-        yield Features(forward(self._steps, x))
+        yield Features(forward([*self._steps, self.mix] if self.mix else self._steps, x))
 
     def with_readouts(self, readouts: Sequence[Linear]) -> Self:
-        return replace(self, readouts=(*self.readouts[:-1], *readouts))
+        (readout,) = readouts
+        readout = self.mix.then(readout) if self.mix else readout
+        return replace(self, readouts=(*self.readouts[: len(self.codes)], readout))
 
     def stages(self) -> Iterator[Network]:
         for depth in range(1, len(self.layers) + 1):
             parts = self.layers[:depth], self.codes[: depth - 1], self.readouts[:depth]
-            yield Chain(*parts, self.entry)
+            yield Chain(*parts, self.entry, self.picks[:depth])
 
     def dense_maps(self) -> list[Linear]:
         """Multiply the codes out: the weights into each layer, and then the read-out."""
-        maps = [layer.linear for layer in self.layers]
-        for i, code in enumerate(self.codes, start=1):
-            expand = maps[i]
-            maps[i] = code if expand is None else code.then(expand)
-        return [linear for linear in (*maps, self.readouts[-1]) if linear is not None]
+        first, *expands = (layer.linear for layer in self.layers)
+        assert first
+        maps = [first]
+        for out, expand, picks in zip_longest(
+            (*self.codes, self.readouts[-1]), expands, self.picks
+        ):
+            if picks is not None:
+                weights = np.zeros((len(first.bias), len(out.bias)), out.weights.dtype)
+                weights[picks] = out.weights
+                out = Linear(weights, out.bias)
+            maps.append(out.then(expand) if expand else out)
+        return maps

@@ -116,7 +116,8 @@ class Problem:
             most = max(width, len(own) // 2 + 1)
             return functools.reduce(Moments.__add__, map_blocks(of_probe, split(len(own), most)))
 
-        return self.summed(_Whole(step), width, inputs, targets, form)[0]
+        # Every layer's pass takes the same blocks, so that `Codes` knows them again.
+        return self.summed(_Whole(step), self.settings.width, inputs, targets, form)[0]
 
     def summed(
         self,

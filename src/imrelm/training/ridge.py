@@ -97,14 +97,17 @@ class _Dual(_Primal):
 class Ridge:
     """One layer's outputs, ready for any penalty and any targets.
 
-    `own` is the layer's output on the probe, and `rated` on the rated rows.
+    `own` is the layer's output on the probe, and `rated` on the rated rows. They may stand for
+    a larger number of `nodes`.
     """
 
-    def __init__(self, problem: Problem, moments: Moments, own: NDArray, rated: NDArray) -> None:
+    def __init__(
+        self, problem: Problem, moments: Moments, own: NDArray, rated: NDArray, nodes: int = 0
+    ) -> None:
         self.problem, self.moments, self.own, self.rated = problem, moments, own, rated
         dual = problem.complete and len(own) < own.shape[1]
         self.system = (_Dual if dual else _Primal)(problem, moments, own)
-        self.scale = max(self.system.trace / own.shape[1], EPSILON * moments.weight)
+        self.scale = max(self.system.trace / (nodes or own.shape[1]), EPSILON * moments.weight)
         self.least_alpha = _FLOAT32_NOISE * self.scale if own.dtype == np.float32 else 0.0
         self.influences: dict[float, tuple[NDArray, NDArray]] = {}  # At the penalties rated.
 

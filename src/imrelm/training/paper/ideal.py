@@ -1,6 +1,5 @@
 """What the next layer should give, and the narrow code that stands for it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +9,7 @@ from imrelm.features.cells import Ranges
 from imrelm.linalg.cholesky import factor_gram
 from imrelm.linalg.factor import CholeskyFactor
 from imrelm.linalg.moments import Moments
+from imrelm.linalg.span import Span
 from imrelm.linalg.threads import block_rows
 from imrelm.network.activations import INVERSES, Inverse
 from imrelm.network.layers import Linear, forward
@@ -24,10 +24,13 @@ class Ideal:
     inverse: Inverse
 
     @classmethod
-    def of(cls, problem: Problem, moments: Moments, readout: Linear) -> "Ideal | None":
-        if not readout.weights.any():
+    def of(cls, problem: Problem, moments: Moments, beta: NDArray) -> "Ideal | None":
+        if not beta.any():
             return None
-        undo = _undo(readout.weights)
+        if problem.coder.task.labels is not None:
+            # Classes' weights sum to zero but for rounding, which the inverse would blow up.
+            beta = beta - beta.sum(axis=1, keepdims=True) * moments.y_mean
+        undo = _undo(beta)
         wanted = Linear(undo, -moments.y_mean @ undo)
         low, high = _extent(problem, moments, wanted)
         if not high > low:
@@ -37,7 +40,7 @@ class Ideal:
         return cls(position, INVERSES[problem.settings.activation])
 
     def __call__(self, targets: NDArray) -> NDArray:
-        return self.inverse(np.clip(self.position(targets), -1.0, 1.0))
+        return forward([self.position, lambda at: self.inverse(np.clip(at, -1.0, 1.0))], targets)
 
 
 def _undo(beta: NDArray) -> NDArray:
@@ -62,8 +65,11 @@ def _extent(problem: Problem, moments: Moments, wanted: Linear) -> tuple[float, 
     return float(ranges.low.min()), float(ranges.high.max())
 
 
-def row_space(ideal: Ideal, targets: NDArray) -> NDArray | None:
-    """Return orthonormal rows that span the ideal inputs to 10⁻¹⁰, or None if that takes many."""
+def narrowed(ideal: Ideal, targets: NDArray) -> tuple[Ideal, NDArray | None]:
+    """Return the ideal of a few nodes, and the basis that gives all others' from it to 10⁻¹⁰.
+
+    If that takes many nodes, return the ideal of them all, with no basis.
+    """
     distinct = np.unique(targets, axis=0)
     count = min(512, 64 * targets.shape[1] ** 2)
     # The ideal input bends most at the rim of the targets, so the picks are densest there.
@@ -71,19 +77,9 @@ def row_space(ideal: Ideal, targets: NDArray) -> NDArray | None:
     picks = outward[(np.linspace(0, 1, count) ** 2 * (len(distinct) - 1)).astype(int)]
     picks = np.unique([*picks, *distinct.argmin(axis=0), *distinct.argmax(axis=0)])
     sample = ideal(distinct if len(distinct) <= count else distinct[picks])
-    _, sizes, rows = np.linalg.svd(sample, full_matrices=False)
-    basis = rows[sizes > 1e-10 * sizes[0]]
-    spans_all = len(distinct) <= count or len(basis) < len(sample) / 2
-    return basis if spans_all and len(basis) < sample.shape[1] / 2 else None
-
-
-@dataclass(frozen=True)
-class Projected:
-    ideal: Callable[[NDArray], NDArray]
-    basis: NDArray | None
-
-    def __call__(self, targets: NDArray) -> NDArray:
-        return forward([self._code], targets)
-
-    def _code(self, targets: NDArray) -> NDArray:
-        return self.ideal(targets) if self.basis is None else self.ideal(targets) @ self.basis.T
+    span = Span.of(sample)
+    rank = span.rank(1e-10)
+    spans_all = len(distinct) <= count or rank < len(sample) / 2
+    if not (spans_all and rank < sample.shape[1] / 2):
+        return ideal, None
+    return Ideal(ideal.position.only(span.order[:rank]), ideal.inverse), span.interpolation(rank)

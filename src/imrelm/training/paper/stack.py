@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from imrelm.network.layers import Dense, Linear, Step, outputs
 from imrelm.network.network import Chain
 from imrelm.network.nodes import Unbounded
-from imrelm.training.paper.ideal import Ideal, Projected, row_space
+from imrelm.training.paper.ideal import Ideal, narrowed
+from imrelm.training.paper.rank import Reduced, reduced
 from imrelm.training.problem import Codes, Inputs, Problem
 from imrelm.training.ridge import Ridge, Solver
 
@@ -28,6 +29,20 @@ class First:
     def __call__(self, x: NDArray) -> NDArray:
         return self.nodes(x if self.entry is None else self.entry(x))
 
+    @property
+    def width(self) -> int:
+        assert self.nodes.linear
+        return len(self.nodes.linear.bias)
+
+
+@dataclass(frozen=True)
+class _Mixed:
+    nodes: Step
+    mix: Linear
+
+    def __call__(self, x: NDArray) -> NDArray:
+        return self.mix(self.nodes(x))
+
 
 class Stack:
     """Call `solve` for the top layer's read-out, then `deepen` for a new top layer, and so on."""
@@ -38,22 +53,26 @@ class Stack:
 
     def __init__(self, problem: Problem, first: First) -> None:
         self.problem, self.first = problem, first
-        self.chain = Chain((first.nodes,), (), (), first.entry)
+        self.chain = Chain((first.nodes,), (), (), first.entry, (None,))
         self.honest = True  # Whether the layers below could leave the rated rows out.
         self.correction = 0.0  # What forcing added, for the top layer's weights.
-        self._top: Step = first
+        self._top: Step = first  # From the top layer's inputs to its computed nodes.
+        self._reduced: Reduced | None = None
         self._inputs: Inputs = problem.coder.inputs
         self._measure(*problem.views([first]))
 
+    @property
+    def _features(self) -> Step:
+        return _Mixed(self._top, self.chain.mix) if self.chain.mix else self._top
+
     def _measure(self, own: NDArray, rated: NDArray) -> None:
-        moments = self.problem.moments(self._top, own, self._inputs)
-        self.ridge = Ridge(self.problem, moments, own, rated)
+        moments = self.problem.moments(self._features, own, self._inputs)
+        self.ridge = Ridge(self.problem, moments, own, rated, self.first.width)
 
     def solve(self, alpha: float | str) -> "Stack":
         self.solver = self.ridge.solver(alpha)
         self.readout = self.solver.fit(self.ridge.moments, self.problem.probe.target)
-        readouts = *self.chain.readouts[: len(self.chain.codes)], self.problem.cast(self.readout)
-        self.chain = replace(self.chain, readouts=readouts)
+        self.chain = self.chain.with_readouts([self.problem.cast(self.readout)])
         return self
 
     @property
@@ -66,7 +85,8 @@ class Stack:
         """Add a layer, unless the read-out has nothing to pass on."""
         problem, settings = self.problem, self.problem.settings
         moments, own, targets = self.ridge.moments, self.ridge.own, problem.probe.target
-        ideal = Ideal.of(problem, moments, self.readout)
+        beta = self._reduced.axes @ self.readout.weights if self._reduced else self.readout.weights
+        ideal = Ideal.of(problem, moments, beta)
         if ideal is None:
             return False
         solver = self.solver
@@ -77,21 +97,34 @@ class Stack:
             # There is one ideal row for each class, so the targets themselves are the code.
             basis, wanted = ideal(np.eye(targets.shape[1])), targets
         else:
-            basis = row_space(ideal, targets)
-            encode = Projected(ideal, basis)
-            moments = problem.moments(self._top, own, self._inputs, encode, gram=False)
-            wanted = encode(targets)
+            ideal, basis = narrowed(ideal, targets)
+            moments = problem.moments(self._features, own, self._inputs, ideal, gram=False)
+            wanted = ideal(targets)
         code = solver.fit(moments, wanted)
         rated_codes, code = problem.cast((solver.rated(code, wanted), code))
+        own_codes = outputs([code], own)
         self.correction = float(solver.factor.correction.max())
         self.honest &= solver.sound
-        del self.ridge, self.solver, solver  # They hold the largest arrays.
+        del self.ridge, self.solver, solver, own  # They hold the largest arrays.
 
-        expand = None if basis is None else Linear(basis, np.zeros(len(ideal.position.bias)))
-        layer = problem.cast(Dense(expand, settings.activation, ideal.inverse.limit))
-        self._inputs = Codes(self._inputs, (self._top, code), settings.device)
-        self._top, chain = layer, self.chain
-        self.chain = replace(chain, layers=(*chain.layers, layer), codes=(*chain.codes, code))
-        own = outputs([code, layer], own)
-        self._measure(own, outputs([layer], rated_codes))
+        expand = None if basis is None else Linear(basis, np.zeros(self.first.width))
+        layer = Dense(expand, settings.activation, ideal.inverse.limit)
+        self._reduced = None
+        if expand:
+            self._reduced = reduced(layer, np.vstack([own_codes, rated_codes]), settings.dtype)
+        self._put(code, problem.cast(layer))
+        self._measure(*(outputs([self._features], codes) for codes in (own_codes, rated_codes)))
         return True
+
+    def _put(self, code: Linear, layer: Dense) -> None:
+        chain, found = self.chain, self._reduced
+        code = chain.mix.then(code) if chain.mix else code
+        self._inputs = Codes(self._inputs, (self._top, code), self.problem.settings.device)
+        self._top = layer.only(found.picks) if found else layer
+        self.chain = replace(
+            chain,
+            layers=(*chain.layers, layer),
+            codes=(*chain.codes, code),
+            picks=(*chain.picks, found.picks if found else None),
+            mix=self.problem.cast(found.mix) if found else None,
+        )
