@@ -61,6 +61,11 @@ class Moments:
             return self.rows.T @ self.rows
         return self.square + self.rows.T @ self.rows if len(self.rows) else self.square
 
+    def only(self, features: slice) -> "Moments":
+        square = None if self.square is None else self.square[features, features].copy()
+        kept = self.cross[features], square, self.rows[:, features].copy()
+        return Moments(self.weight, self.x_mean[features], self.y_mean, *kept)
+
     def gap(self, other: "Moments") -> NDArray:
         """Return the row that the distance between two means adds to their joint Gram matrix."""
         return np.sqrt(self._pull(other)) * (other.x_mean - self.x_mean)[None]

@@ -74,6 +74,11 @@ class Chain(Network):
     picks: tuple[NDArray | None, ...] = ()  # For each layer. None, or no entry, means all nodes.
     mix: Linear | None = None  # Makes the top layer's picks stand for all its nodes in updates.
 
+    @property
+    def width(self) -> int:
+        """The nodes in each layer."""
+        return len(self.readouts[0].weights)
+
     @cached_property
     def _steps(self) -> list[Step]:
         pairs = zip_longest(self.layers, self.picks)
@@ -106,7 +111,7 @@ class Chain(Network):
             (*self.codes, self.readouts[-1]), expands, self.picks
         ):
             if picks is not None:
-                weights = np.zeros((len(first.bias), len(out.bias)), out.weights.dtype)
+                weights = np.zeros((self.width, len(out.bias)), out.weights.dtype)
                 weights[picks] = out.weights
                 out = Linear(weights, out.bias)
             maps.append(out.then(expand) if expand else out)

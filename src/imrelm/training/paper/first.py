@@ -11,6 +11,7 @@ from imrelm.network.layers import Dense, Linear
 from imrelm.network.nodes import Unbounded
 from imrelm.training.paper.folds import FOLDS, Folds, is_clear, on_probe
 from imrelm.training.paper.stack import First, Stack
+from imrelm.training.paper.width import NARROWEST, best_width
 from imrelm.training.problem import Problem
 
 _SOFTER = 0.1
@@ -21,6 +22,16 @@ _MANY_INPUTS = 10  # With fewer, curved nodes soon learn a plane, unless the row
 
 def first_layer(problem: Problem, rng: np.random.Generator) -> tuple[Stack, bool]:
     """Return the solved layer, and whether folds must approve of each added one."""
+    stack, doubted = _best_nodes(problem, rng)
+    settings, alpha = problem.settings, stack.solver.alpha
+    if settings.n_hidden == "auto" and stack.first.width == settings.width:
+        # The last stretch of a series is too thin a basis for the penalty that its folds chose.
+        again = alpha if settings.ordered else settings.alpha
+        stack = stack.narrowed(best_width(stack.ridge, alpha)).solve(again)
+    return stack, doubted
+
+
+def _best_nodes(problem: Problem, rng: np.random.Generator) -> tuple[Stack, bool]:
     settings, (rows, inputs) = problem.settings, problem.probe.x.shape
     drawn = draw_weights(rng, inputs, settings.width)
     curved = _layer(problem, drawn)
@@ -34,8 +45,9 @@ def first_layer(problem: Problem, rng: np.random.Generator) -> tuple[Stack, bool
 
     def linear(alpha: float | str) -> Stack:
         # Orthonormal rows spread the directions over all the nodes, and ridge stays as it is.
-        frame = np.linalg.qr(rng.normal(size=(settings.width, directions.shape[1])))[0].T
-        spread = settings.width / len(frame)
+        count = directions.shape[1]
+        width = max(count, NARROWEST) if settings.n_hidden == "auto" else settings.width
+        frame, spread = np.linalg.qr(rng.normal(size=(width, count)))[0].T, width / count
         stack = Stack(problem, _linear(problem, directions @ frame * np.sqrt(spread)))
         return stack.solve(alpha if isinstance(alpha, str) else alpha * spread)
 

@@ -47,11 +47,10 @@ class _Mixed:
 class Stack:
     """Call `solve` for the top layer's read-out, then `deepen` for a new top layer, and so on."""
 
-    ridge: Ridge
     solver: Solver
     readout: Linear
 
-    def __init__(self, problem: Problem, first: First) -> None:
+    def __init__(self, problem: Problem, first: First, ridge: Ridge | None = None) -> None:
         self.problem, self.first = problem, first
         self.chain = Chain((first.nodes,), (), (), first.entry, (None,))
         self.honest = True  # Whether the layers below could leave the rated rows out.
@@ -59,15 +58,25 @@ class Stack:
         self._top: Step = first  # From the top layer's inputs to its computed nodes.
         self._reduced: Reduced | None = None
         self._inputs: Inputs = problem.coder.inputs
-        self._measure(*problem.views([first]))
+        self.ridge = ridge or self._measured(*problem.views([first]))
+
+    def narrowed(self, width: int) -> "Stack":
+        """Keep the first so many nodes of a single layer. That takes no pass."""
+        ridge, nodes = self.ridge, slice(width)
+        own = ridge.own[:, nodes].copy()
+        rated = own if ridge.rated is ridge.own else ridge.rated[:, nodes].copy()
+        first = replace(self.first, nodes=self.first.nodes.only(nodes))
+        return Stack(
+            self.problem, first, Ridge(self.problem, ridge.moments.only(nodes), own, rated)
+        )
 
     @property
     def _features(self) -> Step:
         return _Mixed(self._top, self.chain.mix) if self.chain.mix else self._top
 
-    def _measure(self, own: NDArray, rated: NDArray) -> None:
+    def _measured(self, own: NDArray, rated: NDArray) -> Ridge:
         moments = self.problem.moments(self._features, own, self._inputs)
-        self.ridge = Ridge(self.problem, moments, own, rated, self.first.width)
+        return Ridge(self.problem, moments, own, rated, self.first.width)
 
     def solve(self, alpha: float | str) -> "Stack":
         self.solver = self.ridge.solver(alpha)
@@ -113,7 +122,8 @@ class Stack:
         if expand:
             self._reduced = reduced(layer, np.vstack([own_codes, rated_codes]), settings.dtype)
         self._put(code, problem.cast(layer))
-        self._measure(*(outputs([self._features], codes) for codes in (own_codes, rated_codes)))
+        own, rated = (outputs([self._features], codes) for codes in (own_codes, rated_codes))
+        self.ridge = self._measured(own, rated)
         return True
 
     def _put(self, code: Linear, layer: Dense) -> None:
