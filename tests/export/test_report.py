@@ -5,6 +5,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from samples import plant, small, smooth
@@ -119,3 +120,14 @@ def test_the_growth_plot_shows_the_history_and_the_kept_depth():
     curve, mark = ax.lines
     assert list(curve.get_ydata()) == [record["error"] for record in model.history_]
     assert list(mark.get_xdata()) == [model.n_layers_]
+
+
+@pytest.mark.parametrize("flags", ["--method relm", "--method guided", "--method guided --lags 2"])
+def test_a_spectrum_is_drawn_over_wavelength_and_is_one_bar(flags, imrelm):
+    pd.read_csv(Path(__file__).parents[2] / "examples/flour.csv").to_csv("nir.csv", index=False)
+    assert not imrelm(f"fit nir.csv --target protein --spectra auto --n-hidden 30 {flags}").status
+    assert imrelm("report nir.imrelm nir.csv --out nir.html").status == 0
+    pictures = Page("nir.html").pictures
+    assert "1400" in pictures["Importance over wavelength"]
+    bars = pictures["Feature importance"]
+    assert "The spectrum" in bars and "temperature" in bars and not re.search(r"1\d{3}", bars)

@@ -63,7 +63,7 @@ def render_report(model: Model, title: str, trial: Trial | None) -> str:
         ],
         "unfamiliar_line": unfamiliar_line,
         **_explained(model, rows),
-        "importance": _importance(model, trial),
+        **_importance(model, trial),
         "delays": _delays(description),
     }
     template = resources.files(__package__).joinpath("report.html").read_text("utf-8")
@@ -138,22 +138,33 @@ def _class_pictures(
     }
 
 
-def _importance(model: Model, trial: Trial | None) -> str | None:
+def _importance(model: Model, trial: Trial | None) -> dict[str, str]:
     shares = model.importances
     if shares is None and trial:
         shares = shuffling_importance(model, trial.sample.cells)
     if shares is None:
-        return None
+        return {}
+    names, encoder, pictures = model.names, model.encoder, {}
+    if encoder.spectrum:
+        drawn = encoder, shares[model.owners]
+        pictures["spectrum"] = _picture(plots.draw_spectrum, *drawn, size=(9, 3.6))
+        # Among the bars, hundreds of channels are one.
+        channels = model.owners[encoder.schema.numeric][encoder.spectrum.columns]
+        names = (*np.delete(np.array(names, dtype=object), channels), "The spectrum")
+        shares = np.append(np.delete(shares, channels), shares[channels].sum())
+    return pictures | {"importance": _bars(names, shares)}
+
+
+def _bars(names: tuple[str, ...], shares: NDArray) -> str:
     height = 1 + 0.26 * min(len(shares), plots.MOST_BARS)
-    return _picture(plots.draw_importance, model.names, shares, size=(9, height))
+    return _picture(plots.draw_importance, names, shares, size=(9, height))
 
 
 def _delays(description: dict[str, Any]) -> str | None:
     if not (delays := description.get("series", {}).get("delays", [])[: plots.MOST_BARS]):
         return None
     names = tuple(f"{delay['column']}, {delay['delay']}" for delay in delays)
-    shares = np.array([delay["importance"] for delay in delays])
-    return _picture(plots.draw_importance, names, shares, size=(9, 1 + 0.26 * len(names)))
+    return _bars(names, np.array([delay["importance"] for delay in delays]))
 
 
 def _picture(draw: Callable[..., None], *what: Any, size: tuple[float, float] = (4.6, 4)) -> str:
