@@ -1,14 +1,18 @@
 """The accuracy of the paper's method."""
 
+import itertools
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.harness import main
+from benchmarks.harness import main, race
 from benchmarks.peers import tuned_hpelm
-from benchmarks.suite import Split, averaged, ratio, suite_names, summarise
-from imrelm import IMRELMClassifier, IMRELMRegressor
+from benchmarks.suite import Split, averaged, halves, ratio, suite_names, summarise
+from imrelm import IMRELMClassifier, IMRELMRegressor, RELMClassifier, RELMRegressor
+
+KINDS = {"relm": (RELMRegressor, RELMClassifier), "imrelm": (IMRELMRegressor, IMRELMClassifier)}
 
 
 def depth(folder: Path) -> None:
@@ -44,6 +48,29 @@ def accuracy(folder: Path) -> None:
         print("imrelm over the hpelm in peers.csv:", summarise(ratio(table, "imrelm", "recorded")))
 
 
+def width(folder: Path) -> None:
+    """n_hidden="auto" over 1000 nodes: error and prediction time"""
+
+    def measure(split: Split, seed: int) -> dict[str, float]:
+        found = {}
+        for name, kinds in KINDS.items():
+            auto, wide = (
+                kinds[split.classification](n_hidden=nodes, random_state=seed).fit(split.X, split.y)
+                for nodes in ("auto", 1000)
+            )
+            calls = [partial(model.predict, split.X_test) for model in (auto, wide)]
+            found |= {f"{name} nodes": auto.coefs_[0].shape[1]}
+            for key, call, seconds in zip((f"{name} auto", name), calls, race(*calls), strict=True):
+                found |= {key: split.error(call()), f"{key} s": seconds}
+        return found
+
+    table = averaged(folder, suite_names(folder), measure)
+    print(table.round(4).to_string())
+    for name, (half, part) in itertools.product(KINDS, halves(table).items()):
+        time = part[f"{name} auto s"].sum() / part[f"{name} s"].sum()
+        print(f"{name}, {half}: {summarise(ratio(part, f'{name} auto', name))}, time {time:.2f}")
+
+
 def noise(_: Path) -> None:
     """depth kept on 200 rows with random labels, for 10 seeds"""
     depths = []
@@ -55,4 +82,4 @@ def noise(_: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(depth, accuracy, noise, needs_data=True)
+    main(depth, accuracy, width, noise, needs_data=True)

@@ -40,11 +40,18 @@ def hpelm() -> None:
 
 
 def layers() -> None:
-    """five layers of 1000 nodes with 10 classes, beside one layer and beside the literal method"""
-    X, Y = synthetic(100_000, 50, 10)
-    y = Y.argmax(axis=1)
-    five, one = (IMRELMClassifier(alpha=1.0, n_layers=k, random_state=0) for k in (5, 1))
-    report(*race(lambda: five.fit(X, y), lambda: one.fit(X, y)), "five over one, 100,000 rows")
+    """five layers of 1000 nodes beside one layer, and with 10 classes beside the literal method"""
+    for kind, outputs in (IMRELMRegressor, 1), (IMRELMClassifier, 10):
+        X, Y = synthetic(100_000, 50, outputs)
+        y = Y[:, 0] if outputs == 1 else Y.argmax(axis=1)
+        five, one = (kind(alpha=1.0, n_layers=k, random_state=0) for k in (5, 1))
+        times = race(partial(five.fit, X, y), partial(one.fit, X, y))
+        report(*times, f"five over one, 100,000 rows, {outputs} outputs")
+        answer = "predict" if outputs == 1 else "decision_function"
+        before = getattr(five, answer)(X[:2000])
+        nudged = np.nextafter(X, np.random.default_rng(0).choice([-np.inf, np.inf], X.shape))
+        after = getattr(five.fit(nudged, y), answer)(nudged[:2000])
+        print(f"  the last bit of X moves its scores by {np.abs(after - before).max():.1e}")
     X, y = X[:20_000], y[:20_000]
     first = one.coefs_[0], one.intercepts_[0]
     literal = partial(reference.mrelm, one.encode(X), np.eye(10)[y], X[:1], *first, 1.0, 5)
