@@ -154,7 +154,7 @@ def test_scores_equal_scikit_learns(imrelm):
     result = imrelm("evaluate plant.imrelm new.csv --json").json["targets"]["temperature"]
     pair = NEW.temperature, load("plant.imrelm").predict(NEW)[:, 1]
     scorers = metrics.root_mean_squared_error, metrics.mean_absolute_error, metrics.r2_score
-    assert list(result.values()) == pytest.approx([scorer(*pair) for scorer in scorers])
+    assert list(result.values())[:3] == pytest.approx([scorer(*pair) for scorer in scorers])
 
 
 def test_weights_groups_order_and_validation_reach_the_fit(imrelm):

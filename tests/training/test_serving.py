@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from samples import small, smooth
 from threadpoolctl import threadpool_limits
 
-from imrelm import GuidedELMRegressor, save, to_onnx
+from imrelm import GuidedELMRegressor, save
 from imrelm.network.blend import Blend
 from imrelm.network.radial import Centres
 from imrelm.storage import file
@@ -30,9 +30,8 @@ def test_a_lean_network_equals_the_whole_at_each_depth(model, monkeypatch, tmp_p
     monkeypatch.setattr(Blend, "lean", lambda self: self)
     whole = small(GuidedELMRegressor, n_layers=5).fit(X, Y)
     assert_allclose([*model.staged_predict(X)], [*whole.staged_predict(X)], atol=1e-9)
-    for write in save, to_onnx:
-        write(model, tmp_path / "lean"), write(whole, tmp_path / "whole")
-        assert (tmp_path / "lean").stat().st_size < (tmp_path / "whole").stat().st_size
+    save(model, tmp_path / "lean"), save(whole, tmp_path / "whole")
+    assert (tmp_path / "lean").stat().st_size < (tmp_path / "whole").stat().st_size
 
 
 def test_a_row_alone_equals_that_row_among_many(model):

@@ -12,6 +12,7 @@ from imrelm.features.series import Series
 from imrelm.model.delays import describe_series, for_users
 from imrelm.model.model import Model
 from imrelm.model.prediction import METRIC_NAMES, Tally
+from imrelm.network.network import Chain
 
 
 def describe_columns(encoder: Encoder, series: Series | None = None) -> list[dict[str, Any]]:
@@ -51,7 +52,7 @@ def describe(model: Model) -> dict[str, Any]:
         "classes": None if task.labels is None else task.labels.tolist(),
         "rows": model.rows,
         "features": sum(column["name"] not in model.encoder.unused for column in columns),
-        "n_hidden": settings.width,
+        "n_hidden": model.network.width if isinstance(model.network, Chain) else settings.width,
         "n_layers": model.n_layers,
         "error": model.history[model.n_layers - 1]["error"],
         "accuracy": None,

@@ -13,7 +13,7 @@ from imrelm.features.cells import Cells
 from imrelm.linalg.threads import block_rows, map_blocks, split
 from imrelm.model.model import Model
 
-_STEPS = 320  # Background rows times columns, which sets the cost.
+_STEPS = 400  # Background rows times columns, which sets the cost.
 _MOST_STRATIFIED = 50  # Columns. More are likely a spectrum, which only real rows keep in shape.
 
 

@@ -24,6 +24,8 @@ _FIELDS_OF_1 = {
 
 def _from_1(name: str, fields: dict[str, Any]) -> Record:
     fields = {_FIELDS_OF_1.get((name, key), key): value for key, value in fields.items()}
+    if name == "Settings":
+        fields["tries_linear"] = False
     return _NAMES_OF_1.get(name, name.lower()), fields
 
 

@@ -116,7 +116,7 @@ def _best_pairs(sample: Sample, scores: NDArray, rng: np.random.Generator) -> li
         G, H = sums(best)
         residual -= 0.5 * curvature * (G / (H + PENALTY))[binned[best]]
     # One node for each operation is quicker to serve than one for each pair.
-    pairs, operations = np.divmod(chosen, len(_OPERATIONS))
+    pairs, operations = np.divmod(np.array(chosen, int), len(_OPERATIONS))
     return [
         Pairs(operation, columns[a[own]], columns[b[own]])
         for k, operation in enumerate(_OPERATIONS)

@@ -36,7 +36,7 @@ def _best_nodes(problem: Problem, rng: np.random.Generator) -> tuple[Stack, bool
     drawn = draw_weights(rng, inputs, settings.width)
     curved = _layer(problem, drawn)
     at_risk = inputs >= (1 if settings.ordered else _MANY_INPUTS) and rows >= 2 * FOLDS
-    if settings.alpha != "auto" or not at_risk:
+    if settings.alpha != "auto" or not (at_risk and settings.tries_linear):
         return Stack(problem, curved).solve(settings.alpha), False
 
     # Curves fail far worse than lines on rows unlike those seen, so they must win clearly.
