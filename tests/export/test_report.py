@@ -125,7 +125,9 @@ def test_the_growth_plot_shows_the_history_and_the_kept_depth():
 @pytest.mark.parametrize("flags", ["--method relm", "--method guided --lags 2"])
 def test_a_spectrum_is_drawn_over_wavelength_and_is_one_bar(flags, imrelm):
     table = pd.read_csv(Path(__file__).parents[2] / "examples/flour.csv")[:30]
-    table.drop(columns=table.filter(regex=r"\d[1-9]$|[1357]0$").columns).to_csv("nir.csv", index=False)
+    table.drop(columns=table.filter(regex=r"\d[1-9]$|[1357]0$").columns).to_csv(
+        "nir.csv", index=False
+    )
     assert not imrelm(f"fit nir.csv --target protein --spectra auto --n-hidden 30 {flags}").status
     assert imrelm("report nir.imrelm nir.csv --out nir.html").status == 0
     pictures = Page("nir.html").pictures

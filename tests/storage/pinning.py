@@ -2,7 +2,7 @@
 
     PYTHONPATH=tests python -m storage.pinning tests/storage/formats/version-N.zip
 
-It uses only public names, so it runs on any release.
+It uses only public names. Add a model here for each new record.
 """
 
 import contextlib
@@ -15,11 +15,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from plants import historian
 from samples import plant
 from sklearn.base import is_classifier
 
 import imrelm
 from imrelm.cli import app
+
+TRUST = "--check --explain"
 
 
 def command(words):
@@ -29,13 +32,14 @@ def command(words):
         return out.read()
 
 
-def answers(name, targets, data="new.csv"):
+def answers(name, targets, data="new.csv", flags=""):
     """Return what a model in this folder gives for `data`, before and after it learns that."""
     model = imrelm.load(name)
     extra = "--proba" if is_classifier(model) else "--interval 0.8"
 
     def predicted():
-        return pd.read_csv(io.StringIO(command(f"predict {name} {data} {extra}"))).to_dict("list")
+        text = command(f"predict {name} {data} {extra} {flags}")
+        return pd.read_csv(io.StringIO(text), keep_default_na=False).to_dict("list")
 
     found = {"predictions": predicted()}
     if data == "new.csv":
@@ -61,6 +65,7 @@ def write_models():
         hot=table.temperature > 80,
         boxed=boxed,
         tonnes=1 + table.index % 3,
+        tank=[f"T{i % 110}" for i in table.index],
         sharp=(3 * boxed + np.sin(table.temperature / 2) + 0.3 * table["yield"]).round(3),
     )
     old, new = table[:320], table[320:]
@@ -72,29 +77,64 @@ def write_models():
     new[bare].to_csv("bare_new.csv", **style)
     X, cases = old[["temperature", "flow", "line", "cleaned", "day"]], {}
 
-    def pin(name, kind, targets, rows=320, young=False, updatable=True, **options):
+    def pin(name, kind, targets, rows=320, young=False, updatable=True, X=X, flags="", **options):
         model = kind(**{"n_hidden": 8, "random_state": 0} | options)
         (model.partial_fit if young else model.fit)(X[:rows], old[targets][:rows])
         imrelm.save(model, name, updatable=updatable)
-        cases[name] = [targets]
+        cases[name] = [targets, "new.csv", flags]
 
     labels, both = ["hot", "boxed"], ["yield", "sharp"]
-    guided = {"n_hidden": 32, "n_layers": 6}
-    pin("guided quantity", imrelm.GuidedELMRegressor, "sharp", **guided)
+    guided = {"n_hidden": 16, "n_layers": 4}
+    pin("guided quantity", imrelm.GuidedELMRegressor, "sharp", flags=TRUST, **guided)
     pin("guided window", imrelm.GuidedELMRegressor, both, window=200, **guided)
     pin("guided classes", imrelm.GuidedELMClassifier, "grade", class_weight="balanced", **guided)
     pin("guided labels", imrelm.GuidedELMClassifier, labels, dtype="float32", **guided)
     pin("guided few rows", imrelm.GuidedELMRegressor, "yield", rows=30, **guided)
     pin("guided served", imrelm.GuidedELMRegressor, "sharp", updatable=False, **guided)
+    pin(
+        "guided counts",
+        imrelm.GuidedELMRegressor,
+        "tonnes",
+        X=old[["flow", "tank"]],
+        loss="poisson",
+        n_layers=2,
+    )
+    pin("guided amounts", imrelm.GuidedELMRegressor, "yield", rows=30, loss="gamma", n_layers=2)
+    pin(
+        "at its rank",
+        imrelm.IMRELMRegressor,
+        "sharp",
+        n_hidden=100,
+        n_layers=2,
+        alpha=1.0,
+        updatable=False,
+    )
+    pin("chosen width", imrelm.RELMRegressor, "yield", rows=60, n_hidden="auto")
     pin("deep quantities", imrelm.IMRELMRegressor, both, n_layers=3, forgetting=0.99)
-    pin("deep served", imrelm.IMRELMClassifier, "grade", n_layers=2, updatable=False)
+    pin("deep served", imrelm.IMRELMClassifier, "grade", n_layers=2, updatable=False, flags=TRUST)
     pin("wide", imrelm.RELMRegressor, "yield", rows=20, n_hidden=40, activation="relu")
     pin("young", imrelm.RELMRegressor, "yield", young=True)
     pin("young and due", imrelm.RELMClassifier, "grade", rows=40, young=True)
     cases = {str(Path(name).rename(name.replace(" ", "-"))): case for name, case in cases.items()}
     flags = "--no-header --target 5 --weight 6 --na=-999 --dates dmy --n-hidden 8 --window 100"
     command(f"fit bare_old.csv {flags} --out command")
-    return cases | {"command": ["5", "bare_new.csv"]}
+    return cases | {"command": ["5", "bare_new.csv"]} | write_plant_models()
+
+
+def write_plant_models():
+    series = historian(330, every=3)
+    flour = pd.read_csv(Path(__file__).parents[2] / "examples/flour.csv")
+    flour = flour.drop(columns=flour.filter(regex=r"\d[1-9]$").columns)
+    cases = {}
+    for name, table, target, flags in (
+        ("sensor", series, "quality", "--time stamp --lags auto --lab-delay 6min --method guided"),
+        ("spectra", flour, "protein", "--spectra auto"),
+    ):
+        table[:-12].to_csv("old.csv", index=False)
+        table[-12:].to_csv(f"{name}_new.csv", index=False)
+        command(f"fit old.csv --target {target} {flags} --n-hidden 16 --out {name}")
+        cases[name] = [target, f"{name}_new.csv", TRUST]
+    return cases
 
 
 if __name__ == "__main__":
@@ -104,7 +144,7 @@ if __name__ == "__main__":
         contextlib.chdir(scratch),
     ):
         cases = write_models()
-        for name in *cases, "new.csv", "bare_new.csv":
+        for name in *cases, *map(str, Path().glob("*new.csv")):
             archive.write(name)
         found = {name: [case, answers(name, *case)] for name, case in cases.items()}
         archive.writestr("answers.json", json.dumps(found))
