@@ -142,7 +142,7 @@ class Graph:
     def argmax(self, x: Value, axis: int) -> Value:
         return self.node("ArgMax", x, dtype=np.int64, axis=axis, keepdims=0)
 
-    def take(self, x: Any, places: Any, axis: int) -> Value:
+    def take(self, x: Any, places: Any, axis: int, mode: str = "") -> Value:
         if not isinstance(x, Value):
             x = self.constant(x, _TABLES.get(x.dtype.kind, x.dtype))
         places = places if isinstance(places, Value) else self.constant(places, np.int64)

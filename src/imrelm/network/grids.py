@@ -78,8 +78,9 @@ class Grids(Node):
                     box += bit
                 places = xp.astype(box, np.int64)
                 places += self.firsts[nodes, None]
-                found = xp.sum(xp.take(self.values, places, axis=0), axis=0, keepdims=False)
-                sums = [sum(sums, found)]
+                # No place is out of range, but a check for that would triple the time.
+                found = xp.take(self.values, places, axis=0, mode="clip")
+                sums = [sum(sums, xp.sum(found, axis=0, keepdims=False))]
         return sums[0]
 
     def _steps(self, columns: Array) -> Callable[[NDArray], Array]:
@@ -87,7 +88,7 @@ class Grids(Node):
         xp = namespace(columns)
         if xp is not np or (rows := columns.shape[1]) < _FEW_ROWS:
             past = xp.take(columns, self.columns, axis=0) > self.threshold[:, None]
-            return partial(xp.take, xp.astype(past, np.uint8), axis=0)
+            return partial(xp.take, xp.astype(past, np.uint8), axis=0, mode="clip")
         # For many rows, only bits fit in the cache.
         ends = np.searchsorted(self.columns, np.arange(len(columns) + 1))
         pairs = zip(columns.copy(), np.split(self.threshold[:, None], ends[1:-1]), strict=True)

@@ -13,7 +13,8 @@ from imrelm.records import stored
 
 Step = Callable[[Array], Array]
 
-_STRIP_ROWS = 128  # A strip of 1000 nodes stays in a core's cache from one operation to the next.
+_STRIP_VALUES = 128_000  # So many stay in a core's cache from one operation to the next.
+_STRIP_ROWS, _MOST_STRIP_ROWS = 128, 2048
 
 
 @stored("linear")
@@ -65,11 +66,17 @@ def forward(steps: Sequence[Step], x: Array, out: NDArray | None = None) -> Arra
         for step in steps:
             x = step(x)
         return x
-    for rows in split(len(x), _STRIP_ROWS):
-        strip = forward(steps, x[rows])
+    rows = slice(0, _STRIP_ROWS)
+    while rows.start < len(x):
+        strip, widest = x[rows], max(x.shape[1], _STRIP_VALUES // _MOST_STRIP_ROWS)
+        for step in steps:
+            strip = step(strip)
+            widest = max(widest, strip.shape[1])
         if out is None:
             out = np.empty((len(x), strip.shape[1]), strip.dtype)
         out[rows] = strip
+        # Narrow steps take longer strips, or the calls would cost more than the sums.
+        rows = slice(rows.stop, rows.stop + max(_STRIP_VALUES // widest, _STRIP_ROWS))
     return out
 
 

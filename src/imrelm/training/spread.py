@@ -16,8 +16,8 @@ _MOST_TARGETS = 10
 _MOST_INPUTS = 300
 _TAIL = 0.07
 _FOLDS = 5
-_MOST_NODES = 80
-_PACE = Pace(patience=16, fewest_steps=2, most_steps=4, search_rows=1500)
+_MOST_STRIDES = 80  # Nodes times their haste.
+_PACE = Pace(patience=8, fewest_steps=2, most_steps=4, search_rows=1500)
 _ROW_WEIGHT = 0.05  # Few rows are in a tail, so a box needs many to move.
 _INPUT_TRUST = 0.33  # The score is the likeliest guide to the error, so an input must win clearly.
 
@@ -49,6 +49,7 @@ def fit_spread(
     # Neighbours in a series share their errors, so each fold is a stretch of rows.
     folds = np.arange(len(rows)) * _FOLDS // len(rows)
     left_out, weight = folds == np.arange(_FOLDS)[:, None], rows.weight / rows.weight.mean()
+    haste = 2 if len(size) <= 2 else 4  # Each target adds to a node's cost, so take fewer nodes.
     nodes, logs = grow_grids(
         _Pinball(),
         ranking(seen, _FOLDS),
@@ -57,9 +58,9 @@ def fit_spread(
         np.zeros((_FOLDS, *reach.shape)),
         _ROW_WEIGHT * weight * ~left_out,
         weight * left_out,
-        _MOST_NODES,
+        _MOST_STRIDES // haste,
         np.random.default_rng(seed),
-        _PACE,
+        _PACE._replace(haste=haste),
     )
     spread = replace(spread, grids=ranking.grids(nodes) if nodes else None)
     return spread, spread.sides(logs[folds, np.arange(len(rows))])

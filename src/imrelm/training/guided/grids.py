@@ -30,6 +30,7 @@ class Pace(NamedTuple):
     fewest_steps: int = 4
     most_steps: int = _MOST_STEPS
     search_rows: int = 2500
+    haste: float = 1.0  # A factor on the share of each Newton step that is taken.
 
 
 class GridNode(NamedTuple):
@@ -148,10 +149,10 @@ def grow_grids(
             np.add.at(own, places, terms_of_output)
         G, H = sums.real, sums.imag
         # A problem that still gains after hundreds of nodes has little noise: take longer strides.
-        stride = min(rate * (1 + len(nodes) / 300), 0.5)
+        stride = min(rate * pace.haste * (1 + len(nodes) / 300), 0.5)
         values = (stride * np.clip(G / (H + penalty), -8.0, 8.0)).astype(np.float32)
         for own, table in zip(scores.T, values, strict=True):
-            own += table.take(places, mode="wrap")
+            own += table.take(places, mode="clip")
         nodes.append(GridNode(columns, cuts, values.T.reshape(folds, count, -1), stride * gains))
         if len(nodes) % 4 == 0 or len(nodes) == most:
             cost = held_loss()
@@ -188,7 +189,7 @@ def _steps(
     shifts = rng.integers(_RANKS_PER_BIN, size=len(pool))
     bins = np.empty((len(pool), len(rows)), np.uint8)
     for taken, column in zip(bins, pool, strict=True):
-        ranks[column].take(rows, out=taken, mode="wrap")
+        ranks[column].take(rows, out=taken, mode="clip")
     bins += shifts[:, None].astype(np.uint8)
     bins //= _RANKS_PER_BIN
     drawn = np.argsort(rng.random((steps, len(pool))))[:, :width]
