@@ -129,6 +129,9 @@ def test_a_spectrum_is_drawn_over_wavelength_and_is_one_bar(flags, imrelm):
         "nir.csv", index=False
     )
     assert not imrelm(f"fit nir.csv --target protein --spectra auto --n-hidden 30 {flags}").status
+    shown = imrelm("inspect nir.imrelm").out
+    assert re.search(r"Spectrum: 12 channels \(.*(SNV|derivative)", shown)
+    assert "1400" not in shown.split("Detail")[1]
     assert imrelm("report nir.imrelm nir.csv --out nir.html").status == 0
     pictures = Page("nir.html").pictures
     assert "1400" in pictures["Importance over wavelength"]

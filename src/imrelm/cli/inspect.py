@@ -7,7 +7,7 @@ from imrelm.cli.output import show, show_json, table
 def inspect(model_file: options.ModelFile, json: options.Json = False) -> None:
     """Show what a model takes, what it predicts and how it grew."""
     from imrelm.model.delays import MOST_SHOWN
-    from imrelm.model.description import describe, headlines
+    from imrelm.model.description import channels_as_one, describe, headlines
     from imrelm.storage.file import read_model
 
     result = describe(read_model(model_file))
@@ -25,6 +25,7 @@ def inspect(model_file: options.ModelFile, json: options.Json = False) -> None:
     if delays := result.get("series", {}).get("delays"):
         rows = ([delay[key] for key in ("column", "delay", "importance")] for delay in delays)
         show("\n" + table(["Column", "Delay", "Importance"], list(rows)[:MOST_SHOWN]))
-    columns = sorted(result["columns"], key=lambda column: -column.get("importance", 0))
+    columns = channels_as_one(result["columns"])
+    columns = sorted(columns, key=lambda column: -column.get("importance", 0))
     header = ["Column", *(key.capitalize() for key in list(columns[0])[1:])]
     show("\n" + table(header, (list(column.values()) for column in columns)))

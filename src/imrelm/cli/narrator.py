@@ -25,6 +25,8 @@ class Narrator(ConsoleProgress):
             alike.setdefault(use, []).append(column["name"])
         for use, names in alike.items():
             note(f"  {use}: {listing(names, most=8 if len(names) > 40 else 40)}")
+        if encoder.spectrum:
+            note(f"Spectrum: {encoder.spectrum}.")
         note(f"Task: {task.name} of {listing(task.names)}, since {self.why}.")
         if task.labels is not None:
             note(f"  {task.width} classes: {listing([str(label) for label in task.labels])}")

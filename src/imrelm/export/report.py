@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from imrelm.errors import InputError, require
 from imrelm.export import plots
 from imrelm.features.cells import Rows
-from imrelm.model.description import describe, headlines, unfamiliar_line
+from imrelm.model.description import channels_as_one, describe, headlines, unfamiliar_line
 from imrelm.model.effects import main_effects, worst_rows
 from imrelm.model.importance import shuffling_importance
 from imrelm.model.model import Model
@@ -63,7 +63,8 @@ def render_report(model: Model, title: str, trial: Trial | None) -> str:
         ],
         "unfamiliar_line": unfamiliar_line,
         **_explained(model, rows),
-        **_importance(model, trial),
+        "columns": channels_as_one(description["columns"]),
+        **_importance(model, description["columns"], trial),
         "delays": _delays(description),
     }
     template = resources.files(__package__).joinpath("report.html").read_text("utf-8")
@@ -138,33 +139,30 @@ def _class_pictures(
     }
 
 
-def _importance(model: Model, trial: Trial | None) -> dict[str, str]:
+def _importance(model: Model, columns: list[dict[str, Any]], trial: Trial | None) -> dict[str, str]:
     shares = model.importances
     if shares is None and trial:
         shares = shuffling_importance(model, trial.sample.cells)
     if shares is None:
         return {}
-    names, encoder, pictures = model.names, model.encoder, {}
-    if encoder.spectrum:
-        drawn = encoder, shares[model.owners]
+    pairs = zip(columns, shares, strict=True)
+    bars = channels_as_one([column | {"importance": share} for column, share in pairs])
+    pictures = {"importance": _bars({bar["name"]: bar["importance"] for bar in bars})}
+    if model.encoder.spectrum:
+        drawn = model.encoder, shares[model.owners]
         pictures["spectrum"] = _picture(plots.draw_spectrum, *drawn, size=(9, 3.6))
-        # Among the bars, hundreds of channels are one.
-        channels = model.owners[encoder.schema.numeric][encoder.spectrum.columns]
-        names = (*np.delete(np.array(names, dtype=object), channels), "The spectrum")
-        shares = np.append(np.delete(shares, channels), shares[channels].sum())
-    return pictures | {"importance": _bars(names, shares)}
+    return pictures
 
 
-def _bars(names: tuple[str, ...], shares: NDArray) -> str:
-    height = 1 + 0.26 * min(len(shares), plots.MOST_BARS)
-    return _picture(plots.draw_importance, names, shares, size=(9, height))
+def _bars(shares: dict[str, float]) -> str:
+    size = 9, 1 + 0.26 * min(len(shares), plots.MOST_BARS)
+    return _picture(plots.draw_importance, tuple(shares), np.array([*shares.values()]), size=size)
 
 
 def _delays(description: dict[str, Any]) -> str | None:
-    if not (delays := description.get("series", {}).get("delays", [])[: plots.MOST_BARS]):
-        return None
-    names = tuple(f"{delay['column']}, {delay['delay']}" for delay in delays)
-    return _bars(names, np.array([delay["importance"] for delay in delays]))
+    delays = description.get("series", {}).get("delays", [])[: plots.MOST_BARS]
+    shares = {f"{delay['column']}, {delay['delay']}": delay["importance"] for delay in delays}
+    return _bars(shares) if shares else None
 
 
 def _picture(draw: Callable[..., None], *what: Any, size: tuple[float, float] = (4.6, 4)) -> str:

@@ -14,6 +14,8 @@ from imrelm.model.model import Model
 from imrelm.model.prediction import METRIC_NAMES, Tally
 from imrelm.network.network import Chain
 
+_CHANNEL = "in the spectrum"
+
 
 def describe_columns(encoder: Encoder, series: Series | None = None) -> list[dict[str, Any]]:
     """Return each input column's name, its kind, and how it is used."""
@@ -24,6 +26,8 @@ def describe_columns(encoder: Encoder, series: Series | None = None) -> list[dic
             detail = "has gaps" if isinstance(part, Gaps) else "with calendar cycles"
             for column in part.columns:
                 details[schema.numeric[column]][detail] = None
+    for column in encoder.spectrum.columns if encoder.spectrum else ():
+        details[schema.numeric[column]] = {_CHANNEL: None}
     for levels in encoder.categories:
         gaps = any(texts == ("",) for texts in levels.spellings)
         count, found = len(levels.spellings) - gaps, details[schema.textual[levels.column]]
@@ -37,6 +41,18 @@ def describe_columns(encoder: Encoder, series: Series | None = None) -> list[dic
     columns = zip(schema.names, schema.kinds, uses, strict=True)
     entries = [{"name": name, "kind": kind, "detail": use} for name, kind, use in columns]
     return for_users(series, entries) if series else entries
+
+
+def channels_as_one(columns: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Make one entry of a spectrum's hundreds of channels, to show among the other columns."""
+    channels = [column for column in columns if column["detail"].startswith(_CHANNEL)]
+    if not channels:
+        return columns
+    ends = f"{channels[0]['name']} to {channels[-1]['name']}"
+    whole: dict[str, Any] = {"name": "The spectrum", "kind": "numbers", "detail": ends}
+    if "importance" in channels[0]:
+        whole["importance"] = sum(channel["importance"] for channel in channels)
+    return [whole, *(column for column in columns if not column["detail"].startswith(_CHANNEL))]
 
 
 def describe(model: Model) -> dict[str, Any]:
@@ -65,6 +81,7 @@ def describe(model: Model) -> dict[str, Any]:
         "updatable": model.state is not None,
         "history": list(model.history),
         "columns": columns,
+        **({"spectrum": str(model.encoder.spectrum)} if model.encoder.spectrum else {}),
         **({"series": describe_series(series)} if series else {}),
     }
 
@@ -76,6 +93,8 @@ def headlines(description: dict[str, Any]) -> dict[str, str]:
     if facts.classes:
         lines["Classes"] = listing([str(label) for label in facts.classes], most=30)
     lines["Network"] = f"{facts.method}, depth {facts.n_layers}, {facts.n_hidden:,} nodes a layer"
+    if "spectrum" in description:
+        lines["Spectrum"] = facts.spectrum
     if "series" in description:
         lines["History needed"] = facts.series["history"]
     lines["Growth ended because"] = facts.stopped
