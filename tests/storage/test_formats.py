@@ -1,6 +1,8 @@
 """Files from every release open, predict as they did, and go on learning as they did."""
 
+import io
 import json
+import re
 import zipfile
 from dataclasses import fields
 from pathlib import Path
@@ -45,7 +47,7 @@ def close_to(expected, tolerance):
 def test_pinned_files_answer_as_they_did(case, unpack):
     path, name, arguments, expected = PINNED[case]
     unpack(path)
-    tolerance = 1e-3 if imrelm.load(name).dtype == "float32" else 1e-6
+    tolerance = 1e-3 if getattr(imrelm.load(name), "dtype", "") == "float32" else 1e-6
     imrelm.save(imrelm.load(name), "again")
     for copy in name, "again":
         assert answers(copy, *arguments) == close_to(expected, tolerance)
@@ -81,3 +83,11 @@ def test_the_format_changes_only_on_purpose():
         if record.__module__.startswith("imrelm.")
     }
     assert declared == json.loads((FOLDER / f"version-{VERSION}.json").read_text())
+
+
+def test_every_record_is_in_a_pinned_file():
+    found = set()
+    for path, name, *_ in PINNED.values():
+        manifest = zipfile.Path(io.BytesIO(zipfile.Path(path, name).read_bytes()), "manifest.json")
+        found |= {name.lower() for name in re.findall(r'"record": "(.*?)"', manifest.read_text())}
+    assert set(json.loads((FOLDER / f"version-{VERSION}.json").read_text())) - found == set()
