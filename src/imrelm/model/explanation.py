@@ -13,14 +13,14 @@ from imrelm.features.cells import Cells
 from imrelm.linalg.threads import block_rows, map_blocks, split
 from imrelm.model.model import Model
 
-_STEPS = 400  # Background rows times columns, which sets the cost.
+_BUDGET = 8000  # The cost grows with rows times columns, and few columns can afford more rows.
 _MOST_STRATIFIED = 50  # Columns. More are likely a spectrum, which only real rows keep in shape.
 
 
 def draw_background(cells: Cells, target: NDArray, weight: NDArray) -> Cells:
     """Return a few rows that stand for all: each column takes the middles of equal strata."""
     width = cells.numbers.shape[1] + cells.texts.shape[1]
-    count = int(np.clip(_STEPS // width, np.clip(8000 // width, 2, 16), 64))
+    count = int(np.clip(_BUDGET // width**2, np.clip(_BUDGET // width, 2, 16), 128))
 
     def strata(keys: NDArray) -> NDArray:
         order = np.argsort(keys, kind="stable")
