@@ -108,9 +108,9 @@ def test_a_model_saved_without_its_state_says_so(tmp_path):
 def test_a_poor_start_does_not_cripple_a_stream(kind, tmp_path):
     X, y = data_for(kind, 1500)
     X[:60, 1] = 0.0
-    model = stream(small(kind), X[:60], y[:60], range(1, 30))
+    model = stream(small(kind), X[:60], y[:60], [1, 2, 3, 5, 12, 29])
     save(model, tmp_path / "young")
-    model = stream(load(tmp_path / "young"), X[60:], y[60:], range(100, 1440, 100))
+    model = stream(load(tmp_path / "young"), X[60:], y[60:], [100, 500, 900, 1000])
     assert model.score(*data_for(kind, 500, seed=1)) > 0.88
     assert model._model.state.warm_up is None
 

@@ -31,11 +31,29 @@ def draw_background(cells: Cells, target: NDArray, weight: NDArray) -> Cells:
     numbers, texts = chosen.dense_numbers().copy(), chosen.texts.copy()
     if width <= _MOST_STRATIFIED:
         # Each row keeps its rank in each column, and so the columns keep their correlations.
-        for own, whole in zip(numbers.T, cells.dense_numbers().T, strict=True):
-            own[np.argsort(own, kind="stable")] = whole[strata(whole)]
+        every = cells.dense_numbers()
+        keys = _correlated_like(numbers, every, weight)
+        for own, key, whole in zip(numbers.T, keys.T, every.T, strict=True):
+            own[np.argsort(key, kind="stable")] = whole[strata(whole)]
         for own, whole in zip(texts.T, cells.texts.T, strict=True):
             own[np.argsort(own.astype(str), kind="stable")] = whole[strata(whole.astype(str))]
     return Cells(numbers, texts)
+
+
+def _correlated_like(few: NDArray, every: NDArray, weight: NDArray) -> NDArray:
+    """Take the chance correlations out of a few rows' ranks, after Iman and Conover."""
+
+    def root(ranks: NDArray, share: NDArray) -> NDArray:
+        ranks = ranks - share @ ranks
+        values, axes = np.linalg.eigh((ranks.T * share) @ ranks)
+        return axes * np.sqrt(values + 1e-4) @ axes.T
+
+    own, whole = np.empty(few.shape), np.empty(every.shape)
+    for column, values in enumerate(np.sort(every.T)):
+        for ranks, rows in (own, few), (whole, every):
+            ranks[:, column] = np.searchsorted(values, rows[:, column]) / len(values)
+    even = np.full(len(few), 1 / len(few))
+    return (own @ np.linalg.solve(root(own, even), root(whole, weight / weight.sum()))).round(9)
 
 
 def explain(model: Model, cells: Cells) -> tuple[NDArray, NDArray]:
