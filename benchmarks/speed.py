@@ -40,7 +40,7 @@ def hpelm() -> None:
 
 
 def layers() -> None:
-    """five layers of 1000 nodes beside one layer, and with 10 classes beside the literal method"""
+    """five layers of 1000 nodes beside one layer"""
     for kind, outputs in (IMRELMRegressor, 1), (IMRELMClassifier, 10):
         X, Y = synthetic(100_000, 50, outputs)
         y = Y[:, 0] if outputs == 1 else Y.argmax(axis=1)
@@ -52,13 +52,17 @@ def layers() -> None:
         nudged = np.nextafter(X, np.random.default_rng(0).choice([-np.inf, np.inf], X.shape))
         after = getattr(five.fit(nudged, y), answer)(nudged[:2000])
         print(f"  the last bit of X moves its scores by {np.abs(after - before).max():.1e}")
-    X, y = X[:20_000], y[:20_000]
-    first = one.coefs_[0], one.intercepts_[0]
-    literal = partial(reference.mrelm, one.encode(X), np.eye(10)[y], X[:1], *first, 1.0, 5)
-    for penalty, inverted in (0.0, "H, as published"), (1.0, "the penalised Gram matrix"):
-        five.set_params(layer_alpha=penalty)
-        times = race(lambda: five.fit(X, y), partial(literal, penalty))
-        report(*times, f"five over literal, 20,000 rows, with the pseudo-inverse of {inverted}")
+
+
+def literal() -> None:
+    """five layers of 1000 nodes with 10 classes, beside the pseudo-inverse of H, as published"""
+    for rows in 20_000, 100_000:
+        X, Y = synthetic(rows, 50, 10)
+        y, ours = Y.argmax(axis=1), IMRELMClassifier(alpha=1.0, n_layers=5, layer_alpha=0.0)
+        ours.set_params(random_state=0).fit(X, y)
+        first = ours.coefs_[0], ours.intercepts_[0]
+        slow = partial(reference.mrelm, ours.encode(X), np.eye(10)[y], X[:1], *first, 1.0, 5, 0.0)
+        report(*race(partial(ours.fit, X, y), slow, rounds=1), f"{rows:,} rows")
 
 
 def cholesky() -> None:
@@ -120,4 +124,4 @@ def startup() -> None:
 
 
 if __name__ == "__main__":
-    main(hpelm, layers, cholesky, million, sizes, startup)
+    main(hpelm, layers, literal, cholesky, million, sizes, startup)
