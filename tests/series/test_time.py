@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 from plants import INPUTS, historian, sensor
 
 from imrelm import DataWarning
+from imrelm.features.series import HOUR
 from imrelm.features.windows import run_starts, spans, window_ends, window_means
+from imrelm.sources.clock import unfolded
 from imrelm.sources.spool import Spool
 
 MINUTE = pd.Timedelta("1min")
@@ -165,3 +167,11 @@ def test_a_lab_is_joined_to_the_row_before_each_sample():
     column = sensor(table)
     joined = sensor(table).fit(table[INPUTS], lab)
     same(joined.predict(table), column.predict(table))
+
+
+@pytest.mark.parametrize(("minutes", "late"), [(10, 1), (5, 3), (5, 7), (20, 1)])
+def test_a_row_out_of_place_is_no_change_of_the_clock(minutes, late):
+    order = np.insert(np.delete(np.arange(50), 20), 20 + late, 20)
+    stamps = order * minutes * HOUR / 60
+    times, clock = unfolded(stamps, lambda *_: False)
+    assert np.array_equal(times, stamps) and not len(clock.changes)

@@ -44,11 +44,12 @@ def unfolded(stamps: NDArray, same: Callable[[int, int], bool]) -> tuple[NDArray
     jumps = np.flatnonzero(stamps[1:] < stamps[:-1]) + 1
     if not 0 < len(jumps) <= 2 + _MOST_JUMPS * len(stamps):
         return stamps, Clock(np.empty(0))
-    hole, repeats = min(spacing(stamps)[1], HOUR), {}
+    # A row that is merely out of place cannot be within half an hour of both its neighbours.
+    longest, repeats = min(spacing(stamps)[1], HOUR / 2), {}
     for jump in jumps.tolist():
         gaps = np.diff(stamps[max(jump - 2, 0) : jump + 2])  # A stray row jumps twice.
         gaps[own := min(jump - 1, 1)] += HOUR
-        if (gaps >= 0).all() and (gaps < hole).all() and gaps[own] > 0:
+        if (gaps >= 0).all() and (gaps <= longest).all() and gaps[own] > 0:
             twins = np.flatnonzero(stamps[:jump] == stamps[jump])
             if not (len(twins) and same(int(twins[-1]), jump)):
                 repeats[float(stamps[jump - 1])] = jump
