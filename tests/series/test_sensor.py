@@ -161,3 +161,25 @@ def test_onnx_takes_the_last_rows(guided, tmp_path):
     assert list(found[4]) == list(expected[4])
     with pytest.raises(ValueError, match="earlier lab results"):
         imrelm.to_onnx(sensor(historian(100), lab_delay=3), tmp_path / "m.onnx")
+
+
+@pytest.mark.parametrize("apart", [False, True])
+def test_rows_without_a_result_are_history_for_the_next_update(apart):
+    table = historian(312, 6)
+
+    def updated(*parts):
+        model = sensor(table[:300], lab_delay=4)
+        for part in parts:
+            lab = part[["stamp", "quality"]].dropna() if apart else part["quality"]
+            model.partial_fit(part[INPUTS], lab)
+        return model.predict(table)
+
+    rows = [table[:0], *(table[row : row + 1] for row in range(300, 312))]
+    np.testing.assert_allclose(updated(*rows), updated(table[300:]), atol=1e-8)
+
+
+def test_a_late_result_needs_no_new_row():
+    table = historian(200, 2)
+    lab = table[["stamp", "quality"]].dropna()
+    model = sensor(table).fit(table[INPUTS], lab[:-1]).partial_fit(table[INPUTS][:0], lab[-1:])
+    assert model._model.rows == 100

@@ -129,3 +129,14 @@ def test_bad_input_says_why(imrelm, table, command, message):
     )
     result = imrelm(command)
     assert result.status == 2 and message in result.err
+
+
+def test_a_lab_may_have_no_result_yet(imrelm, table):
+    imrelm(f"{FIT} --lab lab.csv --lab-delay 6min")
+    Path("none.csv").write_text("Sampled;quality\n")
+    table[INPUTS][450:500].to_csv("first.csv", index=False)
+    table[INPUTS][500:].to_csv("second.csv", index=False)
+    assert "for 50 rows" in imrelm("predict old.imrelm first.csv --lab none.csv").err
+    assert imrelm("update old.imrelm first.csv --lab none.csv --json").json["rows"] == 0
+    found = imrelm("update old.imrelm second.csv --lab lab.csv --json").json
+    assert (found["rows"], found["short_history"]) == (50, 0)

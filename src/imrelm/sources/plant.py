@@ -56,7 +56,9 @@ def read_sheet(
             _require(weights >= 0, table.name, lines, f"a weight of at least 0 in {weight!r}")
         parts.append(Results(times, y[rows], weights, lines, rows + start))
         start += len(present)
-    return Sheet(table.name, Results.join(parts), bool(stamp)) if parts else Sheet.empty(task)
+    if not parts:
+        return Sheet.empty(task, table.name)
+    return Sheet(table.name, Results.join(parts), bool(stamp))
 
 
 def lab_time(lab: TypedTable, schema: Schema, time: str) -> str:
@@ -134,7 +136,7 @@ class Plant:
         return plant
 
     def _joined(self, sheet: Sheet) -> "Plant":
-        if sheet.stamped and len(self.timeline):
+        if sheet.stamped:
             self.results = self.timeline.joined(self.results, self.series.step, self.series.hole)
         return self
 

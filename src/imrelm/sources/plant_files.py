@@ -10,6 +10,7 @@ from imrelm.features.cells import Cells
 from imrelm.features.series import Series, Timing, warn_untimed
 from imrelm.model.model import Model
 from imrelm.model.task import Task
+from imrelm.reading.columns import NoRowsError
 from imrelm.reading.files import open_table
 from imrelm.reading.matching import Match, open_like
 from imrelm.reading.options import ReadOptions
@@ -73,11 +74,14 @@ def _lab_sheet(
     reading: ReadOptions,
     targets: Sequence[str],
     weight: str | None,
-) -> tuple[TypedTable, Sheet]:
+) -> tuple[TypedTable | None, Sheet]:
     time = series.timing.time
     assert time is not None
     own = replace(reading, dialect=ReadOptions().dialect)
-    table = open_lab(lab, own, [*targets, time])
+    try:
+        table = open_lab(lab, own, [*targets, time])
+    except NoRowsError:  # No result has come in since the last export.
+        return None, Sheet.empty(task, lab)
     weight = weight and table.find(weight)
     return table, read_sheet(table, task, map(table.find, targets), weight, (series.schema, time))
 

@@ -29,7 +29,7 @@ class SeriesSource(LocalSource):
         """Take the results that have a row. With `only_new`, there may be none."""
         results, series = plant.results, plant.series
         wanted, joined = results.line >= 0, results.row >= 0
-        if not wanted.any():
+        if not (wanted.any() or (only_new and plant.lab)):
             raise InputError(f"No row of {plant.lab or plant.name} has a value for every target.")
         if only_new:
             stamps = plant.timeline.clock.stamps(results.time)
@@ -105,8 +105,8 @@ class SeriesSource(LocalSource):
         if len(times) > _MOST_TIMES:
             times = times[-_MOST_TIMES:].copy()
             series = replace(series, learnt_before=max(series.learnt_before, float(times[0])))
-        tail = self._tail()
-        if series.tail is not None and tail.times[-1] < series.tail.times[-1]:
+        tail = self._tail() if len(self.plant.timeline) else None
+        if not tail or (series.tail and tail.times[-1] < series.tail.times[-1]):
             tail = series.tail
         return replace(series, learnt=times, tail=tail)
 

@@ -50,7 +50,7 @@ class Timeline:
                 ranked = np.argsort(times, kind="stable")
                 times, order = times[ranked], order[ranked]
         del stamps
-        if tail and count and (early := int(np.searchsorted(tail.times, times[0]))):
+        if tail and (early := int(np.searchsorted(tail.times, times[0] if count else np.inf))):
             self._add(tail.cells[:early])
             times = np.append(tail.times[:early], times)
             order = np.append(np.arange(count, count + early, dtype=order.dtype), order)
@@ -133,6 +133,8 @@ class Timeline:
     def joined(self, results: Results, step: float, hole: float) -> Results:
         """Give each result the last row at or before its time, unless that row is stale."""
         row = np.searchsorted(self.times, results.time, "right") - 1
+        if not len(self):
+            return replace(results, row=row)
         before, after = self.times[row], self.times[np.minimum(row + 1, len(self) - 1)]
         running = (after > before) & (after - before <= hole)
         return replace(results, row=np.where(running | (results.time - before < step), row, -1))
