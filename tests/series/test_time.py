@@ -175,3 +175,9 @@ def test_a_row_out_of_place_is_no_change_of_the_clock(minutes, late):
     stamps = order * minutes * HOUR / 60
     times, clock = unfolded(stamps, lambda *_: False)
     assert np.array_equal(times, stamps) and not len(clock.changes)
+
+
+def test_different_rows_may_share_a_stamp_and_a_result():
+    table = historian(200)
+    table = table.assign(stamp=table["stamp"].dt.floor("10min"), quality=table["quality"].round())
+    assert sensor(table, lags=0)._model.rows == 200

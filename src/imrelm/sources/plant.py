@@ -183,6 +183,8 @@ def _ordered(timeline: Timeline, sheet: Sheet) -> tuple[Results, list[str]]:
         results = results[slice(None, None, -1) if falls else np.argsort(keys, kind="stable")]
     if (ties := np.flatnonzero(results.time[1:] == results.time[:-1])).size:
         twice = ties[(results.y[ties] == results.y[ties + 1]).reshape(len(ties), -1).all(axis=1)]
+        if not sheet.stamped:  # Different rows may share a day, and a class too.
+            twice = twice[timeline.same(results.row[twice], results.row[twice + 1])]
         if twice.size:
             results = results[np.delete(np.arange(len(results)), twice)]
             notes.append(f"Left out {counted(len(twice), 'result')} that came twice at one time.")

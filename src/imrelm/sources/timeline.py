@@ -45,7 +45,7 @@ class Timeline:
             if runs_backwards(times):
                 times, order = times[::-1], order[::-1]
             if dated:
-                times, self.clock = unfolded(times, lambda *pair: self._same(order[list(pair)]))
+                times, self.clock = unfolded(times, lambda i, j: self.same(*order[[[i], [j]]])[0])
             if (times[1:] < times[:-1]).any():
                 ranked = np.argsort(times, kind="stable")
                 times, order = times[ranked], order[ranked]
@@ -76,9 +76,13 @@ class Timeline:
         self._spool.append(rows)
         return stamps
 
-    def _same(self, pair: NDArray) -> bool:
-        one, other = self._spool.take(pair)
-        return np.array_equal(one, other, equal_nan=True)
+    def same(self, places: NDArray, others: NDArray) -> NDArray:
+        """Mark the pairs of rows that hold the same readings."""
+        found = np.empty(len(places), dtype=bool)
+        for part in split(len(places), self._page):
+            one, other = self._spool.take(places[part]), self._spool.take(others[part])
+            found[part] = np.isclose(one, other, rtol=0, atol=0, equal_nan=True).all(axis=1)
+        return found
 
     def _overlap(self, tail: Tail) -> int:
         """Without times, find the tail's end among the rows. Return how many lead up to it."""
