@@ -181,3 +181,10 @@ def test_different_rows_may_share_a_stamp_and_a_result():
     table = historian(200)
     table = table.assign(stamp=table["stamp"].dt.floor("10min"), quality=table["quality"].round())
     assert sensor(table, lags=0)._model.rows == 200
+
+
+def test_rows_after_a_long_stretch_without_readings_lack_history(model, monkeypatch):
+    monkeypatch.setattr("imrelm.sources.timeline.block_rows", lambda width: 4)
+    table = historian(100, seed=1)
+    table.loc[[*range(20, 25), *range(40, 60)], ["flow", "heat"]] = np.nan
+    assert np.flatnonzero(model.short_history(table)).tolist() == [*range(7), *range(50, 67)]

@@ -28,9 +28,10 @@ def spans(ends: Ends) -> list[tuple[int, int]]:
     return [(before + 1, end) for before, end in zip((0, *ends), ends, strict=False)]
 
 
-def run_starts(times: NDArray, hole: float) -> NDArray:
-    """Return, for each row, the first one since the last long hole."""
-    follows_hole = np.diff(times, prepend=times[:1]) > hole
+def run_starts(times: NDArray, hole: float, blank: NDArray | bool = False) -> NDArray:
+    """Return, for each row, the first one since the last long hole. `blank` rows end no hole."""
+    last_read = np.maximum.accumulate(np.where(blank, times[:1], times))
+    follows_hole = times - np.append(times[:1], last_read[:-1]) > hole
     return np.maximum.accumulate(np.where(follows_hole, np.arange(len(times)), 0))
 
 

@@ -120,15 +120,18 @@ class Timeline:
         short, sensed = np.zeros(len(places), dtype=bool), width + sum(map(len, series.windows))
         for own in by_page(places, self._page):
             at = places[own]
-            # One row more shows whether the history goes on beyond the windows.
-            start = max(int(np.searchsorted(self.times, self.times[at[0]] - span)) - 1, 0)
+            # The rows before the windows show whether the history goes on beyond them.
+            since = self.times[at[0]] - span - series.hole
+            start = max(int(np.searchsorted(self.times, since)) - 1, 0)
             rows, times = self._spool.between(start, at[-1] + 1), self.times[start : at[-1] + 1]
             at = at - start
             first = run_starts(times, series.hole)[at]
             numbers[own, :sensed] = window_means(
                 rows[:, :width], times, series.step, at, first, series.windows
             )
-            codes[own], short[own] = rows[at, width:], times[at] - times[first] < span - series.step
+            codes[own], blank = rows[at, width:], np.isnan(rows[:, :width]).all(axis=1)
+            resumed = times[run_starts(times, series.hole, blank)[at]]
+            short[own] = times[at] - resumed < span - series.step
             if series.targets:
                 numbers[own, sensed:], lacking = known_results(series, results, times[at])
                 short[own] |= lacking
