@@ -188,3 +188,8 @@ def test_rows_after_a_long_stretch_without_readings_lack_history(model, monkeypa
     table = historian(100, seed=1)
     table.loc[[*range(20, 25), *range(40, 60)], ["flow", "heat"]] = np.nan
     assert np.flatnonzero(model.short_history(table)).tolist() == [*range(7), *range(50, 67)]
+
+
+def test_a_coarser_export_than_in_training_is_warned_of(model):
+    with pytest.warns(DataWarning, match="5 min apart, but those of training were 1 min apart"):
+        model.predict(historian()[::5])

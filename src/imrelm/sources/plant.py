@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.errors import InputError, counted, listing
+from imrelm.errors import InputError, counted, listing, warn
 from imrelm.features.cells import Cells, Rows, Schema
 from imrelm.features.series import Series, Timing, is_dated
 from imrelm.linalg.threads import block_rows, split
@@ -14,6 +14,8 @@ from imrelm.model.task import Task
 from imrelm.reading.typed import TypedTable
 from imrelm.sources.clock import in_units, runs_backwards, spacing
 from imrelm.sources.timeline import Results, Timeline
+
+_FEW = 20  # Rows that do not show their usual spacing yet.
 
 # Some rows, with each one's line for messages.
 Lines = Iterable[tuple[Cells, NDArray]]
@@ -125,6 +127,7 @@ class Plant:
         schema, time, tail = series.schema, series.timing.time, series.tail if goes_on else None
         timeline = Timeline(schema, time, _timed(name, schema, time, rows), tail)
         results, notes = _ordered(timeline, sheet)
+        _warn_coarse(name, series, timeline.times[len(timeline) - len(timeline.places) :])
         plant = cls(name, timeline, results, series, sheet.name, notes)._joined(sheet)
         if tail is not None and series.targets:
             absent = ~np.isin(tail.result_times, results.time)
@@ -163,6 +166,15 @@ def _timed(name: str, schema: Schema, time: str | None, rows: Lines) -> Iterator
             stamps = cells.dense_numbers(np.array([schema.numeric.index(schema.names.index(time))]))
             _require(~np.isnan(stamps[:, 0]), name, lines, f"a time in {time!r}")
         yield cells
+
+
+def _warn_coarse(name: str, series: Series, times: NDArray) -> None:
+    """Each pause would pass for a short one, and no row would be flagged."""
+    if series.reach and len(times) > _FEW and (steps := spacing(times)[0] / series.step) >= 2:
+        warn(
+            f"The rows of {name} are {series.duration(steps)} apart, but those of training were "
+            f"{series.duration(1)} apart. The model reads the rows between, so export those too."
+        )
 
 
 def _ordered(timeline: Timeline, sheet: Sheet) -> tuple[Results, list[str]]:
