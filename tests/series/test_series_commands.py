@@ -140,3 +140,16 @@ def test_a_lab_may_have_no_result_yet(imrelm, table):
     assert imrelm("update old.imrelm first.csv --lab none.csv --json").json["rows"] == 0
     found = imrelm("update old.imrelm second.csv --lab lab.csv --json").json
     assert (found["rows"], found["short_history"]) == (50, 0)
+
+
+def rewritten(table, name="lab.csv", **columns):
+    """Write the lab's sheet with other columns. None drops one."""
+    lab = table[["stamp", "quality"]].dropna().assign(**columns).dropna(axis=1, how="all")
+    (lab.to_excel if name.endswith("xlsx") else lab.to_csv)(name, index=False)
+
+
+def test_a_labs_other_columns_may_hold_anything(imrelm, table):
+    expected = imrelm(f"{FIT} --lab lab.csv --json").json["error"]
+    sulphur = ["<0.5", *np.arange(199) / 7]
+    rewritten(table, stamp=None, Sampled=table["stamp"], sulphur=sulphur)
+    assert imrelm(f"{FIT} --lab lab.csv --json").json["error"] == expected

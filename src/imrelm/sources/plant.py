@@ -1,7 +1,8 @@
 """Reads a plant's rows and its results, from one table or from two."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,11 +12,12 @@ from imrelm.features.cells import Cells, Rows, Schema
 from imrelm.features.series import Series, Timing, is_dated
 from imrelm.linalg.threads import block_rows, split
 from imrelm.model.task import Task
+from imrelm.reading.notation import kind_of
 from imrelm.reading.typed import TypedTable
 from imrelm.sources.clock import in_units, runs_backwards, spacing
 from imrelm.sources.timeline import Results, Timeline
 
-_FEW = 20  # Rows that do not show their usual spacing yet.
+_FEW = 20  # Rows that are enough to show a column's kind, or the usual spacing.
 
 # Some rows, with each one's line for messages.
 Lines = Iterable[tuple[Cells, NDArray]]
@@ -70,7 +72,7 @@ def lab_time(lab: TypedTable, schema: Schema, time: str) -> str:
     try:
         found = lab.find(time)
     except InputError:
-        dates = [name for name, kind in lab.kinds(lab.names).items() if kind == "date"]
+        dates = [name for name, cells in _first_cells(lab).items() if _mostly(_is_date, cells)]
         if len(dates) != 1 or not is_dated(schema, time):
             raise InputError(
                 f"{lab.name} needs a column {time!r}, with the time at which each sample was "
@@ -79,6 +81,23 @@ def lab_time(lab: TypedTable, schema: Schema, time: str) -> str:
         lab.note(f"Took {(found := dates[0])!r} in {lab.name} for the time of sampling.")
     lab.compare_marks({time: found}, schema.dialect)
     return found
+
+
+def _first_cells(lab: TypedTable) -> dict[str, list[str]]:
+    """Typing the columns would refuse a sheet for what the lab writes in those that are unused."""
+    block = next(lab.blocks({}, lab.names), None)
+    return {
+        name: list(islice((cell.strip() for cell in cells if not lab.is_gap(cell)), _FEW))
+        for name, cells in (block.verbatim.items() if block else ())
+    }
+
+
+def _mostly(holds: Callable[[str], object], cells: Collection[str | None]) -> bool:
+    return 2 * sum(bool(cell and holds(cell)) for cell in cells) > len(cells)
+
+
+def _is_date(text: str) -> bool:
+    return kind_of(text) == "date"
 
 
 def read_times(table: TypedTable, column: str, schema: Schema, time: str) -> NDArray:
