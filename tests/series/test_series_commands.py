@@ -153,3 +153,17 @@ def test_a_labs_other_columns_may_hold_anything(imrelm, table):
     sulphur = ["<0.5", *np.arange(199) / 7]
     rewritten(table, stamp=None, Sampled=table["stamp"], sulphur=sulphur)
     assert imrelm(f"{FIT} --lab lab.csv --json").json["error"] == expected
+
+
+def test_a_day_without_its_time_is_not_silently_taken_for_midnight(imrelm, table):
+    halves = {"stamp": table["stamp"].dt.date, "clock": table["stamp"].dt.time}
+    split = "'stamp' has only the day, and 'clock' the time of day"
+    table.assign(**halves).to_csv("split.csv", index=False)
+    own = FIT.replace("old", "split")
+    assert split in imrelm(own).err
+    assert "needs its date" in imrelm(f"{own.replace('stamp', 'clock')} --lab lab.csv").err
+    for name in "lab.csv", "lab.xlsx":
+        rewritten(table, name, **halves)
+        assert split in imrelm(f"{FIT} --lab {name}").err
+    rewritten(table, stamp=halves["stamp"])
+    assert "joined to midnight" in imrelm(f"{FIT} --lab lab.csv").err

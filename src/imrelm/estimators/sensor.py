@@ -16,7 +16,7 @@ from imrelm.estimators.base import BaseELM, reviewed
 from imrelm.estimators.inputs import Columns, target_names
 from imrelm.estimators.results import as_sheet, dated_index, lined, parted, with_time
 from imrelm.features.cells import Schema
-from imrelm.features.series import Series, Timing, warn_untimed
+from imrelm.features.series import Series, Timing, check_time
 from imrelm.features.spelling import name_key
 from imrelm.model.model import Model
 from imrelm.model.settings import plain
@@ -84,11 +84,11 @@ class SoftSensor(MetaEstimatorMixin, BaseEstimator):
         X = with_time(_in_memory(X), asked if isinstance(asked, str) else None)
         schema = Columns.of(X, "SoftSensor").schema
         timing = Timing(_column(schema.names, asked), plain(self.lags), _delay(self.lab_delay))
+        check_time(schema, timing)
         y, times = parted(X, y, schema, timing.time)
         task = estimator._task(y, None)
         if schema.named:  # A table that holds its results too must not be given them as inputs.
             schema = _without(schema, target_names(y)[0])
-        warn_untimed(schema, timing)
         inputs = Columns(schema, "SoftSensor").read(X)
         sheet = as_sheet(X, y, times, sample_weight, task)
         plant = Plant.first("X", schema, timing, lined(inputs), sheet)

@@ -19,9 +19,10 @@ from imrelm.features.windows import Ends, spans
 from imrelm.records import stored
 
 HOUR = 3_600_000.0  # Dates are counted in whole milliseconds, which add up exactly.
+DAY = 24 * HOUR
 MAX_LAGS = 10_000
 TIME = "the time"  # Why that column is no input.
-_UNITS = {"d": 24 * HOUR, "h": HOUR, "min": HOUR / 60, "s": 1000.0}
+_UNITS = {"d": DAY, "h": HOUR, "min": HOUR / 60, "s": 1000.0}
 _DURATION = re.compile(r"(\d+(?:\.\d+)?) ?(d(?:ays?)?|h(?:ours?)?|m(?:in(?:ute)?s?)?|s(?:ecs?)?)")
 
 
@@ -153,7 +154,12 @@ def is_dated(schema: Schema, time: str | None) -> bool:
     return time is not None and schema.kinds[schema.names.index(time)] == "date"
 
 
-def warn_untimed(schema: Schema, timing: Timing) -> None:
+def check_time(schema: Schema, timing: Timing) -> None:
+    if timing.time is not None and schema.kinds[schema.names.index(timing.time)] == "category":
+        raise InputError(
+            f"The time {timing.time!r} must hold dates or numbers, but it holds text. A time of "
+            "day needs its date in the same column, such as 2025-03-01 14:30."
+        )
     if timing.time is None and "date" in schema.kinds:
         name = schema.names[schema.kinds.index("date")]
         warn(

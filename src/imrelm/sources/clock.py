@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.features.series import HOUR
+from imrelm.features.series import DAY, HOUR
 
 _HOLE_STEPS = 10
 _MOST_JUMPS = 0.01  # With more of them backwards, the rows are in no order to go by.
@@ -29,7 +29,7 @@ class Clock:
 
 
 def in_units(values: NDArray, dated: bool) -> NDArray:
-    return np.round(values * (24 * HOUR)) if dated else np.array(values)
+    return np.round(values * DAY) if dated else np.array(values)
 
 
 def runs_backwards(stamps: NDArray) -> bool:

@@ -1,6 +1,7 @@
 """Reads a plant's rows and its results, from one table or from two."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from imrelm.errors import InputError, counted, listing, warn
 from imrelm.features.cells import Cells, Rows, Schema
-from imrelm.features.series import Series, Timing, is_dated
+from imrelm.features.series import DAY, Series, Timing, is_dated
 from imrelm.linalg.threads import block_rows, split
 from imrelm.model.task import Task
 from imrelm.reading.notation import kind_of
@@ -17,6 +18,7 @@ from imrelm.reading.typed import TypedTable
 from imrelm.sources.clock import in_units, runs_backwards, spacing
 from imrelm.sources.timeline import Results, Timeline
 
+_TIME_OF_DAY = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[ap]m)?", re.IGNORECASE)
 _FEW = 20  # Rows that are enough to show a column's kind, or the usual spacing.
 
 # Some rows, with each one's line for messages.
@@ -69,16 +71,19 @@ def lab_time(lab: TypedTable, schema: Schema, time: str) -> str:
     """Return the lab's column of that name, or else its only column of dates."""
     if order := schema.dialect.conventions.get("date"):
         lab.trained.setdefault("date", order)
+    first = _first_cells(lab)
     try:
         found = lab.find(time)
     except InputError:
-        dates = [name for name, cells in _first_cells(lab).items() if _mostly(_is_date, cells)]
+        dates = [name for name, cells in first.items() if _mostly(_is_date, cells)]
         if len(dates) != 1 or not is_dated(schema, time):
             raise InputError(
                 f"{lab.name} needs a column {time!r}, with the time at which each sample was "
                 f"taken. It has {listing(lab.names)}."
             ) from None
         lab.note(f"Took {(found := dates[0])!r} in {lab.name} for the time of sampling.")
+    if is_dated(schema, time) and not any(":" in cell for cell in first.get(found, ":")):
+        _refuse_split_time(lab.name, found, first)
     lab.compare_marks({time: found}, schema.dialect)
     return found
 
@@ -90,6 +95,16 @@ def _first_cells(lab: TypedTable) -> dict[str, list[str]]:
         name: list(islice((cell.strip() for cell in cells if not lab.is_gap(cell)), _FEW))
         for name, cells in (block.verbatim.items() if block else ())
     }
+
+
+def _refuse_split_time(name: str, days: str, columns: Mapping[str, Collection]) -> None:
+    """Refuse whole days beside a column with the time of day. All would be taken for midnight."""
+    for column, cells in columns.items():
+        if _mostly(_TIME_OF_DAY.fullmatch, cells):
+            raise InputError(
+                f"In {name}, {days!r} has only the day, and {column!r} the time of day. Put both "
+                "in one column, such as 2025-03-01 14:30."
+            )
 
 
 def _mostly(holds: Callable[[str], object], cells: Collection[str | None]) -> bool:
@@ -126,16 +141,22 @@ class Plant:
     def first(cls, name: str, schema: Schema, timing: Timing, rows: Lines, sheet: Sheet) -> "Plant":
         """Read the rows of a fit, and measure their spacing. There are no windows yet."""
         time = timing.time
-        if time is not None and schema.kinds[schema.names.index(time)] == "category":
-            raise InputError(f"The time {time!r} must hold dates or numbers, but it holds text.")
         timeline = Timeline(schema, time, _timed(name, schema, time, rows))
-        if len(timeline) > 1 and timeline.times[0] == timeline.times[-1]:
+        times, dated = timeline.times, is_dated(schema, time)
+        if dated and not (times % DAY).any() and not np.diff(times).all():
+            texts = timeline.own_cells(timeline.places[:_FEW]).texts.T
+            names = (schema.names[place] for place in schema.textual)
+            _refuse_split_time(name, str(time), dict(zip(names, texts, strict=True)))
+        if len(times) > 1 and times[0] == times[-1]:
             raise InputError(f"All rows of {name} have the same time in {time!r}.")
         results, notes = _ordered(timeline, sheet)
-        step, hole = spacing(timeline.times)
+        step, hole = spacing(times)
+        taken = sheet.results.time
+        if dated and sheet.stamped and step < DAY and len(taken) and not (taken % DAY).any():
+            warn(f"No result in {sheet.name} has a time of day, so each is joined to midnight.")
         windows = ((),) * len(schema.numeric)
         series = Series(timing, schema, step, hole, max(spacing(results.time)[1], hole), windows)
-        timing.delay(step, series.dated)
+        timing.delay(step, dated)
         return cls(name, timeline, results, series, sheet.name, notes)._joined(sheet)
 
     @classmethod

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from imrelm.errors import InputError, listing, warn
 from imrelm.features.cells import Cells
-from imrelm.features.series import Series, Timing, warn_untimed
+from imrelm.features.series import Series, Timing, check_time
 from imrelm.model.model import Model
 from imrelm.model.task import Task
 from imrelm.reading.columns import NoRowsError
@@ -33,7 +33,7 @@ def first_series(
     timing = replace(timing, time=timing.time and table.find(timing.time))
     if timing.time is not None and timing.time not in schema.names:
         raise InputError(f"{timing.time!r} is the time. Give it no other use, and do not drop it.")
-    warn_untimed(schema, timing)
+    check_time(schema, timing)
     joined = (schema, timing.time) if results and timing.time else None
     sheet = read_sheet(results or table, files.layout.task, files.targets, files.weight, joined)
     plant = Plant.first(table.name, schema, timing, _lined(table, files.match), sheet)
