@@ -167,3 +167,20 @@ def test_a_day_without_its_time_is_not_silently_taken_for_midnight(imrelm, table
         assert split in imrelm(f"{FIT} --lab {name}").err
     rewritten(table, stamp=halves["stamp"])
     assert "joined to midnight" in imrelm(f"{FIT} --lab lab.csv").err
+
+
+def test_a_labs_dates_have_their_own_order(imrelm):
+    table = historian(300, 3).assign(stamp=pd.date_range("2024-05-01", periods=300, freq="90min"))
+    table[INPUTS].to_csv("old.csv", index=False, date_format="%d.%m.%Y %H:%M")
+    rewritten(table, stamp=table["stamp"].dt.strftime("%m/%d/%Y %I:%M %p"))
+    result = imrelm(f"{FIT} --lab lab.csv --dates dmy --json")
+    assert result.json["rows"] == 100 and "month first, unlike the historian's" in result.err
+    assert imrelm("evaluate old.imrelm old.csv --lab lab.csv --json").json["r2"] > 0.9
+    table[INPUTS].to_csv("old.csv", index=False)
+    rewritten(table[:150], stamp=table["stamp"].dt.strftime("%m/%d/%Y %H:%M"))
+    assert imrelm(f"{FIT} --lab lab.csv --dates mdy --json").json["rows"] == 50
+
+
+def test_a_zone_on_only_one_side_is_warned_of(imrelm, table):
+    rewritten(table, stamp=table["stamp"].dt.tz_localize("Europe/London"))
+    assert "have a time zone, unlike the historian's" in imrelm(f"{FIT} --lab lab.csv").err

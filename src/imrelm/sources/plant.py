@@ -13,7 +13,7 @@ from imrelm.features.cells import Cells, Rows, Schema
 from imrelm.features.series import DAY, Series, Timing, is_dated
 from imrelm.linalg.threads import block_rows, split
 from imrelm.model.task import Task
-from imrelm.reading.notation import kind_of
+from imrelm.reading.notation import WORDS, kind_of
 from imrelm.reading.typed import TypedTable
 from imrelm.sources.clock import in_units, runs_backwards, spacing
 from imrelm.sources.timeline import Results, Timeline
@@ -82,10 +82,32 @@ def lab_time(lab: TypedTable, schema: Schema, time: str) -> str:
                 f"taken. It has {listing(lab.names)}."
             ) from None
         lab.note(f"Took {(found := dates[0])!r} in {lab.name} for the time of sampling.")
-    if is_dated(schema, time) and not any(":" in cell for cell in first.get(found, ":")):
-        _refuse_split_time(lab.name, found, first)
-    lab.compare_marks({time: found}, schema.dialect)
+    if first and is_dated(schema, time):
+        if not any(":" in cell for cell in first[found]):
+            _refuse_split_time(lab.name, found, first)
+        _compare_stamps(lab, found, schema, time)
     return found
+
+
+def _compare_stamps(lab: TypedTable, stamp: str, schema: Schema, time: str) -> None:
+    """Warn if the lab spells its times so that they may not be on the historian's clock."""
+    if lab.kinds([stamp])[stamp] != "date":
+        return  # Reading them will say why.
+    dialect, marked = lab.dialect, schema.dialect.marked
+    own, usual = dialect.conventions.get("date"), schema.dialect.conventions.get("date")
+    if own:  # The sheet shows its order, so it needs no other.
+        lab.trained.pop("date", None)
+    if own and usual and own != usual:
+        lab.doubt(
+            f"The dates of {lab.name} have {WORDS[own]}, unlike the historian's. A sheet with no "
+            f"day above 12 would be read with {WORDS[usual]}, so write them like 2025-03-01."
+        )
+    if marked is not None and (time in marked) != (zoned := stamp in (dialect.marked or ())):
+        lab.doubt(
+            f"The times of {lab.name} have {'a' if zoned else 'no'} time zone, unlike the "
+            "historian's. A time without one is read as UTC. If it is local, results are joined "
+            "to the wrong rows: give both a zone, or neither."
+        )
 
 
 def _first_cells(lab: TypedTable) -> dict[str, list[str]]:

@@ -41,8 +41,11 @@ def first_series(
 
 
 def open_lab(lab: str, reading: ReadOptions, expected: Sequence[str]) -> TypedTable:
-    """A lab's sheet comes from another program, so its separator and header are its own."""
-    return open_table(lab, replace(reading, sep=None, header=True), expected)
+    """A lab's sheet comes from another program, so its layout and its dates are its own."""
+    table = open_table(lab, replace(reading, sep=None, header=True, dates=None), expected)
+    if reading.dates:  # For a sheet in which no cell shows the order.
+        table.trained["date"] = reading.dates
+    return table
 
 
 def later_plant(
