@@ -184,3 +184,15 @@ def test_a_labs_dates_have_their_own_order(imrelm):
 def test_a_zone_on_only_one_side_is_warned_of(imrelm, table):
     rewritten(table, stamp=table["stamp"].dt.tz_localize("Europe/London"))
     assert "have a time zone, unlike the historian's" in imrelm(f"{FIT} --lab lab.csv").err
+
+
+def test_one_workbook_may_hold_the_rows_and_the_results(imrelm, table):
+    expected = imrelm(f"{FIT} --lab lab.csv --json").json["error"]
+    with pd.ExcelWriter("old.xlsx") as book:
+        table[INPUTS][:450].to_excel(book, sheet_name="rows", index=False)
+        table[["stamp", "quality"]].dropna().to_excel(book, sheet_name="lab", index=False)
+    rewritten(table, "lab.xlsx")
+    fit = f"{FIT.replace('csv', 'xlsx')} --json --lab"
+    assert "no column to predict from" in imrelm(f"{fit} old.xlsx").err
+    for lab in "old.xlsx", "lab.xlsx":
+        assert imrelm(f"{fit} {lab} --sheet rows").json["error"] == pytest.approx(expected)

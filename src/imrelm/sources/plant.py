@@ -163,6 +163,8 @@ class Plant:
     def first(cls, name: str, schema: Schema, timing: Timing, rows: Lines, sheet: Sheet) -> "Plant":
         """Read the rows of a fit, and measure their spacing. There are no windows yet."""
         time = timing.time
+        if schema.names == (time,) and timing.lab_delay is None:
+            raise InputError(f"{name} has no column to predict from, but for the time {time!r}.")
         timeline = Timeline(schema, time, _timed(name, schema, time, rows))
         times, dated = timeline.times, is_dated(schema, time)
         if dated and not (times % DAY).any() and not np.diff(times).all():

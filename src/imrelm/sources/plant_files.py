@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from numpy.typing import NDArray
 
 from imrelm.errors import InputError, listing, warn
 from imrelm.features.cells import Cells
+from imrelm.features.dialect import Dialect
 from imrelm.features.series import Series, Timing, check_time
 from imrelm.model.model import Model
 from imrelm.model.task import Task
@@ -21,13 +23,14 @@ from imrelm.sources.roles import Roles, labelled_source, training_source
 from imrelm.sources.series import SeriesSource
 from imrelm.sources.source import Layout
 
+_WORKBOOKS = ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"
+
 
 def first_series(
     data: str, reading: ReadOptions, roles: Roles, timing: Timing, lab: str | None
 ) -> tuple[FileSource, SeriesSource, str]:
     """Return the table as it was understood, its rows with a result, and the task's reason."""
-    expected = [*(roles.targets or ()), *filter(None, [timing.time])]
-    results = open_lab(lab, reading, expected) if lab else None
+    results = open_lab(lab, data, reading, roles.targets or (), timing.time) if lab else None
     files, why = training_source(data, reading, roles, results, timing.time)
     schema, table = files.layout.schema, files.table
     timing = replace(timing, time=timing.time and table.find(timing.time))
@@ -40,9 +43,19 @@ def first_series(
     return files, SeriesSource.of(files.layout, _noted(plant, table, results)), why
 
 
-def open_lab(lab: str, reading: ReadOptions, expected: Sequence[str]) -> TypedTable:
+def open_lab(
+    lab: str, data: str, reading: ReadOptions, targets: Sequence[str], time: str | None
+) -> TypedTable:
     """A lab's sheet comes from another program, so its layout and its dates are its own."""
-    table = open_table(lab, replace(reading, sep=None, header=True, dates=None), expected)
+    own = replace(reading, sep=None, header=True, dates=None, dialect=Dialect())
+    expected = [*targets, *filter(None, [time])]
+    if own.sheet is not None and Path(data).suffix.lower() in _WORKBOOKS:
+        try:
+            shared = open_table(lab, own, expected).has(targets)
+        except InputError:
+            shared = False
+        own = own if shared else replace(own, sheet=None)
+    table = open_table(lab, own, expected)
     if reading.dates:  # For a sheet in which no cell shows the order.
         table.trained["date"] = reading.dates
     return table
@@ -61,7 +74,7 @@ def later_plant(
     assert model.series
     series, sheet, results = model.series, Sheet.empty(model.task), None
     if lab:
-        results, sheet = _lab_sheet(series, model.task, lab, table.options, targets, weight)
+        results, sheet = _lab_sheet(series, model.task, lab, table, targets, weight)
     elif targets and table.has(targets):
         sheet = read_sheet(table, model.task, map(table.find, targets), weight)
     elif series.targets:
@@ -74,15 +87,14 @@ def _lab_sheet(
     series: Series,
     task: Task,
     lab: str,
-    reading: ReadOptions,
+    data: TypedTable,
     targets: Sequence[str],
     weight: str | None,
 ) -> tuple[TypedTable | None, Sheet]:
     time = series.timing.time
     assert time is not None
-    own = replace(reading, dialect=ReadOptions().dialect)
     try:
-        table = open_lab(lab, own, [*targets, time])
+        table = open_lab(lab, data.name, data.options, targets, time)
     except NoRowsError:  # No result has come in since the last export.
         return None, Sheet.empty(task, lab)
     weight = weight and table.find(weight)
@@ -124,7 +136,7 @@ def validation_series(source: SeriesSource, files: FileSource, lab: str | None) 
     """Give validation rows the windows of the fit, and results from the same lab."""
     series, task, table, results = source.plant.series, source.layout.task, files.table, None
     if lab:
-        results, sheet = _lab_sheet(series, task, lab, table.options, task.names, None)
+        results, sheet = _lab_sheet(series, task, lab, table, task.names, None)
     else:
         sheet = read_sheet(table, task, files.targets)
     plant = Plant.later(table.name, series, _lined(table, files.match), sheet)
