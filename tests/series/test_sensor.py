@@ -183,3 +183,10 @@ def test_a_late_result_needs_no_new_row():
     lab = table[["stamp", "quality"]].dropna()
     model = sensor(table).fit(table[INPUTS], lab[:-1]).partial_fit(table[INPUTS][:0], lab[-1:])
     assert model._model.rows == 100
+
+
+def test_the_target_is_no_input_in_another_case_either():
+    table = historian(100)
+    X = table.rename(columns={"quality": "Quality "})
+    model = SoftSensor(SMALL, "stamp", lags=7).fit(X, table["quality"])
+    assert list(model.feature_names_in_) == INPUTS

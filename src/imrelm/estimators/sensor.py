@@ -228,8 +228,11 @@ def _in_memory(X: Any) -> Any:
 
 
 def _without(schema: Schema, targets: tuple[str, ...]) -> Schema:
-    kinds = {n: k for n, k in zip(schema.names, schema.kinds, strict=True) if n not in targets}
-    labels = tuple(label for label in schema.labels if label not in targets)
+    """Drop each target's column, whatever its case unless one is spelt exactly so."""
+    keys = {name_key(name) for name in targets if name not in schema.names}
+    gone = {*targets, *(name for name in schema.names if name_key(name) in keys)}
+    kinds = {n: k for n, k in zip(schema.names, schema.kinds, strict=True) if n not in gone}
+    labels = tuple(label for label in schema.labels if label.strip() not in gone)
     return replace(schema, names=tuple(kinds), kinds=tuple(kinds.values()), labels=labels)
 
 
