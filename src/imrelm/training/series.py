@@ -27,7 +27,10 @@ def lagged(source: SeriesSource, seed: int | None) -> SeriesSource:
     series, task = source.plant.series, source.layout.task
     if series.timing.lab_delay is not None:
         if not task.has_intervals:
-            raise InputError("The lab's delay is for quantities. Leave it out to predict classes.")
+            raise InputError(
+                "The lab's delay is for quantities. Leave it out to predict classes, or pass "
+                "--task regression if the target is a quantity with few values."
+            )
         source = source.reading(replace(series, targets=task.names))
     return with_windows(source, secrets.randbits(63) if seed is None else seed)
 
