@@ -47,6 +47,12 @@ def test_channels_are_found_by_any_usual_name(form):
     assert channels("auto", map(form.format, GRID[::-1])) == list(range(60, 0, -1))
 
 
+def test_channels_may_be_negative_or_in_metres():
+    for names in map(str, GRID - 1150), (f"{w * 1e-9:.3e}" for w in GRID - 150):
+        assert channels("auto", names) == list(range(1, 61))
+    assert channels("-4:2", map(str, GRID - 1150)) == [24, 25, 26, 27]
+
+
 def test_channels_are_found_without_names_or_are_given():
     names, some = [f"wl{w}" for w in GRID], [3, 4, 5, 6]
     assert channels("auto") == list(range(1, 61))

@@ -11,7 +11,8 @@ from imrelm.features.cells import Cells, Schema
 
 _FEWEST = 8
 _ROWS = 200
-_NUMBER = re.compile(r"\d+(?:[.,]\d+)?(?:[eE]\+\d+)?")
+# Only a name's first character is a minus, as of a Raman shift. In wl-1, it is a hyphen.
+_NUMBER = re.compile(r"(?:^-)?\d+(?:[.,]\d+)?(?:[eE][+-]\d+)?")
 _COUNTING = ("", ""), ("column_", "")  # Around the numbers of columns that have no names.
 
 Family = dict[str, float]  # Names that differ only in one number, and that number.
