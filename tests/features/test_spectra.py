@@ -9,7 +9,7 @@ from samples import CLASSIFIERS, ESTIMATORS, outputs, small
 from scipy.signal import savgol_filter
 from sklearn.linear_model import RidgeCV
 
-from imrelm import GuidedELMRegressor, RELMRegressor, load, save, to_onnx
+from imrelm import GuidedELMRegressor, RELMRegressor, SoftSensor, load, save, to_onnx
 from imrelm.errors import InputError
 from imrelm.features.cells import Cells, Schema
 from imrelm.features.channels import check_grid, find_channels
@@ -94,6 +94,13 @@ def test_another_grid_is_refused(other):
     check_grid(schema, ["id", *names[::-1]], "new.csv", ())
     with pytest.raises(InputError, match=r"another wavelength grid.*60 channels from 'wl1100'"):
         check_grid(schema, [f"WL{w}" for w in other], "new.csv", ())
+
+
+def test_a_soft_sensor_knows_its_channels():
+    x, y = measured(20)
+    X = pd.DataFrame(x, columns=[f"wl{w}" for w in GRID])
+    model = SoftSensor(small(RELMRegressor, spectra="auto"), lags=0).fit(X, y)
+    assert model._model.schema.channels == tuple(X.columns)
 
 
 def test_treatments_equal_scipy_and_do_not_cross_a_cut_out_band():

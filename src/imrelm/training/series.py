@@ -52,9 +52,9 @@ def fit_series(
     unused = model.encoder.unused | ({series.timing.time: TIME} if series.timing.time else {})
     encoder = replace(model.encoder, unused=unused)
     importances = None if shares is None else np.bincount(series.owners, shares)
-    return replace(
-        model, encoder=encoder, importances=importances, series=replace(series, shares=shares)
-    )
+    schema = replace(series.schema, channels=encoder.schema.channels)  # To check later grids by.
+    series = replace(series, schema=schema, shares=shares)
+    return replace(model, encoder=encoder, importances=importances, series=series)
 
 
 def update_series(
