@@ -118,12 +118,14 @@ def test_one_fit_of_pls_gives_every_number_of_components():
         (FIT, "no column 'quality'"),
         (f"{FIT} --lab lab.csv --drop stamp", "is the time"),
         (f"{FIT} --lab lab.csv --group heat", "not on groups"),
+        (f"{FIT.replace('stamp', 'heat')} --lab heat.csv", "holds dates, but the historian's"),
         (f"{FIT} --lab other.csv", "No result in other.csv falls within"),
         (f"{FIT.replace('old', 'gappy')} --lab lab.csv", "row 5 needs a time"),
     ],
 )
 def test_bad_input_says_why(imrelm, table, command, message):
     historian(30, start="2020-01-01").to_csv("other.csv", index=False)
+    rewritten(table, "heat.csv", heat=table["stamp"])
     table[INPUTS].assign(stamp=table["stamp"].mask(table.index == 3)).to_csv(
         "gappy.csv", index=False
     )
@@ -137,7 +139,8 @@ def test_a_lab_may_have_no_result_yet(imrelm, table):
     table[INPUTS][450:500].to_csv("first.csv", index=False)
     table[INPUTS][500:].to_csv("second.csv", index=False)
     assert "for 50 rows" in imrelm("predict old.imrelm first.csv --lab none.csv").err
-    assert imrelm("update old.imrelm first.csv --lab none.csv --json").json["rows"] == 0
+    first = imrelm("update old.imrelm first.csv --lab none.csv --json")
+    assert first.json["rows"] == 0 and "no result in none.csv" in first.err
     found = imrelm("update old.imrelm second.csv --lab lab.csv --json").json
     assert (found["rows"], found["short_history"]) == (50, 0)
 

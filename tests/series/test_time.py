@@ -193,3 +193,9 @@ def test_rows_after_a_long_stretch_without_readings_lack_history(model, monkeypa
 def test_a_coarser_export_than_in_training_is_warned_of(model):
     with pytest.warns(DataWarning, match="5 min apart, but those of training were 1 min apart"):
         model.predict(historian()[::5])
+
+
+def test_an_export_with_a_row_for_each_tag_is_warned_of():
+    table = historian(100)
+    with pytest.warns(DataWarning, match="a row for each tag"):
+        sensor(table.melt(["stamp", "quality"]))

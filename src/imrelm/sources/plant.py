@@ -82,6 +82,11 @@ def lab_time(lab: TypedTable, schema: Schema, time: str) -> str:
                 f"taken. It has {listing(lab.names)}."
             ) from None
         lab.note(f"Took {(found := dates[0])!r} in {lab.name} for the time of sampling.")
+    if not is_dated(schema, time) and _mostly(_is_date, first.get(found, ())):
+        raise InputError(
+            f"{found!r} in {lab.name} holds dates, but the historian's {time!r} holds numbers. "
+            "Write the times of both alike."
+        )
     if first and is_dated(schema, time):
         if not any(":" in cell for cell in first[found]):
             _refuse_split_time(lab.name, found, first)
@@ -166,21 +171,12 @@ class Plant:
         if schema.names == (time,) and timing.lab_delay is None:
             raise InputError(f"{name} has no column to predict from, but for the time {time!r}.")
         timeline = Timeline(schema, time, _timed(name, schema, time, rows))
-        times, dated = timeline.times, is_dated(schema, time)
-        if dated and not (times % DAY).any() and not np.diff(times).all():
-            texts = timeline.own_cells(timeline.places[:_FEW]).texts.T
-            names = (schema.names[place] for place in schema.textual)
-            _refuse_split_time(name, str(time), dict(zip(names, texts, strict=True)))
-        if len(times) > 1 and times[0] == times[-1]:
-            raise InputError(f"All rows of {name} have the same time in {time!r}.")
+        _check_stamps(name, timeline, timing, sheet)
         results, notes = _ordered(timeline, sheet)
-        step, hole = spacing(times)
-        taken = sheet.results.time
-        if dated and sheet.stamped and step < DAY and len(taken) and not (taken % DAY).any():
-            warn(f"No result in {sheet.name} has a time of day, so each is joined to midnight.")
+        step, hole = spacing(timeline.times)
         windows = ((),) * len(schema.numeric)
         series = Series(timing, schema, step, hole, max(spacing(results.time)[1], hole), windows)
-        timing.delay(step, dated)
+        timing.delay(step, series.dated)
         return cls(name, timeline, results, series, sheet.name, notes)._joined(sheet)
 
     @classmethod
@@ -230,6 +226,27 @@ def _timed(name: str, schema: Schema, time: str | None, rows: Lines) -> Iterator
             stamps = cells.dense_numbers(np.array([schema.numeric.index(schema.names.index(time))]))
             _require(~np.isnan(stamps[:, 0]), name, lines, f"a time in {time!r}")
         yield cells
+
+
+def _check_stamps(name: str, timeline: Timeline, timing: Timing, sheet: Sheet) -> None:
+    """Refuse, or warn of, stamps that do not tell the rows apart or that place no result well."""
+    schema, times, taken = timeline.schema, timeline.times, sheet.results.time
+    dated, repeats = is_dated(schema, timing.time), np.count_nonzero(times[1:] == times[:-1])
+    if dated and repeats and not (times % DAY).any():
+        names = (schema.names[place] for place in schema.textual)
+        texts = timeline.own_cells(timeline.places[:_FEW]).texts.T
+        _refuse_split_time(name, str(timing.time), dict(zip(names, texts, strict=True)))
+    if repeats and times[0] == times[-1]:
+        raise InputError(f"All rows of {name} have the same time in {timing.time!r}.")
+    if 2 * repeats >= len(times) > 0 and (sheet.stamped or timing.lags):
+        warn(
+            f"Most rows of {name} share their time with others, and only the last at each time "
+            "feeds the lags or gets a lab's result. If there is a row for each tag, export a "
+            "column for each instead."
+        )
+    midnights = dated and sheet.stamped and len(taken) and not (taken % DAY).any()
+    if midnights and spacing(times)[0] < DAY:
+        warn(f"No result in {sheet.name} has a time of day, so each is joined to midnight.")
 
 
 def _warn_coarse(name: str, series: Series, times: NDArray) -> None:

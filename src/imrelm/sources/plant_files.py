@@ -96,6 +96,7 @@ def _lab_sheet(
     try:
         table = open_lab(lab, data.name, data.options, targets, time)
     except NoRowsError:  # No result has come in since the last export.
+        data.note(f"There is no result in {lab}.")
         return None, Sheet.empty(task, lab)
     weight = weight and table.find(weight)
     return table, read_sheet(table, task, map(table.find, targets), weight, (series.schema, time))
