@@ -199,3 +199,15 @@ def test_an_export_with_a_row_for_each_tag_is_warned_of():
     table = historian(100)
     with pytest.warns(DataWarning, match="a row for each tag"):
         sensor(table.melt(["stamp", "quality"]))
+
+
+@pytest.mark.filterwarnings("ignore::imrelm.DataWarning")
+@pytest.mark.parametrize("start", [0, 500])
+def test_no_result_is_doubled_after_a_change_of_the_clock(start):
+    table = historian(600, 7, start="2024-10-26 19:00")
+    local = table["stamp"].dt.tz_localize("UTC").dt.tz_convert("Europe/Berlin")
+    table["stamp"] = local.dt.tz_localize(None)
+    lab = table[["stamp", "quality"]].dropna()
+    model = sensor(table[:500], lab_delay="10min")
+    plant = model._plant(table[INPUTS][start:], lab, goes_on=True)
+    assert sorted(plant.results.y[:, 0]) == sorted(lab["quality"])

@@ -190,10 +190,11 @@ class Plant:
         _warn_coarse(name, series, timeline.times[len(timeline) - len(timeline.places) :])
         plant = cls(name, timeline, results, series, sheet.name, notes)._joined(sheet)
         if tail is not None and series.targets:
-            absent = ~np.isin(tail.result_times, results.time)
+            absent = ~np.isin(tail.result_times, timeline.clock.stamps(results.time))
+            times = timeline.clock.times(tail.result_times[absent])
             none = np.full(absent.sum(), -1)
             weight = None if results.weight is None else np.ones(len(none))
-            old = Results(tail.result_times[absent], tail.results[absent], weight, none, none)
+            old = Results(times, tail.results[absent], weight, none, none)
             results = Results.join([old, plant.results])
             plant.results = results[np.argsort(results.time, kind="stable")]
         return plant

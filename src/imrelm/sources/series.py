@@ -124,4 +124,5 @@ class SeriesSource(LocalSource):
         shift = timeline.times[-1] - timeline.clock.stamps(timeline.times[-1:])[0]
         y = results.y if series.targets else np.empty(0)
         cells = timeline.own_cells(places)
-        return Tail(timeline.times[places] - shift, cells, results.time - shift, y)
+        # Results keep their own stamps, by which they are known if they come again.
+        return Tail(timeline.times[places] - shift, cells, timeline.clock.stamps(results.time), y)
