@@ -99,3 +99,10 @@ def test_the_gap_code_that_fit_names_can_be_pasted(imrelm):
     assert "Warning: -9999 in 'flow'" in (told := imrelm(fit).err) and "--na=-9999" in told
     mended = imrelm(f"{fit} --na=-9999")
     assert mended.status == 0 and "Warning" not in mended.err
+
+
+def test_the_models_own_targets_may_be_named_in_any_order(imrelm):
+    imrelm("fit plant.csv --target yield --target temperature --n-hidden 9 --out two")
+    expected = imrelm("update two new.csv --out u --json").json
+    named = imrelm("update two new.csv --target temperature --target yield --out u --json")
+    assert named.json == expected

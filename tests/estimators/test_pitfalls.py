@@ -1,11 +1,13 @@
 """Kinds of fault that other ELM and ridge libraries have had."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import CLASSIFIERS, ESTIMATORS, REGRESSORS, data_for, outputs, small, smooth
 from sklearn.datasets import make_blobs
 
+from imrelm import DataWarning, RELMClassifier, RELMRegressor
 from imrelm.training.guided.guide import Guide
 
 classifiers = pytest.mark.parametrize("kind", CLASSIFIERS)
@@ -116,3 +118,25 @@ def test_a_wild_input_gives_a_tame_prediction(kind):
     for far in 10, 1e300:
         predicted = model.predict(X + far * np.eye(6)[0])
         assert (np.abs(predicted - y.mean()) < 2 * np.ptp(y)).all()
+
+
+def test_several_targets_are_matched_by_name():
+    X, y = smooth(60)
+    Y = pd.DataFrame({"u": y, "v": -y})
+    model, swapped = small(RELMRegressor).fit(X, Y), Y[["v", "u"]].rename(columns=str.upper)
+    assert model.score(X, swapped) == model.score(X, Y.to_numpy()) > 0.5
+    with pytest.warns(DataWarning, match="Took 'v', 'w' by position"):
+        model.score(X, swapped.set_axis(["v", "w"], axis=1))
+    expected = small(RELMRegressor).fit(X, Y).partial_fit(X, Y).predict(X)
+    assert_array_equal(model.partial_fit(X, swapped).predict(X), expected)
+
+
+def test_score_takes_y_as_fit_does():
+    X, y = smooth(60)
+    X, y = pd.DataFrame(X), pd.Series(y)
+    for labels in (y > 0).astype(object), pd.DataFrame({"p": y > 0, "q": (y > 1) * 1}):
+        model = small(RELMClassifier).fit(X, labels)
+        right = (model.predict(X) == labels.to_numpy()).reshape(60, -1).all(axis=1)
+        assert model.score(X, labels) == right.mean()
+        with pytest.warns(DataWarning, match="in another order"):
+            model.score(X, labels[::-1])

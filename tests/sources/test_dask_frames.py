@@ -73,3 +73,9 @@ def test_other_columns_are_not_read():
     model.score(lazy, lazy["y"])
     model.predict(lazy).compute()
     assert asked == {*INPUTS, "y"}
+
+
+def test_score_matches_several_targets_by_name():
+    model, frame = small(RELMRegressor).fit(FRAME[INPUTS], FRAME[["y", "a"]]), dd.from_pandas(FRAME)
+    expected = model.score(FRAME, FRAME[["y", "a"]])
+    assert model.score(frame, frame[["a", "y"]]) == pytest.approx(expected)

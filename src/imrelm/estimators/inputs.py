@@ -1,6 +1,6 @@
 """Checks the X, y, weights and groups that Python users pass, and makes a source of them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
@@ -15,6 +15,7 @@ from sklearn.utils import check_array
 from imrelm.errors import InputError, warn
 from imrelm.features.cells import Schema
 from imrelm.features.checks import as_labels, as_numbers, check_finite
+from imrelm.model.task import Task
 from imrelm.reading.frames import FrameTable, is_frame
 from imrelm.reading.matching import Match
 from imrelm.reading.nested import spread
@@ -112,17 +113,10 @@ def target_names(y: Any) -> tuple[tuple[str, ...], bool]:
 def array_source(
     layout: Layout, columns: Columns, X: Any, y: Any, weight: Any, groups: Any, first: int = 0
 ) -> ArraySource:
-    inputs, names = columns.read(X, first), layout.task.names
+    inputs = columns.read(X, first)
     for name, values in ("y", y), ("sample_weight", weight), ("groups", groups):
         check_index(name, values, X)
-    if len(names) > 1 and is_frame(y) and sorted(given := target_names(y)[0]) == sorted(names):
-        y = np.asarray(y)[:, list(map(given.index, names))]
-    y = y.toarray() if scipy.sparse.issparse(y) else np.asarray(y)
-    check_length("y", y, inputs.rows)
-    y, width = y.reshape(len(y), -1), len(layout.task.names)
-    if y.shape[1] != width:
-        raise InputError(f"y has {y.shape[1]} columns, but the model has {width} targets.")
-    y = layout.task.from_array(y, first, gap_numbers(columns.gap_marks))
+    y = checked_targets(y, layout.task, inputs.rows, first, columns.gap_marks)
     if weight is not None:
         weight = checked_weights(weight, inputs.rows, first)
     if groups is not None:
@@ -130,6 +124,24 @@ def array_source(
         check_length("groups", groups, inputs.rows, flat=True)
         groups = hash_groups(as_labels(groups, "groups", first))
     return ArraySource(layout, inputs, y, weight, groups, first)
+
+
+def checked_targets(
+    y: Any, task: Task, rows: int, first: int = 0, gap_marks: Sequence[str] = ()
+) -> NDArray:
+    values = y.toarray() if scipy.sparse.issparse(y) else np.asarray(y)
+    check_length("y", values, rows)
+    values, width = values.reshape(rows, -1), len(task.names)
+    if values.shape[1] != width:
+        raise InputError(f"y has {values.shape[1]} columns, but the model has {width} targets.")
+    return task.from_array(values[:, target_order(y, task)], first, gap_numbers(gap_marks))
+
+
+def target_order(y: Any, task: Task) -> list[int] | slice:
+    """Return what puts a frame's targets in the model's order."""
+    labels = getattr(y, "column_names", getattr(y, "columns", ()))
+    several = len(labels) == len(task.names) > 1
+    return task.arranged(list(map(str, labels))) if several else slice(None)
 
 
 def check_index(name: str, values: Any, X: Any) -> None:

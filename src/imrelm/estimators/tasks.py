@@ -12,7 +12,7 @@ from sklearn.metrics import accuracy_score, r2_score
 
 from imrelm.errors import InputError
 from imrelm.estimators.base import BaseELM
-from imrelm.estimators.inputs import target_names
+from imrelm.estimators.inputs import check_index, checked_targets, target_names, target_order
 from imrelm.estimators.parameters import with_parameters
 from imrelm.model.classification import Classification
 from imrelm.model.multilabel import Multilabel
@@ -102,10 +102,12 @@ class Regressor(RegressorMixin, BaseELM):
 
 
 def _score(estimator: BaseELM, metric: Callable[..., float], X: Any, y: Any, weight: Any) -> float:
+    encoder, task = estimator._model.encoder, estimator._model.task
     if is_dask(X):
-        encoder = estimator._model.encoder
-        X = narrowed(X, encoder.schema, encoder.unused)
+        X, order = narrowed(X, encoder.schema, encoder.unused), target_order(y, task)
         predicted, y, weight = gathered(estimator.predict, X, [y, weight])
+        y = y[..., order]
     else:
+        check_index("y", y, X)
         predicted = estimator.predict(X)
-    return metric(y, predicted, sample_weight=weight)
+    return metric(checked_targets(y, task, len(predicted)), predicted, sample_weight=weight)

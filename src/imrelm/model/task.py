@@ -8,10 +8,10 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.errors import InputError
+from imrelm.errors import InputError, listing, warn
 from imrelm.features.cells import Ranges, Rows
 from imrelm.features.checks import as_numbers
-from imrelm.features.spelling import Kind
+from imrelm.features.spelling import Kind, name_key
 from imrelm.linalg.arrays import Array
 from imrelm.model.calibration import Calibration, Outcomes
 from imrelm.model.settings import Settings
@@ -54,6 +54,16 @@ class Task(ABC):
     error_name: ClassVar[str]
     kind: ClassVar[Kind] = "number"  # How a table's target columns are read.
     has_intervals: ClassVar[bool] = False
+
+    def arranged(self, given: Sequence[str]) -> list[int]:
+        """Return each target's place among as many columns: by name, or else by position."""
+        for key in str, name_key:
+            own, theirs = [*map(key, self.names)], [*map(key, given)]
+            if sorted(set(own)) == sorted(theirs):
+                return list(map(theirs.index, own))
+        if any(name != ours and name in own for name, ours in zip(theirs, own, strict=True)):
+            warn(f"Took {listing(given)} by position, as the targets {listing(self.names)}.")
+        return list(range(len(given)))
 
     def from_columns(self, columns: Sequence[NDArray]) -> tuple[NDArray, NDArray]:
         """Return y from a table's columns, and which rows have it."""

@@ -150,6 +150,7 @@ def labelled_source(
     """Return rows with targets, to rate the model on or to teach it."""
     if targets and len(targets) != len(model.task.names):
         raise InputError(f"Give --target {len(model.task.names)} times, once for each target.")
+    targets = targets and [targets[place] for place in model.task.arranged(targets)]
     table, match, names = open_like(
         data,
         reading,
