@@ -140,3 +140,26 @@ def test_score_takes_y_as_fit_does():
         assert model.score(X, labels) == right.mean()
         with pytest.warns(DataWarning, match="in another order"):
             model.score(X, labels[::-1])
+
+
+@pytest.mark.parametrize("name", ["y", "sample_weight", "groups"])
+def test_a_masked_value_is_a_gap(name):
+    X, y = smooth(20)
+    given = {"y": y, name: np.ma.masked_equal(np.arange(20), 7)}
+    with pytest.raises(ValueError, match=f"{name} contains NaN in row 7"):
+        small(RELMRegressor).fit(X, **given)
+
+
+def test_nan_in_a_list_of_texts_is_no_class():
+    with pytest.raises(ValueError, match="y holds nan in row 2"):
+        small(RELMClassifier).fit(np.eye(3), ["a", "b", np.nan])
+
+
+def test_texts_may_come_in_any_array():
+    X, y = np.array([["1", "x"], ["2", "y"], ["4", "x"]]), np.array(["a", "b", "a"])
+    model = small(RELMClassifier).fit(X.astype("T"), y.astype("T"))
+    assert_array_equal(model.predict_proba(X), small(RELMClassifier).fit(X, y).predict_proba(X))
+    masked = np.ma.masked_array(X, X == "2")
+    assert_array_equal(model.encode(masked), model.encode(np.where(X == "2", None, X)))
+    with pytest.raises(ValueError, match="list of records"):
+        model.predict([{"1": 1, "2": "x"}])

@@ -70,6 +70,10 @@ def test_pandas_oddities():
         FrameTable(pd.DataFrame([[1, 2]], columns=["a", "a"]))
 
 
+def test_the_widest_whole_numbers_of_polars():
+    assert read(FrameTable(pl.DataFrame({"a": [1, 2]}, {"a": pl.Int128}))) == {"a": [1, 2]}
+
+
 @pytest.mark.parametrize("dtype", [object, str])
 def test_arrays(dtype):
     table = FrameTable(np.array([[1.5, "x"], [np.nan, "y"]], dtype))

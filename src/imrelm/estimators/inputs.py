@@ -85,16 +85,27 @@ def _table_or_matrix(X: Any, owner: str, least_rows: int, options: ReadOptions) 
     # As an array, anything else with named columns would be matched by position.
     if type(X) is dict or any(hasattr(type(X), name) for name in ("collect", "columns", "schema")):
         raise InputError(f"X is a {type(X).__name__}. Make a frame in memory, or an array, of it.")
-    if isinstance(X, np.ma.MaskedArray):
-        X = np.ma.filled(X.astype(np.float64), np.nan)
     if not scipy.sparse.issparse(X):
-        X = np.asarray(X)
+        X = _array(X)
+        if X.shape[1:] == () and X.size and isinstance(X.flat[0], dict):
+            raise InputError("X is a list of records. Make a frame of it.")
         texts = X.dtype == object and not all(isinstance(x, Real | dict) for x in X.flat)
-        if texts or X.dtype.kind in "UM":
+        if texts or X.dtype.kind in "UTM":
             return FrameTable(X, options)
     return check_array(
         X, "csr", ensure_all_finite=False, ensure_min_samples=least_rows, estimator=owner
     )
+
+
+def _array(values: Any) -> NDArray:
+    """Keep gaps, which NumPy would unmask, or among texts would turn into the text "nan"."""
+    array = np.asarray(values)
+    if np.ma.is_masked(values):
+        return np.ma.filled(values.astype(float if array.dtype.kind in "biuf" else object), np.nan)
+    if isinstance(values, list | tuple) and array.dtype.kind == "U":
+        cells = np.asarray(values, object)
+        return cells if (cells != cells).any() else array
+    return array
 
 
 def target_names(y: Any) -> tuple[tuple[str, ...], bool]:
@@ -120,7 +131,7 @@ def array_source(
     if weight is not None:
         weight = checked_weights(weight, inputs.rows, first)
     if groups is not None:
-        groups = np.asarray(groups)
+        groups = _array(groups)
         check_length("groups", groups, inputs.rows, flat=True)
         groups = hash_groups(as_labels(groups, "groups", first))
     return ArraySource(layout, inputs, y, weight, groups, first)
@@ -129,7 +140,7 @@ def array_source(
 def checked_targets(
     y: Any, task: Task, rows: int, first: int = 0, gap_marks: Sequence[str] = ()
 ) -> NDArray:
-    values = y.toarray() if scipy.sparse.issparse(y) else np.asarray(y)
+    values = y.toarray() if scipy.sparse.issparse(y) else _array(y)
     check_length("y", values, rows)
     values, width = values.reshape(rows, -1), len(task.names)
     if values.shape[1] != width:
@@ -166,7 +177,7 @@ def check_length(name: str, values: NDArray, rows: int, flat: bool = False) -> N
 
 
 def checked_weights(weight: Any, rows: int, first: int) -> NDArray:
-    weight = np.full(rows, weight) if isinstance(weight, Real) else np.asarray(weight)
+    weight = np.full(rows, weight) if isinstance(weight, Real) else _array(weight)
     check_length("sample_weight", weight, rows, flat=True)
     weight = as_numbers(weight, "sample_weight", first)
     if weight.min() < 0:

@@ -43,7 +43,8 @@ def as_numbers(values: NDArray, name: str, first: int) -> NDArray:
 
 
 def as_labels(values: NDArray, name: str, first: int) -> NDArray:
-    if values.dtype == object:
+    if values.dtype.kind in "OT":
+        values = values.astype(object, copy=False)
         items = values.tolist()
         kinds = [issubclass(kind, str) for kind in set(map(type, items))]
         if not all(kinds):
@@ -51,7 +52,7 @@ def as_labels(values: NDArray, name: str, first: int) -> NDArray:
                 if not isinstance(item, str if any(kinds) else Real | np.bool_):
                     raise InputError(
                         f"{name} holds {item!r} in row {first + row}. Labels must be all text or "
-                        "all numbers, with no gaps: mend or drop that row."
+                        "all numbers, with no gaps: convert them, or mend or drop that row."
                     )
             values = np.array(items)
     if values.dtype.kind not in "biufUO":

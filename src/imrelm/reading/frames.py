@@ -91,6 +91,8 @@ def _column(series: nw.Series[Any] | NDArray, exact: bool) -> NDArray:
     if isinstance(series, np.ndarray):
         return series if series.dtype.kind in "fiuM" else _objects(series)
     dtype = series.dtype
+    if dtype in (nw.Int128, nw.UInt128):  # NumPy has none so wide.
+        return _objects(series.to_list())
     # Whole numbers with gaps come as floats, which would lose the last digits of long codes.
     if dtype.is_float() or (dtype.is_integer() and not (exact and series.null_count())):
         values = series.to_numpy()
