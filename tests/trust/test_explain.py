@@ -63,3 +63,14 @@ def test_two_classes_share_one_score_in_any_width(columns):
     model = small(RELMClassifier).fit(X, y)
     base, contributions = model.explain(X[:3])
     assert_allclose(base + contributions.sum(axis=1), model.decision_function(X[:3]))
+
+
+def test_answers_follow_the_frames_own_columns():
+    X, y = smooth(100)
+    frame = pd.DataFrame({"list": list(X[:, :3]), " d ": X[:, 3]})
+    model, plain = small(GuidedELMRegressor).fit(frame, y), small(GuidedELMRegressor).fit(X, y)
+    join = np.eye(2)[[0, 0, 0, 1]]
+    assert_allclose(model.feature_importances_, plain.feature_importances_ @ join)
+    assert_allclose(model.explain(frame[:2])[1], plain.explain(X[:2])[1] @ join)
+    odd = pd.DataFrame({"list": [[0, 0, 99], [0, 0, 0]], " d ": [0, 99]})
+    assert list(model.check(odd).column) == list(model.feature_names_in_) == ["list", " d "]

@@ -138,7 +138,8 @@ class BaseELM(BaseEstimator):
         both = self._mapped(X, lambda cells: np.column_stack(model.check(cells)), warns=False)
         both = np.asarray(both)  # Names cannot wait in a Dask array.
         place = both[:, 1].astype(np.intp)
-        names = np.array(model.names, object)
+        schema = model.encoder.schema
+        names = schema.labelled if schema.labels else np.array(model.names, object)
         return Check(both[:, 0], names[place] if model.schema.named else place)
 
     def explain(self, X: Any) -> tuple[Any, NDArray]:
@@ -146,9 +147,9 @@ class BaseELM(BaseEstimator):
 
         They add up to the prediction, to its log under a log link, or to `decision_function`.
         """
-        model = self._model
-        base = explain(model, Cells.of_gaps(model.encoder.schema, 0))[0]
-        contributions = self._mapped(X, lambda cells: explain(model, cells)[1])
+        model, schema = self._model, self._model.encoder.schema
+        base = explain(model, Cells.of_gaps(schema, 0))[0]
+        contributions = self._mapped(X, lambda cells: schema.by_label(explain(model, cells)[1], 1))
         return (base, contributions) if len(base) > 1 else (base[0], contributions[:, :, 0])
 
     def encode(self, X: Any) -> NDArray:

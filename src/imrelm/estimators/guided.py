@@ -21,7 +21,7 @@ class _Guided(BaseELM):
         """Each input column's share in the layers' outputs, in the columns' order."""
         importances = self._model.importances
         assert importances is not None
-        return importances.copy()
+        return self._model.encoder.schema.by_label(importances.copy())
 
 
 @with_parameters

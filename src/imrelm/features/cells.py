@@ -90,6 +90,21 @@ class Schema:
         kind: Kind = "number"
         return cls(tuple(str(i + 1) for i in range(width)), (kind,) * width, named=False)
 
+    @property
+    def _widths(self) -> list[int]:
+        """How many columns each of the labels gave."""
+        return [len(self.dialect.nested.get(label.strip(), "1")) for label in self.labels]
+
+    @property
+    def labelled(self) -> NDArray:
+        """The label behind each column."""
+        return np.repeat(np.array(self.labels, object), self._widths)
+
+    def by_label(self, values: NDArray, axis: int = 0) -> NDArray:
+        """Add up the values of the parts of each list or record."""
+        starts = np.cumsum([0, *self._widths[:-1]])
+        return np.add.reduceat(values, starts, axis) if self.labels else values
+
     @cached_property
     def numeric(self) -> list[int]:
         """The places of the columns in `Cells.numbers`."""
