@@ -60,6 +60,8 @@ def test_a_bad_file(imrelm, model, command, fault):
         ("predict m good.csv --keep c", "no column 'c'"),
         ("predict m good.csv --out m", "replace an input"),
         ("predict m good.csv --out answers.XLSX", "End its name in .csv"),
+        ("predict m good.csv --out answers.xlsm", "End its name in .csv"),
+        ("predict m good.csv --out other.imrelm", "End its name in .csv"),
         ("evaluate m good.csv --target a", "already an input"),
         ("update m good.csv --target A", "already an input"),
         ("update m good.csv --weight y", "cannot hold the weights"),

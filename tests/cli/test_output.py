@@ -26,3 +26,14 @@ def test_onnx_nodes_have_names_of_their_own(imrelm):
     assert imrelm("export m m.onnx").status == 0
     names = [node.name for node in onnx.load("m.onnx").graph.node]
     assert all(names) and len(set(names)) == len(names)
+
+
+def test_no_two_columns_share_a_name(imrelm):
+    plant()[["temperature", "yield"]].rename(columns={"yield": "base"}).to_csv("b.csv", index=False)
+    imrelm("fit b.csv --target base --n-hidden 9")
+    Path("new.csv").write_text("temperature,base,base_input\n70,1,2\n")
+    header, row = imrelm(
+        "predict b.imrelm new.csv --explain --keep base --keep base_input"
+    ).out.split()
+    assert header == "base_input,base_input_,base,base_,temperature_contribution"
+    assert row.startswith("1,2,")

@@ -15,7 +15,8 @@ from imrelm.errors import InputError
 from imrelm.reading.options import ReadOptions
 
 _DATA_HELP = "A CSV, Parquet, xlsx, ARFF or LIBSVM file, a folder, - for stdin, or demo:digits."
-_TABLE_SUFFIXES = {".csv", ".tsv", ".gz", ".parquet", ".pq", ".xls", ".xlsx", ".arff", ".libsvm"}
+_TABLE_SUFFIXES = {".csv", ".tsv", ".gz", ".parquet", ".pq", ".arff", ".libsvm"}
+_TABLE_SUFFIXES |= {".xls", ".xlsx", ".xlsm", ".xlsb", ".ods"}
 
 Data = Annotated[str, Argument(metavar="DATA", help=_DATA_HELP)]
 OptionalData = Annotated[str | None, Argument(metavar="[DATA]", help=_DATA_HELP)]
@@ -84,7 +85,7 @@ def check_output(out: Path, suffix: str, *inputs: str | Path | None) -> None:
     files = (file for name in inputs if name is not None for file in _files_read(name))
     if target.exists() and any(os.path.samestat(file, target.stat()) for file in files):
         raise InputError(f"Writing {out} would replace an input. Give another name.")
-    if out.suffix.lower() in _TABLE_SUFFIXES - {suffix}:
+    if out.suffix.lower() in {*_TABLE_SUFFIXES, ".imrelm"} - {suffix}:
         raise InputError(f"{out} would not be a {out.suffix} file. End its name in {suffix}.")
 
 

@@ -69,7 +69,12 @@ class Predictor:
         names = [name for name, _ in self._columns(nothing, np.zeros(0))]
         taken = set(map(name_key, names))
         kept = [f"{name}_input" if name_key(name) in taken else name for name in self.keep]
-        return _as_csv([map(_as_text, kept + names)])
+        distinct: dict[str, None] = {}
+        for name in names + kept:  # The target may be called "base" or "novelty".
+            while name in distinct:
+                name += "_"
+            distinct[name] = None
+        return _as_csv([map(_as_text, [*distinct][len(names) :] + [*distinct][: len(names)])])
 
     def __call__(self, part: Part) -> tuple[int, str, NDArray, int]:
         """Count the rows, write them, and count the strange, the unfamiliar and the short ones."""
