@@ -55,9 +55,18 @@ def test_a_regression_report_agrees_with_the_model(imrelm, files):
     assert re.search(rf"to {model.predict(top).max():.5g}\s+\S+\s+{held:.1%}", page.text)
     assert "north" in page.pictures["The effect of line"]
     worst = np.abs(new["yield"] - model.predict(new)).argmax()
-    assert re.search(rf"Unfamiliar in\s+{worst + 1}\s+{new['yield'][worst]:.5g}\s", page.text)
+    assert re.search(rf"Unfamiliar in\s+{worst + 2}\s+{new['yield'][worst]:.5g}\s", page.text)
     assert "Unfamiliar rows: " in page.text
     assert "left out: like an identifier" in page.text
+
+
+def test_a_worst_row_has_its_number_in_the_file(imrelm):
+    lines = ["x,y", *(f"{i},{i / 2}" for i in range(30))]
+    Path("a.csv").write_text("\n".join(lines))
+    Path("b.csv").write_text("\n".join(["Title", "x,y", "1,", "", "2,1", "3,9.25", "4,2"]))
+    imrelm("fit a.csv --target y --method relm --n-hidden 9")
+    assert imrelm("report a.imrelm b.csv").status == 0
+    assert re.search(r"Unfamiliar in\s+6\s+9.25\s", Page("a.html").text)
 
 
 def test_without_data_the_remembered_rows_are_drawn(imrelm, files):

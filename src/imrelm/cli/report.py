@@ -40,7 +40,7 @@ def report(
         source = labelled_rows(model, data, reading, target, lab)
         metrics = score(model, source)
         sample = source.sample(lambda rows: _ROWS_DRAWN / metrics["rows"], seed=0)
-        trial = Trial(Path(source.name).name, metrics, sample)
+        trial = Trial(Path(source.name).name, metrics, sample, source.places)
     page = render_report(model, model_file.name, trial)
     with replacing(out) as file:
         file.write(page.encode(errors="replace"))

@@ -35,6 +35,7 @@ class Trial:
     name: str
     metrics: dict[str, Any]
     sample: Rows
+    places: Callable[[NDArray], list[str]]  # Says where the table has the rows of a rising index.
 
 
 def render_report(model: Model, title: str, trial: Trial | None) -> str:
@@ -62,7 +63,7 @@ def render_report(model: Model, title: str, trial: Trial | None) -> str:
             for i, each in enumerate(drawn)
         ],
         "unfamiliar_line": unfamiliar_line,
-        **_explained(model, rows),
+        **_explained(model, rows, trial),
         "columns": channels_as_one(description["columns"]),
         **_importance(model, description["columns"], trial),
         "delays": _delays(description),
@@ -103,15 +104,19 @@ def _panel(target: Quantity | Choice, ends: dict[float, NDArray], trial: Trial |
     return {"name": name, "pictures": pictures, "intervals": intervals, "fifths": fifths}
 
 
-def _explained(model: Model, rows: Rows | None) -> dict[str, Any]:
+def _explained(model: Model, rows: Rows | None, trial: Trial | None) -> dict[str, Any]:
     if model.background is None:
         return {}
     effects = main_effects(model, rows.cells if rows else model.background)
+    misses = worst_rows(model, rows) if rows else []
+    index = sorted(miss.row for miss in misses)
+    places = trial.places(np.array(index)) if trial and misses else []
     return {
         "effects": [
             (each, _picture(plots.draw_effect, *each[2:], size=(3.1, 2.6))) for each in effects
         ],
-        "misses": worst_rows(model, rows) if rows else [],
+        "misses": misses,
+        "places": dict(zip(index, places, strict=True)),
     }
 
 

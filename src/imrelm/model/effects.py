@@ -23,7 +23,7 @@ class Effect(NamedTuple):
 
 
 class Miss(NamedTuple):
-    row: int  # Counting from 1.
+    row: int  # Its index.
     output: str | None
     actual: Any
     predicted: Any
@@ -68,7 +68,7 @@ def worst_rows(model: Model, rows: Rows) -> list[Miss]:
         ]
         misses.append(
             Miss(
-                int(rows.index[i]) + 1,
+                int(rows.index[i]),
                 _output(model, output, contributions.shape[2]),
                 actual.tolist()[i][target],
                 predicted.tolist()[i][target],
