@@ -22,6 +22,8 @@ _DECORATED = re.compile(
     r"(?P<sign>[-+]?) ?(?:[$€£¥₹] ?(?P<late_sign>-?))?(?P<digits>[\d.,].*?)"
     r" ?(?P<unit>[%$€£¥₹]?)(?P<last_sign>-?)"
 )
+_BRACKETED = re.compile(r"(?:[$€£¥₹] *)?\((.*)\)")
+_DASH = re.compile(r"[$€£¥₹] *-|- *[$€£¥₹]")
 
 
 def read_number(text: str, mark: str) -> float | None:
@@ -31,8 +33,10 @@ def read_number(text: str, mark: str) -> float | None:
     text = text.translate(_TYPOGRAPHY)
     if text.lower().lstrip("+-") in ("inf", "infinity", "∞"):
         return float("inf")
-    if text.startswith("(") and text.endswith(")"):  # An accountant's minus.
-        text = "-" + text[1:-1]
+    if text.endswith(")") and (minus := _BRACKETED.fullmatch(text)):  # An accountant's minus.
+        text = "-" + minus[1]
+    elif _DASH.fullmatch(text):  # An accountant's zero.
+        return 0.0
     if not (parts := _DECORATED.fullmatch(text)):
         return None
     digits = parts["digits"]
@@ -132,7 +136,7 @@ WORDS = {
 }
 WORDS |= {"dmy": "the day first", "mdy": "the month first", "ymd": "the year first"}
 _MARKS = {"number": "[%％]", "date": r"(?i):\d\d(?:[.,]\d+)? ?(?:[ap]m ?)?(?![ap]m)[-+a-z]"}
-_DIGIT = re.compile(r"\d|inf|∞", re.IGNORECASE)
+_DIGIT = re.compile(r"\d|inf|[∞$€£¥₹]", re.IGNORECASE)
 
 
 def readings(text: str, kind: Kind) -> dict[str, float]:
