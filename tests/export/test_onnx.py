@@ -133,6 +133,18 @@ def test_gap_marks_hold_in_python_and_in_the_graph(imrelm, exported, columns):
         model.partial_fit(X[:2], [50, -999])
 
 
+def test_gap_marks_hold_for_stored_dates_and_float32(imrelm, exported):
+    x, days = np.arange(30, dtype="float32"), pd.date_range("2024-01-01", periods=30)
+    frame = pd.DataFrame({"x": x, "day": days, "y": x})
+    frame.loc[::7] = None
+    marked = frame.fillna({"x": np.float32(-999.9), "day": pd.Timestamp("1899-12-30"), "y": 0})
+    marked.to_parquet("a.parquet")
+    imrelm("fit a.parquet --target y --n-hidden 9 --na -999.9 --na 30.12.1899")
+    model = load("a.imrelm")
+    assert_array_equal(model.predict(marked), model.predict(frame))
+    assert_agrees(exported(model), model, marked[["x", "day"]], marked["y"])
+
+
 def test_booleans_may_come_as_digits(exported):
     X, y = plant()[["temperature", "cleaned"]], plant()["yield"]
     model, digits = small(RELMRegressor).fit(X, y), X.astype({"cleaned": int})

@@ -14,9 +14,10 @@ from imrelm.export.graph import Graph, Value
 from imrelm.export.history import sensor_columns, with_windows
 from imrelm.features.cells import Cells
 from imrelm.features.encoder import Encoder, Levels, Scaled
+from imrelm.features.spelling import Kind
 from imrelm.model.delays import describe_series
 from imrelm.model.model import Model
-from imrelm.reading.notation import gap_numbers, gap_texts
+from imrelm.reading.notation import gap_dates, gap_numbers, gap_texts
 from imrelm.storage.atomic import PathLike, replacing
 
 _MAX_BYTES = 2**31 - 2**24  # Protocol buffers end at 2 GiB.
@@ -85,8 +86,8 @@ def _inputs(graph: Graph, model: Model) -> Callable[[Encoder], Value]:
     """Declare the inputs, and return a function that applies an encoder to them."""
     encoder, schema = model.encoder, model.encoder.schema
 
-    def with_gaps(x: Value) -> Value:
-        for code in gap_numbers(model.gap_marks):
+    def with_gaps(x: Value, kind: Kind = "number") -> Value:
+        for code in (gap_dates if kind == "date" else gap_numbers)(model.gap_marks):
             x = graph.where(graph.equal(x, code), np.nan, x)
         return x
 
@@ -110,7 +111,9 @@ def _inputs(graph: Graph, model: Model) -> Callable[[Encoder], Value]:
             for place, (name, kind) in enumerate(zip(schema.names, schema.kinds, strict=True))
             if name not in encoder.unused
         }
-        columns |= {i: with_gaps(x) for i, x in columns.items() if schema.kinds[i] == "number"}
+        columns |= {
+            i: with_gaps(columns[i], schema.kinds[i]) for i in schema.numeric if i in columns
+        }
 
     def encoded(encoder: Encoder) -> Value:
         parts = [

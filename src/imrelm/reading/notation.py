@@ -55,8 +55,16 @@ def gap_texts(marks: Sequence[str]) -> frozenset[str]:
 
 def gap_numbers(marks: Sequence[str]) -> list[float]:
     """Return the marks that are numbers, so that -999 also matches -999.0 and stored numbers."""
-    codes = (read_number(category_key(text), ".") for text in marks)
-    return [code for code in codes if code is not None]
+    codes = [code for text in marks if (code := read_number(category_key(text), ".")) is not None]
+    # Float32 stores -999.9 a little off. But 99999999 would round to what may be a real value.
+    blurred = [code for code in codes if code % 1 or abs(code) > 1e18]
+    return codes + [float(np.float32(code)) for code in blurred if abs(code) <= 3.4028235e38]
+
+
+def gap_dates(marks: Sequence[str]) -> list[float]:
+    """Return the marks that can mean only one date, so that they also match stored dates."""
+    options = (set(readings(text.strip(), "date").values()) for text in marks)
+    return [days.pop() for days in options if len(days) == 1]
 
 
 _MONTHS = "january february march april may june july august september october november december"

@@ -41,6 +41,7 @@ class TypedTable(Table, ABC):
         self.options, self.nested = options, options.dialect.nested
         self.gaps = notation.gap_texts(options.na)
         self._gap_numbers = notation.gap_numbers(options.na)
+        self._gap_dates = notation.gap_dates(options.na)
         given: dict[Kind, str | None] = {"number": options.decimal, "date": options.dates}
         self.conventions = {kind: choice for kind, choice in given.items() if choice}
         self.trained = dict(options.dialect.conventions)  # These hold where no cell shows others.
@@ -146,6 +147,8 @@ class TypedTable(Table, ABC):
             values = (column - np.datetime64(0, "s")) / np.timedelta64(1, "D")
         else:
             values = map_distinct(lambda cell: self._value(cell, kind), column, float)
+        if kind == "date" and self._gap_dates:
+            values = np.where(np.isin(values, self._gap_dates), np.nan, values)
         if (refused := np.isinf(values)).any():
             row = int(refused.argmax())
             problem = self._problem(spell(column[row]).strip(), kind)
