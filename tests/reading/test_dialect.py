@@ -114,6 +114,8 @@ def test_units_are_told_from_categories(imrelm):
     imrelm(f"{FIT} --task regression")
     assert len(predicted(imrelm, "c,a,b,t\n,,,[C]\nK,1,2,3\n")) == 1
     assert len(predicted(imrelm, "c,a,b,t\nC,more,more,\nK,1,2,3\n")) == 2
+    Path("new.csv").write_text("c,a,b,t,u\nC,1a,2a,LOD,LOD\nK,1,2,3,4\n")
+    assert "'LOD' is not a number" in imrelm("predict old.imrelm new.csv").err
 
 
 def test_only_its_words_keep_a_row_from_prediction(imrelm):

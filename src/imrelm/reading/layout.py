@@ -140,4 +140,7 @@ def _units(table: TypedTable, row: list[str], below: list[list[str]]) -> list[st
     if any(is_value(text) or text in cells_at(below, i) for i, text in filled.items()):
         return []
     units = [text for i, text in filled.items() if holds_values(table, below, i)]
-    return [] if set(map(name_key, units)) <= (table.options.labels or set()) else units
+    # A model's categories show data, whether or not the rows below happen to repeat them.
+    labels, keys = table.options.labels or frozenset[str](), set(map(name_key, units))
+    others = set(map(name_key, filled.values())) - keys
+    return [] if keys <= labels or others & labels else units
