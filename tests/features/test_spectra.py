@@ -103,6 +103,20 @@ def test_a_soft_sensor_knows_its_channels():
     assert model._model.schema.channels == tuple(X.columns)
 
 
+@pytest.mark.parametrize("flags", ["", "--lags 0"])
+def test_a_finer_grid_is_refused_at_prediction(imrelm, flags):
+    x, y = measured(20)
+    table = pd.DataFrame(x, columns=GRID).assign(y=y)
+    table.to_csv("old.csv", index=False)
+    finer = table.join(pd.DataFrame(x, columns=GRID + 1))
+    finer.to_csv("finer.csv", index=False)
+    imrelm(f"fit old.csv --target y --spectra auto --drop 1100 --method relm --n-hidden 9 {flags}")
+    assert imrelm("predict old.imrelm old.csv").status == 0
+    assert "another wavelength grid" in imrelm("predict old.imrelm finer.csv").err
+    with pytest.raises(InputError, match="another wavelength grid"):
+        load("old.imrelm").predict(finer.rename(columns=str))
+
+
 def test_treatments_equal_scipy_and_do_not_cross_a_cut_out_band():
     x = measured()[0]
     for each in spectra._treatments(GRID):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from imrelm.errors import InputError
 from imrelm.features.cells import Cells, Schema
+from imrelm.features.channels import check_grid
 from imrelm.features.spelling import Kind
 from imrelm.model.model import Origin
 from imrelm.reading.files import open_table
@@ -28,6 +29,7 @@ class Match:
         """Find the schema's columns in `table`, which need not have the `spare` ones."""
         if by_place:
             return cls.at(schema, table, dict(enumerate(table.names)))
+        check_grid(schema, table.names, table.name, spare)
         table.expect(schema.names)
         places = (i for i, name in enumerate(schema.names) if name not in spare)
         return cls.at(schema, table, {i: table.find(schema.names[i]) for i in places})
@@ -89,7 +91,8 @@ def open_like(
         match = Match.at(schema, table, dict(enumerate(map(own.__getitem__, schema.names))))
         return table, match, [own.get(name, f"the target {name}") for name in targets]
     if reading.header and schema.named:
-        return table, Match.of(schema, table, spare), list(targets)
+        dropped = set(origin.columns if origin else ()) - set(schema.names)
+        return table, Match.of(schema, table, {*spare, *dropped}), list(targets)
 
     rest = [name for name in table.names if name not in {*others, *targets}]
     if len(rest) != len(schema.names):
