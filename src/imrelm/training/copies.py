@@ -21,7 +21,7 @@ _WITNESSES = 50  # Columns.
 def without_copies(problem: Problem) -> Problem:
     sample, coder = problem.sample, problem.coder
     keys = _keys(sample.x, sample.target)
-    if not _are_copies(sample, keys):
+    if not _are_copies(sample, keys, coder.encoder.owners):
         return problem
     probe = _merged(problem.probe)
     importance = _merged(replace(problem.probe, weight=problem.importance)).weight
@@ -46,7 +46,7 @@ def without_copies(problem: Problem) -> Problem:
     return replace(problem, probe=probe, importance=importance, sample=sample)
 
 
-def _are_copies(rows: Batch, keys: NDArray) -> bool:
+def _are_copies(rows: Batch, keys: NDArray, owners: NDArray) -> bool:
     """Tell copies from rows that agree by chance, as those of a few discrete inputs do."""
     first = np.unique(keys, return_index=True)[1]
     repeats, alike = len(rows) - len(first), len(rows) - len(np.unique(_keys(rows.x)))
@@ -55,8 +55,10 @@ def _are_copies(rows: Batch, keys: NDArray) -> bool:
     # Rows with equal inputs must differ in their targets far less often than any two rows do.
     if alike - repeats > 0.1 * alike * (1 - _chance_of_a_tie(_keys(rows.target))):
         return False
-    ties = sorted(map(_chance_of_a_tie, rows.x[first].T))[:_WITNESSES]
-    return len(first) ** 2 / 2 * np.prod(ties) < 0.01 * repeats
+    # The numbers of one column, such as its one-hots, are one witness.
+    x = rows.x[first]
+    ties = sorted(_chance_of_a_tie(_keys(x[:, owners == own])) for own in np.unique(owners))
+    return len(rows) ** 2 / 2 * np.prod(ties[:_WITNESSES]) < 0.04 * repeats
 
 
 def _chance_of_a_tie(values: NDArray) -> float:
