@@ -9,7 +9,13 @@ from scipy.signal import lfilter
 from scipy.special import expit
 from sklearn.metrics import log_loss, root_mean_squared_error
 
-from imrelm import DataWarning, GuidedELMRegressor, RELMClassifier, RELMRegressor
+from imrelm import (
+    DataWarning,
+    GuidedELMClassifier,
+    GuidedELMRegressor,
+    RELMClassifier,
+    RELMRegressor,
+)
 
 
 @pytest.mark.parametrize("kind", REGRESSORS)
@@ -78,3 +84,19 @@ def test_a_noisy_standstill_leaves_a_guided_model_sane():
         still = X[0] - 2 + 1e-3 * rng.normal(size=(500, 4))
         model.partial_fit(still, y.min() + 0.1 * rng.normal(size=500))
     assert root_mean_squared_error(truth, model.predict(new)) < 2 * truth.std()
+
+
+def test_a_few_categories_make_no_copies():
+    rng = np.random.default_rng(0)
+    level = rng.integers(4, size=1000)
+    X, y = np.array(list("abcd"))[level, None], rng.random(1000) < 0.1 + 0.2 * level
+    chances = small(GuidedELMClassifier).fit(X, y).predict_proba([["a"], ["d"]])[:, 1]
+    assert chances == pytest.approx([0.1, 0.7], abs=0.07)
+
+
+def test_intervals_hold_where_rows_share_a_prediction():
+    rng = np.random.default_rng(0)
+    X = rng.integers(2, size=(2000, 2))
+    y = X[:, 0] + rng.normal(size=2000)
+    low, high = small(RELMRegressor).fit(X[:600], y[:600]).predict_interval(X[600:])
+    assert np.mean((low <= y[600:]) & (y[600:] <= high)) == pytest.approx(0.9, abs=0.04)

@@ -16,6 +16,7 @@ _MOST_TARGETS = 10
 _MOST_INPUTS = 300
 _TAIL = 0.07
 _FOLDS = 5
+_BLUR = 0.25  # Of the typical error.
 _MOST_STRIDES = 80  # Nodes times their haste.
 _PACE = Pace(patience=8, fewest_steps=2, most_steps=4, search_rows=1500)
 _ROW_WEIGHT = 0.05  # Few rows are in a tail, so a box needs many to move.
@@ -43,7 +44,10 @@ def fit_spread(
     reach = np.maximum(np.hstack([-residual, residual]), 0.0)
     level = np.maximum(np.quantile(reach, 1 - _TAIL, axis=0), np.tile(size, 2) / 2)
     spread = Spread(inputs[:: 1 + len(inputs) // _MOST_INPUTS], level)
-    seen = spread.seen(rows.x, scores.astype(float)).T
+    # Leaving a row out moves its score against its error. Where rows share a prediction, that
+    # small move is all that parts their scores, and the grids would read the error off it.
+    blur = _BLUR * np.median(np.abs(residual), axis=0)
+    seen = spread.seen(rows.x, np.random.default_rng([seed, 1]).normal(scores, blur)).T
     ranking = Ranking.of(list(seen))
     trust = np.where(np.arange(len(seen)) < len(size), 1.0, _INPUT_TRUST)
     # Neighbours in a series share their errors, so each fold is a stretch of rows.
