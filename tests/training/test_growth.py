@@ -34,6 +34,15 @@ def test_random_labels_keep_one_layer():
     assert sum(depth(seed) == 1 for seed in range(10)) >= 8
 
 
+@pytest.mark.parametrize(("rows", "inputs", "slope", "seed"), [(100, 3, 0, 4), (400, 5, 0.3, 5)])
+def test_added_layers_find_no_gain_in_noise(rows, inputs, slope, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(rows + 3000, inputs))
+    y = slope * X[:, 0] + rng.normal(size=len(X))
+    model = IMRELMRegressor(n_hidden=300, random_state=seed).fit(X[:rows], y[:rows])
+    assert model.history_[model.n_layers_ - 1]["error"] > 0.9  # The noise is 1.
+
+
 @pytest.mark.parametrize("kind", REGRESSORS)
 def test_the_reported_error_is_near_the_test_error(kind):
     (X, y), (X_test, y_test) = smooth(400, noise=0.5), smooth(4000, seed=1, noise=0.5)

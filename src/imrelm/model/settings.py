@@ -105,7 +105,7 @@ class Settings:
         None, _or(None, _CHANNELS), "'auto', 'FIRST:LAST', or the channels' names or positions."
     )
     # No estimator takes this. It lets a young stream of format 1 be fitted again as it was.
-    tries_linear: bool = _setting(True, _FLAG, "Whether the first layer's nodes may be linear.")
+    tries_linear: bool = _setting(True, _FLAG, "Whether linear nodes and folds may be tried.")
 
     @classmethod
     def of(cls, **given: Any) -> "Settings":

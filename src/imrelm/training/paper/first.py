@@ -18,6 +18,7 @@ _SOFTER = 0.1
 # Cubic terms are then too faint for the least penalty, and the outputs still have enough digits.
 _TINY = {"float64": 0.002, "float32": 0.05}
 _MANY_INPUTS = 10  # With fewer, curved nodes soon learn a plane, unless the rows drift.
+_FEW_ROWS = 1500
 
 
 def first_layer(problem: Problem, rng: np.random.Generator) -> tuple[Stack, bool]:
@@ -28,7 +29,15 @@ def first_layer(problem: Problem, rng: np.random.Generator) -> tuple[Stack, bool
         # The last stretch of a series is too thin a basis for the penalty that its folds chose.
         again = alpha if settings.ordered else settings.alpha
         stack = stack.narrowed(best_width(stack.ridge, alpha)).solve(again)
-    return stack, doubted
+    return stack, doubted or _is_flattered(problem)
+
+
+def _is_flattered(problem: Problem) -> bool:
+    """Among few rows, a quantity shows in the others' codes, where added layers can find it."""
+    settings, left_out = problem.settings, problem.validation is None
+    few = left_out and 2 * FOLDS <= len(problem.probe) <= _FEW_ROWS
+    quantity = problem.coder.task.has_intervals
+    return few and quantity and settings.alpha == "auto" and settings.tries_linear
 
 
 def _best_nodes(problem: Problem, rng: np.random.Generator) -> tuple[Stack, bool]:

@@ -1,7 +1,7 @@
 """Cross-validation of whole chains, for data on which the rated rows mislead. Not in the paper.
 
 The last stretch of a series often resembles the rows before it more than the future will. And with
-a nearly exact fit, as of spectra, the left-out error flatters added layers.
+few rows or a nearly exact fit, as of spectra, the left-out error flatters added layers.
 """
 
 from dataclasses import dataclass, replace
