@@ -47,6 +47,47 @@ def test_channels_are_found_by_any_usual_name(form):
     assert channels("auto", map(form.format, GRID[::-1])) == list(range(60, 0, -1))
 
 
+@pytest.mark.parametrize(
+    ("name", "scale"),
+    [
+        ("{:,.0f}".format, 1),
+        ("{:,.1f} cm-1".format, 10.25),
+        (lambda w: f"{w:,.1f}".translate({44: ".", 46: ","}), 1),
+        (lambda w: f"{w:,.0f}".replace(",", "."), 1),
+        (lambda w: f"{w:,.0f}".replace(",", " "), 1),
+        (lambda w: f"wl{w:,.0f}".replace(",", "'"), 1),
+        (lambda w: f"{w:.3f}".replace(".", ","), 0.001),
+        ("{:g}".format, 0.001),
+        (lambda w: f"Pixel {w / 2 - 474:g} ({w:g} nm)", 1),
+        (lambda w: f"{w:g} nm, channel {535 - w / 2:g}", 1),
+    ],
+)
+def test_wavelengths_are_read_among_separators_and_counts(name, scale):
+    grid, cells = (GRID - 150) * scale, Cells.of_numbers(measured()[0])
+    names = [name(w) for w in grid]
+    columns, wavelengths = find_channels("auto", schema_of(names), cells)
+    assert_array_equal(columns, range(60))
+    assert_allclose(wavelengths, grid)
+    for ends in (names[20], names[30]), (grid[20] - 1e-9, grid[30] + 1e-9):
+        some = find_channels("{}:{}".format(*ends), schema_of(names), cells)[0]
+        assert_array_equal(some, range(20, 31))
+
+
+def test_two_numbered_spectra_stay_apart():
+    names = [f"nir{1 + (w > 1170)}_{w}" for w in GRID]
+    assert channels("auto", names) == list(range(1, 37))
+
+
+def test_channels_match_by_wavelength_however_it_is_spelt():
+    x, y = measured(20)
+    model = small(RELMRegressor, spectra="auto").fit(pd.DataFrame(x, columns=GRID), y)
+    for form in "{:.1f}", "{:,}":
+        other = pd.DataFrame(x[:, ::-1], columns=map(form.format, GRID[::-1]))
+        assert_allclose(model.predict(other), model.predict(x))
+    with pytest.raises(InputError, match="without one at 1104,"):
+        model.predict(pd.DataFrame(x, columns=GRID + 0.5 * (GRID == 1104)))
+
+
 def test_channels_may_be_negative_or_in_metres():
     for names in map(str, GRID - 1150), (f"{w * 1e-9:.3e}" for w in GRID - 150):
         assert channels("auto", names) == list(range(1, 61))

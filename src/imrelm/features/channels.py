@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Sequence
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,11 +12,16 @@ from imrelm.features.cells import Cells, Schema
 
 _FEWEST = 8
 _ROWS = 200
+# A plain space marks thousands only at a name's start, as nir2 400 has two numbers.
+_THOUSANDS = r"^[1-9]\d? \d{3}(?!\d)|[1-9]\d{0,2}[.,'\u2019\xa0\u202f]\d{3}(?!\d)"
 # Only a name's first character is a minus, as of a Raman shift. In wl-1, it is a hyphen.
-_NUMBER = re.compile(r"(?:^-)?\d+(?:[.,]\d+)?(?:[eE][+-]\d+)?")
+_NUMBER = re.compile(rf"((?:^-)?(?:{_THOUSANDS}|\d+)(?:[.,]\d+)?(?:[eE][+-]\d+)?)")
+_SPACER = re.compile(r"['\u2019\s]")
+_GROUPING = {mark: re.compile(rf"^(-?[1-9]\d{{0,2}})[{mark}](?=\d{{3}}(?!\d))") for mark in ",."}
 _COUNTING = ("", ""), ("column_", "")  # Around the numbers of columns that have no names.
 
-Family = dict[str, float]  # Names that differ only in one number, and that number.
+Form = tuple[str, ...]  # The texts around the numbers in which some names differ.
+Family = dict[str, float]  # Names of one form, and the wavelength in each.
 
 
 def find_channels(asked: str | tuple, schema: Schema, probe: Cells) -> tuple[NDArray, NDArray]:
@@ -40,26 +46,32 @@ def find_channels(asked: str | tuple, schema: Schema, probe: Cells) -> tuple[NDA
     return np.array([numeric[name] for name in names])[order], wavelengths[order]
 
 
-def check_grid(schema: Schema, names: Collection[str], table: str, spare: Collection[str]) -> None:
-    """Refuse a table whose channels are not those of training, but for the `spare` ones."""
+def check_grid(
+    schema: Schema, names: Collection[str], table: str, spare: Collection[str]
+) -> dict[str, str]:
+    """Refuse a table whose channels are not those of training, but for the `spare` ones.
+
+    Return the table's name for each channel that it spells otherwise, such as 1100.0 for 1100.
+    """
     if not schema.channels or tuple(names) == schema.names:
-        return
-    form, own = next(iter(_families(schema.channels).items()), (None, {}))
-    if form is None or len(own) < len(schema.channels):
-        return
-    own = _families(schema.names)[form]
-    theirs = _families(name.casefold() for name in names).get(_folded(form), {})
-    found, needed = set(theirs.values()), {own[name] for name in own if name not in spare}
-    dropped = _families(spare).get(form, {})
-    if found and not needed <= found <= {*own.values(), *dropped.values()}:
+        return {}
+    form, own = next(iter(_families(schema.channels).items()), ((), {}))
+    if len(own) < len(schema.channels):
+        return {}
+    known = _families(dict.fromkeys([*schema.names, *spare])).get(form, own)
+    own = {name: known[name] for name in schema.names if name in known}
+    form = tuple(text.casefold() for text in form)
+    theirs = _families(name.casefold() for name in names).get(form, {})
+    found = {number: name for name, number in theirs.items()}
+    needed = {own[name] for name in own if name not in spare}
+    if found and not needed <= found.keys() <= set(known.values()):
+        odd = min(needed - found.keys() or found.keys() - known.values())
         raise InputError(
-            f"{table} is on another wavelength grid: it has {_grid(theirs)}, but the model was "
-            f"fitted on {_grid(own)}. Resample the spectra to the model's channels, or fit again."
+            f"{table} is on another wavelength grid: it has {_grid(theirs)}, "
+            f"{'with' if odd in found else 'without'} one at {odd:.10g}, but the model was fitted "
+            f"on {_grid(own)}. Resample the spectra to the model's channels, or fit again."
         )
-
-
-def _folded(form: tuple[str, str]) -> tuple[str, str]:
-    return form[0].casefold(), form[1].casefold()
+    return {name: found[at] for name, at in own.items() if at in found and name not in names}
 
 
 def _grid(family: Family) -> str:
@@ -67,14 +79,43 @@ def _grid(family: Family) -> str:
     return f"{len(family):,} channels from {first!r} to {last!r}"
 
 
-def _families(names: Iterable[str]) -> dict[tuple[str, str], Family]:
-    """Group names by the text before and after a number in them. The largest group is first."""
-    found: dict[tuple[str, str], Family] = {}
+def _families(names: Iterable[str]) -> dict[Form, Family]:
+    """Group names that differ in one number, or all in the same few. The largest group is first."""
+    texts: dict[Form, dict[str, str]] = {}
+    several: dict[Form, dict[str, list[str]]] = {}
     for name in names:
-        for number in _NUMBER.finditer(name):
-            form = name[: number.start()], name[number.end() :]
-            found.setdefault(form, {})[name] = float(number[0].replace(",", "."))
+        parts = _NUMBER.split(name)
+        for i in range(1, len(parts), 2):
+            texts.setdefault(("".join(parts[:i]), "".join(parts[i + 1 :])), {})[name] = parts[i]
+        if len(parts) > 3:
+            several.setdefault(tuple(parts[::2]), {})[name] = parts[1::2]
+    found = {form: dict(zip(own, _read(own.values()), strict=True)) for form, own in texts.items()}
+    for form, members in several.items():
+        columns = [own for own in map(_read, zip(*members.values(), strict=True)) if np.ptp(own)]
+        if len(columns) > 1 and all(len(set(own)) == len(members) for own in columns):
+            # In Pixel 1 (1100 nm), the number that rises by one only counts.
+            measures = [own for own in columns if np.median(np.diff(sorted(own))) != 1]
+            found[form] = dict(zip(members, (measures or columns)[-1], strict=True))
     return dict(sorted(found.items(), key=lambda item: -len(item[1])))
+
+
+def _read(texts: Collection[str]) -> list[float]:
+    """Read numbers alike: 1,004 is a thousand and four beside 998, but not beside 0,998."""
+    texts = [_SPACER.sub("", text) for text in texts]
+    readings = []
+    for thousands, decimal in (",", "."), (".", ","):
+        bare = [_GROUPING[thousands].sub(r"\1", text) for text in texts]
+        if not any(thousands in text for text in bare):
+            readings.append([float(text.replace(decimal, ".")) for text in bare])
+    if not readings:  # With mixed marks, each number's last is its decimal one.
+        return [float(re.sub(r"[.,](?=.*[.,])", "", text).replace(",", ".")) for text in texts]
+    return min(readings, key=_unevenness)
+
+
+def _unevenness(numbers: list[float]) -> float:
+    """The share of their range that the widest step takes."""
+    steps = [b - a for a, b in pairwise(sorted(numbers))]
+    return round(max(steps) / sum(steps), 6) if any(steps) else 1.0
 
 
 def _found(schema: Schema, numeric: dict[str, int], rows: Cells) -> list[str]:
@@ -112,19 +153,18 @@ def _alike(x: np.ma.MaskedArray) -> slice:
 
 def _between(asked: str, schema: Schema) -> list[str]:
     """Return the columns from one name to another, or else from one wavelength to another."""
-    names = list(schema.names)
+    names, families = list(schema.names), _families(schema.names).values()
     pairs = [(asked[:i].strip(), asked[i + 1 :].strip()) for i, c in enumerate(asked) if c == ":"]
     for pair in pairs:
         if set(pair) <= set(names):
-            for form, family in _families(pair).items():
-                if len(family) == 2:  # Sorted as text, wl100 stands between wl1 and wl2.
-                    return _within(_families(names)[form], family.values())
+            for family in families:
+                if set(pair) <= family.keys():  # Sorted as text, wl100 stands between wl1 and wl2.
+                    return _within(family, [family[end] for end in pair])
             first, last = sorted(map(names.index, pair))
             return names[first : last + 1]
-        if schema.named and all(map(_NUMBER.fullmatch, pair)):
-            ends = [float(end.replace(",", ".")) for end in pair]
-            if found := _within(next(iter(_families(names).values()), {}), ends):
-                return found
+        bare = schema.named and all(map(_NUMBER.fullmatch, pair))
+        if bare and (found := _within(next(iter(families), {}), _read(pair))):
+            return found
     unnamed = "" if schema.named else " Columns without names count from 1."
     raise InputError(
         f"spectra must be 'auto', or FIRST:LAST with the names of two channels, not {asked!r}. "

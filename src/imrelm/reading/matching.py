@@ -29,10 +29,10 @@ class Match:
         """Find the schema's columns in `table`, which need not have the `spare` ones."""
         if by_place:
             return cls.at(schema, table, dict(enumerate(table.names)))
-        check_grid(schema, table.names, table.name, spare)
+        spelt = check_grid(schema, table.names, table.name, spare)
         table.expect(schema.names)
-        places = (i for i, name in enumerate(schema.names) if name not in spare)
-        return cls.at(schema, table, {i: table.find(schema.names[i]) for i in places})
+        names = {i: spelt.get(own, own) for i, own in enumerate(schema.names) if own not in spare}
+        return cls.at(schema, table, {i: table.find(name) for i, name in names.items()})
 
     @classmethod
     def at(cls, schema: Schema, table: Table, found: dict[int, str]) -> "Match":
