@@ -144,6 +144,12 @@ def test_a_soft_sensor_knows_its_channels():
     assert model._model.schema.channels == tuple(X.columns)
 
 
+def test_a_sensors_windows_are_no_spectrum():
+    X = pd.DataFrame({"flow": np.sin(np.arange(19) / 9)})
+    with pytest.raises(InputError, match="Found no spectrum among 'flow':"):
+        SoftSensor(small(RELMRegressor, spectra="auto"), lags=1000).fit(X, X["flow"].to_numpy())
+
+
 @pytest.mark.parametrize("flags", ["", "--lags 0"])
 def test_a_finer_grid_is_refused_at_prediction(imrelm, flags):
     x, y = measured(20)

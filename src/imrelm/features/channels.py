@@ -120,8 +120,10 @@ def _unevenness(numbers: list[float]) -> float:
 
 def _found(schema: Schema, numeric: dict[str, int], rows: Cells) -> list[str]:
     """Return the largest family of names whose values run smoothly from one to the next."""
-    numbers = (n for n, kind in zip(schema.names, schema.kinds, strict=True) if kind == "number")
-    for form, family in _families(numbers).items():
+    kinds = dict(zip(schema.names, schema.kinds, strict=True))
+    # A soft sensor's windows, such as "flow, 2 rows to 3 rows before", also run smoothly.
+    own = [n for n in kinds if not (n.endswith(" before") and n.rpartition(", ")[0] in kinds)]
+    for form, family in _families(name for name in own if kinds[name] == "number").items():
         if len(family) < _FEWEST:
             break
         names = sorted(family, key=family.__getitem__)
@@ -134,7 +136,7 @@ def _found(schema: Schema, numeric: dict[str, int], rows: Cells) -> list[str]:
         if len(names) >= _FEWEST and np.ma.median(np.diff(x).var(1) / x.var(1)) < 1:
             return names
     raise InputError(
-        f"Found no spectrum among {listing(schema.names)}: it takes at least {_FEWEST} columns of "
+        f"Found no spectrum among {listing(own)}: it takes at least {_FEWEST} columns of "
         "numbers, named like 1100, 1102 or wl1, wl2, whose values run smoothly from one to the "
         "next. Name the channels as FIRST:LAST, or leave spectra out."
     )
