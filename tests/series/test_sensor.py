@@ -122,6 +122,15 @@ def test_updates_do_not_depend_on_how_rows_are_cut(time):
     np.testing.assert_allclose(updated((280, 350), (330, 400), (0, 400)), whole, atol=1e-8)
 
 
+@pytest.mark.parametrize(("rows", "value"), [(slice(290, 310), 0.5), (slice(280, 280), np.nan)])
+def test_without_times_an_overlap_is_found_despite_frozen_or_empty_rows(rows, value):
+    table = historian(400, 2).drop(columns="stamp")
+    table.loc[rows, ["flow", "heat"]] = value
+    model = sensor(table[:300], time=None)
+    with pytest.warns(DataWarning, match="Skipped 150 rows"):
+        assert model.partial_fit(table, table["quality"])._model.rows == 200
+
+
 def test_late_and_wild_results_can_still_be_learnt():
     table = historian(400, 2)
     lab = table[["stamp", "quality"]].dropna()

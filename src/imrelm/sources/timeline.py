@@ -88,18 +88,24 @@ class Timeline:
         """Without times, find the tail's end among the rows. Return how many lead up to it."""
         ours = tail.cells.dense_numbers()
 
-        def alike(old: NDArray, new: NDArray) -> NDArray:
+        def agree(old: NDArray, new: NDArray) -> NDArray:
             new = new[..., : ours.shape[1]]
-            close = np.isclose(old, new, rtol=1e-12, atol=0)
-            return (close | np.isnan(old) | np.isnan(new)).all(axis=-1) & close.any(axis=-1)
+            return (np.isclose(old, new, rtol=1e-12, atol=0) | np.isnan(old - new)).all(axis=-1)
 
-        if alike(ours[-1], ours).sum() == 1:  # Or rows would match by chance.
-            for part in split(self._spool.rows, self._page):
-                found = alike(ours[-1], self._spool.between(part.start, part.stop))
-                for end in (np.flatnonzero(found) + part.start + 1).tolist():
-                    rows = self._spool.between(max(end - len(ours), 0), end)
-                    if alike(ours[-len(rows) :], rows).all():
-                        return end
+        def alike(old: NDArray, new: NDArray) -> NDArray:
+            return agree(old, new) & ~np.isnan(old - new[..., : ours.shape[1]]).all(axis=-1)
+
+        # Go by the last row that is like no other. Frozen readings would match by chance.
+        _, places, counts = np.unique(np.nan_to_num(ours), True, False, True, axis=0)
+        single = (i for i in np.sort(places[counts == 1])[::-1] if alike(ours[i], ours).sum() == 1)
+        if (mark := next(single, None)) is None:
+            return 0
+        for part in split(self._spool.rows, self._page):
+            found = alike(ours[mark], self._spool.between(part.start, part.stop))
+            for start in (np.flatnonzero(found) + part.start - mark).tolist():
+                rows = self._spool.between(max(start, 0), min(start + len(ours), self._spool.rows))
+                if agree(ours[max(-start, 0) :][: len(rows)], rows).all():
+                    return start + len(ours)
         return 0
 
     def __len__(self) -> int:
