@@ -57,6 +57,13 @@ def test_update_skips_what_it_has_learnt(imrelm, table):
     assert "No row was learnt" in again.out and Path("old.imrelm").read_bytes() == content
 
 
+def test_evaluate_says_how_many_rows_were_learnt(imrelm, table):
+    imrelm(f"{FIT} --lab lab.csv")
+    table[INPUTS][420:].to_csv("overlapping.csv", index=False)
+    assert "learnt 10 of these" in imrelm("evaluate old.imrelm overlapping.csv --lab lab.csv").err
+    assert "learnt" not in imrelm("evaluate old.imrelm new.csv --lab lab.csv").err
+
+
 @pytest.mark.parametrize("flags", ["--time stamp --lags 7", "--drop stamp"])
 def test_bias_only_moves_every_prediction_alike(imrelm, flags):
     table = historian(300, dead=0)

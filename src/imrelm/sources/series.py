@@ -31,13 +31,16 @@ class SeriesSource(LocalSource):
         wanted, joined = results.line >= 0, results.row >= 0
         if not (wanted.any() or (only_new and plant.lab)):
             raise InputError(f"No row of {plant.lab or plant.name} has a value for every target.")
-        if only_new:
-            stamps = plant.timeline.clock.stamps(results.time)
-            old = wanted & ((stamps < series.learnt_before) | np.isin(stamps, series.learnt))
+        stamps = plant.timeline.clock.stamps(results.time)
+        old = wanted & ((stamps < series.learnt_before) | np.isin(stamps, series.learnt))
+        if only_new and old.any():
             wanted &= ~old
-            if old.any():
-                rows = counted(int(old.sum()), "row")
-                plant.notes.append(f"Skipped {rows} that the model has already learnt.")
+            rows = counted(int(old.sum()), "row")
+            plant.notes.append(f"Skipped {rows} that the model has already learnt.")
+        elif series.timing.time and (seen := int((old & joined).sum())):
+            plant.notes.append(
+                f"The model has already learnt {seen:,} of these rows, so its scores flatter it."
+            )
         if lone := int((wanted & ~joined).sum()):
             if not (joined.any() or only_new):
                 raise InputError(
