@@ -158,6 +158,12 @@ def rewritten(table, name="lab.csv", **columns):
     (lab.to_excel if name.endswith("xlsx") else lab.to_csv)(name, index=False)
 
 
+def test_results_with_only_some_targets_are_counted(imrelm, table):
+    rewritten(table, density=table["heat"][::6])
+    result = imrelm(f"{FIT} --lab lab.csv --target density --json")
+    assert result.json["rows"] == 75 and "100 results of lab.csv with only some" in result.err
+
+
 def test_a_labs_other_columns_may_hold_anything(imrelm, table):
     expected = imrelm(f"{FIT} --lab lab.csv --json").json["error"]
     sulphur = ["<0.5", *np.arange(199) / 7]

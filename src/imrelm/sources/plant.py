@@ -51,9 +51,11 @@ def read_sheet(
     kinds |= {weight: "number"} if weight else {}
     stamp, dated = time and lab_time(table, *time), bool(time and is_dated(*time))
     kinds |= {stamp: "date" if dated else "number"} if stamp else {}
-    parts, start = [], 0
+    parts, start, partial = [], 0, 0
     for block in table.blocks(kinds):
-        y, present = task.from_columns([block.columns[name] for name in targets])
+        y, present = task.from_columns(columns := [block.columns[name] for name in targets])
+        if len(columns) > 1:
+            partial += int((~present & ~np.isnan(columns).all(axis=0)).sum())
         rows, lines = np.flatnonzero(present), block.lines[present]
         times = in_units(block.columns[stamp][rows], dated) if stamp else np.zeros(len(rows))
         weights = block.columns[weight][rows] if weight else None
@@ -62,9 +64,18 @@ def read_sheet(
             _require(weights >= 0, table.name, lines, f"a weight of at least 0 in {weight!r}")
         parts.append(Results(times, y[rows], weights, lines, rows + start))
         start += len(present)
+    warn_partial(table.name, partial)
     if not parts:
         return Sheet.empty(task, table.name)
     return Sheet(table.name, Results.join(parts), bool(stamp))
+
+
+def warn_partial(name: str, count: int) -> None:
+    if count:
+        warn(
+            f"Left out {counted(count, 'result')} of {name} with only some of the targets. If they "
+            "are sampled at different times, fit a model for each."
+        )
 
 
 def lab_time(lab: TypedTable, schema: Schema, time: str) -> str:
