@@ -131,6 +131,13 @@ def test_without_times_an_overlap_is_found_despite_frozen_or_empty_rows(rows, va
         assert model.partial_fit(table, table["quality"])._model.rows == 200
 
 
+def test_results_that_the_historian_holds_are_warned_of():
+    with pytest.warns(DataWarning, match="repeat the one before"):
+        sensor(historian(150, 5).ffill())
+    table = historian(150)
+    sensor(table.assign(quality=table["quality"].clip(lower=0.5)))  # Below a limit of detection.
+
+
 def test_late_and_wild_results_can_still_be_learnt():
     table = historian(400, 2)
     lab = table[["stamp", "quality"]].dropna()

@@ -20,6 +20,7 @@ from imrelm.sources.timeline import Results, Timeline
 
 _TIME_OF_DAY = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[ap]m)?", re.IGNORECASE)
 _FEW = 20  # Rows that are enough to show a column's kind, or the usual spacing.
+_HELD = 4  # So many equal results in a row, as a rule, are no chance.
 
 # Some rows, with each one's line for messages.
 Lines = Iterable[tuple[Cells, NDArray]]
@@ -270,6 +271,18 @@ def _warn_coarse(name: str, series: Series, times: NDArray) -> None:
         )
 
 
+def _warn_held(name: str, y: NDArray) -> None:
+    """A historian repeats a lab's result until the next. Few values may well stay for long."""
+    if y.ndim == 2 and len(y) > _FEW:
+        changes = np.flatnonzero((y[1:] != y[:-1]).any(axis=1))
+        if len(np.unique(y[changes, 0])) > _FEW and np.median(np.diff(changes)) >= _HELD:
+            warn(
+                f"Most results in {name} repeat the one before. If they are held until the next "
+                "sample, each copy counts as a new result, and the errors mislead. Give only the "
+                "lab's own results, at their times of sampling."
+            )
+
+
 def _ordered(timeline: Timeline, sheet: Sheet) -> tuple[Results, list[str]]:
     """Put results on the timeline's clock and in order, each only once."""
     results, notes = sheet.results, []
@@ -293,4 +306,5 @@ def _ordered(timeline: Timeline, sheet: Sheet) -> tuple[Results, list[str]]:
         if twice.size:
             results = results[np.delete(np.arange(len(results)), twice)]
             notes.append(f"Left out {counted(len(twice), 'result')} that came twice at one time.")
+    _warn_held(sheet.name, results.y)
     return results, notes
