@@ -61,6 +61,18 @@ def test_answers_speak_of_the_users_columns(guided):
     assert (novelty[20:26] > 1).all() and set(column[20:26]) == {"flow"}
 
 
+def test_a_column_of_lists_is_one_column_in_the_answers():
+    table = historian(100, dead=0)
+    table.insert(1, "scan", list(np.random.default_rng(1).normal(size=(100, 3))))
+    small = GuidedELMRegressor(n_hidden=10, max_layers=1, random_state=0)
+    model = sensor(table, small, lags=1, lab_delay=2)
+    base, contributions = model.explain(table[:9])
+    np.testing.assert_allclose(base + contributions.sum(axis=1), model.predict(table[:9]))
+    assert contributions.shape == (9, 5) and len(model.feature_importances_) == 5
+    assert model.feature_names_in_[model.feature_importances_.argmax()] == "flow"
+    assert set(model.check(table.assign(scan=table["scan"] + 50)).column) == {"scan"}
+
+
 def test_it_clones_pickles_saves_and_loads(tmp_path):
     table = historian()
     model = sensor(table, lab_delay=pd.Timedelta("5min"))

@@ -12,7 +12,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 
 from imrelm.errors import InputError, listing, warn
-from imrelm.estimators.base import BaseELM, reviewed
+from imrelm.estimators.base import BaseELM, Check, reviewed
 from imrelm.estimators.inputs import Columns, target_names
 from imrelm.estimators.results import as_sheet, dated_index, lined, parted, with_time
 from imrelm.features.cells import Schema
@@ -29,7 +29,7 @@ from imrelm.sources.series import SeriesSource
 from imrelm.sources.source import Layout
 from imrelm.training.series import fit_series, lagged, update_series
 
-_FITTED = "n_layers_", "history_", "classes_", "feature_importances_"
+_FITTED = "n_layers_", "history_", "classes_"
 
 
 def _answer(name: str) -> Any:
@@ -132,8 +132,20 @@ class SoftSensor(MetaEstimatorMixin, BaseEstimator):
 
     predict_interval, predict_quantiles = _answer("predict_interval"), _answer("predict_quantiles")
     predict_proba, decision_function = _answer("predict_proba"), _answer("decision_function")
-    check, explain = _answer("check"), _answer("explain")
     staged_predict, encode = _answer("staged_predict"), _answer("encode")
+
+    def check(self, X: Any, *, y: Any = None) -> Check:
+        """Return the estimator's `check`. `y` is as in `predict`."""
+        novelty, column = self._fitted.check(self._inputs(X, y))
+        if (schema := self._answered).labels and schema.named:
+            labels = dict(zip(schema.names, schema.labelled, strict=True))
+            column = np.array([labels[name] for name in column], dtype=object)
+        return Check(novelty, column)
+
+    def explain(self, X: Any, *, y: Any = None) -> tuple[Any, NDArray]:
+        """Return the estimator's `explain`. `y` is as in `predict`."""
+        base, contributions = self._fitted.explain(self._inputs(X, y))
+        return base, self._answered.by_label(contributions, 1)
 
     def short_history(self, X: Any, y: Any = None) -> NDArray:
         """Mark the rows that lack some of the past that the model reads."""
@@ -165,6 +177,8 @@ class SoftSensor(MetaEstimatorMixin, BaseEstimator):
         return np.array(schema.labels or schema.names, dtype=object)
 
     def __getattr__(self, name: str) -> Any:
+        if name == "feature_importances_":
+            return self._answered.by_label(getattr(self._fitted, name))
         if name in _FITTED:
             return getattr(self._fitted, name)
         raise AttributeError(f"This SoftSensor has no attribute {name!r}.")
@@ -199,6 +213,13 @@ class SoftSensor(MetaEstimatorMixin, BaseEstimator):
     def _series(self) -> Series:
         assert self._model.series
         return self._model.series
+
+    @property
+    def _answered(self) -> Schema:
+        """The columns that answers speak of: those of X, and then the earlier results."""
+        schema, names = self._series.schema, self._series.names
+        labels = schema.labels and (*schema.labels, *names[len(schema.names) :])
+        return replace(schema, names=names, labels=labels)
 
     def _plant(self, X: Any, y: Any, weight: Any = None, goes_on: bool = False) -> Plant:
         model, series = self._model, self._series
