@@ -163,6 +163,17 @@ def test_late_and_wild_results_can_still_be_learnt():
     assert model._model.rows == 200
 
 
+def test_a_wild_result_is_no_input_of_an_update_either():
+    table = historian(400, 2)
+    slip = table["quality"].mask(table.index == 350, 1e4)
+    model, clean = (sensor(table[:300], lab_delay=4) for _ in range(2))
+    with pytest.warns(DataWarning, match="Left out 1 row"):
+        model.partial_fit(table[300:], slip[300:])
+    clean.partial_fit(table[300:], table["quality"].mask(table.index == 350)[300:])
+    np.testing.assert_allclose(model.predict(table), clean.predict(table))
+    assert model.check(table, y=slip).novelty[354] > 100
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

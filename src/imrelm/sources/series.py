@@ -60,6 +60,13 @@ class SeriesSource(LocalSource):
         layout = replace(self.layout, schema=series.widened)
         return SeriesSource(layout, replace(self.plant, series=series), self.results)
 
+    def disowning(self, index: NDArray) -> "SeriesSource":
+        """Drop some results as if they never came, so that they are no later row's input either."""
+        results, gone = self.plant.results, self.results[index]
+        kept = ~(np.isin(results.time, gone.time) & np.isin(results.line, gone.line))
+        plant, own = replace(self.plant, results=results[kept]), np.arange(self.count())
+        return SeriesSource(self.layout, plant, self.results[np.delete(own, index)])
+
     @property
     def name(self) -> str:
         return self.plant.name
@@ -101,10 +108,10 @@ class SeriesSource(LocalSource):
         now = self.plant.timeline.times[self.results.row]
         return known_results(series, self.plant.results, now)[0]
 
-    def remembered(self, learnt: NDArray | slice = slice(None)) -> Series:
+    def remembered(self) -> Series:
         """Return the series as it is once these rows have been learnt."""
         series, clock = self.plant.series, self.plant.timeline.clock
-        times = np.union1d(series.learnt, clock.stamps(self.results.time[learnt]))
+        times = np.union1d(series.learnt, clock.stamps(self.results.time))
         if len(times) > _MOST_TIMES:
             times = times[-_MOST_TIMES:].copy()
             series = replace(series, learnt_before=max(series.learnt_before, float(times[0])))

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from imrelm.errors import InputError
-from imrelm.features.series import TIME, Series
+from imrelm.features.series import TIME
 from imrelm.model.importance import shuffling_importance
 from imrelm.model.model import Model
 from imrelm.model.settings import Settings
@@ -61,11 +61,9 @@ def update_series(
     model: Model, source: SeriesSource, progress: Progress, accept_wild: bool, bias_only: bool
 ) -> Model:
     """Learn the rows that are new, and note their times. Wild ones may thus be given again."""
-    learnt = np.ones(source.count(), dtype=bool)
-    tame = source if accept_wild else tame_for(model, source)
-    learnt[tame.gone] = False
-    series: Series = source.remembered(learnt)
-    if learnt.any():
+    source = source if accept_wild else source.disowning(tame_for(model, source).gone)
+    series = source.remembered()
+    if source.count():
         updated = update_offset if bias_only else update_model
-        model = updated(model, tame, progress, accept_wild=True)
+        model = updated(model, source, progress, accept_wild=True)
     return replace(model, series=series if model.state else replace(series, tail=None))
