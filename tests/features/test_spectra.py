@@ -234,6 +234,15 @@ def test_owners_are_the_channels_behind_the_numbers_in_any_order():
     assert abs(shuffled.columns[second._model.encoder.owners[moved.argmax()]] - 1130) <= 18
 
 
+def test_few_samples_do_not_make_clean_spectra_unfamiliar():
+    rng, place = np.random.default_rng(0), np.linspace(0, 1, 200)
+    X = rng.normal(size=(220, 3)) @ np.sin(np.outer([2, 5, 9], place))
+    X += rng.normal(0, 0.05, X.shape)
+    model = small(RELMRegressor, spectra="auto").fit(X[:20], X[:20, 0])
+    assert (model.check(X[20:]).novelty > 1).mean() < 0.1
+    assert (model.check(X[20:] + np.sin(40 * place)).novelty > 1).all()
+
+
 def test_a_stream_may_start_with_one_spectrum():
     X, y = measured(80)
     model = small(RELMRegressor, spectra="auto")

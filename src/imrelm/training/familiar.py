@@ -137,7 +137,11 @@ def _fitted(
             return 1e30
         return float(np.quantile(measure, 1 - _FLAGGED) * (1 + 3 / math.sqrt(len(z))))
 
-    usual = np.maximum(np.quantile(residual, 0.99, axis=0), 2.0)
+    usual = _usual(residual)
+    relative = residual / usual
+    if len(z) < _FEWEST_ROWS:  # Each column's greatest would be its own limit, and never exceed it.
+        for rows in folds:
+            relative[rows] = residual[rows] / _usual(np.delete(residual, rows, 0))
     widening = (
         max(np.quantile(excess, 1 - _FLAGGED), 1.0) if len(z) >= _FEWEST_ROWS else 1 + 10 / len(z)
     )
@@ -150,11 +154,15 @@ def _fitted(
         centre,
         scale,
         relations,
-        usual * max(edge((residual / usual).max(axis=1, initial=0)), 1.0),
+        usual * max(edge(relative.max(axis=1, initial=0)), 1.0),
         max(edge(distance), 1.0),
         _unseen(codes),
         seen,
     )
+
+
+def _usual(residual: NDArray) -> NDArray:
+    return np.maximum(np.quantile(residual, 0.99, axis=0), 2.0)
 
 
 def _margin(low: NDArray, high: NDArray, centre: NDArray, scale: NDArray) -> NDArray:
