@@ -164,6 +164,13 @@ def test_results_with_only_some_targets_are_counted(imrelm, table):
     assert result.json["rows"] == 75 and "100 results of lab.csv with only some" in result.err
 
 
+def test_a_labs_targets_may_be_named_in_any_order(imrelm, table):
+    rewritten(table, density=10 + table["heat"])
+    imrelm(f"{FIT} --lab lab.csv --target density")
+    command = "evaluate old.imrelm new.csv --lab lab.csv --json"
+    assert imrelm(f"{command} --target density --target quality").json == imrelm(command).json
+
+
 def test_a_labs_other_columns_may_hold_anything(imrelm, table):
     expected = imrelm(f"{FIT} --lab lab.csv --json").json["error"]
     sulphur = ["<0.5", *np.arange(199) / 7]

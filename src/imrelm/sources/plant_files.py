@@ -127,6 +127,7 @@ def labelled_rows(
     else:
         if len(targets := targets or model.task.names) != len(model.task.names):
             raise InputError(f"Give --target {len(model.task.names)} times, once for each target.")
+        targets = [targets[place] for place in model.task.arranged(targets)]
         known = model.origin, model.spare, (), model.labels
         table, match, _ = open_like(data, reading, model.schema, (), *known)
     plant = later_plant(model, table, match, lab, targets, weight, goes_on=learning)
