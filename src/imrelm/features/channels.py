@@ -1,7 +1,8 @@
 """Finds the columns that are a spectrum's channels, and sees that later tables have the same."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
+from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
@@ -39,7 +40,7 @@ def find_channels(asked: str | tuple, schema: Schema, probe: Cells) -> tuple[NDA
             f"A spectrum needs at least 3 channels, each named once, but spectra gives "
             f"{listing(names) if names else 'none'}."
         )
-    family = next(iter(_families(names).values()), {})
+    family = next(iter(_families(tuple(names)).values()), {})
     numbered = len(family) == len(names) and (schema.named or asked == "auto")
     wavelengths = np.array([family[name] if numbered else i + 1.0 for i, name in enumerate(names)])
     order = np.argsort(wavelengths, kind="stable")
@@ -58,10 +59,10 @@ def check_grid(
     form, own = next(iter(_families(schema.channels).items()), ((), {}))
     if len(own) < len(schema.channels):
         return {}
-    known = _families(dict.fromkeys([*schema.names, *spare])).get(form, own)
+    known = _families((*schema.names, *spare)).get(form, own)
     own = {name: known[name] for name in schema.names if name in known}
     form = tuple(text.casefold() for text in form)
-    theirs = _families(name.casefold() for name in names).get(form, {})
+    theirs = _families(tuple(name.casefold() for name in names)).get(form, {})
     found = {number: name for name, number in theirs.items()}
     needed = {own[name] for name in own if name not in spare}
     if found and not needed <= found.keys() <= set(known.values()):
@@ -79,7 +80,8 @@ def _grid(family: Family) -> str:
     return f"{len(family):,} channels from {first!r} to {last!r}"
 
 
-def _families(names: Iterable[str]) -> dict[Form, Family]:
+@lru_cache(8)  # Every prediction asks again.
+def _families(names: tuple[str, ...]) -> dict[Form, Family]:
     """Group names that differ in one number, or all in the same few. The largest group is first."""
     texts: dict[Form, dict[str, str]] = {}
     several: dict[Form, dict[str, list[str]]] = {}
@@ -123,7 +125,7 @@ def _found(schema: Schema, numeric: dict[str, int], rows: Cells) -> list[str]:
     kinds = dict(zip(schema.names, schema.kinds, strict=True))
     # A soft sensor's windows, such as "flow, 2 rows to 3 rows before", also run smoothly.
     own = [n for n in kinds if not (n.endswith(" before") and n.rpartition(", ")[0] in kinds)]
-    for form, family in _families(name for name in own if kinds[name] == "number").items():
+    for form, family in _families(tuple(n for n in own if kinds[n] == "number")).items():
         if len(family) < _FEWEST:
             break
         names = sorted(family, key=family.__getitem__)
