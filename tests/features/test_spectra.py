@@ -1,5 +1,6 @@
 """Spectra: finding the channels, treating them, and taking them everywhere that a model goes."""
 
+import dask.dataframe as dd
 import numpy as np
 import onnxruntime
 import pandas as pd
@@ -162,6 +163,19 @@ def test_a_finer_grid_is_refused_at_prediction(imrelm, flags):
     assert "another wavelength grid" in imrelm("predict old.imrelm finer.csv").err
     with pytest.raises(InputError, match="another wavelength grid"):
         load("old.imrelm").predict(finer.rename(columns=str))
+    fit = f"fit old.csv --target y --spectra auto --drop 1100 --method relm --n-hidden 9 {flags}"
+    assert imrelm(f"{fit} --validation old.csv").status == 0
+    assert "another wavelength grid" in imrelm(f"{fit} --validation finer.csv").err
+
+
+def test_a_finer_grid_is_refused_for_validation_and_in_dask():
+    x, y = measured(20)
+    X, model = pd.DataFrame(x, columns=GRID).add_prefix("wl"), small(RELMRegressor, spectra="auto")
+    finer = X.assign(wl1101=x[:, 0])
+    with pytest.raises(InputError, match="another wavelength grid"):
+        model.fit(X, y, X_val=finer, y_val=y)
+    with pytest.raises(InputError, match="another wavelength grid"):
+        model.fit(X, y, X_val=X, y_val=y).predict(dd.from_pandas(finer, 1)).compute()
 
 
 def test_treatments_equal_scipy_and_do_not_cross_a_cut_out_band():

@@ -69,6 +69,7 @@ def fit(
     from imrelm.cli.narrator import Narrator
     from imrelm.cli.notes import note_reading
     from imrelm.cli.scores import ranking_line
+    from imrelm.features.channels import check_grid
     from imrelm.features.review import review
     from imrelm.model.description import describe
     from imrelm.model.model import Origin
@@ -118,7 +119,9 @@ def fit(
         with on_cluster(source, scheduler) as rows:
             model = fit_model(settings, rows, held := files, Narrator(source, why))
     review(model.encoder)
-    if held:
+    if held and files:  # Only now are the channels known.
+        dropped = set(names) - set(model.schema.names)
+        check_grid(model.schema, files.table.names, files.name, dropped)
         note_reading(held)
     write_model(
         replace(model, encoder=model.encoder.knowing(source.match.seen), origin=origin), out

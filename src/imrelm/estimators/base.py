@@ -80,6 +80,8 @@ class BaseELM(BaseEstimator):
         source = _source(layout, columns, X, y, sample_weight, groups)
         validation = None if X_val is None else _source(layout, columns, X_val, y_val)
         model = fit_model(settings, source, validation, self._progress())
+        if X_val is not None and model.schema.channels:  # Only now can its grid be checked.
+            Columns(model.schema, columns.owner).read(head(X_val) if is_dask(X_val) else X_val)
         self._fitted: Model = reviewed(model, _match(source))
         return self
 

@@ -117,7 +117,7 @@ def gathered(function: Callable[[Any], NDArray], X: Any, others: Sequence[Any]) 
 
 def narrowed(X: Any, schema: Schema, spare: Collection[str] = ()) -> Any:
     """Keep only the columns that a model needs of a frame, so that Dask reads no others."""
-    if _is_array(X) or not schema.named:
+    if _is_array(X) or not schema.named or schema.channels:  # More columns may be a finer grid.
         return X
     wanted = {name_key(name) for name in schema.names if name not in spare}
     keys = {label: name_key(str(label)) for label in X.columns}
