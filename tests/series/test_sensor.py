@@ -150,6 +150,13 @@ def test_results_that_the_historian_holds_are_warned_of():
     sensor(table.assign(quality=table["quality"].clip(lower=0.5)))  # Below a limit of detection.
 
 
+def test_results_with_only_some_targets_are_counted():
+    table = historian(120, 2)
+    lab = table[["stamp", "quality"]].assign(density=table["heat"][::6])
+    with pytest.warns(DataWarning, match="40 results of y with only some"):
+        assert SoftSensor(SMALL, "stamp", lags=0).fit(table[INPUTS], lab)._model.rows == 20
+
+
 def test_late_and_wild_results_can_still_be_learnt():
     table = historian(400, 2)
     lab = table[["stamp", "quality"]].dropna()

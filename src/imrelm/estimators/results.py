@@ -15,7 +15,7 @@ from imrelm.reading.frames import FrameTable, is_frame
 from imrelm.reading.notation import gap_numbers
 from imrelm.reading.options import ReadOptions
 from imrelm.sources.arrays import Inputs
-from imrelm.sources.plant import Sheet, lab_time, read_times
+from imrelm.sources.plant import Sheet, lab_time, read_times, warn_partial
 from imrelm.sources.timeline import Results
 
 
@@ -78,7 +78,9 @@ def as_sheet(
         raise InputError(
             f"y has {values.shape[1]} columns, but the model has {len(task.names)} targets."
         )
-    rows = np.flatnonzero(~_missing(values, gap_numbers(gap_marks)).any(axis=1))
+    missing = _missing(values, gap_numbers(gap_marks))
+    rows = np.flatnonzero(~missing.any(axis=1))
+    warn_partial("y", int((~missing.all(axis=1)).sum()) - len(rows))
     weight = None if weight is None else checked_weights(weight, len(values), 0)[rows]
     stamps = np.zeros(len(rows)) if times is None else times[rows]
     if np.isnan(stamps).any():
