@@ -257,6 +257,15 @@ def test_few_samples_do_not_make_clean_spectra_unfamiliar():
     assert (model.check(X[20:] + np.sin(40 * place)).novelty > 1).all()
 
 
+@pytest.mark.filterwarnings("error:Most spectra")
+def test_scans_of_one_sample_are_warned_of():
+    (x, y), model = measured(20), small(RELMRegressor, spectra="auto")
+    X = np.tile(x, (3, 1)) + np.random.default_rng(0).normal(0, 1e-3, (60, len(GRID)))
+    model.fit(x, y).fit(X, np.tile(y, 3), groups=np.arange(60) % 20)
+    with pytest.warns(UserWarning, match="scans of one sample"):
+        model.fit(X, np.tile(y, 3))
+
+
 def test_a_stream_may_start_with_one_spectrum():
     X, y = measured(80)
     model = small(RELMRegressor, spectra="auto")

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.errors import warn
-from imrelm.features.encoder import Scaled
+from imrelm.features.encoder import Prepared, Scaled
 from imrelm.model.calibration import MEMORY, Calibration, Outcomes
 from imrelm.model.settings import Settings
 from imrelm.sources.source import uniform
@@ -14,6 +14,7 @@ from imrelm.training.problem import Problem
 from imrelm.training.spread import MOST_ROWS, fit_spread
 
 _SERIES_ROWS = 100
+_SCAN_ROWS, _FEWEST_SAMPLES = 1000, 8
 _ALIKE, _GLIDING = 0.2, 0.92  # Autocorrelations of the errors, and of an input.
 
 
@@ -73,4 +74,24 @@ def warn_of_series(problem: Problem, scores: NDArray | None) -> None:
             f"The rows look like a time series: the errors of neighbours correlate by {alike:.2f}. "
             "The reported error and the intervals will be too small for later rows. Pass "
             "--ordered, or ordered=True in Python."
+        )
+
+
+def warn_of_scans(problem: Problem) -> None:
+    """Warn if left-out spectra had help from other scans of their samples."""
+    rated, coder = problem.rated[:_SCAN_ROWS], problem.coder
+    if problem.validation is not None or not coder.encoder.schema.channels:
+        return
+    _, values, counts = np.unique(rated.target, return_inverse=True, return_counts=True, axis=0)
+    if not coder.task.has_intervals or len(counts) < _FEWEST_SAMPLES:
+        return
+    x, values = rated.x[:, coder.encoder.places_of(Prepared)].astype(float), values.ravel()
+    distances = np.square(x).sum(axis=1) - 2 * x @ x.T  # Less a constant in each row.
+    np.fill_diagonal(distances, np.inf)
+    twins = np.mean(values[distances.argmin(axis=1)] == values)
+    if twins > 0.5 + np.square(counts / len(x)).sum():
+        warn(
+            "Most spectra have the same target as the one most like them. If they are scans of one "
+            "sample, the reported error and the intervals are far too small. Name the sample with "
+            "--group, or groups= in Python."
         )

@@ -14,7 +14,7 @@ from imrelm.model.explanation import draw_background
 from imrelm.model.model import Batch, Model, UpdateState
 from imrelm.model.settings import Settings
 from imrelm.sources.source import Source, uniform
-from imrelm.training.calibrating import calibrate, warn_of_series
+from imrelm.training.calibrating import calibrate, warn_of_scans, warn_of_series
 from imrelm.training.copies import without_copies
 from imrelm.training.device import check_device
 from imrelm.training.familiar import first_familiar
@@ -97,6 +97,7 @@ def fit_model(
 
     if not screened:
         warn_of_series(problem, growth.stage.scores)
+        warn_of_scans(problem)
     familiar, memory = first_familiar(settings, coder.encoder, sampled.probe, found.seen, seed)
     model = Model(
         settings=settings,
