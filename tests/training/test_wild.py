@@ -154,3 +154,22 @@ def test_levels_rests_and_ceilings_are_not_codes():
     X[:, 2] = np.minimum(800 + 100 * X[:, 2], 999)
     X[:, 3] = np.round(60 * X[:, 3]).clip(-99, 99)
     assert small(RELMRegressor).fit(X, y).n_features_in_ == 4
+
+
+@pytest.mark.parametrize("code", ["-9999", "9.9e+37", "-3.402823e+38"])
+def test_a_lone_code_is_named_even_if_the_probe_lacks_it(code, small_probe):
+    X, y = smooth(3000)
+    X[2900, 2] = float(code)
+    with pytest.warns(DataWarning, match="in '3' .* like a code for a gap") as caught:
+        small(RELMRegressor).fit(X, y)
+    assert f"--na={code}." in str(caught[0].message)
+
+
+@pytest.mark.parametrize("code", ["9999-12-31", "1899-12-30", "9999-12-31T23:59:59"])
+def test_a_code_among_dates_is_named_and_can_be_pasted(code, imrelm):
+    days = pd.date_range("2023-12-20", periods=40).astype(str).tolist()
+    table = pd.DataFrame({"day": [*days, code], "a": np.arange(41) % 7, "y": np.arange(41) / 2})
+    table.to_csv("t.csv", index=False)
+    fit = "fit t.csv --target y --n-hidden 5 --method relm"
+    assert f"--na={code}." in imrelm(fit).err
+    assert "Warning" not in imrelm(fit, f"--na={code}").err

@@ -1,5 +1,6 @@
 """Finds numbers, such as −9999, that an instrument wrote where it had no reading."""
 
+import shlex
 from collections.abc import Iterator
 
 import numpy as np
@@ -15,33 +16,59 @@ _NINES = 10.0 ** np.arange(3, 11) - 1
 _POSITIVE = np.concatenate([_NINES, _NINES + 0.9, _NINES + 0.99, [32767, 65535, 2**31 - 1]])
 _USUAL = np.concatenate([_POSITIVE, -_POSITIVE, [-99, -99.9, -99.99, -999.25, -32768, -(2**31)]])
 _USUAL = np.concatenate([_USUAL, _USUAL.astype(np.float32)])
+# Fill values, a meter's overload and the largest floats, which each tool rounds in its own way.
+_HUGE = np.array([1e20, 1e30, 9.969e36, 9.9e37, 1e38, 3.4e38, 1.797e308])
+_LEAST_DAYS = 3650
 _LEAST_DISTINCT = 10  # With fewer, a column is a set of levels, which may be spaced in any way.
 _MOST_NAMED = 4
 
 
 def is_usual_code(values: NDArray) -> NDArray:
-    return np.isin(values, _USUAL)
+    return np.isin(values, _USUAL) | (abs(abs(values)[..., None] / _HUGE - 1) < 0.002).any(axis=-1)
 
 
 def warn_of_gap_codes(encoder: Encoder, task: Task, probe: Rows) -> set[float]:
     """Warn of the likely codes among the inputs and the targets, and return the targets'."""
-    schema, columns = encoder.schema, dict[float, list[str]]()
+    schema, columns, in_targets = encoder.schema, dict[str, list[str]](), set()
     for column, code in _codes(task.quantities(probe.y), least_rows=2):
-        columns.setdefault(code, []).append(task.names[column])
-    in_targets = set(columns)
+        columns.setdefault(_number(code), []).append(task.names[column])
+        in_targets.add(code)
     for strip in split(len(schema.numeric), 256):
-        for column, code in _codes(probe.cells.dense_numbers(strip), least_rows=1):
-            place = schema.numeric[strip.start + column]
-            if schema.kinds[place] == "number" and schema.names[place] not in encoder.unused:
-                columns.setdefault(code, []).append(schema.names[place])
-    for code, names in list(columns.items())[:_MOST_NAMED]:
-        text = repr(code).removesuffix(".0")
+        names = [schema.names[place] for place in schema.numeric[strip]]
+        dates = np.array([schema.kinds[place] == "date" for place in schema.numeric[strip]])
+        # The probe of a large table may lack a rare code, but the ranges are those of all rows.
+        ends = np.array([encoder.low[strip], encoder.high[strip]])
+        ends = np.where(is_usual_code(ends) | dates, ends, np.nan)
+        x = np.concatenate([probe.cells.dense_numbers(strip), ends])
+        found = [(i, _number(code)) for i, code in _codes(x, least_rows=1) if not dates[i]]
+        found += [(i, text) for i in np.flatnonzero(dates).tolist() for text in _dates(x[:, i])]
+        for i, text in found:
+            if names[i] not in encoder.unused:
+                columns.setdefault(text, []).append(names[i])
+    for text, names in list(columns.items())[:_MOST_NAMED]:
         warn(
             f"{text} in {listing(names)} lies far from the other values, like a code for a gap, "
-            f"but is learnt as a number. If it marks a gap, pass --na={text}. In Python, make it "
-            "NaN in X, and drop the rows that have it in y."
+            f"but is learnt as it is. If it marks a gap, pass --na={shlex.quote(text)}. In Python, "
+            "make it NaN in X, and drop the rows that have it in y."
         )
     return in_targets
+
+
+def _number(code: float) -> str:
+    return repr(code).removesuffix(".0")
+
+
+def _dates(days: NDArray) -> list[str]:
+    """Return the codes among dates. Calendars and clocks start and end at the turn of a year."""
+    days = np.unique(days[~np.isnan(days)])
+    times = np.round(days * 86_400_000).astype("M8[ms]")
+    before, after = ((times + np.timedelta64(n, "D")).astype("M8[Y]") for n in (-1, 2))
+    turn = before < after
+    if turn.all():
+        return []
+    low, high = days[~turn][[0, -1]]
+    far = np.maximum(low - days, days - high) > max(high - low, _LEAST_DAYS)
+    return np.datetime_as_string(times[turn & far], "auto").tolist()
 
 
 def _codes(x: NDArray, least_rows: int) -> Iterator[tuple[int, float]]:
