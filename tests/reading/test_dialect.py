@@ -180,3 +180,11 @@ def test_whatever_has_names_is_matched_by_them():
         model.predict(pa.table(turned).to_reader())
     other = small(RELMRegressor).fit(frame, frame).partial_fit(frame, turned)
     assert_allclose(other.predict(frame), model.partial_fit(frame, frame).predict(frame))
+
+
+@pytest.mark.parametrize(("usual", "other"), [",.", ".,"])
+def test_a_plain_number_that_another_row_turns_is_warned_of(usual, other):
+    X = pd.DataFrame({"a": [f"{i}{usual}5" for i in range(0, 9000, 300)]})
+    model = small(RELMRegressor).fit(X, np.arange(30))
+    with pytest.warns(DataWarning, match="unlike those in training"):
+        model.predict(pd.DataFrame({"a": [f"5{other}000", f"7{other}25"]}))

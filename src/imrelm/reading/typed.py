@@ -57,9 +57,10 @@ class TypedTable(Table, ABC):
 
     @property
     def mark(self) -> str | None:
-        """The decimal mark, once it is certain."""
+        """The decimal mark, once it is certain, and no cell can mean other than in training."""
         assumed = self.trained.get("number", self.usual_mark)
-        return self.conventions.get("number", assumed if "number" in self._searched else None)
+        mark = self.conventions.get("number", assumed if "number" in self._searched else None)
+        return mark if self.options.decimal or mark == self.trained.get("number", mark) else None
 
     @property
     def dialect(self) -> Dialect:
