@@ -44,6 +44,10 @@ def test_numbers(text, mark, value):
         ("01/02/2024", "dmy", "2024-02-01"),
         ("01/02/24", "mdy", "2024-01-02"),
         ("31.01.2024 6:30", "dmy", "2024-01-31 06:30"),
+        ("31JAN2024:06:30:15", "mdy", "2024-01-31 06:30:15"),
+        ("20240131T063015+0100", "mdy", "2024-01-31 05:30:15"),
+        ("2024-01-31_06-30-15", "mdy", "2024-01-31 06:30:15"),
+        ("2024-01-31-06.30.15.500000", "mdy", "2024-01-31 06:30:15.5"),
         ("31-Jan-99", "mdy", "1999-01-31"),
         ("September 3rd, 2024", "dmy", "2024-09-03"),
         ("1/31/2024 12:15:30 AM", "mdy", "2024-01-31 00:15:30"),
@@ -86,3 +90,12 @@ def test_spellings_share_a_key(spellings):
 @pytest.mark.parametrize("pair", [("1,000", "1"), ("10", "1"), ("9" * 40, "9" * 39 + "8")])
 def test_different_codes_keep_apart(pair):
     assert category_key(pair[0]) != category_key(pair[1])
+
+
+def test_serial_numbers_are_not_times():
+    assert {kind_of(text) for text in ("20240131-0012", "20240131-000123")} == {"category"}
+
+
+def test_a_long_run_of_digits_is_quick():
+    text = "1" * 100_000 + "x"  # Backtracking would take many minutes.
+    assert kind_of(text) == "category" and category_key(text) == text

@@ -21,7 +21,7 @@ def name_key(text: str) -> str:
 
 
 # A comma before exactly three digits may mark thousands, so "1,000" is not merged with "1".
-_NUMERAL = re.compile(r"(?![+-]?[1-9]\d{0,2},\d{3}$)[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d{1,3})?")
+_NUMERAL = re.compile(r"(?![+-]?[1-9]\d{0,2},\d{3}$)[+-]?(\d++[.,]?\d*|[.,]\d+)(e[+-]?\d{1,3})?")
 _TIMESTAMP = re.compile(r"(\d{4}-\d\d-\d\d)[t ](\d\d:\d\d:\d\d)(?:\.0+)?(?:z|\+00:00)?")
 
 

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from imrelm.features.spelling import GAPS, Kind, category_key
 
 PLAIN = {
-    mark: re.compile(rf"[+-]?(\d+[{mark}]?\d*|[{mark}]\d+)([eE][+-]?\d+)?") for mark in (".", ",")
+    mark: re.compile(rf"[+-]?(\d++[{mark}]?\d*+|[{mark}]\d++)([eE][+-]?\d+)?")
+    for mark in (".", ",")
 }
 _GROUPED = {  # Groups of two are the Indian lakh and crore.
     mark: re.compile(rf"[1-9]\d{{0,2}}([{group} '’])(\d{{3}}\1|\d\d,)*\d{{3}}(?:[{mark}]\d*)?")
@@ -70,7 +71,7 @@ def gap_dates(marks: Sequence[str]) -> list[float]:
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH = {name[:n]: i for i, name in enumerate(_MONTHS.split(), 1) for n in (3, 4, 9)}
 _CLOCK = (
-    r"(?:(?:t|,? )(?P<hour>\d\d?)(?P<rest>:\d\d(?::\d\d(?:[.,]\d+)?)?) ?(?P<half>[ap]m)?"
+    r"(?:(?:[t:]|,? )(?P<hour>\d\d?)(?P<rest>:\d\d(?::\d\d(?:[.,]\d+)?)?) ?(?P<half>[ap]m)?"
     r" ?(?P<name>z|utc|msk|mes?z|[a-z]{1,4}t|[a-z]+/[a-z_/]+)? ?(?P<zone>[+-]\d\d(?::?\d\d)?)?"
     r"(?(zone) ?[\[(]?[a-z_/]*[\])]?))?"
 )
@@ -88,6 +89,10 @@ _DATES = [
         r"(?P<m>[a-z]{3,9})\.? (?P<d>\d\d?)(?:st|nd|rd|th)?,? (?P<y>\d{4})",
     )
 ]
+# As in 20240131T060000, or in a file's name. But 20240131-000123 may be a serial number.
+_PACKED = re.compile(
+    r"((?:19|20)\d\d)-?(\d\d)-?(\d\d)(?:t|[-_ ](?=\d\d\D))(\d\d)[-:.]?(\d\d)[-:.]?(\d\d)(?!\d)"
+)
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ](?!24)\d\d:\d\d:\d\d(?:\.\d+)?)?")
 _ISO_DATES = re.compile(rf"(?:(?:{ISO_DATE.pattern}|nan);)*+")
 _EPOCH, _DAY = datetime(1970, 1, 1), timedelta(days=1)
@@ -99,6 +104,8 @@ def read_date(text: str, order: str) -> float | None:
         if ISO_DATE.fullmatch(text):
             return (datetime.fromisoformat(text) - _EPOCH) / _DAY
         text = " ".join(text.lower().split())
+        if packed := _PACKED.match(text):
+            text = "{}-{}-{} {}:{}:{}".format(*packed.groups()) + text[packed.end() :]
         for form in _DATES:
             if match := form.fullmatch(text):
                 parts = match.groupdict("")
@@ -143,7 +150,7 @@ WORDS = {
     "date": "time zone",
 }
 WORDS |= {"dmy": "the day first", "mdy": "the month first", "ymd": "the year first"}
-_MARKS = {"number": "[%％]", "date": r"(?i):\d\d(?:[.,]\d+)? ?(?:[ap]m ?)?(?![ap]m)[-+a-z]"}
+_MARKS = {"number": "[%％]", "date": r"(?i)(:\d\d|t\d{6})([.,]\d+)? ?([ap]m ?)?(?![ap]m)[-+a-z]"}
 _DIGIT = re.compile(r"\d|inf|[∞$€£¥₹]", re.IGNORECASE)
 
 
