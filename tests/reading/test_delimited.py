@@ -76,6 +76,8 @@ def test_each_form_reads_as_the_clean_file(tmp_path, form, expected):
         ("a,b, a\n1,2,3\n", "several columns are named 'a'"),
         (CLEAN + "Oslo,1\n", "line 6 has 2 cells where 3"),
         (CLEAN + "Oslo,1,2,3\n", "line 6 has 4 cells where 3"),
+        ('"a","b"\n"1",5,6\n"2",7,8\n', "line 2 has 3 cells where 2.*R leaves out a name"),
+        (CLEAN * 3, "line 6, column 'size': the header comes again"),
         (CLEAN + '"Oslo,1,2\n', "line 6: a quote"),
         (CLEAN + "Oslo,big,2\n", "line 6, column 'size': 'big'.*--categorical.*--na big$"),
         (CLEAN.replace("price\n", "price\nBern,Bad,Bad\n"), "line 2, column 'size': 'Bad'"),

@@ -29,6 +29,10 @@ _SPACES = " "  # Stands for any run of whitespace.
 _WORD = re.compile(r'"[^"]*"(?!\S)|\S+')
 _SMALL = 50_000  # So few cells make one block, which is predicted without starting threads.
 _DECIMALS = re.compile(r"\.\d")
+_HEADER_HINT = (
+    " If all rows are like it, give the header one name for each cell. R leaves out a name for "
+    "its row names, NumPy adds a '#', and LabVIEW and other loggers add names such as 'Comment'."
+)
 
 
 class DelimitedTable(TypedTable):
@@ -176,9 +180,12 @@ class DelimitedTable(TypedTable):
         width, needed = self._layout.width, max(self._layout.positions.values()) + 1
         for line, cells in rows:
             if len(cells) < needed or any(map(str.strip, cells[width:])):
+                first = self.options.header and line == self._layout.first_line
                 raise InputError(
                     f"In {self.name}, line {line} has {counted(len(cells), 'cell')} where "
                     f"{needed} are expected. Correct the line, or name the separator with --sep."
+                    + _HEADER_HINT
+                    * first
                 )
         grid = np.array([row.cells[:needed] for row in rows], dtype=object)
         columns = {name: grid[:, self._layout.positions[name]] for name in names}

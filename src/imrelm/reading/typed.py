@@ -100,6 +100,11 @@ class TypedTable(Table, ABC):
         censuses = self._censuses(names)
         spoilt = [(c, c.stray) for c in censuses.values() if c.kind != "category" and c.stray]
         for census, (place, text) in spoilt:
+            if text == census.name:
+                raise InputError(
+                    f"In {place}: the header comes again, as when files are joined. Remove that "
+                    "row, or put the files in a folder and give its name."
+                )
             problem = self._unfit(text, census.kind, [c for c, _ in spoilt], self.mends["codes"])
             raise InputError(f"In {place}: {problem}")
         for name, census in censuses.items():
