@@ -185,3 +185,10 @@ def test_stored_types_give_the_kinds_that_the_cells_would(tmp_path, monkeypatch)
     monkeypatch.setattr(table, "stated_kind", lambda name: None)
     assert quick == table.kinds(table.names)
     assert quick["mixed"] == "category"
+
+
+def test_a_decimal_comma_does_not_reach_a_file_from_another_locale(tmp_path):
+    (tmp_path / "1.csv").write_text("a,b\n1.250,1\n2.500,2\n")
+    (tmp_path / "2.csv").write_text("a;b\n3,5;3\n")
+    with pytest.raises(InputError, match="commas between cells, and others semicolons"):
+        read(open_table(str(tmp_path), DEFAULTS))

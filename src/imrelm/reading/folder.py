@@ -6,7 +6,7 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from imrelm.errors import InputError, listing
+from imrelm.errors import InputError
 from imrelm.reading.columns import Chunk
 from imrelm.reading.options import ReadOptions
 from imrelm.reading.typed import TypedTable
@@ -38,7 +38,10 @@ class FolderTable(TypedTable):
             self.complete(sorted(features, key=int), named=True)
         for part, own in self._parts:
             if own.keys() != keys.keys():
-                raise InputError(f"{part.name} is not in subfolders for just {listing([*keys])}.")
+                raise InputError(
+                    f"{part.name} and {first.name} are not in subfolders with the same keys. "
+                    "Move one of them, or give a single subfolder."
+                )
             for one, other in (part, first), (first, part):
                 one.expect(other.names)
                 for name in other.names:
@@ -66,6 +69,14 @@ class FolderTable(TypedTable):
                 for name in keys.keys() & set(names):
                     columns[name] = np.full(len(chunk.lines), keys[name], dtype=object)
                 yield Chunk(columns, chunk.lines, chunk.origin, [*map(self.find, chunk.zoned)])
+        # A decimal comma in one file would turn another's 1.250 into thousands.
+        mixed = {",", ";"} <= {part.sep for part, _ in self._parts}
+        if mixed and self.conventions.get("number") == "," and not self.options.decimal:
+            raise InputError(
+                f"Some files in {self.name} have commas between cells, and others semicolons and "
+                "decimal commas. Write them all one way, or if all have decimal commas, pass "
+                "--decimal ','."
+            )
 
 
 def _partition(path: Path, folder: Path, table: TypedTable) -> dict[str, str]:
