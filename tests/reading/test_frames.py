@@ -12,6 +12,7 @@ from imrelm.errors import InputError
 from imrelm.features.spelling import category_key
 from imrelm.reading.files import open_table
 from imrelm.reading.frames import FrameTable, is_frame
+from imrelm.reading.nested import spread
 from imrelm.reading.options import ReadOptions
 
 from .reading import open_text, read, write_book
@@ -107,3 +108,15 @@ def test_a_category_has_one_key_from_every_source(tmp_path):
         texts = read(table, dict.fromkeys(row, "category")).values()
         assert [category_key(text) for [text] in texts] == ["3", "2.5", "3", "true", "2024-01-31"]
         assert read(table, {"ok": "number"}) == {"ok": [1]}
+
+
+def test_masked_fields_are_gaps():
+    records = np.genfromtxt(["a,b", "1,2.5", ",3"], None, delimiter=",", names=True, usemask=True)
+    assert read(FrameTable(records)) == {"a": [1, None], "b": [2.5, 3]}
+
+
+def test_an_empty_list_is_a_gap_even_in_the_first_row(tmp_path):
+    table, path = pa.table({"nir": [[], [1.0, 2.0]]}), str(tmp_path / "t.parquet")
+    pq.write_table(table, path)
+    for opened in spread(FrameTable(table)), open_table(path, ReadOptions()):
+        assert read(opened) == {"nir[0]": [None, 1], "nir[1]": [None, 2]}

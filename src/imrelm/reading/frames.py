@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from imrelm.errors import InputError
 from imrelm.reading.columns import Chunk, as_column, chunk_rows
-from imrelm.reading.nested import keys_of
+from imrelm.reading.nested import FIRST_CELLS, keys_of
 from imrelm.reading.options import ReadOptions
 from imrelm.reading.table import checked_names
 from imrelm.reading.typed import TypedTable
@@ -60,7 +60,7 @@ class FrameTable(TypedTable):
         for name, series in self._series.items():
             dtype = series.dtype
             if is_array and series.ndim > 1:
-                self.nest(name, *map(keys_of, series[:1]))
+                self.nest(name, keys_of(series[:1]))
             elif dtype.kind in "fiu" if is_array else dtype.is_numeric():
                 self.stated[name] = "number"
             elif is_array:
@@ -70,7 +70,7 @@ class FrameTable(TypedTable):
             elif isinstance(dtype, nw.Datetime) and dtype.time_zone:
                 self._zoned.add(name)
             elif dtype.is_nested() or dtype == nw.Object:
-                self.nest(name, *map(keys_of, series.drop_nulls().head(1).to_list()))
+                self.nest(name, keys_of(series.drop_nulls().head(FIRST_CELLS).to_list()))
 
     def chunks(self, names: Sequence[str], exact: Collection[str]) -> Iterator[Chunk]:
         size = chunk_rows(sum(len(self.nested.get(name, "1")) for name in names))
@@ -89,7 +89,8 @@ def _cells(series: nw.Series[Any] | NDArray) -> NDArray:
 
 def _column(series: nw.Series[Any] | NDArray, exact: bool) -> NDArray:
     if isinstance(series, np.ndarray):
-        return series if series.dtype.kind in "fiuM" else _objects(series)
+        plain = series.dtype.kind in "fiuM" and not np.ma.is_masked(series)
+        return series if plain else _objects(series)
     dtype = series.dtype
     if dtype in (nw.Int128, nw.UInt128):  # NumPy has none so wide.
         return _objects(series.to_list())

@@ -1,6 +1,6 @@
 """Columns that hold a list of numbers, or a record, in each row: a column for each part."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from numbers import Number
 from typing import Any
@@ -12,6 +12,8 @@ from imrelm.reading.columns import Chunk, as_column
 from imrelm.reading.table import checked_names
 from imrelm.reading.typed import TypedTable
 
+FIRST_CELLS = 100  # Enough to get past the empty lists that stand for gaps.
+
 
 def _parts(cell: Any) -> dict[Any, Any]:
     cell = cell.tolist() if isinstance(cell, np.ndarray) else cell
@@ -20,8 +22,9 @@ def _parts(cell: Any) -> dict[Any, Any]:
     return cell if isinstance(cell, dict) else {}
 
 
-def keys_of(cell: Any) -> tuple[int | str, ...]:
-    """Return the keys of a record, the places in a list of numbers, or nothing."""
+def keys_of(cells: Iterable[Any]) -> tuple[int | str, ...]:
+    """Return the keys of the first record, the places in the first list of numbers, or nothing."""
+    cell = next(filter(_parts, cells), None)
     parts = _parts(cell)
     numbers = all(part is None or isinstance(part, Number) for part in parts.values())
     return tuple(parts) if numbers or isinstance(cell, dict) else ()

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from imrelm.errors import InputError
 from imrelm.reading.columns import Chunk, NoRowsError, chunk_rows
 from imrelm.reading.layout import INDEX_NAME
-from imrelm.reading.nested import keys_of
+from imrelm.reading.nested import FIRST_CELLS, keys_of
 from imrelm.reading.options import ReadOptions
 from imrelm.reading.table import checked_names
 from imrelm.reading.typed import TypedTable
@@ -51,8 +51,8 @@ class ParquetTable(TypedTable):
                 if sql_type in _FLOATS or sql_type.endswith(_INTEGERS):
                     self.stated[column] = "number"
                 elif sql_type.endswith("]") or sql_type.startswith("STRUCT"):
-                    query = f"SELECT #{i} {self._from} WHERE #{i} IS NOT NULL LIMIT 1"
-                    self.nest(column, *map(keys_of, *_fetch(connection, query)))
+                    query = f"SELECT #{i} {self._from} WHERE #{i} IS NOT NULL LIMIT {FIRST_CELLS}"
+                    self.nest(column, keys_of(*_fetch(connection, query)))
             query = f"SELECT value FROM parquet_kv_metadata({file}) WHERE key = 'pandas'"
             for (facts,) in connection.sql(query).fetchall():
                 for fact in json.loads(facts).get("columns", ()):

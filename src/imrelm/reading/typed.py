@@ -66,7 +66,7 @@ class TypedTable(Table, ABC):
     def dialect(self) -> Dialect:
         return Dialect(self.sep, dict(self.conventions), tuple(self._marked), self.nested)
 
-    def nest(self, name: str, keys: tuple[int | str, ...] = ()) -> None:
+    def nest(self, name: str, keys: tuple[int | str, ...]) -> None:
         """Record the parts of a column, unless training has settled which columns have parts."""
         if keys and self.options.dialect.marked is None:
             self.nested = self.nested | {name: keys}
