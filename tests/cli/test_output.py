@@ -37,3 +37,8 @@ def test_no_two_columns_share_a_name(imrelm):
     ).out.split()
     assert header == "base_input,base_input_,base,base_,temperature_contribution"
     assert row.startswith("1,2,")
+
+
+def test_standard_output_by_name_is_written_to_and_not_replaced(imrelm):
+    named = imrelm("predict m plant.csv --out /dev/stdout")
+    assert named.status == 0 and named.out == imrelm("predict m plant.csv").out

@@ -48,6 +48,8 @@ def predict(
     from imrelm.storage.file import read_model
     from imrelm.training.progress import ConsoleProgress
 
+    if out == Path("/dev/stdout"):  # Replacing the file behind it would undo a `>>`.
+        out = None
     if out:
         options.check_output(out, ".csv", data, model_file, lab)
     model, keep = read_model(model_file), keep or []
