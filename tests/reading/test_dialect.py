@@ -1,6 +1,7 @@
 """A row is read at prediction as it was in training, whichever rows come with it."""
 
 import io
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from samples import small
 
 from imrelm import DataWarning, RELMRegressor, load, save
+from imrelm.features.dialect import Dialect
 
 pytestmark = pytest.mark.filterwarnings("error::imrelm.DataWarning")
 
@@ -188,3 +190,15 @@ def test_a_plain_number_that_another_row_turns_is_warned_of(usual, other):
     model = small(RELMRegressor).fit(X, np.arange(30))
     with pytest.warns(DataWarning, match="unlike those in training"):
         model.predict(pd.DataFrame({"a": [f"5{other}000", f"7{other}25"]}))
+
+
+def test_a_model_without_a_dialect_keeps_lists_as_categories(imrelm):
+    lists, y = pd.DataFrame({"c": [[i % 3, 1] for i in range(30)]}), np.arange(30) % 3
+    model = small(RELMRegressor).fit(lists.map(str), y)
+    expected, encoder = model.predict(lists.map(str)), model._model.encoder
+    encoder = replace(encoder, schema=replace(encoder.schema, dialect=Dialect()))
+    model._fitted = replace(model._model, encoder=encoder)
+    assert_array_equal(model.predict(lists), expected)
+    save(model, "m")
+    lists.to_parquet("new.parquet")
+    assert_allclose(np.array(imrelm("predict m new.parquet").out.split()[1:], float), expected)

@@ -60,7 +60,7 @@ class Columns:
         if isinstance(X, Inputs):  # A soft sensor has read it.
             return X
         data, schema = _table_or_matrix(X, self.owner, least_rows, self._options), self.schema
-        data = spread(data) if isinstance(data, FrameTable) else data
+        data = spread(data, schema.names) if isinstance(data, FrameTable) else data
         by_place = not (schema.named and is_frame(X))
         width = len(data.names) if isinstance(data, Table) else data.shape[1]
         if by_place and width != len(schema.names):

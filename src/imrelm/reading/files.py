@@ -52,7 +52,7 @@ def _open_file(path: Path, name: str, options: ReadOptions, expected: Sequence[s
     if start.startswith(b"PAR1") and not start[4:5].decode("latin-1").isprintable():
         from imrelm.reading.parquet import ParquetTable
 
-        return spread(ParquetTable(path, name, options))
+        return spread(ParquetTable(path, name, options), () if options.labels is None else expected)
     if start.startswith(b"\xd0\xcf\x11\xe0") or _WORKBOOK_PARTS.intersection(members or ()):
         from imrelm.reading.workbook import WorkbookTable
 

@@ -30,8 +30,12 @@ def keys_of(cells: Iterable[Any]) -> tuple[int | str, ...]:
     return tuple(parts) if numbers or isinstance(cell, dict) else ()
 
 
-def spread(table: TypedTable) -> TypedTable:
-    """Return `table` with its `nested` columns, whose cells it gives as they are, spread out."""
+def spread(table: TypedTable, whole: Collection[str] = ()) -> TypedTable:
+    """Return `table` with its `nested` columns, whose cells it gives as they are, spread out.
+
+    A model's own columns stay `whole`, since one of format 1 took lists for categories.
+    """
+    table.nested = {name: keys for name, keys in table.nested.items() if name not in whole}
     return _SpreadTable(table) if table.nested.keys() & set(table.names) else table
 
 
