@@ -106,3 +106,13 @@ def test_the_models_own_targets_may_be_named_in_any_order(imrelm):
     expected = imrelm("update two new.csv --out u --json").json
     named = imrelm("update two new.csv --target temperature --target yield --out u --json")
     assert named.json == expected
+
+
+@pytest.mark.parametrize(("old", "new"), [(bool, int), (int, bool)])
+def test_true_and_false_are_one_and_zero(imrelm, old, new):
+    high = NEW["yield"] > NEW["yield"].median()
+    for kind in old, new:
+        NEW.assign(**{"yield": high.astype(kind)}).to_csv(f"{kind.__name__}.csv", index=False)
+    imrelm(f"fit {old.__name__}.csv --target yield --n-hidden 9 --out c")
+    expected = imrelm(f"update c {old.__name__}.csv --out d --json").json
+    assert imrelm(f"update c {new.__name__}.csv --json").json == expected

@@ -163,3 +163,10 @@ def test_texts_may_come_in_any_array():
     assert_array_equal(model.encode(masked), model.encode(np.where(X == "2", None, X)))
     with pytest.raises(ValueError, match="list of records"):
         model.predict([{"1": 1, "2": "x"}])
+
+
+def test_a_young_stream_refuses_text_labels_after_numbers():
+    X, y = smooth(20)
+    model = small(RELMClassifier).partial_fit(X, (y > 0) * 1)
+    with pytest.raises(ValueError, match="text, and others numbers"):
+        model.partial_fit(X, np.where(y > 0, "high", "low"))

@@ -29,6 +29,7 @@ MAX_CLASSES = 1000
 _RARE_CLASS_ROWS = 30
 # Beside such a first label, the second is the positive one. Otherwise the rarer is.
 _SAYS_WHICH = re.compile(r"(0|-1)(\.0)?|false|n|no|negative")
+_TRUTH_TWINS = {"0": "false", "1": "true", "false": "0", "true": "1"}
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,8 @@ class Classification(Labelling):
         return _Counts(counts, Counter(dict(zip(counts, totals.tolist(), strict=True))))
 
     def with_classes(self, census: _Counts, from_text: bool) -> Self:
+        if not from_text and len({isinstance(label, str) for label in census.rows}) > 1:
+            raise InputError("Some labels so far are text, and others numbers. Convert them.")
         labels = self._spelt(census.rows) if from_text else np.array(sorted(census.rows))
         if self.width:
             new = labels[self.places(labels) < 0]
@@ -155,6 +158,10 @@ class Classification(Labelling):
     @cached_property
     def _places(self) -> dict[Any, int]:
         keys = {category_key(text): i for i, text in enumerate(self._texts)}
+        # Many tools write booleans as digits, and the reverse.
+        for pair in {"0", "1"}, {"false", "true"}:
+            if keys.keys() <= pair:
+                keys |= {_TRUTH_TWINS[key]: place for key, place in keys.items()}
         return keys | {label: i for i, label in enumerate(self.classes.tolist())}
 
     def places(self, y: NDArray) -> NDArray:
