@@ -6,7 +6,7 @@ from sklearn.model_selection import KFold, cross_val_score
 
 from imrelm import RELMRegressor
 
-METHODS = ["imrelm", "relm", "guided", "ridge", "PLS", "HistGradientBoosting"]
+METHODS = ["imrelm", "relm", "guided", "ridge", "HistGradientBoosting", "PLS"]
 RANKING = "Base rate ROC AUC Average precision Log loss"
 
 

@@ -21,7 +21,7 @@ from imrelm.training.pls import pls_scores
 from imrelm.training.progress import Progress
 from imrelm.training.survey import survey
 
-PEERS, LAST_RESULT = ("ridge", "PLS", "HistGradientBoosting"), "last lab value"
+PEERS, LAST_RESULT = ("ridge", "HistGradientBoosting", "PLS"), "last lab value"
 _ALPHAS = np.logspace(-6, 5, 23)
 _MOST_MEANS = 8
 
@@ -29,7 +29,7 @@ _MOST_MEANS = 8
 def peer_prediction(name: str, settings: Settings, train: HeldRows, cells: Cells) -> Prediction:
     """Fit a peer, and give its scores to the task as if they were a network's."""
     coder = survey(replace(settings, method="guided", spectra=None), train, 0, Progress()).coder
-    encoder, rows, trees = coder.encoder, coder(train.rows), name == PEERS[-1]
+    encoder, rows, trees = coder.encoder, coder(train.rows), name == "HistGradientBoosting"
     if not len(encoder.owners):
         raise InputError("No input column varies within a fold, so there is nothing to compare.")
     x, known = np.vstack([rows.x, encoder(cells)]), len(rows)
