@@ -38,6 +38,11 @@ def test_the_commands_equal_python(imrelm, table):
     assert "Give them with --lab" in imrelm("predict old.imrelm new.csv").err
 
 
+def test_predict_says_when_the_lab_is_of_no_use(imrelm, table):
+    imrelm(f"{FIT} --lab lab.csv")
+    assert "Did not read lab.csv" in imrelm("predict old.imrelm new.csv --lab lab.csv").err
+
+
 def test_a_mostly_empty_target_equals_a_lab(imrelm, table):
     apart = imrelm(f"{FIT} --lab lab.csv --json").json
     table[:450].to_csv("old.csv", index=False)

@@ -62,6 +62,8 @@ def predict(
     plant = None
     if model.series:
         uses_lab = bool(model.series.targets)
+        if lab and not uses_lab:
+            note(f"Did not read {lab}: the model was fitted without --lab-delay.")
         plant = later_plant(model, table, match, lab if uses_lab else None, targets * uses_lab)
     total, short, counted = 0, 0, np.zeros((2, len(model.names)), dtype=int)
     with csv_output(out) as write, ConsoleProgress().task("Predicting") as watch:
