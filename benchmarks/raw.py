@@ -38,7 +38,7 @@ def errors(split: Split, model: object, X_test: pd.DataFrame) -> dict[str, float
 
 
 def measure(split: Split, seed: int) -> dict[str, float]:
-    found = {}
+    found = {"rows": float(len(split.X) + len(split.X_test))}
     for name in "guided", "catboost":
         X, X_test, options = split.X, split.X_test, QUIET.get(name, {})
         if name == "catboost":

@@ -53,18 +53,25 @@ def load_split(folder: Path, name: str, seed: int, most_rows: int | None = 8000)
 
 
 def load_raw(folder: Path, name: str, seed: int) -> Split:
-    """Keep a table's text, dates and gaps as they are."""
     entry, frame = catalogue(folder).fillna("").loc[name], pd.read_csv(folder / f"{name}.csv.gz")
-    if len(frame) > 10_000:
-        frame = frame.iloc[np.random.default_rng(0).permutation(len(frame))[:10_000]]
-    y, classification = frame.pop(entry["target"]).to_numpy(), entry["task"] == "classification"
-    y = np.unique(y, return_inverse=True)[1] if classification else y.astype(float)
     for column in frame:
         if column in entry["dates"].split(";"):
             frame[column] = pd.to_datetime(frame[column])
-        elif column in entry["categorical"].split(";") or frame[column].dtype.kind not in "biuf":
+        elif column in entry["categorical"].split(";"):
             frame[column] = frame[column].astype("category")
-    return _split(name, classification, frame, y, seed)
+    return raw_split(name, entry["task"] == "classification", frame, entry["target"], seed)
+
+
+def raw_split(
+    name: str, classification: bool, frame: pd.DataFrame, target: str, seed: int
+) -> Split:
+    """Keep a table's text, dates and gaps as they are."""
+    if len(frame) > 10_000:
+        frame = frame.iloc[np.random.default_rng(0).permutation(len(frame))[:10_000]]
+    X, y = frame.drop(columns=target), frame[target].to_numpy()
+    y = np.unique(y, return_inverse=True)[1] if classification else y.astype(float)
+    X = X.astype({column: "category" for column in X if X[column].dtype.kind not in "biufM"})
+    return _split(name, classification, X, y, seed)
 
 
 def _split(name: str, classification: bool, X: NDArray, y: NDArray, seed: int) -> Split:
