@@ -18,7 +18,7 @@ _TAIL = 0.07
 _FOLDS = 5
 _BLUR = 0.25  # Of the typical error.
 _MOST_STRIDES = 80  # Nodes times their haste.
-_PACE = Pace(patience=8, fewest_steps=2, most_steps=4, search_rows=1500)
+_PACE = Pace(patience=8, steps=2, search_rows=1500)
 _ROW_WEIGHT = 0.05  # Few rows are in a tail, so a box needs many to move.
 _INPUT_TRUST = 0.33  # The score is the likeliest guide to the error, so an input must win clearly.
 

@@ -19,16 +19,14 @@ from imrelm.network.losses import Loss
 PENALTY = 3.0
 _RATE = 0.08
 _TOLERANCE = 3e-4  # The share by which the held rows' loss must fall to be a gain.
-_MOST_STEPS = 6
 _STRIP_VALUES = 2**16  # Rows times outputs, to stay in a core's cache.
-_BINS, _RANKS_PER_BIN = 32, 8
+_BINS, _RANKS_PER_BIN = 16, 16
 _RANKS = (_BINS - 1) * _RANKS_PER_BIN  # Shifted by less than a bin, they still fit a byte.
 
 
 class Pace(NamedTuple):
     patience: int = 40  # Growth stops after so many nodes without a gain.
-    fewest_steps: int = 4
-    most_steps: int = _MOST_STEPS
+    steps: int = 6
     search_rows: int = 2500
     haste: float = 1.0  # A factor on the share of each Newton step that is taken.
 
@@ -76,16 +74,12 @@ class Ranking:
 
     def grids(self, nodes: list[GridNode]) -> Grids:
         """Return the mean of the folds' sums, with steps in the columns' own units."""
-        folds = len(nodes[0].cuts)
-        steps = np.zeros((2, len(nodes), folds, _MOST_STEPS))
-        steps[1] = np.inf  # A node with few steps has leading bits that are never set.
-        for i, (columns, cuts, _, _) in enumerate(nodes):
-            steps[:, i, :, -cuts.shape[1] :] = columns, self.edges[columns, cuts]
-        (columns, threshold), picks = np.unique(steps.reshape(2, -1), axis=1, return_inverse=True)
-        tables = [values for node in nodes for values in node.values]
-        firsts = np.cumsum([0, *map(len, tables[:-1])])
-        picks = np.ascontiguousarray(picks.reshape(-1, _MOST_STEPS).T)
-        values = np.ascontiguousarray(np.concatenate(tables)) / np.float32(folds)
+        columns, cuts, tables, _ = map(np.concatenate, zip(*nodes, strict=True))
+        steps = np.array([columns, self.edges[columns, cuts]], float).reshape(2, -1)
+        (columns, threshold), picks = np.unique(steps, axis=1, return_inverse=True)
+        picks = np.ascontiguousarray(picks.reshape(cuts.shape).T)
+        firsts = np.arange(len(tables)) * tables.shape[1]
+        values = np.ascontiguousarray(np.concatenate(tables)) / np.float32(len(nodes[0].cuts))
         return Grids(columns.astype(np.intp), threshold, picks, firsts, values)
 
 
@@ -148,8 +142,8 @@ def grow_grids(
         for own, terms_of_output in zip(sums, both, strict=True):
             np.add.at(own, places, terms_of_output)
         G, H = sums.real, sums.imag
-        # A problem that still gains after hundreds of nodes has little noise: take longer strides.
-        stride = min(rate * pace.haste * (1 + len(nodes) / 300), 0.5)
+        # A problem that still gains after many nodes has little noise: take longer strides.
+        stride = min(rate * pace.haste * (1 + len(nodes) / 75), 0.5)
         values = (stride * np.clip(G / (H + penalty), -8.0, 8.0)).astype(np.float32)
         for own, table in zip(scores.T, values, strict=True):
             own += table.take(places, mode="clip")
@@ -182,10 +176,9 @@ def _steps(
     both.real, both.imag = residual.take(rows) / chance, curvature.take(rows) / chance
 
     # The steps draw their candidates from a pool, which favours columns that have paid lately.
-    steps = int(rng.integers(pace.fewest_steps, pace.most_steps + 1))
-    width = min(max(round(0.35 * inputs), 3), 12, inputs)
+    steps, width = pace.steps, min(max(round(0.35 * inputs), 3), 10, inputs)
     favour = 1 + 3 * np.sqrt(earned / (earned.mean() + 1e-300))
-    pool = np.argsort(rng.exponential(size=inputs) / favour)[: 3 * width]
+    pool = np.argsort(rng.exponential(size=inputs) / favour)[: 2 * width]
     shifts = rng.integers(_RANKS_PER_BIN, size=len(pool))
     bins = np.empty((len(pool), len(rows)), np.uint8)
     for taken, column in zip(bins, pool, strict=True):
@@ -193,8 +186,7 @@ def _steps(
     bins += shifts[:, None].astype(np.uint8)
     bins //= _RANKS_PER_BIN
     drawn = np.argsort(rng.random((steps, len(pool))))[:, :width]
-    allowed = rng.random((steps, folds, width * _BINS)) < 0.5
-    trusted = allowed * trust[pool[drawn]].repeat(_BINS, axis=1)[:, None].astype(np.float32)
+    trusted = trust[pool[drawn]].repeat(_BINS, axis=1).astype(np.float32)
 
     both, each = np.tile(both, width), np.arange(folds)
     ends = np.searchsorted(rows, length * np.arange(folds + 1)).tolist()
