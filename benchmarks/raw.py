@@ -21,7 +21,7 @@ def for_peers(X: pd.DataFrame) -> pd.DataFrame:
     for name in X.select_dtypes("datetime"):
         day = X.pop(name)
         X[name] = (day - pd.Timestamp(0)).dt.days
-        X[f"{name} weekday"], X[f"{name} day"] = day.dt.weekday, day.dt.dayofyear
+        X[f"{name} weekday"], X[f"{name} day"] = day.dt.day_of_week, day.dt.day_of_year
     for name in X.select_dtypes("category"):
         X[name] = X[name].cat.rename_categories(str).cat.add_categories("gap").fillna("gap")
     return X

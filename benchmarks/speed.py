@@ -1,5 +1,6 @@
 """Speed and memory on made-up data in memory."""
 
+import runpy
 import sys
 import tempfile
 import tracemalloc
@@ -13,7 +14,9 @@ from benchmarks.harness import main, race, run_process, synthetic
 from benchmarks.peers import new_hpelm
 from imrelm import GuidedELMRegressor, IMRELMClassifier, IMRELMRegressor, RELMRegressor
 from imrelm.linalg import forced_cholesky
-from tests import reference
+
+# By its path, as some installed packages take the name "tests".
+mrelm = runpy.run_path(str(Path(__file__).parents[1] / "tests" / "reference.py"))["mrelm"]
 
 
 def report(ours: float, peer: float, what: str) -> None:
@@ -61,7 +64,7 @@ def literal() -> None:
         y, ours = Y.argmax(axis=1), IMRELMClassifier(alpha=1.0, n_layers=5, layer_alpha=0.0)
         ours.set_params(random_state=0).fit(X, y)
         first = ours.coefs_[0], ours.intercepts_[0]
-        slow = partial(reference.mrelm, ours.encode(X), np.eye(10)[y], X[:1], *first, 1.0, 5, 0.0)
+        slow = partial(mrelm, ours.encode(X), np.eye(10)[y], X[:1], *first, 1.0, 5, 0.0)
         report(*race(partial(ours.fit, X, y), slow, rounds=1), f"{rows:,} rows")
 
 
