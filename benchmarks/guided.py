@@ -86,7 +86,7 @@ def full(folder: Path) -> None:
 def serving(folder: Path) -> None:
     """prediction on one thread over CatBoost's, and sizes, for models of 7,500 × 15"""
     X, y = synthetic(10_000, 15, 1)
-    # Sharp effects draw as many grid nodes as there may be, which is the slowest case.
+    # Sharp effects draw many grid nodes, which are the slowest to serve.
     targets = {"smooth": y[:, 0], "sharp": y[:, 0] + (X[:, 0] > 0.5) * X[:, 1] + np.abs(X[:, 2])}
     table = {name: _served(X[:7500], y[:7500], X[7500:]) for name, y in targets.items()}
     print(pd.DataFrame(table).round(2).to_string())
