@@ -12,11 +12,10 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 from imrelm.errors import InputError
-from imrelm.reading.options import ReadOptions
+from imrelm.reading.options import WORKBOOK_SUFFIXES, ReadOptions
 
 _DATA_HELP = "A CSV, Parquet, xlsx, ARFF or LIBSVM file, a folder, - for stdin, or demo:digits."
-_TABLE_SUFFIXES = {".csv", ".tsv", ".gz", ".parquet", ".pq", ".arff", ".libsvm"}
-_TABLE_SUFFIXES |= {".xls", ".xlsx", ".xlsm", ".xlsb", ".ods"}
+_TABLE_SUFFIXES = {".csv", ".tsv", ".gz", ".parquet", ".pq", ".arff", ".libsvm", *WORKBOOK_SUFFIXES}
 
 Data = Annotated[str, Argument(metavar="DATA", help=_DATA_HELP)]
 OptionalData = Annotated[str | None, Argument(metavar="[DATA]", help=_DATA_HELP)]

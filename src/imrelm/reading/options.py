@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from imrelm.errors import InputError
 from imrelm.features.dialect import Dialect
 
+WORKBOOK_SUFFIXES = ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"
+
 
 @dataclass(frozen=True)
 class ReadOptions:

@@ -15,15 +15,13 @@ from imrelm.model.task import Task
 from imrelm.reading.columns import NoRowsError
 from imrelm.reading.files import open_table
 from imrelm.reading.matching import Match, open_like
-from imrelm.reading.options import ReadOptions
+from imrelm.reading.options import WORKBOOK_SUFFIXES, ReadOptions
 from imrelm.reading.typed import TypedTable
 from imrelm.sources.files import FileSource
 from imrelm.sources.plant import Plant, Sheet, read_sheet
-from imrelm.sources.roles import Roles, labelled_source, training_source
+from imrelm.sources.roles import Roles, in_model_order, labelled_source, training_source
 from imrelm.sources.series import SeriesSource
 from imrelm.sources.source import Layout
-
-_WORKBOOKS = ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"
 
 
 def first_series(
@@ -49,7 +47,7 @@ def open_lab(
     """A lab's sheet comes from another program, so its layout and its dates are its own."""
     own = replace(reading, sep=None, header=True, dates=None, dialect=Dialect())
     expected = [*targets, *filter(None, [time])]
-    if own.sheet is not None and Path(data).suffix.lower() in _WORKBOOKS:
+    if own.sheet is not None and Path(data).suffix.lower() in WORKBOOK_SUFFIXES:
         try:
             shared = open_table(lab, own, expected).has(targets)
         except InputError:
@@ -125,9 +123,7 @@ def labelled_rows(
             return files
         table, match, targets, weight = files.table, files.match, files.targets, files.weight
     else:
-        if len(targets := targets or model.task.names) != len(model.task.names):
-            raise InputError(f"Give --target {len(model.task.names)} times, once for each target.")
-        targets = [targets[place] for place in model.task.arranged(targets)]
+        targets = in_model_order(model, targets or model.task.names)
         known = model.origin, model.spare, (), model.labels
         table, match, _ = open_like(data, reading, model.schema, (), *known)
     plant = later_plant(model, table, match, lab, targets, weight, goes_on=learning)

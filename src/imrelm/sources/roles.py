@@ -148,9 +148,7 @@ def labelled_source(
     spare: Collection[str] | None = None,
 ) -> FileSource:
     """Return rows with targets, to rate the model on or to teach it."""
-    if targets and len(targets) != len(model.task.names):
-        raise InputError(f"Give --target {len(model.task.names)} times, once for each target.")
-    targets = targets and [targets[place] for place in model.task.arranged(targets)]
+    targets = targets and in_model_order(model, targets)
     table, match, names = open_like(
         data,
         reading,
@@ -195,3 +193,10 @@ def validation_source(
     wanted = source.targets if labelled else ()
     table, match, targets = open_like(data, reading, source.layout.schema, wanted, origin)
     return FileSource(source.layout, table, match, tuple(map(table.find, targets)))
+
+
+def in_model_order(model: Model, targets: Sequence[str]) -> list[str]:
+    """Return the columns given with --target, one for each of the model's targets."""
+    if len(targets) != len(model.task.names):
+        raise InputError(f"Give --target {len(model.task.names)} times, once for each target.")
+    return [targets[place] for place in model.task.arranged(targets)]

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from imrelm.errors import listing, warn
 from imrelm.features.cells import Rows
 from imrelm.features.encoder import Encoder
+from imrelm.features.series import DAY
 from imrelm.linalg.threads import split
 from imrelm.model.task import Task
 
@@ -61,7 +62,7 @@ def _number(code: float) -> str:
 def _dates(days: NDArray) -> list[str]:
     """Return the codes among dates. Calendars and clocks start and end at the turn of a year."""
     days = np.unique(days[~np.isnan(days)])
-    times = np.round(days * 86_400_000).astype("M8[ms]")
+    times = np.round(days * DAY).astype("M8[ms]")
     before, after = ((times + np.timedelta64(n, "D")).astype("M8[Y]") for n in (-1, 2))
     turn = before < after
     if turn.all():
