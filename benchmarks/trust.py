@@ -25,7 +25,8 @@ from imrelm import (
     RELMClassifier,
     RELMRegressor,
 )
-from imrelm.training import calibrating, fit
+from imrelm.trust import calibrating
+from imrelm.workflow import assembly
 
 
 def interval_score(y: NDArray, low: NDArray, high: NDArray) -> float:
@@ -171,8 +172,8 @@ def cost(folder: Path) -> None:
     found = {}
     with (
         timed(calibrating, "fit_spread"),
-        timed(fit, "first_familiar"),
-        timed(fit, "draw_background"),
+        timed(assembly, "first_familiar"),
+        timed(assembly, "draw_background"),
     ):
         for name in "telco_churn", "ames", "medical_insurance", "diamonds":
             split = load_raw(folder / "raw", name, 0)

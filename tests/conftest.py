@@ -54,7 +54,7 @@ def threads():
 
 
 @pytest.fixture
-def small_probe(monkeypatch):
-    """Make a few hundred rows take the path of data that is larger than the probe."""
-    monkeypatch.setattr("imrelm.training.survey.PROBE_ROWS", 200)
-    monkeypatch.setattr("imrelm.training.survey.FEW_PROBE_ROWS", 100)
+def small_subsample(monkeypatch):
+    """Make a few hundred rows take the path of data that is larger than the subsample."""
+    monkeypatch.setattr("imrelm.training.survey.SUBSAMPLE_ROWS", 200)
+    monkeypatch.setattr("imrelm.training.survey.SMALL_SUBSAMPLE_ROWS", 100)

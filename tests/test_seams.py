@@ -7,10 +7,10 @@ from samples import small, smooth
 
 from imrelm import GuidedELMRegressor, load, save, to_onnx
 from imrelm.linalg.arrays import namespace
-from imrelm.network.blend import Guided
+from imrelm.methods.guided import method as rule
 from imrelm.network.node import Node
+from imrelm.network.stacked import Guided
 from imrelm.records import stored
-from imrelm.training.guided import rule
 
 
 @stored("toy waves")

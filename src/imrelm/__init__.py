@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from imrelm.estimators.persistence import load, save
     from imrelm.estimators.sensor import SoftSensor
     from imrelm.export.onnx import to_onnx
-    from imrelm.export.plots import plot_growth
+    from imrelm.report.plots import plot_growth
 
 __all__ = [
     "DataWarning",
@@ -41,7 +41,7 @@ _HOMES = {
     "estimators.persistence": ("load", "save"),
     "estimators.sensor": ("SoftSensor",),
     "export.onnx": ("to_onnx",),
-    "export.plots": ("plot_growth",),
+    "report.plots": ("plot_growth",),
 }
 
 

@@ -3,28 +3,78 @@
 import importlib
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from types import ModuleType
+from typing import NamedTuple
+
+
+class Remedy(NamedTuple):
+    """What the user can do about a problem, in whole sentences for each way of calling imrelm."""
+
+    python: str = ""
+    command: str = ""
+
+
+_NO_REMEDY = Remedy()
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Something about the data or the settings that the user should hear."""
+
+    kind: str  # A few words that name the problem, such as "gap code".
+    text: str  # What was found and where. It names no flag and no argument.
+    columns: tuple[str, ...] = ()
+    rows: int = 0  # How many rows it concerns, if they were counted.
+    remedy: Remedy = _NO_REMEDY
+
+    def for_python(self) -> str:
+        return f"{self.text} {self.remedy.python}".rstrip()
+
+    def for_commands(self) -> str:
+        return f"{self.text} {self.remedy.command}".rstrip()
 
 
 class InputError(ValueError):
     """Bad data, a bad file or a bad setting. The message says what, where and how to mend it."""
 
+    def __init__(self, text: str, remedy: Remedy = _NO_REMEDY) -> None:
+        self._finding = Finding("error", text, remedy=remedy)
+        super().__init__(self._finding.for_python())
+
 
 class DataWarning(UserWarning):
     """The data could be used, but something in it is probably not what was meant."""
+
+    _finding: Finding
 
 
 class MissingExtraError(ImportError):
     """An optional dependency is not installed."""
 
 
-def warn(message: str) -> None:
-    """Raise a `DataWarning` at the user's own line. The commands print it as a note."""
+def warn(
+    text: str,
+    kind: str = "",
+    columns: Iterable[str] = (),
+    rows: int = 0,
+    remedy: Remedy = _NO_REMEDY,
+) -> None:
+    """Raise a `Finding` as a `DataWarning` at the user's own line."""
+    finding = Finding(kind, text, tuple(columns), int(rows), remedy)
+    warning = DataWarning(finding.for_python())
+    warning._finding = finding
     level, frame = 2, sys._getframe(1)
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("imrelm."):
         level, frame = level + 1, frame.f_back
-    warnings.warn(message, DataWarning, stacklevel=level)
+    warnings.warn(warning, stacklevel=level)
+
+
+def for_commands(problem: object) -> str:
+    """Word an error or a warning for the command line, whose remedies are flags."""
+    finding = getattr(problem, "_finding", None)
+    return finding.for_commands() if finding else str(problem)
 
 
 def require(module: str, extra: str) -> ModuleType:

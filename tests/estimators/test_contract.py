@@ -60,7 +60,7 @@ def test_the_seed_decides_and_models_share_nothing(kind):
 
 
 @pytest.mark.parametrize("kind", ESTIMATORS)
-def test_the_input_type_does_not_matter(kind, small_probe):
+def test_the_input_type_does_not_matter(kind, small_subsample):
     X, y = data_for(kind, 300)
     X = np.round(3 * X) * (np.abs(X) > 0.5)
     expected = outputs(small(kind, dtype="float64").fit(X, y), X)

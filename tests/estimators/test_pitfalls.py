@@ -8,7 +8,7 @@ from samples import CLASSIFIERS, ESTIMATORS, REGRESSORS, data_for, outputs, smal
 from sklearn.datasets import make_blobs
 
 from imrelm import DataWarning, RELMClassifier, RELMRegressor
-from imrelm.training.guided.guide import Guide
+from imrelm.methods.guided.guide import Guide
 
 classifiers = pytest.mark.parametrize("kind", CLASSIFIERS)
 regressors = pytest.mark.parametrize("kind", REGRESSORS)
@@ -37,8 +37,8 @@ def test_probabilities_are_sure_only_with_reason(kind):
 @regressors
 def test_units_do_not_matter(kind, monkeypatch):
     # Two parts of a guided model are in the user's units on purpose.
-    monkeypatch.setattr("imrelm.training.guided.views._MOST_PAIRS", 0)
-    monkeypatch.setattr("imrelm.training.guided.rule._LINEAR_KINDS", (Guide.linear,))
+    monkeypatch.setattr("imrelm.methods.guided.views._MOST_PAIRS", 0)
+    monkeypatch.setattr("imrelm.methods.guided.method._LINEAR_KINDS", (Guide.linear,))
     X, y = smooth(200)
     raw = (X + 3) * [0.1, 20, 3e3, 5e5]
     expected = small(kind, dtype="float64").fit(X, y).predict(X) + 90

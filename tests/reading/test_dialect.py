@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from samples import small
 
 from imrelm import DataWarning, RELMRegressor, load, save
-from imrelm.features.dialect import Dialect
+from imrelm.data.dialect import Dialect
 
 pytestmark = pytest.mark.filterwarnings("error::imrelm.DataWarning")
 

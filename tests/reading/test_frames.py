@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from imrelm.data.spelling import category_key
 from imrelm.errors import InputError
-from imrelm.features.spelling import category_key
 from imrelm.reading.files import open_table
 from imrelm.reading.frames import FrameTable, is_frame
 from imrelm.reading.nested import spread

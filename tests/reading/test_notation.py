@@ -2,7 +2,7 @@ from datetime import datetime
 
 import pytest
 
-from imrelm.features.spelling import category_key
+from imrelm.data.spelling import category_key
 from imrelm.reading.notation import kind_of, read_date, read_number
 
 

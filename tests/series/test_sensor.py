@@ -12,7 +12,6 @@ from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
 
 import imrelm
 from imrelm import DataWarning, GuidedELMRegressor, RELMClassifier, RELMRegressor, SoftSensor
-from imrelm.training import forward
 
 pytestmark = pytest.mark.filterwarnings("error::imrelm.DataWarning")
 SMALL = RELMRegressor(n_hidden=40, random_state=0)
@@ -40,14 +39,6 @@ def test_auto_takes_no_lags_without_dynamics_and_finds_a_best_value():
     assert sensor(historian(dead=0), lags="auto").lags_ == 0
     table = historian(600)
     assert sensor(table.assign(quality=table["flow"].shift(6) ** 2), lags="auto").lags_ == 7
-
-
-def test_each_fold_learns_only_from_rows_well_before_it(monkeypatch):
-    folds, make = [], forward._fold
-    monkeypatch.setattr(forward, "_fold", lambda *given: folds.append(make(*given)) or folds[-1])
-    sensor(historian())
-    assert [fold.rated.index[0] - fold.probe.index[-1] for fold in folds] == [8, 8, 8]
-    assert np.concatenate([fold.rated.index for fold in folds]).tolist() == [*range(160, 400)]
 
 
 def test_answers_speak_of_the_users_columns(guided):

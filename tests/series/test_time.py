@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from plants import INPUTS, historian, sensor
 
 from imrelm import DataWarning
-from imrelm.features.series import HOUR
-from imrelm.features.windows import run_starts, spans, window_ends, window_means
-from imrelm.sources.clock import unfolded
-from imrelm.sources.spool import Spool
+from imrelm.data.cells import HOUR
+from imrelm.series.clock import unfolded
+from imrelm.series.spool import Spool
+from imrelm.series.windows import run_starts, spans, window_ends, window_means
 
 MINUTE = pd.Timedelta("1min")
 
@@ -54,8 +54,8 @@ def test_windows_equal_a_literal_loop(seed, reach, fineness):
 
 
 def test_a_spool_on_disk_gives_rows_in_any_order(monkeypatch):
-    monkeypatch.setattr("imrelm.sources.spool._MEMORY_BYTES", 1000)
-    monkeypatch.setattr("imrelm.sources.spool._PAGE_BYTES", 200)
+    monkeypatch.setattr("imrelm.series.spool._MEMORY_BYTES", 1000)
+    monkeypatch.setattr("imrelm.series.spool._PAGE_BYTES", 200)
     rng, spool = np.random.default_rng(0), Spool(3)
     rows, wanted = rng.normal(size=(200, 3)), rng.integers(200, size=90)
     for part in np.array_split(rows, 3):
@@ -108,7 +108,7 @@ def test_blocks_equal_the_whole(with_lab, monkeypatch):
     table = historian(300, 3, seed=1).sample(frac=1, random_state=0)
     whole, short = with_lab.predict(table), with_lab.short_history(table)
     for module in "timeline", "plant":
-        monkeypatch.setattr(f"imrelm.sources.{module}.block_rows", lambda width: 11)
+        monkeypatch.setattr(f"imrelm.series.{module}.block_rows", lambda width: 11)
     same(with_lab.predict(table), whole)
     assert np.array_equal(with_lab.short_history(table), short)
 
@@ -184,7 +184,7 @@ def test_different_rows_may_share_a_stamp_and_a_result():
 
 
 def test_rows_after_a_long_stretch_without_readings_lack_history(model, monkeypatch):
-    monkeypatch.setattr("imrelm.sources.timeline.block_rows", lambda width: 4)
+    monkeypatch.setattr("imrelm.series.timeline.block_rows", lambda width: 4)
     table = historian(100, seed=1)
     table.loc[[*range(20, 25), *range(40, 60)], ["flow", "heat"]] = np.nan
     assert np.flatnonzero(model.short_history(table)).tolist() == [*range(7), *range(50, 67)]

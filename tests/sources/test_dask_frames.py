@@ -14,7 +14,7 @@ from imrelm.errors import DataWarning
 
 pytestmark = [
     pytest.mark.filterwarnings("error::imrelm.errors.DataWarning"),
-    pytest.mark.usefixtures("small_probe"),
+    pytest.mark.usefixtures("small_subsample"),
 ]
 
 INPUTS = ["a", "b", "chunks", "d"]

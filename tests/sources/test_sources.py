@@ -19,7 +19,7 @@ from imrelm import IMRELMClassifier, IMRELMRegressor, RELMRegressor, load
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore:Columns left out"),
-    pytest.mark.usefixtures("small_probe"),
+    pytest.mark.usefixtures("small_subsample"),
 ]
 
 SUBMIT = ThreadPoolExecutor.submit

@@ -81,7 +81,7 @@ def test_groups_stop_repeated_specimens_from_flattering(kind):
 @pytest.mark.parametrize("beyond_probe", [False, True])
 def test_ordered_rates_the_last_rows_and_then_learns_them(beyond_probe, request):
     if beyond_probe:
-        request.getfixturevalue("small_probe")
+        request.getfixturevalue("small_subsample")
     X, y = smooth(500)
     y[400:] += 3
     options = {"alpha": 0.1, "n_layers": 2}
@@ -90,7 +90,7 @@ def test_ordered_rates_the_last_rows_and_then_learns_them(beyond_probe, request)
     assert_allclose(ordered.predict(X), small(IMRELMRegressor, **options).fit(X, y).predict(X))
 
 
-def test_the_probe_tops_up_rare_classes_and_weighs_them_back(small_probe):
+def test_the_probe_tops_up_rare_classes_and_weighs_them_back(small_subsample):
     X, y = classes(5000, count=2)
     y[:8] = 2
     order = np.argsort(y, kind="stable")

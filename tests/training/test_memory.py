@@ -9,7 +9,7 @@ import scipy.sparse
 from samples import smooth
 
 from imrelm import GuidedELMRegressor, RELMRegressor
-from imrelm.training import memory
+from imrelm.linalg import memory
 
 MIB = 2**20
 
@@ -72,7 +72,7 @@ def test_running_out_anyway_is_one_message(error, imrelm, monkeypatch):
         raise error
 
     imrelm("fit demo:digits --n-hidden 5 --method relm --out m")
-    monkeypatch.setattr("imrelm.training.fit.grow", fail)
+    monkeypatch.setattr("imrelm.workflow.assembly.cross_validate", fail)
     failed = imrelm("fit demo:digits")
     assert failed.status == 2 and failed.err.splitlines()[-1].startswith("Error: Out of memory")
     if isinstance(error, MemoryError):  # The file is not to blame.

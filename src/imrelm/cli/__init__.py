@@ -18,7 +18,7 @@ from imrelm.cli.output import note
 from imrelm.cli.predict import predict
 from imrelm.cli.report import report
 from imrelm.cli.update import update
-from imrelm.errors import DataWarning, InputError, MissingExtraError
+from imrelm.errors import DataWarning, InputError, MissingExtraError, for_commands
 from imrelm.version import __version__
 
 app = typer.Typer(
@@ -56,10 +56,12 @@ def run(arguments: list[str] | None = None) -> None:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", DataWarning)
-            warnings.showwarning = lambda message, *_, **__: note_once(f"Warning: {message}")
+            warnings.showwarning = lambda message, *_, **__: note_once(
+                f"Warning: {for_commands(message)}"
+            )
             app(arguments, prog_name="imrelm")
     except (InputError, MissingExtraError, OSError) as error:
-        note(f"Error: {error}")
+        note(f"Error: {for_commands(error)}")
         sys.exit(2)
     except Exception as error:
         if not _lacks_memory(error):

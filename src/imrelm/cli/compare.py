@@ -35,12 +35,12 @@ def compare(
 ) -> None:
     """Cross-validate the three methods beside ridge, PLS and boosted trees, on the same folds."""
     from imrelm.cli.narrator import Narrator
+    from imrelm.comparison.cross_validation import cross_validate, sampled
     from imrelm.model.prediction import METRIC_NAMES
-    from imrelm.model.settings import Settings
-    from imrelm.sources.plant_files import first_series
+    from imrelm.series.files import first_series
+    from imrelm.series.lags import lagged
+    from imrelm.settings import Settings
     from imrelm.sources.roles import Roles, training_source
-    from imrelm.training.comparison import cross_validate, sampled
-    from imrelm.training.series import lagged
 
     if ordered and group:
         raise InputError("Give either --group or --ordered, not both: each picks the folds.")
@@ -50,7 +50,8 @@ def compare(
     if timing:
         _, plant, why = first_series(data, reading, roles, timing, lab)
         plant = lagged(plant, seed)
-        held = sampled(settings, plant, rows, Narrator(plant, why))
+        (narrator := Narrator(plant, why)).lagged(plant.plant.series)
+        held = sampled(settings, plant, rows, narrator)
         results = cross_validate(settings, held, folds, note, plant)
     else:
         source, why = training_source(data, reading, roles)

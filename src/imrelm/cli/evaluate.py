@@ -16,7 +16,7 @@ def evaluate(
 ) -> None:
     """Score a model on a table that holds the targets."""
     from imrelm.cli.scores import score, show_scores
-    from imrelm.sources.plant_files import labelled_rows
+    from imrelm.cli.tables import labelled_rows
     from imrelm.storage.file import read_model
 
     model = read_model(model_file)

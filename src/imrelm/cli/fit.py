@@ -9,7 +9,6 @@ from typer import Option
 from imrelm.cli import options, series
 from imrelm.cli.output import show, show_json
 from imrelm.cli.series import number
-from imrelm.errors import InputError
 from imrelm.reading.options import ReadOptions
 
 
@@ -22,7 +21,7 @@ def fit(
         Path | None, Option(metavar="MODEL", help="The model file. [default: DATA's name.imrelm]")
     ] = None,
     method: Annotated[
-        Literal["imrelm", "relm", "guided"], Option(help="guided is the most accurate.")
+        str, Option(metavar="imrelm|relm|guided", help="guided is the most accurate.")
     ] = "imrelm",
     seed: options.Seed = 0,
     n_hidden: Annotated[
@@ -69,20 +68,16 @@ def fit(
     from imrelm.cli.narrator import Narrator
     from imrelm.cli.notes import note_reading
     from imrelm.cli.scores import ranking_line
-    from imrelm.features.channels import check_grid
-    from imrelm.features.review import review
-    from imrelm.model.description import describe
-    from imrelm.model.model import Origin
-    from imrelm.model.settings import Settings
-    from imrelm.sources.cluster import on_cluster
-    from imrelm.sources.plant_files import first_series, validation_series
+    from imrelm.methods import settings_for
+    from imrelm.reading.options import Origin
+    from imrelm.report.description import describe
+    from imrelm.series.files import first_series, validation_series
     from imrelm.sources.roles import Roles, training_source, validation_source
     from imrelm.storage.file import write_model
-    from imrelm.training.fit import fit_model
-    from imrelm.training.series import fit_series, lagged
+    from imrelm.workflow import fitting
 
-    settings = Settings.of(
-        method=method,
+    settings = settings_for(
+        method,
         alpha=number(alpha, float),
         n_layers=number(n_layers, int),
         loss=loss,
@@ -96,40 +91,33 @@ def fit(
         random_state=seed,
         **({} if n_hidden is None else {"n_hidden": number(n_hidden, int)}),
     )
-    if method == "relm" and settings.n_layers not in ("auto", 1):
-        raise InputError(f"--method relm has one layer. For {n_layers}, use --method imrelm.")
     out = out or _default_name(data)
     options.check_output(out, ".imrelm", data, validation, lab)
-    task = task or (None if loss == Settings.loss else "regression")  # Counts look like classes.
+    task = task or (None if loss == "squared_error" else "regression")  # Counts look like classes.
     roles = Roles(target, weight, group, drop, categorical, task)
     if timing := series.timing_of(time, lags, lab, lab_delay, group):
-        source, plant, why = first_series(data, reading, roles, timing, lab)
+        files, plant, why = first_series(data, reading, roles, timing, lab)
+        files.unlabelled = max(len(plant.plant.timeline) - plant.count(), 0)
     else:
-        source, why = training_source(data, reading, roles)
-    names, gaps = source.table.names, tuple(reading.na)
-    origin = Origin(names, reading.header, gaps, reading.dates, source.weight, reading.encoding)
-    files = validation_source(source, validation, reading, origin, not lab) if validation else None
-    if timing:
-        plant = lagged(plant, seed)
-        held: Any = files and validation_series(plant, files, lab)
-        with on_cluster(plant, scheduler) as rows:
-            model = fit_series(settings, plant, rows, held, Narrator(plant, why))
-        source.unlabelled = max(len(plant.plant.timeline) - plant.count(), 0)
-    else:
-        with on_cluster(source, scheduler) as rows:
-            model = fit_model(settings, rows, held := files, Narrator(source, why))
-    review(model.encoder)
-    if held and files:  # Only now are the channels known.
-        dropped = set(names) - set(model.schema.names)
-        check_grid(model.schema, files.table.names, files.name, dropped)
-        note_reading(held)
-    write_model(
-        replace(model, encoder=model.encoder.knowing(source.match.seen), origin=origin), out
-    )
+        files, why = training_source(data, reading, roles)
+    source, names, gaps = plant if timing else files, files.table.names, tuple(reading.na)
+    origin = Origin(names, reading.header, gaps, reading.dates, files.weight, reading.encoding)
+    opened: list[Any] = []
 
+    def open_validation(schema: Any, lagged: Any) -> Any:
+        layout, targets = replace(files.layout, schema=schema), () if lab else files.targets
+        rows = validation_source(layout, str(validation), reading, origin, targets)
+        opened.append(validation_series(lagged, rows, lab) if lagged else rows)
+        return opened[0]
+
+    given = open_validation if validation else None
+    model = fitting.fit(settings, source, Narrator(source, why), given, scheduler)
+    for rows in opened:
+        note_reading(rows)
+    write_model(replace(model, origin=origin), out)
     result = describe(model)
     if json:
-        show_json(result | {"model": str(out), "rows_without_target": source.unlabelled})
+        show_json(result | {"model": str(out), "rows_without_target": files.unlabelled})
         return
     score = f"{model.rated_by} RMSE {result['error']:.5g}"
     if result["accuracy"] is not None:

@@ -6,8 +6,8 @@ from imrelm.cli.output import show, show_json, table
 
 def inspect(model_file: options.ModelFile, json: options.Json = False) -> None:
     """Show what a model takes, what it predicts and how it grew."""
-    from imrelm.model.delays import MOST_SHOWN
-    from imrelm.model.description import channels_as_one, describe, headlines
+    from imrelm.report.description import channels_as_one, describe, headlines
+    from imrelm.series.description import MOST_SHOWN
     from imrelm.storage.file import read_model
 
     result = describe(read_model(model_file))

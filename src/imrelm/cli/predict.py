@@ -38,15 +38,16 @@ def predict(
     """Predict for each row of a table, as comma-separated text."""
     import numpy as np
 
-    from imrelm.cli.notes import note_short, note_strange
+    from imrelm.cli.notes import note_short
     from imrelm.cli.predictions import Predictor, csv_output, parts
-    from imrelm.linalg.threads import map_blocks
-    from imrelm.model.description import unfamiliar, unfamiliar_line
+    from imrelm.cli.tables import check_lab
     from imrelm.model.prediction import Asked
     from imrelm.reading.matching import open_like
-    from imrelm.sources.plant_files import check_lab, later_plant
+    from imrelm.report.description import unfamiliar, unfamiliar_line
+    from imrelm.series.files import later_plant
     from imrelm.storage.file import read_model
     from imrelm.training.progress import ConsoleProgress
+    from imrelm.workflow import predicting
 
     if out == Path("/dev/stdout"):  # Replacing the file behind it would undo a `>>`.
         out = None
@@ -64,12 +65,14 @@ def predict(
         uses_lab = bool(model.series.targets)
         if lab and not uses_lab:
             note(f"Did not read {lab}: the model was fitted without --lab-delay.")
-        plant = later_plant(model, table, match, lab if uses_lab else None, targets * uses_lab)
-    total, short, counted = 0, 0, np.zeros((2, len(model.names)), dtype=int)
+        plant = later_plant(
+            model.series, model.task, table, match, lab if uses_lab else None, targets * uses_lab
+        )
+    total, short, counted = 0, 0, np.zeros(len(model.names), dtype=int)
     with csv_output(out) as write, ConsoleProgress().task("Predicting") as watch:
         write(predictor.header())
-        for rows, text, counts, lacking in map_blocks(
-            predictor, parts(table, match, predictor.keep, plant)
+        for rows, text, counts, lacking in predicting.predict(
+            model, parts(table, match, predictor.keep, plant), predictor
         ):
             write(text)
             total, short, counted = total + rows, short + lacking, counted + counts
@@ -80,7 +83,6 @@ def predict(
     for text in plant.notes if plant else table.notes:
         note(text)
     note_short(model, short, " Those have short_history 1.")
-    note_strange(model, counted[0])
-    if counted[1].any():
-        line = unfamiliar_line(unfamiliar(model, total, counted[1]))
+    if counted.any():
+        line = unfamiliar_line(unfamiliar(model, total, counted))
         note(f"{line}{'' if check else ' Pass --check to see which.'}")

@@ -16,15 +16,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.cli.output import printable
-from imrelm.features.cells import Cells
-from imrelm.features.spelling import name_key
+from imrelm.data.cells import Cells
+from imrelm.data.spelling import name_key
 from imrelm.linalg.threads import split
 from imrelm.model.model import Model
 from imrelm.model.prediction import Asked
 from imrelm.model.table import table_columns
 from imrelm.reading.matching import Match
 from imrelm.reading.typed import TypedTable
-from imrelm.sources.plant import Plant
+from imrelm.series.plant import Plant
 from imrelm.storage.atomic import replacing
 
 _FORMULA = re.compile(r"[\t\r]|\s*(=|@|[+-](?![\d.,' ]*([eE][+-]?\d+)?%?\Z))")
@@ -76,14 +76,14 @@ class Predictor:
             distinct[name] = None
         return _as_csv([map(_as_text, [*distinct][len(names) :] + [*distinct][: len(names)])])
 
-    def __call__(self, part: Part) -> tuple[int, str, NDArray, int]:
-        """Count the rows, write them, and count the strange, the unfamiliar and the short ones."""
-        cells = part.cells
-        columns = part.kept + [column for _, column in self._columns(cells, part.short)]
+    def __call__(
+        self, cells: Cells, kept: list[NDArray], short: NDArray
+    ) -> tuple[int, str, NDArray, int]:
+        """Count the rows, write them, and count the unfamiliar ones and those short of history."""
+        columns = kept + [column for _, column in self._columns(cells, short)]
         cells_out = (c.tolist() if c.dtype.kind in "biuf" else map(_as_text, c) for c in columns)
         text = _as_csv(zip(*cells_out, strict=True))
-        counts = self.model.count_strange(cells), self.model.count_unfamiliar(cells)[1]
-        return len(cells), text, np.array(counts), int(part.short.sum())
+        return len(cells), text, self.model.count_unfamiliar(cells)[1], int(short.sum())
 
 
 def _as_text(cell: Any) -> str:

@@ -28,8 +28,8 @@ def report(
     require("matplotlib", extra="plot")
 
     from imrelm.cli.scores import score
-    from imrelm.export.report import Trial, render_report
-    from imrelm.sources.plant_files import labelled_rows
+    from imrelm.cli.tables import labelled_rows
+    from imrelm.report.page import Trial, render_report
     from imrelm.storage.atomic import replacing
     from imrelm.storage.file import read_model
 

@@ -2,14 +2,15 @@
 
 from typing import Any
 
-from imrelm.cli.notes import note_reading, note_short, note_strange
+from imrelm.cli.notes import note_reading, note_short
 from imrelm.cli.output import note, show, table
+from imrelm.data.review import warn_strange
 from imrelm.linalg.threads import block_rows
-from imrelm.model.description import unfamiliar, unfamiliar_line
 from imrelm.model.model import Model
 from imrelm.model.prediction import METRIC_NAMES
+from imrelm.report.description import unfamiliar, unfamiliar_line
+from imrelm.series.source import SeriesSource
 from imrelm.sources.files import FileSource
-from imrelm.sources.series import SeriesSource
 from imrelm.training.progress import ConsoleProgress
 
 _MOST_COLUMNS = 30
@@ -24,7 +25,8 @@ def score(
     note_reading(source)
     if total is None:  # An update of a series may have no new row.
         return {"rows": 0}
-    note_strange(model, total["strange"])
+    if not learning:  # An update warns of them itself.
+        warn_strange(model.encoder, total["strange"])
     for name, count in zip(model.task.names, total.get("wild", ()), strict=False):
         if count and not learning:  # An update names the rows that it leaves out.
             where = f"{name!r} ({count:,} of the rows)"

@@ -7,7 +7,7 @@ from typer import Option
 from imrelm.errors import InputError
 
 if TYPE_CHECKING:
-    from imrelm.features.series import Timing
+    from imrelm.series.timing import Timing
 
 Time = Annotated[
     str | None, Option(metavar="COL", help="Sort the rows by this, and validate on later ones.")
@@ -24,7 +24,7 @@ LabDelay = Annotated[
 def timing_of(
     time: str | None, lags: str | None, lab: str | None, delay: str | None, group: str | None
 ) -> "Timing | None":
-    from imrelm.features.series import Timing
+    from imrelm.series.timing import Timing
 
     if lab and time is None:
         raise InputError("--lab joins by time. Name the column that holds it with --time.")

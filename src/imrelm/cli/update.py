@@ -31,14 +31,11 @@ def update(
 ) -> None:
     """Score a model on new rows, teach it those rows, and save it."""
     from imrelm.cli.scores import score, show_scores
-    from imrelm.sources.plant_files import labelled_rows
-    from imrelm.sources.series import SeriesSource
+    from imrelm.cli.tables import labelled_rows
     from imrelm.storage.atomic import locked
     from imrelm.storage.file import check_model_file, read_model, write_model
-    from imrelm.training.offset import update_offset
     from imrelm.training.progress import ConsoleProgress
-    from imrelm.training.series import update_series
-    from imrelm.training.updates import update_model
+    from imrelm.workflow import updating
 
     check_model_file(model_file)  # Or a mistyped name would leave a lock file.
     if out:
@@ -50,11 +47,7 @@ def update(
         weight = weight or (model.origin.weight if model.origin else None)
         source = labelled_rows(model, data, reading, target, lab, weight, learning=True)
         before = score(model, source, learning=True)
-        if isinstance(source, SeriesSource):
-            updated = update_series(model, source, ConsoleProgress(), accept_wild, bias_only)
-        else:
-            update = update_offset if bias_only else update_model
-            updated = update(model, source, ConsoleProgress(), accept_wild)
+        updated = updating.update(model, source, ConsoleProgress(), accept_wild, bias_only)
         write_model(updated, out)
     if json:
         show_json(before | {"total_rows": updated.rows})

@@ -11,27 +11,22 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
+from imrelm.data.cells import Cells, Schema
 from imrelm.errors import InputError, warn
-from imrelm.estimators.inputs import Columns, array_source
 from imrelm.estimators.parameters import with_parameters
-from imrelm.features.cells import Cells
-from imrelm.features.encoding import CONSTANT
-from imrelm.features.review import review, warn_strange
-from imrelm.features.series import TIME
-from imrelm.model.explanation import explain
+from imrelm.methods import settings_for
 from imrelm.model.model import Model
 from imrelm.model.prediction import Prediction
-from imrelm.model.settings import Settings
-from imrelm.model.task import Task
 from imrelm.network.network import Network
-from imrelm.reading.matching import Match
-from imrelm.sources.arrays import ArraySource
+from imrelm.settings import Settings
 from imrelm.sources.dask import DaskSource, head, is_dask, map_rows, narrowed
+from imrelm.sources.python import Columns, array_source
 from imrelm.sources.source import Layout, Source
 from imrelm.storage.file import dump, restore
-from imrelm.training.fit import fit_model
+from imrelm.tasks.task import Task
 from imrelm.training.progress import ConsoleProgress, Progress
-from imrelm.training.updates import start_stream, update_model
+from imrelm.workflow import fitting, predicting
+from imrelm.workflow.updating import start_stream, update
 
 _SETTINGS = set(Settings.__dataclass_fields__) - {"method"}
 
@@ -78,11 +73,12 @@ class BaseELM(BaseEstimator):
             raise InputError("Give X_val and y_val together.")
         layout, columns = self._describe(X, y)
         source = _source(layout, columns, X, y, sample_weight, groups)
-        validation = None if X_val is None else _source(layout, columns, X_val, y_val)
-        model = fit_model(settings, source, validation, self._progress())
-        if X_val is not None and model.schema.channels:  # Only now can its grid be checked.
-            Columns(model.schema, columns.owner).read(head(X_val) if is_dask(X_val) else X_val)
-        self._fitted: Model = reviewed(model, _match(source))
+
+        def validation(schema: Schema, _: object) -> Source:
+            return _source(layout, Columns(schema, columns.owner), X_val, y_val)
+
+        given = None if X_val is None else validation
+        self._fitted: Model = fitting.fit(settings, source, self._progress(), given)
         return self
 
     def _partial_fit(
@@ -90,17 +86,13 @@ class BaseELM(BaseEstimator):
     ) -> Self:
         if not self.__sklearn_is_fitted__():
             source = _source(*self._describe(X, y, classes), X, y, weight)
-            model = start_stream(self._settings(), source, self._progress(), accept_wild)
-            self._fitted = model if model.young else reviewed(model, _match(source))
+            self._fitted = start_stream(self._settings(), source, self._progress(), accept_wild)
             return self
         model = self._with_settings(self._fitted)
-        columns = Columns(
-            model.encoder.schema, type(self).__name__, model.spare_in_updates, model.gap_marks
-        )
-        source = _source(Layout(model.encoder.schema, model.task), columns, X, y, weight)
-        if isinstance(source, ArraySource) and not model.young:
-            warn_strange(model.encoder, sum(map(model.count_strange, source.inputs.read())))
-        self._fitted = update_model(model, source, self._progress(), accept_wild)
+        schema, owner = model.encoder.schema, type(self).__name__
+        columns = Columns(schema, owner, model.spare_in_updates, model.gap_marks)
+        source = _source(Layout(schema, model.task), columns, X, y, weight)
+        self._fitted = update(model, source, self._progress(), accept_wild)
         return self
 
     def _with_settings(self, model: Model, **implied: Any) -> Model:
@@ -150,8 +142,8 @@ class BaseELM(BaseEstimator):
         They add up to the prediction, to its log under a log link, or to `decision_function`.
         """
         model, schema = self._model, self._model.encoder.schema
-        base = explain(model, Cells.of_gaps(schema, 0))[0]
-        contributions = self._mapped(X, lambda cells: schema.by_label(explain(model, cells)[1], 1))
+        base = model.explain(Cells.of_gaps(schema, 0))[0]
+        contributions = self._mapped(X, lambda cells: schema.by_label(model.explain(cells)[1], 1))
         return (base, contributions) if len(base) > 1 else (base[0], contributions[:, :, 0])
 
     def encode(self, X: Any) -> NDArray:
@@ -219,7 +211,7 @@ class BaseELM(BaseEstimator):
                 given["random_state"] = generator.randint(2**31 - 1)
             case np.random.Generator() as generator:
                 given["random_state"] = generator.integers(2**63)
-        return Settings.of(method=self._method, **given)
+        return settings_for(self._method, **given)
 
     def _progress(self) -> Progress:
         return ConsoleProgress() if self.verbose else Progress()
@@ -245,11 +237,8 @@ class BaseELM(BaseEstimator):
         nothing = Cells.of_gaps(encoder.schema, 0)
 
         def apply(part: Any) -> NDArray:
-            results, strange = [], 0
-            for cells in columns.read(part, least_rows=0).read():
-                results.append(function(cells))
-                strange += self._model.count_strange(cells) if warns else 0
-            warn_strange(encoder, strange)
+            blocks = zip(columns.read(part, least_rows=0).read())
+            results = list(predicting.predict(self._model, blocks, function, warns))
             return (
                 results[0] if len(results) == 1 else np.concatenate([function(nothing), *results])
             )
@@ -257,18 +246,6 @@ class BaseELM(BaseEstimator):
         if is_dask(X):
             return map_rows(apply, narrowed(X, encoder.schema, encoder.unused), function(nothing))
         return apply(X)
-
-
-def reviewed(model: Model, match: Match | None) -> Model:
-    review(model.encoder)
-    left_out = model.encoder.unused.items()  # The commands list every column instead.
-    if notes := [f"{name!r} ({why})" for name, why in left_out if why not in (CONSTANT, TIME)]:
-        warn(f"Columns left out: {', '.join(notes)}.")
-    return replace(model, encoder=model.encoder.knowing(match.seen)) if match else model
-
-
-def _match(source: Source) -> Match | None:
-    return source.inputs.match if isinstance(source, ArraySource) else None
 
 
 def _source(

@@ -5,7 +5,8 @@ from numpy.typing import NDArray
 from imrelm.estimators.base import BaseELM
 from imrelm.estimators.parameters import with_parameters
 from imrelm.estimators.tasks import Classifier, Regressor
-from imrelm.model.settings import GUIDED_DEFAULTS, Settings
+from imrelm.methods.guided.method import GUIDED_DEFAULTS
+from imrelm.settings import Settings
 
 
 @with_parameters

@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 from imrelm.estimators.base import BaseELM
 from imrelm.estimators.parameters import with_parameters
 from imrelm.estimators.tasks import Classifier, Regressor
-from imrelm.model.settings import Settings
 from imrelm.network.layers import Linear
 from imrelm.network.network import Chain
+from imrelm.settings import Settings
 
 
 @with_parameters

@@ -4,7 +4,7 @@ import inspect
 from dataclasses import dataclass, fields
 from typing import Any, TypeVar, dataclass_transform
 
-from imrelm.model.settings import Settings
+from imrelm.settings import Settings
 
 Class = TypeVar("Class", bound=type)
 

@@ -11,23 +11,24 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 
+from imrelm.data.cells import Schema
+from imrelm.data.spelling import name_key
 from imrelm.errors import InputError, listing, warn
-from imrelm.estimators.base import BaseELM, Check, reviewed
-from imrelm.estimators.inputs import Columns, target_names
-from imrelm.estimators.results import as_sheet, dated_index, lined, parted, with_time
-from imrelm.features.cells import Schema
-from imrelm.features.series import Series, Timing, check_time
-from imrelm.features.spelling import name_key
+from imrelm.estimators.base import BaseELM, Check
 from imrelm.model.model import Model
-from imrelm.model.settings import plain
 from imrelm.reading.frames import FrameTable, is_frame
 from imrelm.reading.options import ReadOptions
+from imrelm.series.frames import as_sheet, dated_index, lined, parted, with_time
+from imrelm.series.plant import Plant, Sheet, read_sheet
+from imrelm.series.source import SeriesSource
+from imrelm.series.timing import Series, Timing, check_time
+from imrelm.settings import plain
 from imrelm.sources.arrays import Inputs
 from imrelm.sources.dask import is_dask
-from imrelm.sources.plant import Plant, Sheet, read_sheet
-from imrelm.sources.series import SeriesSource
+from imrelm.sources.python import Columns, target_names
 from imrelm.sources.source import Layout
-from imrelm.training.series import fit_series, lagged, update_series
+from imrelm.workflow import fitting
+from imrelm.workflow.updating import update
 
 _FITTED = "n_layers_", "history_", "classes_"
 
@@ -92,10 +93,10 @@ class SoftSensor(MetaEstimatorMixin, BaseEstimator):
         inputs = Columns(schema, "SoftSensor").read(X)
         sheet = as_sheet(X, y, times, sample_weight, task)
         plant = Plant.first("X", schema, timing, lined(inputs), sheet)
-        source = lagged(SeriesSource.of(Layout(schema, task), plant), settings.random_state)
+        seen = inputs.match.seen if inputs.match else {}
+        source = SeriesSource.of(Layout(schema, task, seen=seen), plant)
         _warn_of(plant)
-        model = fit_series(settings, source, source, None, estimator._progress())
-        estimator._fitted = reviewed(model, inputs.match)
+        estimator._fitted = fitting.fit(settings, source, estimator._progress())
         self.estimator_ = estimator
         return self
 
@@ -119,7 +120,7 @@ class SoftSensor(MetaEstimatorMixin, BaseEstimator):
         model = self.estimator._with_settings(model, ordered=True)
         _warn_of(plant)
         progress = self.estimator._progress()
-        self._fitted._fitted = update_series(model, source, progress, accept_wild, bias_only)
+        self._fitted._fitted = update(model, source, progress, accept_wild, bias_only)
         return self
 
     def predict(self, X: Any, y: Any = None) -> NDArray:

@@ -12,15 +12,15 @@ from sklearn.metrics import accuracy_score, r2_score
 
 from imrelm.errors import InputError
 from imrelm.estimators.base import BaseELM
-from imrelm.estimators.inputs import check_index, checked_targets, target_names, target_order
 from imrelm.estimators.parameters import with_parameters
-from imrelm.model.classification import Classification
-from imrelm.model.multilabel import Multilabel
 from imrelm.model.prediction import Prediction
-from imrelm.model.regression import Regression
-from imrelm.model.settings import Settings
-from imrelm.model.task import Task
+from imrelm.settings import Settings
 from imrelm.sources.dask import gathered, is_dask, narrowed
+from imrelm.sources.python import check_index, checked_targets, target_names, target_order
+from imrelm.tasks.classification import Classification
+from imrelm.tasks.multilabel import Multilabel
+from imrelm.tasks.regression import Regression
+from imrelm.tasks.task import Task
 
 
 @with_parameters

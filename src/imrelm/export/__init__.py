@@ -1,1 +1,1 @@
-"""A fitted model for other programs and for people: ONNX, plots and the report."""
+"""A fitted model as an ONNX graph."""

@@ -4,8 +4,8 @@ import numpy as np
 
 from imrelm.errors import InputError, listing
 from imrelm.export.graph import Graph, Value
-from imrelm.features.windows import filled, spans
 from imrelm.model.model import Model
+from imrelm.series.windows import filled, spans
 
 
 def sensor_columns(model: Model) -> list[int]:

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from imrelm.data.cells import Cells
+from imrelm.data.encoder import Encoder, Levels, Scaled
+from imrelm.data.spelling import Kind
 from imrelm.errors import InputError
 from imrelm.estimators.base import BaseELM
 from imrelm.estimators.persistence import fitted_model
 from imrelm.estimators.sensor import SoftSensor
 from imrelm.export.graph import Graph, Value
 from imrelm.export.history import sensor_columns, with_windows
-from imrelm.features.cells import Cells
-from imrelm.features.encoder import Encoder, Levels, Scaled
-from imrelm.features.spelling import Kind
-from imrelm.model.delays import describe_series
 from imrelm.model.model import Model
 from imrelm.reading.notation import gap_dates, gap_numbers, gap_texts
+from imrelm.series.description import describe_series
 from imrelm.storage.atomic import PathLike, replacing
 
 _MAX_BYTES = 2**31 - 2**24  # Protocol buffers end at 2 GiB.

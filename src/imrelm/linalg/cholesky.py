@@ -34,7 +34,7 @@ def factor_checked(matrix: NDArray, tolerance: float) -> Factors:
     return _factor(matrix, on_diagonal, off_diagonal, unit=1.0)
 
 
-def factor_gram(gram: NDArray, alpha: float = 0.0, least_scale: float = 0.0) -> Factors:
+def factor_gram(gram: NDArray, alpha: float | NDArray = 0.0, least_scale: float = 0.0) -> Factors:
     """Factor gram + αI as if it had been scaled to a unit diagonal. The input is trusted."""
     matrix = _symmetric_copy(gram)
     matrix[np.diag_indices_from(matrix)] += alpha

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from imrelm.linalg.arrays import Array, like, to_numpy
 from imrelm.records import stored
 
-Form = Literal["square", "rows", "none"]
+GramForm = Literal["square", "rows", "none"]
 
 _MOST_KEPT_ROWS = 128
 
@@ -29,7 +29,7 @@ class Moments:
     rows: NDArray
 
     @classmethod
-    def of(cls, x: Array, y: NDArray, weights: NDArray, gram: Form = "square") -> "Moments":
+    def of(cls, x: Array, y: NDArray, weights: NDArray, gram: GramForm = "square") -> "Moments":
         """Measure some rows, overwriting x. The products run in x's precision, on its device."""
         weight = float(weights.sum())
         if not weight:

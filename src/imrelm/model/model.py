@@ -8,41 +8,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from imrelm.data.cells import Batch, Cells, Rows, Schema
+from imrelm.data.encoder import Encoder
+from imrelm.data.spelling import name_key
 from imrelm.errors import too_old
-from imrelm.features.cells import Cells, Rows, Schema
-from imrelm.features.encoder import Encoder
-from imrelm.features.series import Series
-from imrelm.features.spelling import name_key
-from imrelm.linalg.arrays import Aligned, Array
+from imrelm.linalg.arrays import Array
 from imrelm.linalg.factor import CholeskyFactor
 from imrelm.linalg.moments import Moments
 from imrelm.linalg.threads import block_rows, map_blocks, split
-from imrelm.model.calibration import Calibration
-from imrelm.model.novelty import Familiar
 from imrelm.model.prediction import Prediction, Tally
-from imrelm.model.settings import Settings
-from imrelm.model.task import Task
 from imrelm.network.network import Network
+from imrelm.reading.options import Origin
 from imrelm.records import stored
-
-
-@stored("batch")
-class Batch(Aligned):
-    """Encoded rows."""
-
-    x: NDArray
-    target: NDArray
-    weight: NDArray
-    index: NDArray
-
-
-@stored("recalled")
-class Recalled(Aligned):
-    """A sample of the rows that the model remembers, from which it tells what is familiar."""
-
-    cells: Cells
-    index: NDArray
-    draw: NDArray  # A random number. Those with the least are kept.
+from imrelm.series.timing import Series
+from imrelm.settings import Settings
+from imrelm.tasks.calibration import Calibration
+from imrelm.tasks.task import Task
+from imrelm.trust.explanation import shapley_values
+from imrelm.trust.importance import shuffling_importance
+from imrelm.trust.novelty import NoveltyDetector, Reservoir
 
 
 @stored("update state")
@@ -56,21 +40,9 @@ class UpdateState:
     window: Batch | None = None
     removed: NDArray | float = 0.0  # The weight taken out of each since it was last summed afresh.
     warm_up: Rows | None = None  # A young stream's rows, which it may yet be fitted on again.
-    memory: Recalled | None = None
+    memory: Reservoir | None = None
     factors: tuple[CholeskyFactor, ...] | None = field(default=None, metadata={"saved": False})
     factor_age: int = field(default=0, metadata={"saved": False})
-
-
-@stored("origin")
-class Origin:
-    """How the training file was read, so that later files are read alike."""
-
-    columns: tuple[str, ...]
-    header: bool
-    gap_marks: tuple[str, ...]
-    dates: str | None  # Their order, if the user gave it.
-    weight: str | None  # The column of row weights.
-    encoding: str | None = None  # If the user gave it.
 
 
 @stored("model")
@@ -87,7 +59,7 @@ class Model:
     importances: NDArray | None  # For each input column.
     state: UpdateState | None
     origin: Origin | None = None
-    familiar: Familiar | None = None
+    familiar: NoveltyDetector | None = None
     background: Cells | None = None  # The rows that explanations compare a row with.
     series: Series | None = None  # Of a soft sensor.
 
@@ -166,7 +138,7 @@ class Model:
         target, scores = self.task.remembered(outcomes := self.calibration.outcomes)
         return target, Prediction(self.task, self.calibration, scores, lambda: outcomes.sides)
 
-    def watch(self) -> Familiar:
+    def watch(self) -> NoveltyDetector:
         if self.familiar is None:
             raise too_old("check rows")
         return self.familiar
@@ -175,6 +147,24 @@ class Model:
         """Return each row's novelty, and the place in `names` of the column most to blame."""
         novelty, place = self.watch().check(cells)
         return novelty, self.owners[place]
+
+    def explain(self, cells: Cells) -> tuple[NDArray, NDArray]:
+        """Return the base for each output, and the Shapley values by row, column and output."""
+        if self.background is None:
+            raise too_old("explain rows")
+
+        def value(x: NDArray) -> NDArray:
+            return self.task.explained(self.network(x).astype(float))
+
+        owners = self.owners[self.encoder.owners]
+        encode = partial(self.encoder, dtype=self.settings.dtype)
+        base, used = shapley_values(value, encode, owners, self.background, cells)
+        contributions = np.zeros((len(cells), len(self.names), len(base)))
+        contributions[:, np.unique(owners)] = used
+        return base, contributions
+
+    def shuffling_importance(self, cells: Cells) -> NDArray:
+        return shuffling_importance(self.network, self.encoder, cells, self.settings.dtype)
 
     def count_strange(self, cells: Cells) -> NDArray:
         counts = self.encoder.count_strange(cells, self.familiar.usual if self.familiar else None)

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from imrelm.errors import InputError
 from imrelm.linalg.arrays import Array
-from imrelm.model.calibration import Calibration
-from imrelm.model.spread import offset
-from imrelm.model.task import Choice, Quantity, Task
+from imrelm.network.spread import offset
+from imrelm.tasks.calibration import Calibration
+from imrelm.tasks.task import Choice, Quantity, Task
 
 METRIC_NAMES = {
     "accuracy": "Accuracy",

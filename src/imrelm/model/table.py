@@ -3,8 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.features.cells import Cells
-from imrelm.model.explanation import explain
+from imrelm.data.cells import Cells
 from imrelm.model.model import Model
 from imrelm.model.prediction import Asked
 
@@ -16,7 +15,7 @@ def table_columns(model: Model, cells: Cells, asked: Asked) -> list[tuple[str, N
         blamed = np.where(novelty > 1, np.array(names, dtype=object)[place], "")
         columns += [("novelty", novelty), ("novelty_column", blamed)]
     if asked.explain:
-        base, contributions = explain(model, cells)
+        base, contributions = model.explain(cells)
         outputs = [f"{name}_" for name in model.task.outputs] if len(base) > 1 else [""]
         for output, level, own in zip(outputs, base, contributions.T, strict=True):
             columns.append((f"{output}base", np.full(len(cells), level)))

@@ -6,10 +6,10 @@ from dataclasses import replace
 from typing import Self
 
 from imrelm.linalg.arrays import Array, namespace
-from imrelm.network.blend import Blend, Guided
 from imrelm.network.layers import Linear, forward
 from imrelm.network.losses import Loss
 from imrelm.network.network import Features, Network
+from imrelm.network.stacked import Guided, Stacked
 from imrelm.records import stored
 
 
@@ -21,7 +21,7 @@ class Adapted(Network):
     the same however the rows were batched.
     """
 
-    frozen: Blend
+    frozen: Stacked
     loss: Loss
     layer: Guided
     readout: Linear | None = None  # Until the first update, there is nothing to correct.

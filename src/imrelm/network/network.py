@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.linalg.arrays import Array
-from imrelm.linalg.moments import Form, Moments
+from imrelm.linalg.moments import GramForm, Moments
 from imrelm.network.layers import Dense, Linear, Step, forward
 from imrelm.network.nodes import Unbounded
 from imrelm.records import stored
@@ -30,7 +30,7 @@ class Features:
     # Turns targets into the ones that the read-out learns, with a factor on each row's weight.
     working: Callable[[NDArray], tuple[NDArray, NDArray]] | None = None
 
-    def moments(self, target: NDArray, weight: NDArray, form: Form) -> Moments:
+    def moments(self, target: NDArray, weight: NDArray, form: GramForm) -> Moments:
         """Measure them against the targets of all the rows. This overwrites `values`."""
         target, factor = self.working(target) if self.working else (target[self.rows], self.share)
         return Moments.of(self.values, target, weight[self.rows] * factor, form)

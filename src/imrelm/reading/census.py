@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from imrelm.features.spelling import Kind
+from imrelm.data.spelling import Kind
 from imrelm.reading.columns import Chunk, map_distinct, spell
 from imrelm.reading.notation import kind_of
 

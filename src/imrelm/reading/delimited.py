@@ -14,11 +14,11 @@ from itertools import chain, filterfalse, islice
 import numpy as np
 from numpy.typing import NDArray
 
+from imrelm.data.spelling import name_key
 from imrelm.errors import InputError, counted
-from imrelm.features.spelling import name_key
 from imrelm.reading.columns import Chunk, chunk_rows
 from imrelm.reading.footer import TAIL_ROWS, without_footer
-from imrelm.reading.layout import HEAD_ROWS, Row, find_layout
+from imrelm.reading.header import HEAD_ROWS, Row, find_header
 from imrelm.reading.notation import PLAIN, kind_of
 from imrelm.reading.options import ReadOptions
 from imrelm.reading.text import TextFile
@@ -54,9 +54,9 @@ class DelimitedTable(TypedTable):
             head = list(islice((row for row, _ in self._records(lines, 1) if row), HEAD_ROWS))
         if not options.sep and _is_spaced(head, expected):
             raise InputError(f"{self.name} seems to be separated by spaces. Pass --sep whitespace.")
-        self._layout = find_layout(self, head, expected)
-        self.names = tuple(self._layout.positions)
-        self._plain = set(self._layout.positions.values())  # Columns with only numbers so far.
+        self._header = find_header(self, head, expected)
+        self.names = tuple(self._header.positions)
+        self._plain = set(self._header.positions.values())  # Columns with only numbers so far.
         self._nulls: dict[int, set[str]] = {}  # How those with gaps have spelt them.
 
     def _guess_separator(self, expected: Sequence[str]) -> str:
@@ -93,7 +93,7 @@ class DelimitedTable(TypedTable):
             ) from None
 
     def chunks(self, names: Sequence[str], exact: Collection[str]) -> Iterator[Chunk]:
-        size, start = chunk_rows(self._layout.width), self._layout.first_line
+        size, start = chunk_rows(self._header.width), self._header.first_line
         blank = self.sep + ' \t\n\xa0"'
         with self._open() as file:
             source = islice(file, start - 1, None)
@@ -102,7 +102,7 @@ class DelimitedTable(TypedTable):
                 lines += more
                 filled = [i for i, line in enumerate(lines) if line.strip(blank)]
                 del filled[-TAIL_ROWS:]  # Held back, since they may turn out to be the footer.
-                if len(more) < size and len(filled) * self._layout.width < _SMALL:
+                if len(more) < size and len(filled) * self._header.width < _SMALL:
                     break
                 if not filled:
                     continue
@@ -131,12 +131,12 @@ class DelimitedTable(TypedTable):
         whole_cell = rf'"(?<!{edge}")[^"\n]*"(?!{edge})'
         if '"' in text and text.count('"') != 2 * len(re.findall(whole_cell, text)):
             return None
-        places = {self._layout.positions[name]: name for name in names}
+        places = {self._header.positions[name]: name for name in names}
         lines, mark, columns = [lines[i] for i in filled], self.mark, dict[str, NDArray]()
 
         def load(lines: list[str], wanted: Collection[int], floats: set[int], pad: int = 0) -> None:
             # The first call takes every cell, so that NumPy counts them.
-            cells = sorted(wanted) if columns else range(-pad, self._layout.width + pad)
+            cells = sorted(wanted) if columns else range(-pad, self._header.width + pad)
             types = {i: float if i in floats else object for i in wanted}
             fields = [(str(i), types.get(i, "U1")) for i in cells]
             only = cells if columns else None
@@ -177,10 +177,10 @@ class DelimitedTable(TypedTable):
         return text.split("\n")[:-1]
 
     def _chunk(self, rows: list[Row], names: Sequence[str]) -> Chunk:
-        width, needed = self._layout.width, max(self._layout.positions.values()) + 1
+        width, needed = self._header.width, max(self._header.positions.values()) + 1
         for line, cells in rows:
             if len(cells) < needed or any(map(str.strip, cells[width:])):
-                first = self.options.header and line == self._layout.first_line
+                first = self.options.header and line == self._header.first_line
                 raise InputError(
                     f"In {self.name}, line {line} has {counted(len(cells), 'cell')} where "
                     f"{needed} are expected. Correct the line, or name the separator with --sep."
@@ -188,7 +188,7 @@ class DelimitedTable(TypedTable):
                     * first
                 )
         grid = np.array([row.cells[:needed] for row in rows], dtype=object)
-        columns = {name: grid[:, self._layout.positions[name]] for name in names}
+        columns = {name: grid[:, self._header.positions[name]] for name in names}
         return Chunk(columns, np.array([row.line for row in rows]), f"{self.name}, line")
 
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
-from imrelm.features.spelling import name_key
-from imrelm.reading.layout import SAMPLE_ROWS, Row, cells_at, holds_values, is_value
+from imrelm.data.spelling import name_key
+from imrelm.reading.header import SAMPLE_ROWS, Row, cells_at, holds_values, is_value
 from imrelm.reading.notation import kind_of, readings
 from imrelm.reading.typed import TypedTable
 

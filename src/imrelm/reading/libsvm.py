@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
+from imrelm.data.spelling import Kind
 from imrelm.errors import InputError
-from imrelm.features.spelling import Kind
 from imrelm.reading.columns import Chunk, chunk_rows
 from imrelm.reading.options import ReadOptions
 from imrelm.reading.table import check_width

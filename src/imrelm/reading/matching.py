@@ -3,15 +3,14 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from imrelm.data.cells import Cells, Schema
+from imrelm.data.spelling import Kind
 from imrelm.errors import InputError
-from imrelm.features.cells import Cells, Schema
-from imrelm.features.channels import check_grid
-from imrelm.features.spelling import Kind
-from imrelm.model.model import Origin
 from imrelm.reading.files import open_table
-from imrelm.reading.options import ReadOptions
+from imrelm.reading.options import Origin, ReadOptions
 from imrelm.reading.table import Block, Table
 from imrelm.reading.typed import TypedTable
+from imrelm.spectra.channels import check_grid
 
 
 @dataclass(frozen=True)

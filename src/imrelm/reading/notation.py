@@ -8,7 +8,7 @@ from datetime import UTC, datetime, time, timedelta
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.features.spelling import GAPS, Kind, category_key
+from imrelm.data.spelling import GAPS, Kind, category_key
 
 PLAIN = {
     mark: re.compile(rf"[+-]?(\d++[{mark}]?\d*+|[{mark}]\d++)([eE][+-]?\d+)?")

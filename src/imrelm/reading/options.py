@@ -4,8 +4,9 @@ import io
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from imrelm.data.dialect import Dialect
 from imrelm.errors import InputError
-from imrelm.features.dialect import Dialect
+from imrelm.records import stored
 
 WORKBOOK_SUFFIXES = ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"
 
@@ -36,3 +37,15 @@ class ReadOptions:
             io.TextIOWrapper(io.BytesIO(), self.encoding or "utf-8")
         except LookupError:
             raise InputError(f"--encoding {self.encoding!r} is not a known encoding.") from None
+
+
+@stored("origin")
+class Origin:
+    """How the training file was read, so that later files are read alike."""
+
+    columns: tuple[str, ...]
+    header: bool
+    gap_marks: tuple[str, ...]
+    dates: str | None  # Their order, if the user gave it.
+    weight: str | None  # The column of row weights.
+    encoding: str | None = None  # If the user gave it.

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from imrelm.errors import InputError
 from imrelm.reading.columns import Chunk, NoRowsError, chunk_rows
-from imrelm.reading.layout import INDEX_NAME
+from imrelm.reading.header import INDEX_NAME
 from imrelm.reading.nested import FIRST_CELLS, keys_of
 from imrelm.reading.options import ReadOptions
 from imrelm.reading.table import checked_names

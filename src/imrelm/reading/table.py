@@ -7,9 +7,9 @@ from difflib import get_close_matches
 
 from numpy.typing import NDArray
 
+from imrelm.data.dialect import Dialect
+from imrelm.data.spelling import Kind, name_key
 from imrelm.errors import InputError, listing, warn
-from imrelm.features.dialect import Dialect
-from imrelm.features.spelling import Kind, name_key
 
 MAX_COLUMNS = 10_000
 

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from imrelm.data.dialect import Dialect
+from imrelm.data.spelling import GAP_WORDS, Kind, category_key
 from imrelm.errors import InputError, listing
-from imrelm.features.dialect import Dialect
-from imrelm.features.spelling import GAP_WORDS, Kind, category_key
 from imrelm.reading import notation
 from imrelm.reading.census import Census
 from imrelm.reading.columns import Chunk, map_distinct, spell

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
+from imrelm.data.spelling import name_key
 from imrelm.errors import InputError, listing
-from imrelm.features.spelling import name_key
 from imrelm.reading.columns import as_column
 from imrelm.reading.footer import without_footer
+from imrelm.reading.header import HEAD_ROWS, Row, find_header
 from imrelm.reading.held import HeldTable
-from imrelm.reading.layout import HEAD_ROWS, Row, find_layout
 from imrelm.reading.options import ReadOptions
 
 
@@ -25,7 +25,7 @@ class WorkbookTable(HeldTable):
                 rows = self._read_sheet(CalamineWorkbook.from_filelike(file), expected)
         except (CalamineError, OSError, OverflowError) as error:
             raise InputError(f"Cannot read {name} as a workbook: {error}.") from None
-        layout = find_layout(self, rows[:HEAD_ROWS], expected)
+        layout = find_header(self, rows[:HEAD_ROWS], expected)
         self.names = tuple(layout.positions)
         rows = without_footer(self, [row for row in rows if row.line >= layout.first_line])
         self.lines = np.array([row.line for row in rows])

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.features.cells import Cells, Rows
+from imrelm.data.cells import Cells, Rows
 from imrelm.linalg.threads import split
 from imrelm.reading.matching import Match
 from imrelm.reading.typed import TypedTable

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+from imrelm.data.cells import Rows
 from imrelm.errors import InputError, require
-from imrelm.features.cells import Rows
 from imrelm.linalg.threads import map_ahead
 from imrelm.sources.source import HeldRows, LocalSource, Source, Watch, total
 
@@ -15,10 +15,11 @@ _WAIT_SECONDS = 30
 
 
 @contextmanager
-def on_cluster(source: LocalSource, address: str | None) -> Iterator[Source]:
+def on_cluster(source: Source, address: str | None) -> Iterator[Source]:
     if address is None:
         yield source
         return
+    assert isinstance(source, LocalSource)
     distributed = require("distributed", extra="dask")
     try:
         client = distributed.Client(address, timeout=10, set_as_default=False)

@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from imrelm.data.cells import Rows, Schema
+from imrelm.data.spelling import name_key
 from imrelm.errors import InputError, warn
-from imrelm.features.cells import Rows, Schema
-from imrelm.features.spelling import name_key
 from imrelm.linalg.threads import as_worker, one_blas_thread
 from imrelm.sources.source import Layout, Source, Watch, add
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from imrelm.data.cells import Rows
+from imrelm.data.spelling import Kind, category_key
 from imrelm.errors import InputError, counted
-from imrelm.features.cells import Rows
-from imrelm.features.spelling import Kind, category_key
 from imrelm.reading.matching import Match
 from imrelm.reading.table import Block
 from imrelm.reading.typed import TypedTable

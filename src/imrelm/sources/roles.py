@@ -1,24 +1,23 @@
 """Works out, from a table and a few flags, what is to be learnt from what."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from imrelm.data.cells import Schema
+from imrelm.data.spelling import Kind
 from imrelm.errors import InputError, listing
-from imrelm.features.cells import Schema
-from imrelm.features.spelling import GAP_WORDS, GAPS, Kind
-from imrelm.model.classification import Classification
-from imrelm.model.model import Model, Origin
-from imrelm.model.multilabel import Multilabel
-from imrelm.model.regression import Regression
-from imrelm.model.task import Task
 from imrelm.reading.files import open_table
 from imrelm.reading.matching import Match, open_like
-from imrelm.reading.options import ReadOptions
+from imrelm.reading.options import Origin, ReadOptions
 from imrelm.reading.typed import TypedTable
 from imrelm.sources.files import FileSource
 from imrelm.sources.source import Layout
+from imrelm.tasks.classification import Classification
+from imrelm.tasks.multilabel import Multilabel
+from imrelm.tasks.regression import Regression
+from imrelm.tasks.task import Task
 
 MOST_NUMBERED_CLASSES = 20
 
@@ -83,10 +82,9 @@ def training_source(
         declared=tuple(name for name in inputs if name in declared),
         dialect=table.dialect,
     )
-    layout = Layout(schema, task, from_text=True)
-    return FileSource(
-        layout, table, Match(schema, dict(enumerate(inputs))), targets, weight, group
-    ), why
+    match = Match(schema, dict(enumerate(inputs)))
+    layout = Layout(schema, task, from_text=True, seen=match.seen)
+    return FileSource(layout, table, match, targets, weight, group), why
 
 
 def _parts(table: TypedTable, name: str) -> list[str]:
@@ -139,64 +137,8 @@ def _check_flags(table: TypedTable, targets: list[str]) -> None:
         ) from None
 
 
-def labelled_source(
-    model: Model,
-    data: str,
-    reading: ReadOptions,
-    targets: Sequence[str] | None,
-    weight: str | None = None,
-    spare: Collection[str] | None = None,
-) -> FileSource:
-    """Return rows with targets, to rate the model on or to teach it."""
-    targets = targets and in_model_order(model, targets)
-    table, match, names = open_like(
-        data,
-        reading,
-        model.schema,
-        targets or model.task.names,
-        model.origin,
-        model.spare if spare is None else spare,
-        [weight] if weight else [],
-        model.labels,
-    )
-
-    def find(name: str, role: str) -> str:
-        try:
-            return table.find(name)
-        except InputError as error:
-            hint = f"If the {role} has another name here, pass --{role}."
-            hint += " If a lab's table has it, pass --lab." if model.series else ""
-            raise InputError(f"{error} {hint}") from None
-
-    layout = Layout(model.schema, model.task, from_text=True)
-    found = tuple(find(name, "target") for name in names)
-    weight = weight and find(weight, "weight")
-    taken, classes = [*match.kinds, *found], () if model.task.labels is None else model.task.labels
-    if twice := [name for name in found if taken.count(name) > 1]:
-        raise InputError(
-            f"{twice[0]!r} is already an input or a target of the model. Give --target the column "
-            f"that holds {listing(model.task.names)}."
-        )
-    if weight and (weight in found or match.kinds.get(weight, "number") != "number"):
-        raise InputError(
-            f"{weight!r} cannot hold the weights, since the model has another use for it."
-        )
-    if any(str(label).casefold() in GAPS and label not in GAP_WORDS for label in classes):
-        table.literal |= set(found)  # A class such as NA.
-    table.compare_marks(dict(zip(model.task.names, found, strict=True)), layout.schema.dialect)
-    return FileSource(layout, table, match, found, weight)
-
-
 def validation_source(
-    source: FileSource, data: str, reading: ReadOptions, origin: Origin, labelled: bool = True
+    layout: Layout, data: str, reading: ReadOptions, origin: Origin, targets: Sequence[str]
 ) -> FileSource:
-    wanted = source.targets if labelled else ()
-    table, match, targets = open_like(data, reading, source.layout.schema, wanted, origin)
-    return FileSource(source.layout, table, match, tuple(map(table.find, targets)))
-
-
-def in_model_order(model: Model, targets: Sequence[str]) -> list[str]:
-    """Return the columns given with --target, one for each of the model's targets."""
-    if len(targets) != len(model.task.names):
-        raise InputError(f"Give --target {len(model.task.names)} times, once for each target.")
-    return [targets[place] for place in model.task.arranged(targets)]
+    table, match, targets = open_like(data, reading, layout.schema, targets, origin)
+    return FileSource(layout, table, match, tuple(map(table.find, targets)))

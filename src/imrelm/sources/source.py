@@ -4,17 +4,18 @@ import functools
 import hashlib
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from imrelm.data.cells import Rows, Schema, uniform
+from imrelm.data.ranges import Ranges
 from imrelm.errors import InputError
-from imrelm.features.cells import Ranges, Rows, Schema
 from imrelm.linalg.threads import block_rows, map_blocks, split
-from imrelm.model.task import Task
+from imrelm.tasks.task import Task
 
 T = TypeVar("T")
 Watch = Callable[[int], None]
@@ -27,6 +28,8 @@ class Layout:
     schema: Schema
     task: Task  # Fitted or not.
     from_text: bool = False  # Whether labels were typed by people, so that spellings vary.
+    # The texts in each column of categories, which a table notes as its rows are read.
+    seen: Mapping[int, set[str | None]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,6 @@ class Summary:
 
 class Source(ABC):
     layout: Layout
-    gone: NDArray = np.empty(0, np.intp)  # The rows that `without` has just left out.
 
     @abstractmethod
     def reduce(
@@ -150,7 +152,8 @@ class Appended(Source):
     """Some rows in memory, and then those of another source."""
 
     def __init__(self, held: Rows, source: Source) -> None:
-        self.held, self.source, self.layout = HeldRows(source.layout, held), source, source.layout
+        self.held, self.source = HeldRows(source.layout, held), source
+        self.layout = replace(source.layout, seen={})
 
     def reduce(
         self, function: Callable[[Rows], T | None], size: int, watch: Watch | None = None
@@ -195,14 +198,6 @@ def total(results: Iterable[tuple[int, T | None]], watch: Watch | None) -> T | N
 def add(*parts: Any) -> Any:
     present = [part for part in parts if part is not None]
     return functools.reduce(operator.add, present) if present else None
-
-
-def uniform(keys: NDArray, seed: int) -> NDArray:
-    """Hash whole numbers to [0, 1), with the SplitMix64 mixer."""
-    z = (keys.astype(np.uint64) + np.uint64(seed % 2**63)) * np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
-        z = (z ^ (z >> np.uint64(shift))) * np.uint64(factor)
-    return ((z ^ (z >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
 
 
 def hash_groups(labels: NDArray, key: Callable[[Any], str] = str) -> NDArray:

@@ -15,18 +15,29 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
+from imrelm.data.cells import Cells
 from imrelm.errors import InputError
-from imrelm.features.cells import Cells
-from imrelm.model import classification, multilabel, regression
 from imrelm.model.model import Model
-from imrelm.network import adapted, additive, grids, nodes, radial
+from imrelm.network import adapted, additive, nodes, radial, trees
 from imrelm.records import RECORDS
+from imrelm.spectra import treatments
 from imrelm.storage.atomic import PathLike, replacing
 from imrelm.storage.distinct import Distinct
 from imrelm.storage.migrations import MIGRATIONS, migrated
+from imrelm.tasks import classification, multilabel, regression
 
 # A record is declared by importing it, and `Model` does not import these.
-_DECLARED = classification, multilabel, regression, adapted, additive, grids, nodes, radial
+_DECLARED = (
+    classification,
+    multilabel,
+    regression,
+    adapted,
+    additive,
+    trees,
+    nodes,
+    radial,
+    treatments,
+)
 
 VERSION = len(MIGRATIONS) + 1
 MAX_BYTES = 16 * 2**30

@@ -1,1 +1,1 @@
-"""From a source of rows to a fitted model."""
+"""What every method trains with: the subsample, passes over the rows, and the growth loop."""

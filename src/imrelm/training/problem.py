@@ -1,28 +1,29 @@
-"""All that a layer rule sees of the data: the probe, and passes of the block kernel."""
+"""All that a layer rule sees of the data: the subsample, and passes of the block kernel."""
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.features.cells import Rows
-from imrelm.features.encoder import Encoder
+from imrelm.data.cells import Batch, Rows
+from imrelm.data.encoder import Encoder
 from imrelm.linalg.arrays import Array, map_arrays
-from imrelm.linalg.moments import Form, Moments, MomentsList
+from imrelm.linalg.device import on_device
+from imrelm.linalg.moments import GramForm, Moments, MomentsList
 from imrelm.linalg.threads import block_rows, map_blocks, split
-from imrelm.model.model import Batch
-from imrelm.model.settings import Settings
-from imrelm.model.task import Task
 from imrelm.network.layers import Step, forward, outputs
 from imrelm.network.network import Features, Layer
+from imrelm.settings import Settings
 from imrelm.sources.source import Source
-from imrelm.training.device import on_device
+from imrelm.tasks.task import Task
 from imrelm.training.progress import Progress
+from imrelm.validation.splitter import Split
 
-Inputs = Callable[[Rows], Array]
+T = TypeVar("T")
+RowInputs = Callable[[Rows], Array]
 
 _MEMO_BYTES = 2**26
 
@@ -42,7 +43,7 @@ class Coder:
         return self.task.encode(rows.y)
 
     def __call__(self, rows: Rows) -> Batch:
-        return Batch(self.inputs(rows), self.outputs(rows), rows.weight, rows.index)
+        return Batch(self.inputs(rows), self.outputs(rows), rows.weight, rows.index, rows.group)
 
 
 @dataclass(frozen=True)
@@ -51,35 +52,59 @@ class Problem:
     source: Source
     coder: Coder
     rows: int
-    probe: Batch  # With each row's own weight.
-    importance: NDArray  # The weight that each probe row stands for.
-    sample: Batch  # The probe or more, weighted by importance, for layers that make no pass.
-    complete: bool  # Whether the probe is all the rows.
-    validation: Batch | None  # Weighted by importance. Without it, left-out probe rows are rated.
+    seen: int  # The rows before any was left out for its weight.
+    subsample: Batch  # With each row's own weight.
+    importance: NDArray  # The weight that each subsample row stands for.
+    sample: Batch  # The subsample or more, weighted by importance, for layers that make no pass.
+    complete: bool  # Whether the subsample is all the rows.
     progress: Progress
+    held_out: Batch | None = None  # Weighted by importance. None stands for leave-one-out.
+    chooses: bool = True  # Whether the settings leave any choice for the validation rows to make.
 
     @functools.cached_property
-    def rated(self) -> Batch:
-        """The rows whose errors decide things."""
-        if self.validation is not None:
-            return self.validation
-        return Batch(self.probe.x, self.probe.target, self.importance, self.probe.index)
+    def validation(self) -> Batch:
+        """The rows whose errors decide things: the held-out ones, or each of the subsample's."""
+        own = replace(self.subsample, weight=self.importance)
+        return own if self.held_out is None else self.held_out
+
+    @property
+    def leaves_one_out(self) -> bool:
+        return self.held_out is None
+
+    def on_validation(self, function: Callable[[NDArray], T], on_subsample: T) -> T:
+        """Apply a function to the validation rows' inputs, given its result for the subsample's."""
+        return on_subsample if self.held_out is None else function(self.held_out.x)
+
+    def fold(self, split: Split) -> "Problem":
+        """Keep a split's training rows, and validate on those that it holds out."""
+        if split.trains is None:
+            return replace(self, held_out=split.held_out)
+        kept = split.trains(self.subsample)
+        return replace(
+            self,
+            source=self.source.weighted(split.trains),
+            rows=round(self.rows * kept.mean()),
+            subsample=self.subsample[kept],
+            importance=self.importance[kept],
+            sample=self.sample[split.trains(self.sample)],
+            held_out=split.held_out,
+        )
 
     @functools.cached_property
     def copies(self) -> NDArray:
-        """How many rows each probe row counts as. Leaving it out takes one of them away.
+        """How many rows each subsample row counts as. Leaving it out takes one of them away.
 
         When the left-out scores choose nothing but a temperature, whole weights count as repeats,
         as scikit-learn expects of `predict_proba`.
         """
-        settings, weight = self.settings, self.probe.weight
-        only_calibrates = settings.fixed and not self.coder.task.has_intervals
+        settings, weight = self.settings, self.subsample.weight
+        only_calibrates = not self.chooses and not self.coder.task.has_intervals
         repeats = only_calibrates and settings.class_weight is None and not (weight % 1).any()
         return weight if repeats else np.ones(len(weight))
 
     @property
     def at_hand(self) -> bool:
-        """Whether moments can come from the probe's outputs, with no pass over the source."""
+        """Whether moments can come from the subsample's outputs, with no pass over the source."""
         return self.complete and self.settings.device == "cpu"
 
     def cast(self, value: Any) -> Any:
@@ -88,33 +113,35 @@ class Problem:
         return map_arrays(lambda a: a.astype(dtype) if a.dtype.kind == "f" else a, value)
 
     def views(self, steps: Sequence[Step]) -> tuple[NDArray, NDArray]:
-        """Apply steps to the probe's rows and to the rated rows."""
-        own = outputs(steps, self.probe.x)
-        return own, own if self.validation is None else outputs(steps, self.validation.x)
+        """Apply steps to the subsample's rows and to the rated rows."""
+        own = outputs(steps, self.subsample.x)
+        return own, self.on_validation(functools.partial(outputs, steps), own)
 
     def moments(
         self,
         step: Step,
         own: NDArray,
-        inputs: Inputs | None = None,
+        inputs: RowInputs | None = None,
         targets: Callable[[NDArray], NDArray] | None = None,
         gram: bool = True,
     ) -> Moments:
-        """Sum the moments of `step` on `inputs` over all rows. `own` is its output on the probe.
+        """Sum the moments of `step` on `inputs` over all rows. `own` is its output on the subsample.
 
         `targets` maps the encoded targets to others that take their place.
         """
         width = own.shape[1]
-        form: Form = "none" if not gram else "rows" if self.rows < width else "square"
+        form: GramForm = "none" if not gram else "rows" if self.rows < width else "square"
         if self.at_hand:
 
-            def of_probe(rows: slice) -> Moments:
-                target = self.probe.target[rows]
+            def of_subsample(rows: slice) -> Moments:
+                target = self.subsample.target[rows]
                 target = targets(target) if targets else target
-                return Moments.of(own[rows].copy(), target, self.probe.weight[rows], form)
+                return Moments.of(own[rows].copy(), target, self.subsample.weight[rows], form)
 
             most = max(width, len(own) // 2 + 1)
-            return functools.reduce(Moments.__add__, map_blocks(of_probe, split(len(own), most)))
+            return functools.reduce(
+                Moments.__add__, map_blocks(of_subsample, split(len(own), most))
+            )
 
         # Every layer's pass takes the same blocks, so that `Codes` knows them again.
         return self.summed(_Whole(step), self.settings.width, inputs, targets, form)[0]
@@ -123,16 +150,16 @@ class Problem:
         self,
         layer: Layer,
         width: int,
-        inputs: Inputs | None = None,
+        inputs: RowInputs | None = None,
         targets: Callable[[NDArray], NDArray] | None = None,
-        form: Form = "square",
+        form: GramForm = "square",
     ) -> tuple[Moments, ...]:
         """Make one pass over the source, for the moments of each of a layer's read-outs."""
         inputs, device = inputs or self.coder.inputs, self.settings.device
         kernel = _Kernel(
             inputs, on_device(layer, device), self.coder.outputs, targets, form, device
         )
-        size = block_rows(max(width, self.probe.x.shape[1], self.probe.target.shape[1]))
+        size = block_rows(max(width, self.subsample.x.shape[1], self.subsample.target.shape[1]))
         with self.progress.task("Summing", self.rows) as watch:
             moments = self.source.reduce(kernel, max(size, min(width, 2048)), watch)
         assert moments is not None
@@ -153,11 +180,11 @@ class _Whole:
 class _Kernel:
     """The work on one block of rows, in whichever thread or process it lands."""
 
-    inputs: Inputs
+    inputs: RowInputs
     layer: Layer
     outputs: Callable[[Rows], NDArray]
     targets: Callable[[NDArray], NDArray] | None
-    form: Form
+    form: GramForm
     device: str
 
     def __call__(self, rows: Rows) -> MomentsList:
@@ -168,10 +195,10 @@ class _Kernel:
 
 
 @dataclass
-class Codes:
+class CachedOutputs:
     """Narrow outputs of frozen layers, remembered within a budget so that a pass resumes there."""
 
-    below: Inputs
+    below: RowInputs
     steps: tuple[Step, ...]
     device: str
     memo: dict[tuple[int, int], Array] = field(default_factory=dict)
@@ -182,7 +209,7 @@ class Codes:
         if key in self.memo:
             return self.memo[key]
         codes = forward(*on_device((self.steps, self.below(rows)), self.device))
-        if isinstance(self.below, Codes):
+        if isinstance(self.below, CachedOutputs):
             self.below.memo.pop(key, None)
         if sum(kept.nbytes for kept in list(self.memo.values())) + codes.nbytes <= _MEMO_BYTES:
             self.memo[key] = codes

@@ -5,13 +5,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from imrelm.features.encoder import Encoder
-from imrelm.model.task import Task
+from imrelm.data.encoder import Encoder
+from imrelm.data.encoding import CONSTANT
+from imrelm.errors import warn
 from imrelm.sources.source import Watch
+from imrelm.tasks.task import Task
 
 
 class Progress:
-    """Says nothing."""
+    """Shows nothing, but warns of columns that are left out."""
 
     @contextmanager
     def task(self, title: str, rows: int | None = None) -> Iterator[Watch | None]:
@@ -20,6 +22,15 @@ class Progress:
 
     def understood(self, rows: int, encoder: Encoder, task: Task) -> None:
         pass
+
+    def lagged(self, series: Any) -> None:
+        """Hear which lags were chosen for a soft sensor."""
+
+    def left_out(self, reasons: dict[str, str]) -> None:
+        """Hear why each unused column is unused. A constant one is no surprise."""
+        if told := {name: why for name, why in reasons.items() if why != CONSTANT}:
+            listed = ", ".join(f"{name!r} ({why})" for name, why in told.items())
+            warn(f"Columns left out: {listed}.", "unused column", told)
 
     def layer(self, record: dict[str, Any], rated_by: str) -> None:
         pass

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.linalg.moments import Form, Moments, MomentsList
+from imrelm.data.cells import Batch
+from imrelm.linalg.moments import GramForm, Moments, MomentsList
 from imrelm.linalg.threads import map_blocks, split
-from imrelm.model.model import Batch
 from imrelm.network.network import Features, Network
 from imrelm.sources.source import add
 
@@ -17,7 +17,7 @@ def batch_moments(network: Network, batch: Batch, weight: NDArray) -> MomentsLis
     def measure(part: Features) -> Moments:
         # Always in float64: the penalty is frozen, so float32's noise would outgrow it.
         x = np.asarray(part.values, np.float64)
-        form: Form = "rows" if len(x) < x.shape[1] else "square"
+        form: GramForm = "rows" if len(x) < x.shape[1] else "square"
         return replace(part, values=x).moments(batch.target, weight, form)
 
     return MomentsList(map(measure, network.features(batch.x)))

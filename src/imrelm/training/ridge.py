@@ -17,10 +17,10 @@ from numpy.typing import NDArray
 
 from imrelm.linalg.cholesky import EPSILON, factor_gram
 from imrelm.linalg.factor import CholeskyFactor
+from imrelm.linalg.memory import check_memory
 from imrelm.linalg.moments import Moments
 from imrelm.linalg.threads import map_blocks, split
 from imrelm.network.layers import Linear
-from imrelm.training.memory import check_memory
 from imrelm.training.problem import Problem
 
 # Penalties are relative to the Gram matrix's mean eigenvalue. The least stays above its rounding.
@@ -46,7 +46,7 @@ class _Primal:
     """The system (HᵀH + αI)β = HᵀT, with a row for each node."""
 
     def __init__(self, problem: Problem, moments: Moments, own: NDArray) -> None:
-        self.weight, self.mean, self.own = problem.probe.weight, moments.x_mean, own
+        self.weight, self.mean, self.own = problem.subsample.weight, moments.x_mean, own
         self.matrix = moments.gram
         self.trace = float(np.trace(self.matrix))
 
@@ -61,7 +61,7 @@ class _Primal:
         return hidden - self.mean
 
     def own_terms(self, rows: slice, transform: Transform) -> tuple[NDArray, NDArray]:
-        """Return the probe rows' coordinates, and their part in the right side, transformed."""
+        """Return the subsample rows' coordinates, and their part in the right side, transformed."""
         coordinates = transform(self.coordinates(self.own[rows]))
         return coordinates, coordinates * self.weight[rows, None]
 
@@ -70,7 +70,7 @@ class _Dual(_Primal):
     """The system (HHᵀ + αI)a = T with β = Hᵀa, with a row for each training row."""
 
     def __init__(self, problem: Problem, moments: Moments, own: NDArray) -> None:
-        self.mean, self.root = moments.x_mean, np.sqrt(problem.probe.weight)[:, None]
+        self.mean, self.root = moments.x_mean, np.sqrt(problem.subsample.weight)[:, None]
         self.basis = (own - self.mean) * self.root
         self.kernel = self.basis @ self.basis.T
         self.trace = float(np.trace(self.kernel))
@@ -97,7 +97,7 @@ class _Dual(_Primal):
 class Ridge:
     """One layer's outputs, ready for any penalty and any targets.
 
-    `own` is the layer's output on the probe, and `rated` on the rated rows. They may stand for
+    `own` is the layer's output on the subsample, and `rated` on the rated rows. They may stand for
     a larger number of `nodes`.
     """
 
@@ -128,12 +128,12 @@ class Ridge:
 
     def losses(self, alphas: NDArray) -> NDArray:
         """Return the rated rows' squared error at each penalty, from one eigendecomposition."""
-        problem, system, rated = self.problem, self.system, self.problem.rated
+        problem, system, rated = self.problem, self.system, self.problem.validation
         if not len(rated):
             return np.zeros(len(alphas))
         eigenvalues, vectors = np.linalg.eigh(system.matrix)
         gains = 1 / (np.maximum(eigenvalues, 0.0)[:, None] + alphas)
-        right = vectors.T @ system.right_side(self.moments, problem.probe.target)
+        right = vectors.T @ system.right_side(self.moments, problem.subsample.target)
         solutions = (gains[:, :, None] * right[:, None, :]).reshape(len(gains), -1)
 
         def residuals(coordinates: NDArray, rows: slice) -> NDArray:
@@ -141,12 +141,12 @@ class Ridge:
             return (rated.target[rows] - self.moments.y_mean)[:, None, :] - fitted
 
         def rate(rows: slice) -> tuple[NDArray, NDArray, NDArray]:
-            if problem.validation is not None:
+            if problem.held_out is not None:
                 errors = residuals(system.coordinates(self.rated[rows]) @ vectors, rows)
                 slack = pull = np.ones(errors.shape[:2])
             else:
                 own, other, part = self.terms(system, rows, lambda x: x @ vectors)
-                share = problem.probe.weight[rows, None] / self.moments.weight
+                share = problem.subsample.weight[rows, None] / self.moments.weight
                 leverage = share + (own * part) @ gains
                 slack, errors = 1 - leverage, residuals(own, rows)
                 pull = leverage if other is own else share + (other * part) @ gains
@@ -188,11 +188,11 @@ class Solver:
     @property
     def sound(self) -> bool:
         """Whether the rated rows' predictions exist. A row of leverage 1 cannot be left out."""
-        validated = self.ridge.problem.validation is not None
+        validated = self.ridge.problem.held_out is not None
         return validated or bool(self.influence[0].min() > _LEAST_SLACK)
 
     def fit(self, moments: Moments, targets: NDArray) -> Linear:
-        """Solve for targets whose moments over all rows, and values on the probe, are given."""
+        """Solve for targets whose moments over all rows, and values on the subsample, are given."""
         solution = self.factor.solve(self.system.right_side(moments, targets))
         return readout(moments, self.system.weights(solution))
 
@@ -200,7 +200,7 @@ class Solver:
         """Return the rated rows' predictions, had `fitted` not seen them."""
         ridge = self.ridge
         predictions = fitted(ridge.rated)
-        if ridge.problem.validation is not None or not self.sound:
+        if ridge.problem.held_out is not None or not self.sound:
             return predictions
         slack, pull = self.influence
         own = predictions if ridge.rated is ridge.own else fitted(ridge.own)
@@ -208,7 +208,7 @@ class Solver:
 
     @cached_property
     def influence(self) -> tuple[NDArray, NDArray]:
-        """1 − ℓ and c for each probe row."""
+        """1 − ℓ and c for each subsample row."""
         ridge = self.ridge
         if self.alpha in ridge.influences:
             return ridge.influences[self.alpha]
@@ -218,6 +218,6 @@ class Solver:
             return np.einsum("ij,ij->i", own, part), np.einsum("ij,ij->i", other, part)
 
         leverages, pulls = zip(*map_blocks(products, split(len(ridge.own), 512)), strict=True)
-        share, copies = ridge.problem.probe.weight / ridge.moments.weight, ridge.problem.copies
+        share, copies = ridge.problem.subsample.weight / ridge.moments.weight, ridge.problem.copies
         leverage, pull = ((share + np.concatenate(part)) / copies for part in (leverages, pulls))
         return 1 - leverage, pull

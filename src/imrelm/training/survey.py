@@ -1,4 +1,4 @@
-"""The first look at the data: the rows' weights, the targets, the encoder and the probe."""
+"""The first look at the data: the rows' weights, the targets, the encoder and the subsample."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -6,28 +6,27 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.features.cells import Ranges, Rows, Schema
-from imrelm.features.channels import find_channels
-from imrelm.features.encoder import Encoder
-from imrelm.features.encoding import fit_encoder
-from imrelm.features.raw import with_raw_columns
-from imrelm.model.settings import Settings
-from imrelm.model.task import Task
-from imrelm.sources.source import Layout, Source, uniform
+from imrelm.data.cells import Rows, Schema, uniform
+from imrelm.data.encoder import Encoder
+from imrelm.data.encoding import fit_encoder
+from imrelm.data.ranges import Ranges
+from imrelm.settings import Settings
+from imrelm.sources.source import Layout, Source
+from imrelm.spectra.channels import find_channels
+from imrelm.spectra.selection import with_spectrum
+from imrelm.tasks.task import Task
+from imrelm.training.method import Method
 from imrelm.training.problem import Coder
 from imrelm.training.progress import Progress
-from imrelm.training.spectra import with_spectrum
 
-PROBE_ROWS = 10_000
-FEW_PROBE_ROWS = 2000
-GRID_ROWS = 50_000
-_PROBE_NUMBERS = 50_000_000
-_GRID_NUMBERS = 4_000_000
+SUBSAMPLE_ROWS = 10_000
+SMALL_SUBSAMPLE_ROWS = 2000
+_SUBSAMPLE_NUMBERS = 50_000_000
 
 
 @dataclass(frozen=True)
 class Sampler:
-    """Gives each row its chance to be in the probe: in proportion to its weight, or above."""
+    """Gives each row its chance to be in the subsample: in proportion to its weight, or above."""
 
     size: int
     rows: int
@@ -54,32 +53,39 @@ class Survey:
     seen: int  # Rows before weighting.
     coder: Coder
     sampler: Sampler
-    probe: Rows
+    subsample: Rows
 
     @property
     def importance(self) -> NDArray:
-        return self.probe.weight / self.sampler(self.probe)
+        return self.subsample.weight / self.sampler(self.subsample)
 
     def thinned(self, size: int, seed: int) -> "Survey":
-        """Take a smaller probe from this one."""
+        """Take a smaller subsample from this one."""
         sampler = replace(self.sampler, size=min(size, self.sampler.size))
-        probe = self.probe[uniform(self.probe.index, seed) < sampler(self.probe)]
-        return replace(self, sampler=sampler, probe=probe)
+        subsample = self.subsample[uniform(self.subsample.index, seed) < sampler(self.subsample)]
+        return replace(self, sampler=sampler, subsample=subsample)
 
 
-def probe_size(settings: Settings, layout: Layout, rows: int) -> int:
-    size = int(np.clip(_PROBE_NUMBERS // len(layout.schema.names), FEW_PROBE_ROWS, PROBE_ROWS))
+def subsample_size(settings: Settings, layout: Layout, rows: int, chooses: bool = True) -> int:
+    size = int(
+        np.clip(
+            _SUBSAMPLE_NUMBERS // len(layout.schema.names), SMALL_SUBSAMPLE_ROWS, SUBSAMPLE_ROWS
+        )
+    )
     if rows < settings.width:
         return max(size, settings.width)
-    return FEW_PROBE_ROWS if settings.fixed and rows > size else size  # With nothing to choose.
+    return SMALL_SUBSAMPLE_ROWS if not chooses and rows > size else size
 
 
-def survey(settings: Settings, source: Source, seed: int, progress: Progress) -> Survey:
+def survey(
+    method: Method, settings: Settings, source: Source, seed: int, progress: Progress
+) -> Survey:
     layout = source.layout
     with progress.task("Reading") as watch:
         summary = source.summary(watch)
     seen = summary.rows
-    task = layout.task.with_loss(settings).with_classes(summary.targets, layout.from_text)
+    task = layout.task.with_loss(settings.loss, method.linked)
+    task = task.with_classes(summary.targets, layout.from_text)
     if summary.weightless or settings.fades:
         source = source.weighted(lambda rows: fading(settings, seen, rows.index))
         summary = source.summary()
@@ -88,32 +94,32 @@ def survey(settings: Settings, source: Source, seed: int, progress: Progress) ->
         source = source.weighted(task.weigh)
         summary = source.summary()
 
-    size = probe_size(replace(settings, alpha="auto"), layout, summary.rows)
-    if settings.method == "guided":  # Grids learn from no more than these rows, so take more.
-        size = max(size, min(GRID_ROWS, _GRID_NUMBERS // (len(layout.schema.names) + task.width)))
+    wanted = method.sample_rows(len(layout.schema.names) + task.width)
+    size = max(subsample_size(settings, layout, summary.rows), wanted)
     sampler = Sampler(size, summary.rows, summary.weight, task, summary.targets)
-    probe = source.sample(sampler, seed)
-    importance = probe.weight / sampler(probe)
-    task = task.with_scale(summary.targets, probe.y, importance)
+    subsample = source.sample(sampler, seed)
+    importance = subsample.weight / sampler(subsample)
+    task = task.with_scale(summary.targets, subsample.y, importance)
     encoder = _encoder(
-        settings, layout.schema, summary.inputs, replace(probe, weight=importance), task
+        settings, layout.schema, summary.inputs, replace(subsample, weight=importance), task
     )
-    return Survey(source, seen, Coder(encoder, task, settings.dtype), sampler, probe)
+    encoder = method.encoder(encoder, subsample.cells)
+    return Survey(source, seen, Coder(encoder, task, settings.dtype), sampler, subsample)
 
 
 def _encoder(
-    settings: Settings, schema: Schema, ranges: Ranges, probe: Rows, task: Task
+    settings: Settings, schema: Schema, ranges: Ranges, subsample: Rows, task: Task
 ) -> Encoder:
     channels, wavelengths = np.empty((2, 0), np.intp)
     if settings.spectra is not None:
-        channels, wavelengths = find_channels(settings.spectra, schema, probe.cells)
+        channels, wavelengths = find_channels(settings.spectra, schema, subsample.cells)
     names = tuple(schema.names[schema.numeric[column]] for column in channels)
     schema, live = replace(schema, channels=names), ranges.moves[channels]
-    encoder = fit_encoder(schema, ranges, probe.cells, probe.weight, settings.standardize)
+    encoder = fit_encoder(schema, ranges, subsample.cells, subsample.weight, settings.standardize)
     if live.any():
-        target = task.encode(probe.y)
-        encoder = with_spectrum(encoder, channels[live], wavelengths[live], probe, target)
-    return with_raw_columns(encoder, probe.cells) if settings.method == "guided" else encoder
+        target = task.encode(subsample.y)
+        encoder = with_spectrum(encoder, channels[live], wavelengths[live], subsample, target)
+    return encoder
 
 
 def fading(settings: Settings, count: int, index: NDArray) -> NDArray:

@@ -1,0 +1,101 @@
+"""Opens the tables that a command gives to a fitted model."""
+
+from collections.abc import Collection, Sequence
+
+from imrelm.data.spelling import GAP_WORDS, GAPS
+from imrelm.errors import InputError, listing
+from imrelm.model.model import Model
+from imrelm.reading.matching import open_like
+from imrelm.reading.options import ReadOptions
+from imrelm.series.files import later_plant
+from imrelm.series.source import SeriesSource
+from imrelm.sources.files import FileSource
+from imrelm.sources.source import Layout
+
+
+def labelled_source(
+    model: Model,
+    data: str,
+    reading: ReadOptions,
+    targets: Sequence[str] | None,
+    weight: str | None = None,
+    spare: Collection[str] | None = None,
+) -> FileSource:
+    """Return rows with targets, to rate the model on or to teach it."""
+    targets = targets and in_model_order(model, targets)
+    table, match, names = open_like(
+        data,
+        reading,
+        model.schema,
+        targets or model.task.names,
+        model.origin,
+        model.spare if spare is None else spare,
+        [weight] if weight else [],
+        model.labels,
+    )
+
+    def find(name: str, role: str) -> str:
+        try:
+            return table.find(name)
+        except InputError as error:
+            hint = f"If the {role} has another name here, pass --{role}."
+            hint += " If a lab's table has it, pass --lab." if model.series else ""
+            raise InputError(f"{error} {hint}") from None
+
+    layout = Layout(model.schema, model.task, from_text=True)
+    found = tuple(find(name, "target") for name in names)
+    weight = weight and find(weight, "weight")
+    taken, classes = [*match.kinds, *found], () if model.task.labels is None else model.task.labels
+    if twice := [name for name in found if taken.count(name) > 1]:
+        raise InputError(
+            f"{twice[0]!r} is already an input or a target of the model. Give --target the column "
+            f"that holds {listing(model.task.names)}."
+        )
+    if weight and (weight in found or match.kinds.get(weight, "number") != "number"):
+        raise InputError(
+            f"{weight!r} cannot hold the weights, since the model has another use for it."
+        )
+    if any(str(label).casefold() in GAPS and label not in GAP_WORDS for label in classes):
+        table.literal |= set(found)  # A class such as NA.
+    table.compare_marks(dict(zip(model.task.names, found, strict=True)), layout.schema.dialect)
+    return FileSource(layout, table, match, found, weight)
+
+
+def in_model_order(model: Model, targets: Sequence[str]) -> list[str]:
+    """Return the columns given with --target, one for each of the model's targets."""
+    if len(targets) != len(model.task.names):
+        raise InputError(f"Give --target {len(model.task.names)} times, once for each target.")
+    return [targets[place] for place in model.task.arranged(targets)]
+
+
+def check_lab(model: Model, lab: str | None) -> None:
+    if lab and not (model.series and model.series.timing.time):
+        raise InputError("--lab joins by time, but this model was fitted without --time.")
+
+
+def labelled_rows(
+    model: Model,
+    data: str,
+    reading: ReadOptions,
+    targets: Sequence[str] | None,
+    lab: str | None,
+    weight: str | None = None,
+    learning: bool = False,
+) -> FileSource | SeriesSource:
+    """Return rows with targets for any model. For `learning`, a series gives only its new ones."""
+    check_lab(model, lab)
+    if not lab:
+        spare = model.spare_in_updates if learning else None
+        files = labelled_source(model, data, reading, targets, weight, spare)
+        if model.series is None:
+            return files
+        table, match, targets, weight = files.table, files.match, files.targets, files.weight
+    else:
+        targets = in_model_order(model, targets or model.task.names)
+        known = model.origin, model.spare, (), model.labels
+        table, match, _ = open_like(data, reading, model.schema, (), *known)
+    assert model.series
+    plant = later_plant(
+        model.series, model.task, table, match, lab, targets, weight, goes_on=learning
+    )
+    return SeriesSource.of(Layout(model.schema, model.task, from_text=True), plant, learning)

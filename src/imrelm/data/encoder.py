@@ -1,0 +1,250 @@
+"""Turns cells into the numbers that enter the first layer."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imrelm.data.cells import Cells, Schema
+from imrelm.data.spelling import GAPS, category_key
+from imrelm.linalg.arrays import Array, namespace
+from imrelm.records import stored
+
+BOUND = 4.0
+MAX_LEVELS = 100
+RAW_LIMIT = 1e18  # The product of two raw numbers still fits float32.
+CYCLE_DAYS = (1.0, 7.0, 365.2425)
+
+
+class Numeric(ABC):
+    """A part of the encoder that reads some of the numeric columns."""
+
+    columns: NDArray
+    standardised: ClassVar[bool] = True  # Whether its outputs are near unit scale.
+
+    @abstractmethod
+    def __call__(self, x: Array) -> Array: ...
+
+    @property
+    def owners(self) -> NDArray:
+        """The column behind each output."""
+        return self.columns
+
+
+@stored("scaled")
+class Scaled(Numeric):
+    """Numbers, standardised and bounded: z = (x − centre) / scale, then z / √(1 + softness·z²)."""
+
+    columns: NDArray
+    fill: NDArray
+    centre: NDArray
+    scale: NDArray
+    floor: NDArray
+    ceiling: NDArray
+    softness: NDArray
+
+    def __call__(self, x: Array) -> Array:
+        xp = namespace(x)
+        x = xp.minimum(xp.maximum(xp.where(xp.isnan(x), self.fill, x), self.floor), self.ceiling)
+        x -= self.centre
+        x /= self.scale
+        x /= xp.sqrt(x * self.softness * x + 1.0)
+        return x
+
+
+@stored("gaps")
+class Gaps(Numeric):
+    """Tells which numbers are missing."""
+
+    columns: NDArray
+
+    def __call__(self, x: Array) -> Array:
+        xp = namespace(x)
+        return xp.where(xp.isnan(x), 1.0, -1.0)
+
+
+@stored("cycles")
+class Cycles(Numeric):
+    """The place of dates in the day, the week or the year, as sines."""
+
+    columns: NDArray
+    period: NDArray
+    phase: NDArray
+
+    def __call__(self, x: Array) -> Array:
+        xp = namespace(x)
+        turns = x / self.period + self.phase
+        return xp.where(xp.isnan(x), 0.0, xp.sin((turns - xp.floor(turns)) * (2 * np.pi)))
+
+
+@stored("raw")
+class Raw(Numeric):
+    """Numbers in the user's units. A gap lies below them all."""
+
+    columns: NDArray
+
+    standardised = False
+
+    def __call__(self, x: Array) -> Array:
+        xp = namespace(x)
+        return xp.where(xp.isnan(x), -RAW_LIMIT, xp.clip(x, -RAW_LIMIT, RAW_LIMIT))
+
+
+@stored("levels")
+class Levels:
+    """One column for each category: 1 where it holds, else −1. An unseen one is −1 throughout."""
+
+    column: int
+    spellings: tuple[tuple[str, ...], ...]  # Of each category, commonest first. A gap is "".
+    rare: tuple[str, ...] = ()  # The keys of categories in training that the subsample missed.
+
+    @property
+    def capped(self) -> bool:
+        """Whether there were too many categories to keep them all."""
+        return len(self.spellings) == MAX_LEVELS
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        places = {category_key(texts[0]): i for i, texts in enumerate(self.spellings)}
+        # Many tools write booleans as digits.
+        digits = {"0": "false", "1": "true"}
+        places = {digit: places[word] for digit, word in digits.items() if word in places} | places
+        if "" in places:
+            places |= dict.fromkeys(GAPS, places[""])
+        return places
+
+    @cached_property
+    def _exact(self) -> dict[str, int]:
+        """Declared levels may share a key, so their own spellings come first."""
+        return {text: i for i, texts in enumerate(self.spellings) for text in texts}
+
+    def place(self, text: str) -> int:
+        return (
+            self._exact[text] if text in self._exact else self._places.get(category_key(text), -1)
+        )
+
+    def places(self, texts: NDArray) -> NDArray:
+        cells = texts.tolist()
+        known = {text: self.place(text or "") for text in set(cells)}
+        return np.fromiter(map(known.__getitem__, cells), np.int64, len(cells))
+
+    @property
+    def width(self) -> int:
+        return len(self.spellings)
+
+    def __call__(self, places: Array) -> Array:
+        xp = namespace(places)
+        return xp.where(xp.equal(places, np.arange(len(self.spellings))), 1.0, -1.0)
+
+
+@stored("codes")
+class Codes(Levels):
+    """One column that numbers the categories from 1. An unseen one is 0."""
+
+    @property
+    def width(self) -> int:
+        return 1
+
+    @property
+    def capped(self) -> bool:
+        return False
+
+    def __call__(self, places: Array) -> Array:
+        return places + 1
+
+
+@stored("encoder")
+class Encoder:
+    schema: Schema
+    numeric: tuple[Numeric, ...]
+    levels: tuple[Levels, ...]
+    unused: dict[str, str]  # Why each column that is left out is left out.
+    low: NDArray  # The range of each numeric column in training.
+    high: NDArray
+
+    def __call__(self, cells: Cells, dtype: str = "float64") -> NDArray:
+        parts = [part(cells.dense_numbers(part.columns)) for part in self.numeric]
+        parts += [part(part.places(cells.texts[:, part.column])[:, None]) for part in self.levels]
+        x = np.empty((len(cells), len(self.owners)), dtype)
+        return np.concatenate(parts, axis=1, out=x, casting="same_kind") if parts else x
+
+    @cached_property
+    def owners(self) -> NDArray:
+        """The place in the schema of the column behind each encoded number."""
+        numeric, textual = self.schema.numeric, self.schema.textual
+        owners = [numeric[column] for part in self.numeric for column in part.owners]
+        owners += [textual[part.column] for part in self.levels for _ in range(part.width)]
+        return np.array(owners, dtype=np.intp)
+
+    @cached_property
+    def categories(self) -> list[Levels]:
+        """For each category column, the part that knows most of its levels."""
+        return list({part.column: part for part in self.levels}.values())
+
+    @property
+    def gapped(self) -> list[int]:
+        """The columns of `Cells.numbers` that had gaps in training."""
+        return [i for part in self.numeric if isinstance(part, Gaps) for i in part.columns]
+
+    def places_of(self, *kinds: type) -> NDArray:
+        """Return the places, among the encoded numbers, of those from parts of just these kinds."""
+        widths = [len(part.owners) for part in self.numeric] + [part.width for part in self.levels]
+        chosen = [type(part) in kinds for part in (*self.numeric, *self.levels)]
+        return np.flatnonzero(np.repeat(chosen, widths))
+
+    @cached_property
+    def standard(self) -> NDArray:
+        """The places of the numbers that are near unit scale: all but raw ones and codes."""
+        kinds = [type(part) for part in self.numeric if part.standardised]
+        return self.places_of(*kinds, Levels)
+
+    @property
+    def scaling(self) -> NDArray:
+        """The scale and the softness of each encoded number, or zeros if it is not a scaled one."""
+        scaling = np.zeros((2, len(self.owners)))
+        if self.numeric and isinstance(first := self.numeric[0], Scaled):
+            scaling[:, : len(first.scale)] = first.scale, first.softness
+        return scaling
+
+    def knowing(self, seen: Mapping[int, set[str | None]]) -> "Encoder":
+        """Take note of the texts in all the training rows, so that none is called unseen."""
+
+        def rare(part: Levels) -> tuple[str, ...]:
+            texts = (text or "" for text in seen.get(part.column, ()))
+            return tuple(sorted({category_key(text) for text in texts if part.place(text) < 0}))
+
+        told = {id(p): replace(p, rare=rare(p)) for p in self.categories if not p.capped}
+        return replace(self, levels=tuple(told.get(id(part), part) for part in self.levels))
+
+    def count_strange(self, cells: Cells, usual: tuple[NDArray, NDArray] | None) -> NDArray:
+        """Count, for each column, numbers far outside the training range and unseen categories."""
+        counts = np.zeros(len(self.schema.names), dtype=np.int64)
+        low, high = usual or self._usual
+        step = 2**18 // max(len(self.low), 1) + 1  # Sparse rows grow.
+        for at in range(0, len(cells), step):
+            x = (cells if len(cells) <= step else cells[at : at + step]).dense_numbers()
+            if (far := (x < low) | (x > high)).any():
+                counts[self.schema.numeric] += far.sum(0)
+        for part in self.categories:
+            if not part.capped:
+                texts = cells.texts[:, part.column]
+                unknown = Counter(texts[part.places(texts) < 0].tolist()).items()
+                unseen = sum(n for text, n in unknown if category_key(text or "") not in part.rare)
+                counts[self.schema.textual[part.column]] = unseen
+        return counts * self._watched
+
+    @cached_property
+    def _usual(self) -> tuple[NDArray, NDArray]:
+        margin = (self.high - self.low) / 2
+        return self.low - margin, self.high + margin
+
+    @cached_property
+    def _watched(self) -> NDArray:
+        columns = zip(self.schema.names, self.schema.kinds, strict=True)
+        # Time always moves on.
+        return np.array([kind != "date" and name not in self.unused for name, kind in columns])

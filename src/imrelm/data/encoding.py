@@ -1,0 +1,190 @@
+"""Chooses how to encode each column, from its range in all rows and its values in the subsample."""
+
+import re
+from collections import Counter
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imrelm.data.cells import Cells, Schema
+from imrelm.data.encoder import (
+    BOUND,
+    CYCLE_DAYS,
+    MAX_LEVELS,
+    Cycles,
+    Encoder,
+    Gaps,
+    Levels,
+    Scaled,
+)
+from imrelm.data.ranges import Ranges
+from imrelm.data.spelling import category_key, group_spellings
+from imrelm.errors import InputError
+from imrelm.linalg.threads import split
+
+MAX_ALL_LEVELS = 10_000
+_ENOUGH_REPEATS = 500  # With so many, texts are codes to learn from, however many are rare.
+
+CONSTANT, EMPTY, IDENTIFIER = "constant", "empty", "like an identifier"
+
+# "Index", "key" and "row" count only alone, since a viscosity index is a measurement.
+_ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|serial)[\W_]*(no|nr|num|number)?\W*$|^id_[a-z]+$|^unnamed(: 0| index)"
+    r"|^((row|record|sample)[\W_]*)?(index|idx|key)$|^(row|record)[\W_]*(no|nr|num|number)?\W*$)"
+    r"|[a-z]I[dD]$"
+)
+
+
+def fit_encoder(
+    schema: Schema, ranges: Ranges, subsample: Cells, weights: NDArray, standardize: bool
+) -> Encoder:
+    """Encode all but the schema's channels, which are prepared apart."""
+    unused: dict[str, str] = {}
+    numeric = _fit_numbers(schema, ranges, subsample, weights, standardize, unused)
+    levels = []
+    for column, place in enumerate(schema.textual):
+        found = _fit_levels(
+            subsample.texts[:, column], weights, schema.names[place] in schema.declared
+        )
+        if isinstance(found, str):
+            unused[schema.names[place]] = found
+        else:
+            levels.append(Levels(column, found))
+    if (count := sum(len(part.spellings) for part in levels)) > MAX_ALL_LEVELS:
+        raise InputError(
+            f"The text columns hold {count:,} categories in all; the limit is {MAX_ALL_LEVELS:,}. "
+            "Leave some of them out."
+        )
+    return Encoder(schema, numeric, tuple(levels), unused, ranges.low, ranges.high)
+
+
+def _fit_numbers(
+    schema: Schema,
+    ranges: Ranges,
+    subsample: Cells,
+    weights: NDArray,
+    standardize: bool,
+    unused: dict[str, str],
+) -> tuple[Scaled | Gaps | Cycles, ...]:
+    low, moves = ranges.low, ranges.moves
+    dates = np.array([schema.kinds[place] == "date" for place in schema.numeric], dtype=bool)
+    flagged = ranges.gaps & ~np.isnan(low)
+    kept = moves | (~np.isnan(low) & ~dates & (not standardize))
+    channels = set(schema.channels)
+    for column, place in enumerate(schema.numeric):
+        name = schema.names[place]
+        if name in channels and moves[column]:
+            kept[column] = flagged[column] = False
+        elif not (kept[column] or flagged[column]):
+            unused[name] = EMPTY if np.isnan(low[column]) else CONSTANT
+        elif not dates[column] and _ID_NAME.search(name) and _counts_rows(subsample, column):
+            unused[name] = IDENTIFIER
+            kept[column] = flagged[column] = False
+
+    parts: list[Scaled | Gaps | Cycles] = []
+    if kept.any():
+        parts.append(
+            _fit_scaled(np.flatnonzero(kept), ranges, subsample, weights, dates, standardize)
+        )
+    if flagged.any():
+        parts.append(Gaps(np.flatnonzero(flagged)))
+    cycles = [
+        (column, period, phase)
+        for column in np.flatnonzero(dates & kept)
+        for period in CYCLE_DAYS
+        if _shows_cycle(subsample.dense_numbers(np.array([column])), period)
+        for phase in (0.0, 0.25)
+    ]
+    if cycles:
+        parts.append(Cycles(*map(np.array, zip(*cycles, strict=True))))
+    return tuple(parts)
+
+
+def _counts_rows(subsample: Cells, column: int) -> bool:
+    x = subsample.dense_numbers(np.array([column]))
+    return len(np.unique(x)) == len(x) >= 5 and bool((x == np.round(x)).all())
+
+
+def _shows_cycle(days: NDArray, period: float) -> bool:
+    """Tell whether the dates go round at least twice, and fall on more than one spot."""
+    turns = days[~np.isnan(days)] / period
+    if len(turns) == 0 or np.ptp(turns) < 2:
+        return False
+    return bool(abs(np.exp(2j * np.pi * turns).mean()) < 0.95)
+
+
+def _fit_scaled(
+    columns: NDArray,
+    ranges: Ranges,
+    subsample: Cells,
+    weights: NDArray,
+    dates: NDArray,
+    standardize: bool,
+) -> Scaled:
+    low, high, dates = ranges.low[columns], ranges.high[columns], dates[columns]
+    strips = [columns[strip] for strip in split(len(columns), 256)]
+    described = [describe_numbers(subsample.dense_numbers(strip), weights) for strip in strips]
+    median, scale, distinct = map(np.concatenate, zip(*described, strict=True))
+    middle, half = low / 2 + high / 2, high / 2 - low / 2
+    fill = np.where(np.isnan(median), middle, median)
+    # The two values of a flag, or of a column that hardly ever moves, go to −1 and 1.
+    paired = distinct <= 2
+    centre, scale = np.where(paired, middle, fill), np.where(paired, half, scale)
+    softness = np.where(paired, 0.0, BOUND**-2)
+    reach = np.where(paired, BOUND, 1e6) * scale
+    # A trend in time is not carried beyond the dates that were seen.
+    floor, ceiling = np.where(dates, low, centre - reach), np.where(dates, high, centre + reach)
+    if not standardize:
+        plain = (0.0, 1.0, -np.inf, np.inf, 0.0)
+        centre, scale, floor, ceiling, softness = (
+            np.where(dates, fitted, value)
+            for fitted, value in zip((centre, scale, floor, ceiling, softness), plain, strict=True)
+        )
+    return Scaled(columns, fill, centre, scale, floor, ceiling, softness)
+
+
+def describe_numbers(x: NDArray, weights: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+    """Return each column's median, a deviation that resists outliers, and its distinct values."""
+    x = np.ascontiguousarray(x.T)
+    if np.ptp(weights) == 0:
+        x, mass = np.sort(x), np.ones(x.shape)
+    else:
+        order = np.argsort(x)
+        x, mass = np.take_along_axis(x, order, axis=1), weights[order]
+    mass[np.isnan(x)] = 0.0
+    below = np.cumsum(mass, axis=1)
+
+    def quantile(share: float) -> NDArray:
+        place = (below < (share - 1e-9) * below[:, -1:]).sum(axis=1)
+        return x[np.arange(len(x)), place]
+
+    # Each span is scaled to give a normal column's deviation. The wider ones serve columns that
+    # mostly rest at one value, and the whole range serves those that nearly always do.
+    scale = np.maximum(
+        (quantile(0.75) - quantile(0.25)) / 1.349, (quantile(0.95) - quantile(0.05)) / 3.29
+    )
+    scale = np.where(scale > 0, scale, (quantile(0.99) - quantile(0.01)) / 4.653)
+    scale = np.where(scale > 0, scale, (np.fmax.reduce(x, axis=1) - x[:, 0]) / 8)
+    return quantile(0.5), scale, 1 + (np.diff(x, axis=1) > 0).sum(axis=1)
+
+
+def _fit_levels(
+    texts: NDArray, weights: NDArray, declared: bool
+) -> tuple[tuple[str, ...], ...] | str:
+    """Return the spellings of the commonest categories, or the reason to leave the column out."""
+    mass: Counter[str] = Counter()
+    for text, weight in zip(texts.tolist(), weights.tolist(), strict=True):
+        mass[text or ""] += weight
+    spellings = sorted(group_spellings(mass, declared), key=_order)
+    distinct, filled = len(spellings) - ("" in mass), int(texts.astype(bool).sum())
+    if len(spellings) == 1:
+        return CONSTANT if distinct else EMPTY
+    rare = distinct > max(20, filled / 2, filled - _ENOUGH_REPEATS)
+    if not declared and (rare or distinct == filled >= 5):
+        return IDENTIFIER
+    common = sorted(spellings, key=lambda texts: -sum(mass[text] for text in texts))
+    return tuple(map(tuple, sorted(common[:MAX_LEVELS], key=_order)))
+
+
+def _order(spellings: list[str]) -> tuple[str, str]:
+    return category_key(spellings[0]), spellings[0]

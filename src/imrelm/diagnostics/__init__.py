@@ -1,0 +1,1 @@
+"""Checks of the training data: outlying targets, gap codes, duplicate rows and leakage."""

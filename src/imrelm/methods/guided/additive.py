@@ -1,0 +1,171 @@
+"""Fits the additive layer by damped Newton steps, with a penalty for each column.
+
+The penalties are by empirical Bayes. With A the penalised Gram matrix and λ a column's penalty, its
+weights β use γ = Σ(1 − λ·A⁻¹ᵢᵢ) degrees of freedom, and MacKay's rule makes their variance ‖β‖²/γ.
+"""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+import scipy
+from numpy.typing import NDArray
+
+from imrelm.data.encoder import RAW_LIMIT
+from imrelm.linalg.cholesky import factor_gram
+from imrelm.linalg.factor import CholeskyFactor
+from imrelm.methods.guided.sample import FOLDS, Sample
+from imrelm.network.additive import Additive, Lookup, Ramps
+from imrelm.network.layers import Linear
+
+_MOST_KNOTS = 24
+_MOST_RAMPS = 500
+_MOST_LEVELS = 1000  # The commonest, over all columns. Grids see the others' mean targets.
+_MOST_NUMBERS = 12_000_000
+_STEPS = 8
+_LINE, _CURVE, _LEVELS = range(3)
+
+
+@dataclass(frozen=True)
+class _Design:
+    """The features φ: a constant and ramps, which are dense, and then one-hots, which are not."""
+
+    dense: NDArray
+    sparse: "scipy.sparse.csr_array"
+
+    def __matmul__(self, weights: NDArray) -> NDArray:
+        width = self.dense.shape[1]
+        return self.dense @ weights[:width] + self.sparse @ weights[width:]
+
+    def cross(self, values: NDArray) -> NDArray:
+        return np.concatenate([self.dense.T @ values, self.sparse.T @ values])
+
+    def gram(self, weight: NDArray) -> NDArray:
+        root = np.sqrt(weight)[:, None]
+        dense, sparse = self.dense * root, self.sparse.multiply(root).tocsr()
+        mixed = sparse.T @ dense
+        return np.block([[dense.T @ dense, mixed.T], [mixed, (sparse.T @ sparse).toarray()]])
+
+    def __getitem__(self, rows: NDArray) -> "_Design":
+        return _Design(self.dense[rows], self.sparse[rows])
+
+
+def fit_additive(sample: Sample) -> tuple[Additive, NDArray, NDArray]:
+    """Return the layer, each fold's scores for the sample, and the loss that each input saves."""
+    (rows, inputs), outputs = sample.x.shape, sample.target.shape[1]
+    # Each output with a curvature of its own has its own Gram matrix.
+    budget = min(1.0, 2 / outputs) if sample.loss.linked else 1.0
+    ramps, kinds = _ramps(sample, int(min(_MOST_RAMPS * budget, _MOST_NUMBERS / rows)))
+    levels, one_hots = _one_hots(sample, int(_MOST_LEVELS * budget))
+    dense = ramps(sample.x)
+    centre = np.average(dense, axis=0, weights=sample.weight)
+    design = _Design(np.column_stack([np.ones(rows), dense - centre]), one_hots)
+    owners = np.concatenate([ramps.columns, levels[:, 0]])
+    kinds = np.concatenate([kinds, np.full(len(levels), _LEVELS)])
+    weights, by_fold = _solve(sample, design, kinds * inputs + owners, inputs)
+
+    heights, effects = weights[1 : len(centre) + 1], []
+    saved = np.zeros(inputs)
+    curvature = sample.loss.newton(sample.target, by_fold[0])[1] * sample.weight[:, None]
+    for column in np.unique(ramps.columns):
+        own = ramps.columns == column
+        saved[column] = (np.square((dense[:, own] - centre[own]) @ heights[own]) * curvature).sum()
+    for column in np.unique(levels[:, 0]):
+        own, table = levels[:, 0] == column, np.zeros((sample.levels[column], outputs))
+        table[levels[own, 1]] = weights[len(centre) + 1 :][own]
+        effects.append(Lookup(int(column), table))
+        effect = effects[-1](sample.x)
+        saved[column] = (np.square(effect - effect.mean(axis=0)) * curvature).sum()
+    layer = Additive(ramps, Linear(heights, weights[0] - centre @ heights), tuple(effects))
+    return layer, by_fold, saved
+
+
+def _ramps(sample: Sample, most: int) -> tuple[Ramps, NDArray]:
+    """Give each number a line, and ramps between its quantiles while there is room."""
+    columns = sample.numbers if len(sample.numbers) <= most else sample.numbers[:0]
+    count = min(most // max(len(columns), 1) - 1, _MOST_KNOTS, len(sample.x) // 20)
+    found: list[tuple] = []
+    for column in columns:
+        values = sample.x[:, column]
+        knots = np.unique(np.quantile(values, np.linspace(0, 1, max(count, 1) + 1), method="lower"))
+        knots = knots[np.diff(knots, prepend=-np.inf) > 1e-5 * np.ptp(knots)]  # Not rounding.
+        if len(knots) > 1:
+            reach = 2 * np.ptp(knots)  # The line goes on a little beyond the rows.
+            found.append((column, knots[0] - reach / 4, reach, _LINE))
+        if len(knots) > 2:
+            found += [(column, a, b - a, _CURVE) for a, b in itertools.pairwise(knots)]
+    if not found and sample.x.size:  # ONNX cannot multiply by nothing, so add one that is all 0.
+        found.append((0, 10 * RAW_LIMIT, 1.0, _LINE))
+    places, start, run, kinds = np.reshape(found, (-1, 4)).T
+    return Ramps(places.astype(np.intp), start, run), kinds.astype(np.intp)
+
+
+def _one_hots(sample: Sample, most: int) -> tuple[NDArray, "scipy.sparse.csr_array"]:
+    """Return the column and the code of the commonest levels, and which rows have each."""
+    columns, sizes = np.array(list(sample.levels), np.intp), list(sample.levels.values())
+    firsts = np.cumsum([0, *sizes])
+    places = sample.x[:, columns].astype(np.intp) + firsts[:-1]
+    counts = np.bincount(places.ravel(), minlength=firsts[-1])
+    kept = np.sort(np.argsort(-counts, kind="stable")[: min(most, np.count_nonzero(counts))])
+    owner = np.searchsorted(firsts, kept, side="right") - 1
+    entries = np.ones(places.size), places.ravel(), np.arange(len(places) + 1) * len(columns)
+    every = scipy.sparse.csr_array(entries, (len(places), firsts[-1]))
+    return np.column_stack([columns[owner], kept - firsts[owner]]), every[:, kept]
+
+
+def _solve(sample: Sample, design: _Design, keys: NDArray, inputs: int) -> tuple[NDArray, NDArray]:
+    """Return the weights, and each fold's scores. Features with one key share a penalty."""
+    loss, target, weight = sample.loss, sample.target, sample.weight[:, None]
+    distinct, groups = np.unique(keys, return_inverse=True)
+    kinds, outputs = distinct // inputs, target.shape[1]
+    weights = np.zeros((len(keys) + 1, outputs))
+    weights[0] = loss.link(np.average(target, axis=0, weights=sample.weight))
+    scores, penalty = design @ weights, np.where(kinds == _LINE, 0.3, 10.0)
+    shared = [slice(k, k + 1) for k in range(outputs)] if loss.linked else [slice(None)]
+    grams: list[NDArray] = []
+    # With few rows for each column, its own estimate would mostly follow the noise.
+    pooling = 0.2 + 10 * len(distinct) / len(target)
+
+    for step in range(_STEPS):
+        diagonal = np.concatenate([[1e-6], penalty[groups]])[:, None]
+        residual, curvature = (part * weight for part in loss.newton(target, scores))
+        if loss.linked or not grams:
+            grams = [design.gram(curvature[:, own][:, 0]) for own in shared]
+        inverses = [_inverse(gram + np.diagflat(diagonal)) for gram in grams]
+        slope = design.cross(residual) - diagonal * weights
+        move = np.hstack([inv @ slope[:, own] for inv, own in zip(inverses, shared, strict=True)])
+        shift = design @ move
+        costs = {
+            size: sample.weight @ loss(target, scores + size * shift)
+            + (diagonal * np.square(weights + size * move)).sum() / 2
+            for size in ((1.0, 0.5, 0.25, 0.06, 0.01, 0.0) if loss.linked else (1.0,))
+        }
+        size = min(costs, key=costs.__getitem__)
+        weights, scores = weights + size * move, scores + size * shift
+        if step >= _STEPS - 1 - loss.linked:  # The last steps settle at the final penalties.
+            continue
+        unused = np.mean([inverse.diagonal() for inverse in inverses], axis=0) * diagonal[:, 0]
+        freedom = np.bincount(groups, np.maximum(1 - unused[1:], 1e-9))
+        squares = np.bincount(groups, np.square(weights[1:]).mean(axis=1))
+        usual = np.bincount(kinds, squares)[kinds] / np.bincount(kinds, freedom)[kinds]
+        noise = sample.noise(scores) / max(1 - freedom.sum() / len(target), 0.1)
+        penalty = noise * (freedom + pooling) / (squares + pooling * usual + 1e-30)
+        penalty = np.clip(penalty, 1e-7 * len(target), 1e6)
+
+    residual = loss.newton(target, scores)[0] * weight
+
+    def without(rows: NDArray) -> NDArray:
+        """Return the scores after a Newton step that forgets these rows."""
+        gone, moves = design[rows], []
+        for gram, own in zip(grams, shared, strict=True):
+            rest = gram - gone.gram(curvature[rows, own][:, 0]) + np.diagflat(diagonal)
+            moves.append(CholeskyFactor(*factor_gram(rest)).solve(gone.cross(residual[rows, own])))
+        return scores - design @ np.hstack(moves)
+
+    return weights, np.array([without(sample.folds == fold) for fold in range(FOLDS)])
+
+
+def _inverse(matrix: NDArray) -> NDArray:
+    lapack = scipy.linalg.lapack
+    upper = lapack.dpotri(scipy.linalg.cholesky(matrix.T, check_finite=False), overwrite_c=1)[0]
+    return upper + np.triu(upper, 1).T

@@ -1,0 +1,54 @@
+"""Readies a guided network for updates, with a random layer that will learn its errors."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from imrelm.data.cells import Batch
+from imrelm.linalg.threads import map_blocks, split
+from imrelm.network.adapted import Adapted
+from imrelm.network.layers import Dense
+from imrelm.network.random_layer import draw_weights
+from imrelm.network.stacked import Guided, Stacked
+from imrelm.training.method import Stage, Trained
+from imrelm.training.problem import Problem
+from imrelm.training.readouts import held_moments
+
+_ROWS = 2500
+_ALPHA_PER_NODE = 0.002
+
+
+def with_correction(problem: Problem, stage: Stage, window: Batch | None, seed: int) -> Trained:
+    """Return the stage as updates need it, and the window's rows as they must remember them.
+
+    The rows of the fit count as rows that the network gets right. They hold the correction at zero,
+    as firmly as they would hold a read-out in place, until they fade or are outnumbered.
+    """
+    settings, inputs, loss = (
+        problem.settings,
+        problem.coder.encoder.standard,
+        problem.coder.task.loss,
+    )
+    assert isinstance(stage.network, Stacked)
+    frozen = stage.network.lean()
+    drawn = draw_weights(np.random.default_rng(seed), len(inputs), settings.width)
+    layer = problem.cast(Guided(None, None, (Dense(drawn, "sigmoid"),), inputs))
+    network = Adapted(frozen, loss, layer)
+
+    def as_predicted(rows: Batch) -> Batch:
+        scores = map_blocks(lambda part: frozen(rows.x[part]), split(len(rows), 1024))
+        return replace(rows, target=loss.mean(np.concatenate(list(scores), dtype=float)))
+
+    if window is None:
+        step = -(-len(problem.subsample) // _ROWS)
+        rows = replace(problem.subsample, weight=problem.importance)[::step]
+        rows = replace(rows, weight=rows.weight * (problem.importance.sum() / rows.weight.sum()))
+        moments = held_moments(network, as_predicted(rows), 1.0, problem.seen)
+    else:
+        moments = held_moments(
+            network, window := as_predicted(window), settings.forgetting, problem.seen
+        )
+    weight, alpha = problem.subsample.weight, settings.alpha
+    if isinstance(alpha, str):
+        alpha = _ALPHA_PER_NODE * settings.width * float(weight / weight.sum() @ weight)
+    return Trained(network, moments, (alpha,), window)

@@ -1,0 +1,175 @@
+"""Aims fresh nodes by the slopes of the network so far.
+
+With J the Jacobian of the output, M is the mean of JᵀJ at a mean diagonal of 1. Nodes measure
+distance by M + floor·I, so that they spend their detail where the output changes.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imrelm.network.layers import Dense, Linear, outputs
+from imrelm.network.nodes import Stairs, Unbounded
+from imrelm.network.radial import Centres
+from imrelm.network.stacked import Guided, Router
+
+_FLOOR = 0.05
+_MOST_DIRECTIONS = 512
+_MOST_LINEAR = 2048
+_STAIRS = 256
+_MOST_SPLITS = 5
+# The share of a region's weight on each side of a split, so that the sides overlap. It is no round
+# number, or rounding would decide the side of a row.
+_SIDE = np.pi**-0.5
+
+
+@dataclass(frozen=True)
+class Guide:
+    """Draws layers. It sees the inputs, and the targets only through `slopes`."""
+
+    rng: np.random.Generator
+    x: NDArray
+    weight: NDArray
+    slopes: NDArray  # Rows whose Gram matrix is M.
+    n_hidden: int
+    scale: NDArray  # How the encoder divided and bounded each input.
+    softness: NDArray
+
+    def linear(self) -> Guided:
+        """The inputs themselves. Spectra are nearly linear, and the encoder's bend would hurt."""
+        return self._linear(np.ones(len(self.scale)))
+
+    def linear_in_units(self) -> Guided:
+        """The same in the user's units, as scaling magnifies a spectrum's empty channels."""
+        return self._linear(self.scale / (self.scale.max() or 1.0))
+
+    def dense(self) -> Guided:
+        """Tanh nodes along likely directions, from nearly linear to mildly curved."""
+        weights = self._directions(self.n_hidden)
+        spread = (self._typical(1000) @ weights).std(axis=0)
+        weights *= self._log_uniform(0.25, 2, self.n_hidden) / np.where(spread > 1e-9, spread, 1.0)
+        bias = -np.einsum("ij,ji->i", self._typical(self.n_hidden), weights)
+        return Guided(None, None, (Dense(Linear(weights, bias), "tanh"),))
+
+    def smooth_radial(self) -> Guided:
+        """Laplace nodes in the guided distance."""
+        root = self._root(_MOST_DIRECTIONS)
+        centre = np.average(self.x, axis=0, weights=self.weight)  # Far from 0, distances cancel.
+        return self._radial(Linear(root, -centre @ root), squared=False)
+
+    def sharp_radial(self) -> Guided:
+        """Nodes that fade with the number of stairs between a row and their centre."""
+        return self._radial(self._stairs(3, 50), squared=True)
+
+    def _linear(self, scale: NDArray) -> Guided:
+        weights = scale[:, None] * self._root(_MOST_LINEAR)
+        return Guided(
+            Unbounded(self.softness), None, (Linear(weights, np.zeros(weights.shape[1])),)
+        )
+
+    def _radial(self, view: Linear | Stairs, squared: bool) -> Guided:
+        gaps = np.linalg.norm(np.diff(view(self._typical(500)), axis=0), axis=1)
+        # The jitter of a plant that mostly idles must not set the width.
+        width = float(np.median(gaps[gaps >= 0.02 * gaps.max()])) if gaps.max() > 1e-9 else 1.0
+        rows = round(self.weight.sum() ** 2 / np.square(self.weight).sum())
+        if rows <= self.n_hidden:
+            centres = self._distinct(np.arange(len(self.x)), self.weight, self.n_hidden)
+            return Guided(view, None, (Centres(centres, width, squared),))
+        # Regions let every row be a centre, at a cost that grows with the rows and not their cube.
+        each = -(-self.n_hidden // 2)
+        most = min(
+            max(self.n_hidden.bit_length() - 4, 1), _MOST_SPLITS
+        )  # No swarm of tiny regions.
+        splits = min(int(np.ceil(np.log(each / rows) / np.log(_SIDE))), most)
+        router, shares = self._router(outputs([view], self.x), splits)
+        inside = ((np.flatnonzero(share), share * self.weight) for share in shares)
+        regions = (self._distinct(places, weight[places], each) for places, weight in inside)
+        return Guided(view, router, tuple(Centres(rows, width, squared) for rows in regions))
+
+    def _router(self, z: NDArray, splits: int) -> tuple[Router, list[NDArray]]:
+        """Halve the rows again and again. Return each row's share in each region too."""
+        levels, regions = [], [np.ones(len(z))]
+        for depth in range(splits):
+            ramps = [self._ramp(z, share * self.weight) for share in regions]
+            weights = np.column_stack([sign * w for w, _ in ramps for sign in (1, -1)])
+            bias = np.array([0.5 + sign * b for _, b in ramps for sign in (1, -1)])
+            sides = np.clip(z @ weights + bias, 0, 1).T
+            regions = [regions[k // 2] * side for k, side in enumerate(sides)]
+            leaves = 2 ** (splits - depth - 1)
+            levels.append(Linear(weights.repeat(leaves, axis=1), bias.repeat(leaves)))
+        return Router(tuple(levels)), regions
+
+    def _ramp(self, z: NDArray, weight: NDArray) -> tuple[NDArray, float]:
+        """Return a line that runs from −½ to ½ across the middle of the rows."""
+        # Two steps of power iteration find a long direction, but not the same one every time.
+        centred = z[by_weight(weight, self._even(64))]
+        centred -= centred.mean(axis=0)
+        direction: NDArray = self.rng.normal(size=(z.shape[1],))
+        for _ in range(2):
+            direction = centred.T @ (centred @ direction)
+            direction /= max(np.linalg.norm(direction), 1e-9)
+        along, weight = (z @ direction)[weight > 0], weight[weight > 0]
+        low, high = np.quantile(along, [1 - _SIDE, _SIDE], method="inverted_cdf", weights=weight)
+        # The margin keeps the two rows at the ramp's ends from being in a region only by rounding.
+        width = 0.999 * max(high - low, 0.01 * along.std(), 1e-3)
+        return direction / width, -(low + high) / 2 / width
+
+    def _distinct(self, places: NDArray, weight: NDArray, most: int) -> NDArray:
+        """Draw different rows, the heavier ones first."""
+        rows = self.x[places[np.argsort(self.rng.exponential(size=len(places)) / weight)]]
+        return np.array(
+            list({(row + 0.0).tobytes(): row for row in rows[: 4 * most]}.values())[:most]
+        )
+
+    def _stairs(self, softest: float, steepest: float) -> Stairs:
+        """Share stairs among the inputs by their slopes, and space each input's evenly by rank."""
+        count = int(np.clip(2 * self.x.shape[1], _STAIRS, 4 * _STAIRS))
+        edges = np.cumsum(np.sqrt(np.square(self.slopes).sum(axis=0) + _FLOOR))
+        columns = np.searchsorted(edges, self._even(count) * edges[-1])
+        typical, threshold = np.sort(self._typical(2000), axis=0), np.empty(count)
+        for column in np.unique(columns):
+            own = columns == column
+            threshold[own] = _cuts(typical[:, column], self._even(int(own.sum())))
+        return Stairs(columns, threshold, self._log_uniform(softest, steepest, count))
+
+    def _root(self, most: int) -> NDArray:
+        """Return R with RRᵀ = M + floor·I: exactly, or on average if that is too wide."""
+        inputs = self.x.shape[1]
+        if inputs > most:
+            return self._directions(most) / np.sqrt(most)
+        return np.linalg.cholesky(self.slopes.T @ self.slopes + _FLOOR * np.eye(inputs))
+
+    def _directions(self, count: int) -> NDArray:
+        if (inputs := self.x.shape[1]) <= _MOST_DIRECTIONS:
+            return self._root(inputs) @ self.rng.normal(size=(inputs, count))
+        aimed = self.slopes.T @ self.rng.normal(size=(len(self.slopes), count))
+        return aimed + np.sqrt(_FLOOR) * self.rng.normal(size=aimed.shape)
+
+    def _typical(self, count: int) -> NDArray:
+        return self.x[self.rng.permutation(by_weight(self.weight, self._even(count)))]
+
+    def _even(self, count: int) -> NDArray:
+        return (np.arange(count) + self.rng.random()) / count
+
+    def _log_uniform(self, low: float, high: float, count: int) -> NDArray:
+        return low * (high / low) ** self.rng.random(count)
+
+
+def by_weight(weight: NDArray, positions: NDArray) -> NDArray:
+    """Return the rows found at `positions`, from 0 to 1, along the weights laid end to end."""
+    edges = np.cumsum(weight)
+    return np.searchsorted(edges, positions * edges[-1])
+
+
+def _cuts(values: NDArray, ranks: NDArray) -> NDArray:
+    """Return points near the ranks of sorted values, but halfway between two that differ.
+
+    A stair on a value of a discrete input would show a slope that no change in it can follow.
+    """
+    last = np.flatnonzero(np.diff(values))
+    if not len(last):
+        return values[:1] + np.sign(ranks - 0.5)
+    shares = (last + 1) / len(values)
+    nearest = last[np.searchsorted((shares[1:] + shares[:-1]) / 2, ranks)]
+    return (values[nearest] + values[nearest + 1]) / 2

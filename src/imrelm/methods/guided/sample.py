@@ -1,0 +1,57 @@
+"""The rows that the additive layer and the grids learn from: the subsample, or more."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imrelm.data.encoder import Codes, Cycles, Gaps, Levels, Raw, Scaled
+from imrelm.network.losses import Loss
+from imrelm.spectra.treatments import Prepared
+from imrelm.training.problem import Problem
+
+FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Sample:
+    x: NDArray
+    target: NDArray  # In as few columns as the loss allows.
+    weight: NDArray  # With a mean of 1, so that penalties count in rows.
+    loss: Loss
+    widening: NDArray  # From its scores to the network's.
+    folds: NDArray  # The one that leaves each row out.
+    in_subsample: NDArray  # The place of each subsample row.
+    numbers: NDArray  # The places in x of standardised numbers,
+    raw: NDArray  # of the same in the user's units,
+    others: NDArray  # and of flags, cycles and one-hots.
+    levels: dict[int, int]  # For the place of each category's code, the number of codes.
+
+    @classmethod
+    def of(cls, problem: Problem, rng: np.random.Generator) -> "Sample":
+        rows, encoder = problem.sample, problem.coder.encoder
+        loss, target, widening = problem.coder.task.loss.narrowed(rows.target)
+        weight = rows.weight / rows.weight.max()
+        sizes = [len(part.spellings) + 1 for part in encoder.levels if isinstance(part, Codes)]
+        # Dealt out in the order of their targets, the rows of a rare class reach every fold.
+        order = np.lexsort([rng.random(len(target)), *target.round(6).T])
+        return cls(
+            rows.x,
+            target,
+            weight / weight.mean(),
+            loss,
+            widening,
+            np.argsort(order) % FOLDS,
+            np.searchsorted(rows.index, problem.subsample.index),
+            encoder.places_of(Scaled, Gaps, Cycles, Prepared),
+            encoder.places_of(Raw),
+            encoder.places_of(Gaps, Cycles, Prepared, Levels),
+            dict(zip(encoder.places_of(Codes).tolist(), sizes, strict=True)),
+        )
+
+    def noise(self, scores: NDArray) -> float:
+        """Return the dispersion: the variance of r, over h."""
+        if not self.loss.dispersed:
+            return 1.0
+        residual, curvature = self.loss.newton(self.target, scores)
+        return float(np.mean(self.weight @ (residual**2 / curvature)) / len(scores)) + 1e-12

@@ -1,0 +1,159 @@
+"""The guided kind of network: layers side by side, whose outputs are added with weights."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imrelm.linalg.arrays import Array, namespace, pick_columns, to_numpy
+from imrelm.linalg.threads import map_blocks
+from imrelm.network.layers import Linear, forward, outputs
+from imrelm.network.network import EVERY_ROW, Features, Network, Places
+from imrelm.network.node import Node
+from imrelm.network.radial import Centres, pooled
+from imrelm.records import stored
+
+
+@stored("same")
+class Same(Node):
+    """Stands in for nodes that have been folded into their read-out."""
+
+    def __call__(self, x: Array) -> Array:
+        return x
+
+
+@stored("router")
+class Router:
+    """Shares each row among regions: the leaves of a tree whose splits are short ramps."""
+
+    levels: tuple[Linear, ...]  # For each depth, the ramp on the way to each leaf.
+
+    def __call__(self, z: Array) -> Array:
+        shares, *deeper = (namespace(z).clip(level(z), 0.0, 1.0) for level in self.levels)
+        for ramp in deeper:
+            shares *= ramp
+        return shares
+
+
+@stored("guided")
+class Guided:
+    """A guided layer. It may be cut into regions, each with its own nodes and read-out."""
+
+    view: Node | None  # How the router and the nodes see the inputs.
+    router: Router | None
+    regions: tuple[Node, ...]
+    inputs: NDArray | None = None  # The encoded numbers that it takes, if not all.
+
+    @cached_property
+    def nodes(self) -> list[Node]:
+        return list(map_blocks(lambda region: region.built(self._viewed), self.regions))
+
+    def seen(self, x: Array) -> Array:
+        return self._viewed(x if self.inputs is None else pick_columns(x, self.inputs))
+
+    def _viewed(self, x: Array) -> Array:
+        return x if self.view is None else outputs([self.view], x)
+
+    def shares(self, z: Array) -> list[tuple[Places, NDArray]]:
+        """Return the rows in each region, and how much of each row belongs there."""
+        if self.router is None:
+            return [(EVERY_ROW, np.ones(len(z)))]
+        return [_inside(shares) for shares in to_numpy(self.router(z)).T]
+
+    def features(self, x: Array) -> Iterator[Features]:
+        z = self.seen(x)
+        for nodes, (rows, share) in zip(self.nodes, self.shares(z), strict=True):
+            yield Features(forward([nodes], z[rows]), rows, share)
+
+    def __call__(self, x: Array, readouts: Sequence[Linear]) -> Array:
+        z, xp = self.seen(x), namespace(x)
+        built = self.nodes if xp is np else [own.traced(self._viewed, xp) for own in self.regions]
+
+        def region(k: int, z: Array) -> Array:
+            nodes, readout = built[k].folded(readouts[k])
+            return forward([nodes, readout], z) if nodes.in_strips else readout(nodes(z))
+
+        if self.router is None:
+            return region(0, z)
+        shares = self.router(z)
+        if xp is not np:  # A graph cannot skip the rows outside a region.
+            first, *others = (region(k, z) * shares[:, [k]] for k in range(len(readouts)))
+            return sum(others, first)
+        scores = np.zeros((len(z), len(readouts[0].bias)), z.dtype)
+        for k in np.flatnonzero(shares.any(axis=0)).tolist():
+            rows, share = _inside(shares[:, k])
+            scores[rows] += region(k, z[rows]) * share[:, None]
+        return scores
+
+    def lean(self, readouts: Sequence[Linear]) -> tuple[Self, tuple[Linear, ...]]:
+        """Fold into the read-outs whatever is linear. They can then learn no more."""
+        if isinstance(line := self.regions[0], Linear):
+            return replace(self, regions=(Same(),)), (line.then(readouts[0]),)
+        parts = zip(self.regions, self.nodes, readouts, strict=True)
+        regions, folded = zip(*(own.lean(*rest) for own, *rest in parts), strict=True)
+        return replace(self, regions=regions), folded
+
+    def slopes(self, x: NDArray, readouts: Sequence[Linear], mixes: NDArray) -> NDArray:
+        """Return each row's gradient of its own mix of the scores. Regions' edges are ignored."""
+        z = self._viewed(x)
+        slopes = np.zeros(z.shape)
+        for built, own, (rows, share) in zip(self.nodes, readouts, self.shares(z), strict=True):
+            nodes, readout = built.folded(own)
+            pull = (mixes[rows] * share[:, None]) @ readout.weights.T
+            slopes[rows] += nodes.slopes(z[rows], pull)
+        return slopes if self.view is None else self.view.slopes(x, slopes)
+
+
+def _inside(shares: NDArray) -> tuple[NDArray, NDArray]:
+    rows = shares.nonzero()[0]
+    return rows, shares[rows]
+
+
+@stored("blend")
+class Stacked(Network):
+    layers: tuple[Guided, ...]  # In the order of their depths, after those that are not counted.
+    readouts: tuple[tuple[Linear, ...], ...]  # For each region of each layer.
+    weights: tuple[tuple[float, ...], ...]  # For each depth, of its layers.
+    biases: tuple[NDArray, ...] = ()  # For each depth.
+
+    @property
+    def used(self) -> list[int]:
+        return [i for i, weight in enumerate(self.weights[-1]) if weight] or [0]
+
+    def features(self, x: Array) -> Iterator[Features]:
+        for i in self.used:
+            yield from self.layers[i].features(x)
+
+    def __call__(self, x: Array) -> Array:
+        weights = self.weights[-1]
+        first, *others = (self.layers[i](x, self.readouts[i]) * weights[i] for i in self.used)
+        return sum([*others, *self.biases[-1:]], first)
+
+    def with_readouts(self, readouts: Sequence[Linear]) -> Self:
+        new, by_layer = iter(readouts), list(self.readouts)
+        for i in self.used:
+            by_layer[i] = tuple(itertools.islice(new, len(by_layer[i])))
+        return replace(self, readouts=tuple(by_layer))
+
+    def lean(self) -> "Stacked":
+        """Keep only what the scores at each depth need."""
+        depths = itertools.zip_longest(*self.weights, fillvalue=0.0)
+        kept = [i for i, weights in enumerate(depths) if any(weights) or not i]
+        layers, readouts = zip(*(self.layers[i].lean(self.readouts[i]) for i in kept), strict=True)
+        regions = [own for layer in layers for own in layer.regions]
+        centres = iter(pooled([own for own in regions if isinstance(own, Centres)]))
+
+        def sharing(layer: Guided) -> Guided:
+            own = (next(centres) if isinstance(own, Centres) else own for own in layer.regions)
+            return replace(layer, regions=tuple(own))
+
+        weights = tuple(tuple(own[i] for i in kept if i < len(own)) for own in self.weights)
+        return Stacked(tuple(map(sharing, layers)), readouts, weights, self.biases)
+
+    def stages(self) -> Iterator[Network]:
+        for depth in range(1, len(self.weights) + 1):
+            yield replace(self, weights=self.weights[:depth], biases=self.biases[:depth])

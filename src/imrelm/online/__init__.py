@@ -1,0 +1,1 @@
+"""Online learning: updates, exponential forgetting and sliding windows."""

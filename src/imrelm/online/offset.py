@@ -1,0 +1,31 @@
+"""The smallest update: it moves all predictions by their mean error on some new rows."""
+
+import functools
+from dataclasses import replace
+
+import numpy as np
+
+from imrelm.data.cells import Rows
+from imrelm.linalg.threads import block_rows
+from imrelm.model.model import Model
+from imrelm.model.prediction import Tally
+from imrelm.sources.source import Source
+from imrelm.training.progress import Progress
+
+
+def update_offset(model: Model, source: Source, progress: Progress) -> Model:
+    """The targets' coding moves, so later updates keep the offset and earlier rows move with it."""
+    model.task.moved(np.ones(1), np.ones(1))  # Classes refuse.
+    size = block_rows(len(model.encoder.schema.names))
+    with progress.task("Learning") as watch:
+        sums = source.reduce(functools.partial(_sums, model), size, watch)
+    if sums is None or not sums["weight"]:
+        return model
+    task = model.task.moved(sums["actual"] / sums["weight"], sums["predicted"] / sums["weight"])
+    return replace(model, task=task.widened(sums["census"]))
+
+
+def _sums(model: Model, rows: Rows) -> Tally:
+    predicted = np.reshape(model.predict(rows.cells).values(), rows.y.shape)
+    sums = Tally(weight=rows.weight.sum(), census=model.task.census(rows))
+    return Tally(sums, actual=rows.weight @ rows.y, predicted=rows.weight @ predicted)

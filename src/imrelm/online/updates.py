@@ -1,0 +1,177 @@
+"""Online learning. The layers stay frozen; the final read-outs equal a batch solve on all rows."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imrelm.data.cells import Batch, Rows
+from imrelm.errors import InputError
+from imrelm.linalg.arrays import map_arrays
+from imrelm.linalg.factor import CholeskyFactor
+from imrelm.linalg.memory import check_memory
+from imrelm.linalg.moments import Moments, MomentsList
+from imrelm.linalg.threads import block_rows, one_blas_thread
+from imrelm.model.model import Model, UpdateState
+from imrelm.network.network import Network
+from imrelm.settings import Settings
+from imrelm.sources.source import Source, add
+from imrelm.tasks.calibration import MEMORY, Outcomes
+from imrelm.training.problem import Coder
+from imrelm.training.progress import Progress
+from imrelm.training.readouts import batch_moments, held_moments
+from imrelm.training.ridge import factor_moments, readout
+from imrelm.training.survey import fading
+from imrelm.trust.calibrating import outcome_memory
+from imrelm.trust.novelty import Reservoir
+from imrelm.trust.novelty_fitting import followed, merged, recollection
+
+
+def state_of(model: Model) -> UpdateState:
+    if model.state is None:
+        raise InputError(
+            "This model was saved with updatable=False, so it cannot learn more rows. "
+            "Fit it again, or use a copy that was saved whole."
+        )
+    return model.state
+
+
+@dataclass(frozen=True)
+class _Increment:
+    """What some new rows bring."""
+
+    rows: int
+    moments: MomentsList
+    outcomes: Outcomes
+    census: Any
+    window: list[Batch]
+    recalled: Reservoir
+
+    def __add__(self, other: "_Increment") -> "_Increment":
+        return _Increment(
+            self.rows + other.rows,
+            self.moments + other.moments,
+            Outcomes.join([self.outcomes, other.outcomes])[-MEMORY:],
+            self.census + other.census,
+            self.window + other.window,
+            merged(self.recalled, other.recalled),
+        )
+
+
+def learn(model: Model, source: Source, progress: Progress) -> Model:
+    state, settings, task = state_of(model), model.settings, model.task
+    widths = [len(moments.x_mean) for moments in state.moments]
+    if state.factors is None:
+        check_memory(5 * sum(width**2 for width in widths), settings.width)
+    count = source.count()
+    source = source.weighted(functools.partial(_counts, model, count))
+    network, measure = model.network, functools.partial(_measure, model, count)
+    size = block_rows(max(*widths, len(model.encoder.schema.names)))
+    with one_blas_thread():  # The products are small, and NumPy and SciPy take turns.
+        with progress.task("Learning", count) as watch:
+            new = source.reduce(measure, size, watch)
+        if new is None:
+            raise InputError("There are no rows to learn from, or every weight is zero.")
+        state = _advanced(state, settings, network, new, count)
+        pairs = zip(state.moments, state.factors or (), strict=True)
+        readouts = tuple(readout(moments, factor.solve(moments.cross)) for moments, factor in pairs)
+    familiar, memory = model.familiar, state.memory
+    if familiar and memory is not None:
+        familiar, memory = followed(settings, familiar, memory, new.recalled, state.seen)
+    return replace(
+        model,
+        task=task.widened(new.census),
+        network=network.with_readouts(map_arrays(lambda a: a.astype(settings.dtype), readouts)),
+        calibration=model.calibration.followed(new.outcomes, outcome_memory(settings), task.tuned),
+        rows=model.rows + new.rows,
+        state=replace(state, memory=memory),
+        familiar=familiar,
+    )
+
+
+def _counts(model: Model, count: int, rows: Rows) -> NDArray:
+    """Weigh rows by class, and leave out those that will have faded by the batch's end."""
+    return (fading(model.settings, count, rows.index) > 0) * model.task.weigh(rows)
+
+
+def _measure(model: Model, count: int, rows: Rows) -> _Increment:
+    settings, network, seen = model.settings, model.network, state_of(model).seen
+    coder, spread = Coder(model.encoder, model.task, settings.dtype), model.calibration.spread
+    batch = replace(coder(rows), group=None)
+    weight = np.ones(len(batch)) if settings.fades else batch.weight.copy()
+    x, target = batch.x[-MEMORY:], batch.target[-MEMORY:]
+    scores = network(x).astype(float)
+    sides = spread(x, scores) if spread else None
+    outcomes = Outcomes(coder.task.residual(target, scores), weight[-MEMORY:], target, sides)
+    return _Increment(
+        len(rows),
+        batch_moments(network, batch, batch.weight * fading(settings, count, batch.index)),
+        outcomes,
+        coder.task.census(rows),
+        [replace(batch, index=batch.index + seen)] if settings.window else [],
+        recollection(settings, replace(rows, index=rows.index + seen), seen + count, 0),
+    )
+
+
+def _advanced(
+    state: UpdateState, settings: Settings, network: Network, new: _Increment, count: int
+) -> UpdateState:
+    """Add the new rows to the moments, take out those that leave the window, and factor them."""
+    seen, decay = state.seen + count, settings.forgetting**count
+    before = state.moments if decay == 1 else tuple(moments * decay for moments in state.moments)
+    moments: tuple[Moments, ...] = tuple(map(add, before, new.moments))
+    # Forgetting spares α, which makes it a change of full rank: the factors are then no use.
+    factors = state.factors if decay == 1 else None
+    factors = _changed(factors, CholeskyFactor.update, before, new.moments)
+    window, removed = state.window, state.removed * decay
+    if window is not None:
+        window = Batch.join([window, *new.window])
+        leaving = int(np.searchsorted(window.index, seen - (settings.window or 0)))
+        if leaving:
+            old, window = window[:leaving], window[leaving:]
+            gone = held_moments(network, old, settings.forgetting, seen)
+            removed = removed + _weights(gone)
+            # Subtraction leaves rounding behind, so sum afresh each time the window turns over.
+            if (2 * removed > _weights(moments)).any():
+                moments = held_moments(network, window, settings.forgetting, seen)
+                factors, removed = None, 0.0
+            else:
+                moments = tuple(map(Moments.__sub__, moments, gone))
+                factors = _changed(factors, CholeskyFactor.downdate, moments, gone)
+    age = state.factor_age + count
+    if factors is None or age > max(len(part.x_mean) for part in moments):
+        # Once in L rows is still O(L²) a row.
+        factors, age = tuple(map(factor_moments, moments, state.alphas)), 0
+    return replace(
+        state,
+        moments=moments,
+        seen=seen,
+        window=window,
+        removed=removed,
+        factors=factors,
+        factor_age=age,
+    )
+
+
+def _weights(moments: tuple[Moments, ...]) -> NDArray:
+    return np.array([part.weight for part in moments])
+
+
+def _changed(
+    factors: tuple[CholeskyFactor, ...] | None,
+    change: Callable[[CholeskyFactor, NDArray], CholeskyFactor],
+    rest: tuple[Moments, ...],
+    part: tuple[Moments, ...],
+) -> tuple[CholeskyFactor, ...] | None:
+    """Update or downdate the factors by `part`. None if factoring afresh is quicker or safer."""
+    if factors is None or any(factor.correction.any() for factor in factors):
+        return None
+    if any(few.square is not None or 4 * len(few.rows) > len(few.x_mean) for few in part):
+        return None
+    return tuple(
+        change(factor, np.concatenate([few.rows, others.gap(few)])) if few.weight else factor
+        for factor, others, few in zip(factors, rest, part, strict=True)
+    )

@@ -1,0 +1,127 @@
+"""A fitted model in plain words and numbers, for the command line and the report."""
+
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imrelm.data.encoder import Cycles, Encoder, Gaps
+from imrelm.errors import counted, listing
+from imrelm.model.model import Model
+from imrelm.model.prediction import METRIC_NAMES, Tally
+from imrelm.network.network import Chain
+from imrelm.series.description import describe_series, for_users
+from imrelm.series.timing import Series
+from imrelm.spectra.treatments import spectrum_of
+
+_CHANNEL = "in the spectrum"
+
+
+def describe_columns(encoder: Encoder, series: Series | None = None) -> list[dict[str, Any]]:
+    """Return each input column's name, its kind, and how it is used."""
+    schema = encoder.schema
+    details: dict[int, dict[str, None]] = {place: {} for place in range(len(schema.names))}
+    for part in encoder.numeric:
+        if isinstance(part, Gaps | Cycles):
+            detail = "has gaps" if isinstance(part, Gaps) else "with calendar cycles"
+            for column in part.columns:
+                details[schema.numeric[column]][detail] = None
+    spectrum = spectrum_of(encoder)
+    for column in spectrum.columns if spectrum else ():
+        details[schema.numeric[column]] = {_CHANNEL: None}
+    for levels in encoder.categories:
+        gaps = any(texts == ("",) for texts in levels.spellings)
+        count, found = len(levels.spellings) - gaps, details[schema.textual[levels.column]]
+        found[f"the {count} commonest values" if levels.capped else counted(count, "value")] = None
+        if gaps:
+            found["has gaps"] = None
+    uses = [
+        f"left out: {encoder.unused[name]}" if name in encoder.unused else ", ".join(details[place])
+        for place, name in enumerate(schema.names)
+    ]
+    columns = zip(schema.names, schema.kinds, uses, strict=True)
+    entries = [{"name": name, "kind": kind, "detail": use} for name, kind, use in columns]
+    return for_users(series, entries) if series else entries
+
+
+def channels_as_one(columns: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Make one entry of a spectrum's hundreds of channels, to show among the other columns."""
+    channels = [column for column in columns if column["detail"].startswith(_CHANNEL)]
+    if not channels:
+        return columns
+    ends = f"{channels[0]['name']} to {channels[-1]['name']}"
+    whole: dict[str, Any] = {"name": "The spectrum", "kind": "numbers", "detail": ends}
+    if "importance" in channels[0]:
+        whole["importance"] = sum(channel["importance"] for channel in channels)
+    return [whole, *(column for column in columns if not column["detail"].startswith(_CHANNEL))]
+
+
+def describe(model: Model) -> dict[str, Any]:
+    settings, task, series = model.settings, model.task, model.series
+    columns = describe_columns(model.encoder, series)
+    if model.importances is not None:
+        for column, importance in zip(columns, model.importances.tolist(), strict=True):
+            column["importance"] = importance
+    return {
+        "method": settings.method,
+        "task": task.name,
+        "targets": list(task.names),
+        "classes": None if task.labels is None else task.labels.tolist(),
+        "rows": model.rows,
+        "features": sum(column["name"] not in model.encoder.unused for column in columns),
+        "n_hidden": model.network.width if isinstance(model.network, Chain) else settings.width,
+        "n_layers": model.n_layers,
+        "error": model.history[model.n_layers - 1]["error"],
+        "accuracy": None,
+        **task.left_out_metrics(model.calibration),
+        "loss": task.loss.name,
+        "rated_by": model.rated_by,
+        "stopped": model.stopped,
+        "forgetting": settings.forgetting,
+        "window": settings.window,
+        "updatable": model.state is not None,
+        "history": list(model.history),
+        "columns": columns,
+        **({"spectrum": str(spectrum_of(model.encoder))} if spectrum_of(model.encoder) else {}),
+        **({"series": describe_series(series)} if series else {}),
+    }
+
+
+def headlines(description: dict[str, Any]) -> dict[str, str]:
+    """Word the main facts of a description."""
+    facts = SimpleNamespace(**description)
+    lines = {"Task": f"{facts.task} of {listing(facts.targets)}"}
+    if facts.classes:
+        lines["Classes"] = listing([str(label) for label in facts.classes], most=30)
+    lines["Network"] = f"{facts.method}, depth {facts.n_layers}, {facts.n_hidden:,} nodes a layer"
+    if "spectrum" in description:
+        lines["Spectrum"] = facts.spectrum
+    if "series" in description:
+        lines["History needed"] = facts.series["history"]
+    lines["Growth ended because"] = facts.stopped
+    lines["Rows learnt"] = f"{facts.rows:,}"
+    memory = [f"window {facts.window:,}"] if facts.window else []
+    memory += [f"forgetting {facts.forgetting}"] if facts.forgetting < 1 else []
+    lines["Updatable"] = ", ".join(["yes", *memory]) if facts.updatable else "no"
+    return lines
+
+
+def unfamiliar(
+    model: Model, rows: int, blamed: NDArray, sums: Tally | None = None
+) -> dict[str, Any]:
+    """Describe the unfamiliar rows, from each column's count of them and from their sums."""
+    count, names, metric = int(blamed.sum()), model.names, model.task.metric
+    order = np.argsort(-blamed, kind="stable")[: np.count_nonzero(blamed)]
+    columns = {names[place]: int(blamed[place]) for place in order}
+    score = {metric: model.task.metrics(sums)[metric]} if sums and count else {}
+    return {"rows": count, "share": count / rows, "columns": columns} | score
+
+
+def unfamiliar_line(found: dict[str, Any]) -> str:
+    line = f"Unfamiliar rows: {found['rows']:,} ({found['share']:.1%})."
+    if columns := [f"{name!r} ({count:,})" for name, count in found["columns"].items()]:
+        line += f" Most to blame: {', '.join(columns[:5])}."
+    for key in METRIC_NAMES.keys() & found.keys():
+        line += f" {METRIC_NAMES[key]} on them: {found[key]:.4g}."
+    return line

@@ -1,0 +1,162 @@
+"""The pictures of a model. Each draws on given axes, and needs no pyplot and no screen."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imrelm.data.encoder import Encoder
+from imrelm.errors import require
+from imrelm.estimators.base import BaseELM
+from imrelm.estimators.persistence import fitted_model
+from imrelm.model.model import Model
+from imrelm.spectra.treatments import bands, spectrum_of
+from imrelm.tasks.ranking import Curve
+
+Axes = Any
+
+_BLUE, _ORANGE, _GREY = "#2166ac", "#d95f02", "#777777"
+_MOST_NAMED_CLASSES = 50
+_MOST_LEVELS = 8
+MOST_BARS = 25
+
+
+def plot_growth(model: BaseELM, ax: Axes = None) -> Axes:
+    """Draw the error at each depth tried, mark the depth that was kept, and return the axes."""
+    fitted = fitted_model(model)
+    if ax is None:
+        ax = require("matplotlib.pyplot", extra="plot").subplots()[1]
+    draw_growth(ax, fitted)
+    return ax
+
+
+def draw_growth(ax: Axes, model: Model) -> None:
+    depths, errors = ([record[key] for record in model.history] for key in ("layer", "error"))
+    ax.plot(depths, errors, "o-", color=_BLUE, label="tried")
+    kept = model.n_layers
+    ring = {"markersize": 14, "markerfacecolor": "none", "markeredgewidth": 2}
+    ax.plot([kept], [errors[kept - 1]], "o", color=_ORANGE, label=f"kept: {kept}", **ring)
+    ax.set(xlabel="Hidden layers", ylabel=f"{model.rated_by.capitalize()} {model.task.error_name}")
+    ax.set_xticks(depths[:: 1 + len(depths) // 20])
+    ax.margins(0.08)
+    ax.legend(frameon=False, markerscale=0.7)
+
+
+def draw_agreement(ax: Axes, actual: NDArray, predicted: NDArray) -> None:
+    _scatter(ax, actual, predicted)
+    ax.axline((actual[0], actual[0]), slope=1, color=_GREY, linewidth=1)
+    ax.set(xlabel="Actual", ylabel="Predicted")
+
+
+def draw_residuals(ax: Axes, predicted: NDArray, residual: NDArray, reach: NDArray | None) -> None:
+    _scatter(ax, predicted, residual)
+    ax.axhline(0, color=_GREY, linewidth=1)
+    if reach is not None:  # Each row has its own ends, so draw their means among neighbours.
+        bins = np.array_split(
+            np.argsort(predicted), min(len(predicted) // 5 + 2, 30, len(predicted))
+        )
+        x, low, high = np.array([np.vstack([predicted, reach])[:, rows].mean(1) for rows in bins]).T
+        x[0], x[-1] = predicted.min(), predicted.max()
+        ax.fill_between(x, low, high, color=_ORANGE, alpha=0.2, linewidth=0, label="90% interval")
+        ax.legend(frameon=False)
+    ax.set(xlabel="Predicted", ylabel="Actual − predicted")
+
+
+def draw_effect(ax: Axes, values: NDArray, contributions: NDArray) -> None:
+    if values.dtype.kind == "U":
+        levels, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+        common = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
+        means = np.bincount(places, contributions) / counts
+        ax.bar(range(len(common)), means[common], color=_BLUE)
+        names = _short(levels[common].tolist(), 12)
+        ax.set_xticks(range(len(names)), names, parse_math=False, rotation=45, ha="right")
+    else:
+        _scatter(ax, values, contributions)
+        ax.tick_params("x", labelrotation=45 * (values.dtype.kind == "M"))
+    ax.axhline(0, color=_GREY, linewidth=1)
+    ax.set(ylabel="Contribution")
+
+
+def _scatter(ax: Axes, x: NDArray, y: NDArray) -> None:
+    alpha = np.clip(300 / len(x), 0.2, 0.7)
+    ax.scatter(x, y, s=10, color=_BLUE, alpha=alpha, linewidths=0, rasterized=True)
+
+
+def draw_confusion(ax: Axes, labels: list[str], counts: NDArray) -> None:
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    ax.imshow(np.sqrt(shares), cmap="Blues", vmin=0, vmax=1)  # The root shows rare slips too.
+    ax.set(xlabel="Predicted", ylabel="Actual")
+    if len(labels) > _MOST_NAMED_CLASSES:
+        return
+    names, size = _short(labels, 24), min(10, 220 / len(labels))
+    slanted = {"rotation": 45, "ha": "right"} if max(map(len, names)) > 3 else {}
+    ax.set_xticks(range(len(names)), names, parse_math=False, **slanted)
+    ax.set_yticks(range(len(names)), names, parse_math=False)
+    for row, column in np.argwhere(counts):
+        colour = "white" if shares[row, column] > 0.35 else "black"
+        ax.text(column, row, counts[row, column], ha="center", va="center", c=colour, size=size)
+
+
+def draw_reliability(ax: Axes, confidence: NDArray, right: NDArray) -> None:
+    """Compare stated with observed chances, in bins of equal size."""
+    bins = np.array_split(np.argsort(confidence), int(np.clip(len(right) // 25, 1, 10)))
+    stated, observed = ([values[rows].mean() for rows in bins] for values in (confidence, right))
+    ax.axline((1, 1), slope=1, color=_GREY, linewidth=1)
+    ax.plot(stated, observed, "o-", color=_BLUE)
+    reach = (max(min(*stated, *observed) - 0.1, 0), 1.02)
+    ax.set(xlabel="Probability of the predicted class", ylabel="Share right")
+    ax.set(xlim=reach, ylim=reach)
+
+
+def draw_precision(ax: Axes, curves: dict[str, Curve]) -> None:
+    """Draw each class's curve, above a dotted line at its base rate."""
+    lines = []
+    for curve in curves.values():
+        precision, recall = curve.precision_recall()
+        lines += ax.step(np.append(0, recall), np.append(precision[0], precision))
+        ax.axhline(curve.metrics()["base_rate"], color=lines[-1].get_color(), linestyle=":")
+    for text in ax.legend(lines, _short(list(curves), 24), frameon=False).get_texts():
+        text.set_parse_math(False)
+    ax.set(xlabel="Recall", ylabel="Precision", xlim=(0, 1), ylim=(0, 1.02))
+
+
+def draw_importance(ax: Axes, names: tuple[str, ...], importances: NDArray) -> None:
+    top = np.argsort(-importances, kind="stable")[:MOST_BARS][::-1]
+    ax.barh(range(len(top)), 100 * importances[top], color=_BLUE)
+    short = _short(names, 44)
+    ax.set_yticks(range(len(top)), [short[i] for i in top], parse_math=False)
+    ax.set(xlabel="Share (%)", ylim=(-0.6, len(top) - 0.4))
+
+
+def draw_spectrum(ax: Axes, encoder: Encoder, importances: NDArray) -> None:
+    """Draw the channels' importance over wavelength, in front of the usual spectrum."""
+    spectrum = spectrum_of(encoder)
+    assert spectrum
+    shares = spectrum.spread(importances[encoder.schema.numeric])
+    breaks = np.flatnonzero(np.diff(bands(spectrum.wavelengths))) + 1
+    x, shares, usual = (
+        np.insert(values, breaks, np.nan)
+        for values in (spectrum.wavelengths, shares, spectrum.usual)
+    )
+    ax.fill_between(x, 100 * shares, color=_BLUE, alpha=0.8, linewidth=0)
+    ax.set(xlabel="Wavelength, or channel", ylabel="Share (%)", ylim=(0, None), xmargin=0)
+    behind = ax.twinx()
+    behind.plot(x, usual, color=_GREY, linewidth=1)
+    behind.set(ylabel="Median spectrum", xmargin=0)
+
+
+def _short(texts: Sequence[str], most: int) -> list[str]:
+    """Shorten names, but keep them apart: first cut what they all share, and then the middle."""
+    names = ["".join(filter(str.isprintable, " ".join(text.split()))) for text in texts]
+    for _ in "start", "end":
+        differs = (len(set(letters)) > 1 for letters in zip(*names, strict=False))
+        shared = [*differs, True].index(True) - 8
+        if len(names) > 1 and shared > 1 and max(map(len, names)) > most:
+            names = [f"…{name[shared:]}" for name in names]
+        names = [name[::-1] for name in names]
+    half = most // 2
+    names = [name if len(name) <= most else f"{name[:half]}…{name[-half:]}" for name in names]
+    if len(set(names)) < len(names):
+        return [f"{name} #{place}" for place, name in enumerate(names, start=1)]
+    return names

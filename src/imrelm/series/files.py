@@ -1,0 +1,116 @@
+"""A historian's export and a lab's sheet, as the commands get them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from numpy.typing import NDArray
+
+from imrelm.data.cells import Cells
+from imrelm.data.dialect import Dialect
+from imrelm.errors import InputError, listing, warn
+from imrelm.reading.columns import NoRowsError
+from imrelm.reading.files import open_table
+from imrelm.reading.matching import Match
+from imrelm.reading.options import WORKBOOK_SUFFIXES, ReadOptions
+from imrelm.reading.typed import TypedTable
+from imrelm.series.plant import Plant, Sheet, read_sheet
+from imrelm.series.source import SeriesSource
+from imrelm.series.timing import Series, Timing, check_time
+from imrelm.sources.files import FileSource
+from imrelm.sources.roles import Roles, training_source
+from imrelm.tasks.task import Task
+
+
+def first_series(
+    data: str, reading: ReadOptions, roles: Roles, timing: Timing, lab: str | None
+) -> tuple[FileSource, SeriesSource, str]:
+    """Return the table as it was understood, its rows with a result, and the task's reason."""
+    results = open_lab(lab, data, reading, roles.targets or (), timing.time) if lab else None
+    files, why = training_source(data, reading, roles, results, timing.time)
+    schema, table = files.layout.schema, files.table
+    timing = replace(timing, time=timing.time and table.find(timing.time))
+    if timing.time is not None and timing.time not in schema.names:
+        raise InputError(f"{timing.time!r} is the time. Give it no other use, and do not drop it.")
+    check_time(schema, timing)
+    joined = (schema, timing.time) if results and timing.time else None
+    sheet = read_sheet(results or table, files.layout.task, files.targets, files.weight, joined)
+    plant = Plant.first(table.name, schema, timing, _lined(table, files.match), sheet)
+    return files, SeriesSource.of(files.layout, _noted(plant, table, results)), why
+
+
+def open_lab(
+    lab: str, data: str, reading: ReadOptions, targets: Sequence[str], time: str | None
+) -> TypedTable:
+    """A lab's sheet comes from another program, so its layout and its dates are its own."""
+    own = replace(reading, sep=None, header=True, dates=None, dialect=Dialect())
+    expected = [*targets, *filter(None, [time])]
+    if own.sheet is not None and Path(data).suffix.lower() in WORKBOOK_SUFFIXES:
+        try:
+            shared = open_table(lab, own, expected).has(targets)
+        except InputError:
+            shared = False
+        own = own if shared else replace(own, sheet=None)
+    table = open_table(lab, own, expected)
+    if reading.dates:  # For a sheet in which no cell shows the order.
+        table.trained["date"] = reading.dates
+    return table
+
+
+def later_plant(
+    series: Series,
+    task: Task,
+    table: TypedTable,
+    match: Match,
+    lab: str | None,
+    targets: Sequence[str],
+    weight: str | None = None,
+    goes_on: bool = False,
+) -> Plant:
+    """Read a table for a soft sensor, with whatever results it or the lab's sheet holds."""
+    sheet, results = Sheet.empty(task), None
+    if lab:
+        results, sheet = _lab_sheet(series, task, lab, table, targets, weight)
+    elif targets and table.has(targets):
+        sheet = read_sheet(table, task, map(table.find, targets), weight)
+    elif series.targets:
+        warn(f"This model uses earlier results of {listing(series.targets)}. Give them with --lab.")
+    plant = Plant.later(table.name, series, _lined(table, match), sheet, goes_on)
+    return _noted(plant, table, results)
+
+
+def _lab_sheet(
+    series: Series,
+    task: Task,
+    lab: str,
+    data: TypedTable,
+    targets: Sequence[str],
+    weight: str | None,
+) -> tuple[TypedTable | None, Sheet]:
+    time = series.timing.time
+    assert time is not None
+    try:
+        table = open_lab(lab, data.name, data.options, targets, time)
+    except NoRowsError:  # No result has come in since the last export.
+        data.note(f"There is no result in {lab}.")
+        return None, Sheet.empty(task, lab)
+    weight = weight and table.find(weight)
+    return table, read_sheet(table, task, map(table.find, targets), weight, (series.schema, time))
+
+
+def validation_series(series: Series, files: FileSource, lab: str | None) -> SeriesSource:
+    """Give validation rows the windows of the fit, and results from the same lab."""
+    task = files.layout.task
+    targets = task.names if lab else files.targets
+    return SeriesSource.of(
+        files.layout, later_plant(series, task, files.table, files.match, lab, targets)
+    )
+
+
+def _lined(table: TypedTable, match: Match) -> Iterator[tuple[Cells, NDArray]]:
+    return ((match.cells(block), block.lines) for block in table.blocks(match.kinds))
+
+
+def _noted(plant: Plant, table: TypedTable, lab: TypedTable | None) -> Plant:
+    plant.notes[:0] = dict.fromkeys([*table.notes, *(lab.notes if lab else ())])
+    return plant

@@ -1,0 +1,99 @@
+"""The X and y that Python users give a soft sensor, as a plant's rows and a sheet of results."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from numpy.typing import NDArray
+
+from imrelm.data.cells import Cells, Schema
+from imrelm.errors import InputError
+from imrelm.reading.frames import FrameTable, is_frame
+from imrelm.reading.notation import gap_numbers
+from imrelm.reading.options import ReadOptions
+from imrelm.series.plant import Sheet, lab_time, read_times, warn_partial
+from imrelm.series.timeline import Results
+from imrelm.sources.arrays import Inputs
+from imrelm.sources.python import check_index, check_length, checked_weights, target_names
+from imrelm.tasks.task import Task
+
+
+def dated_index(table: Any) -> str | None:
+    """Return the name of a pandas index that holds dates."""
+    index = getattr(table, "index", None)
+    is_dated = getattr(getattr(index, "dtype", None), "kind", "") == "M"
+    return str(getattr(index, "name", None) or "index") if is_dated else None
+
+
+def with_time(table: Any, time: str | None) -> Any:
+    """Make a column of a pandas index, if that is where the time is."""
+    checks = nw.dependencies
+    if time is None or not (checks.is_pandas_dataframe(table) or checks.is_pandas_series(table)):
+        return table
+    if time in getattr(table, "columns", ()) or not (
+        dated_index(table) or table.index.name == time
+    ):
+        return table
+    if checks.is_pandas_series(table):
+        table = table.to_frame(target_names(table)[0][0])
+    return table.assign(**{time: table.index})
+
+
+def lined(inputs: Inputs) -> Iterator[tuple[Cells, NDArray]]:
+    start = 0
+    for cells in inputs.read():
+        yield cells, np.arange(start, start := start + len(cells))
+
+
+def parted(X: Any, y: Any, schema: Schema, time: str | None) -> tuple[Any, NDArray | None]:
+    """Return the targets, and their own times if y is a lab's table."""
+    if time is None or (dated_index(y) and y.index.equals(getattr(X, "index", None))):
+        return y, None
+    if not is_frame(lab := with_time(y, time)):
+        return y, None
+    table = FrameTable(lab, ReadOptions())
+    table.name = "y"
+    if time not in table.names and "date" not in table.kinds(table.names).values():
+        return y, None
+    stamp, frame = lab_time(table, schema, time), nw.from_native(lab)
+    targets = frame.drop(frame.columns[table.names.index(stamp)])
+    values = targets[targets.columns[0]] if len(targets.columns) == 1 else targets
+    return nw.to_native(values), read_times(table, stamp, schema, time)
+
+
+def as_sheet(
+    X: Any, y: Any, times: NDArray | None, weight: Any, task: Task, gap_marks: tuple[str, ...] = ()
+) -> Sheet:
+    """Keep the rows of y that have a value for every target."""
+    if is_frame(y) and set(task.names) <= set(given := target_names(y)[0]):
+        values = np.asarray(y)[:, list(map(given.index, task.names))]
+    else:
+        values = np.asarray(y)
+    if times is None:
+        check_index("y", y, X)
+        check_length("y", values, X.shape[0] if hasattr(X, "shape") else len(X))
+    values = values.reshape(len(values), -1) if len(values) else np.empty((0, len(task.names)))
+    if values.shape[1] != len(task.names):
+        raise InputError(
+            f"y has {values.shape[1]} columns, but the model has {len(task.names)} targets."
+        )
+    missing = _missing(values, gap_numbers(gap_marks))
+    rows = np.flatnonzero(~missing.any(axis=1))
+    warn_partial("y", int((~missing.all(axis=1)).sum()) - len(rows))
+    weight = None if weight is None else checked_weights(weight, len(values), 0)[rows]
+    stamps = np.zeros(len(rows)) if times is None else times[rows]
+    if np.isnan(stamps).any():
+        raise InputError(f"In y, row {rows[np.isnan(stamps).argmax()]} needs a time.")
+    if not len(rows):
+        return Sheet.empty(task, "y")
+    results = Results(stamps, task.from_array(values[rows], 0, ()), weight, rows, rows)
+    return Sheet("y", results, stamped=times is not None)
+
+
+def _missing(values: NDArray, codes: list[float]) -> NDArray:
+    if values.dtype.kind in "fiu":
+        return np.isnan(values) | np.isin(values, codes)
+    # Beside None and NaN, pandas has a gap of its own, which refuses to be compared.
+    gaps = (cell is None or str(cell == cell) != "True" for cell in values.ravel().tolist())
+    return np.fromiter(gaps, bool, values.size).reshape(values.shape)

@@ -1,0 +1,138 @@
+"""The rows of a plant that have a result, with their past, as a source to learn from."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imrelm.data.cells import Rows
+from imrelm.errors import InputError, counted
+from imrelm.linalg.threads import split
+from imrelm.series.plant import Plant
+from imrelm.series.timeline import Results, known_results
+from imrelm.series.timing import Series, Tail
+from imrelm.sources.source import Layout, LocalSource
+
+_MOST_TIMES = 10_000
+_TAIL_ROWS = 64, 5000
+
+
+@dataclass
+class SeriesSource(LocalSource):
+    layout: Layout
+    plant: Plant
+    results: Results
+
+    @classmethod
+    def of(cls, layout: Layout, plant: Plant, only_new: bool = False) -> "SeriesSource":
+        """Take the results that have a row. With `only_new`, there may be none."""
+        results, series = plant.results, plant.series
+        wanted, joined = results.line >= 0, results.row >= 0
+        if not (wanted.any() or (only_new and plant.lab)):
+            raise InputError(f"No row of {plant.lab or plant.name} has a value for every target.")
+        stamps = plant.timeline.clock.stamps(results.time)
+        old = wanted & ((stamps < series.learnt_before) | np.isin(stamps, series.learnt))
+        if only_new and old.any():
+            wanted &= ~old
+            rows = counted(int(old.sum()), "row")
+            plant.notes.append(f"Skipped {rows} that the model has already learnt.")
+        elif series.timing.time and (seen := int((old & joined).sum())):
+            plant.notes.append(
+                f"The model has already learnt {seen:,} of these rows, so its scores flatter it."
+            )
+        if lone := int((wanted & ~joined).sum()):
+            if not (joined.any() or only_new):
+                raise InputError(
+                    f"No result in {plant.lab} falls within the times of {plant.name}. Check the "
+                    "dates of both, and the order of day and month."
+                )
+            plant.notes.append(
+                f"Left out {counted(lone, 'result')} of {plant.lab}, as {plant.name} has no row "
+                "at or shortly before that time."
+            )
+        wanted &= joined
+        layout = replace(layout, schema=series.widened)
+        return cls(layout, plant, results if wanted.all() else results[wanted])
+
+    def reading(self, series: Series) -> "SeriesSource":
+        """Return the same rows with other windows."""
+        layout = replace(self.layout, schema=series.widened)
+        return SeriesSource(layout, replace(self.plant, series=series), self.results)
+
+    def without(self, marks: Callable[[Rows], NDArray], index: NDArray) -> "SeriesSource":
+        """Drop some results as if they never came, so that they are no later row's input either."""
+        results, gone = self.plant.results, self.results[index]
+        kept = ~(np.isin(results.time, gone.time) & np.isin(results.line, gone.line))
+        plant, own = replace(self.plant, results=results[kept]), np.arange(self.count())
+        return SeriesSource(self.layout, plant, self.results[np.delete(own, index)])
+
+    @property
+    def name(self) -> str:
+        return self.plant.name
+
+    @property
+    def notes(self) -> list[str]:
+        return self.plant.notes
+
+    def count(self) -> int:
+        return len(self.results)
+
+    def read(self) -> Iterator[Rows]:
+        for part in split(self.count(), self.plant.block_rows):
+            yield self.plant.rows(self.results[part], np.arange(part.start, part.stop))
+
+    def count_short(self) -> int:
+        """Count the rows that lack history."""
+        plant, rows = self.plant, self.results.row
+        parts = split(len(rows), plant.block_rows)
+        return sum(
+            int(plant.timeline.cells(plant.series, rows[part], plant.results)[1].sum())
+            for part in parts
+        )
+
+    def places(self, index: NDArray) -> list[str]:
+        return [f"row {line}" for line in self.results.line[index].tolist()]
+
+    @property
+    def gap(self) -> int:
+        """How many results before a row share its windows, or were still on their way."""
+        series, times = self.plant.series, self.results.time
+        now = times[:: len(times) // 1000 + 1]
+        since = now - max(series.reach * series.step, series.delay)
+        return int(np.median(np.searchsorted(times, now) - np.searchsorted(times, since)))
+
+    def last_results(self) -> NDArray:
+        """Return the last result that was known at each row, however old, or NaN."""
+        series = replace(self.plant.series, result_windows=(), result_hole=np.inf)
+        now = self.plant.timeline.times[self.results.row]
+        return known_results(series, self.plant.results, now)[0]
+
+    def remembered(self) -> Series:
+        """Return the series as it is once these rows have been learnt."""
+        series, clock = self.plant.series, self.plant.timeline.clock
+        times = np.union1d(series.learnt, clock.stamps(self.results.time))
+        if len(times) > _MOST_TIMES:
+            times = times[-_MOST_TIMES:].copy()
+            series = replace(series, learnt_before=max(series.learnt_before, float(times[0])))
+        tail = self._tail() if len(self.plant.timeline) else None
+        if not tail or (series.tail and tail.times[-1] < series.tail.times[-1]):
+            tail = series.tail
+        return replace(series, learnt=times, tail=tail)
+
+    def _tail(self) -> Tail:
+        """Keep enough rows for a result that is still to come, and for that row's windows."""
+        series, timeline, results = self.plant.series, self.plant.timeline, self.plant.results
+        since = timeline.times[-1] - series.result_hole - series.delay
+        count = np.clip(len(timeline) - np.searchsorted(timeline.times, since), *_TAIL_ROWS)
+        start = timeline.times[-min(count, len(timeline))] - (series.reach + 1) * series.step
+        places = np.arange(np.searchsorted(timeline.times, start), len(timeline))
+        first = np.searchsorted(results.time, start - series.delay) - 1
+        first = max(first - max(series.result_windows, default=0), 0)
+        results = results[np.arange(first, len(results) if series.targets else 0)]
+        # The next file's stamps go on from the last of these, whatever the clock did before.
+        shift = timeline.times[-1] - timeline.clock.stamps(timeline.times[-1:])[0]
+        y = results.y if series.targets else np.empty(0)
+        cells = timeline.own_cells(places)
+        # Results keep their own stamps, by which they are known if they come again.
+        return Tail(timeline.times[places] - shift, cells, timeline.clock.stamps(results.time), y)

@@ -1,0 +1,167 @@
+"""What a soft sensor knows of time: which past it reads, and which results it has learnt.
+
+The encoder's schema is the user's, followed by the columns that are derived here.
+"""
+
+import re
+from dataclasses import field, replace
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imrelm.data.cells import DAY, HOUR, Cells, Schema
+from imrelm.data.spelling import Kind
+from imrelm.errors import InputError, counted, warn
+from imrelm.records import stored
+from imrelm.series.windows import Ends, spans
+
+MAX_LAGS = 10_000
+TIME = "the time"  # Why that column is no input.
+_UNITS = {"d": DAY, "h": HOUR, "min": HOUR / 60, "s": 1000.0}
+_DURATION = re.compile(r"(\d+(?:\.\d+)?) ?(d(?:ays?)?|h(?:ours?)?|m(?:in(?:ute)?s?)?|s(?:ecs?)?)")
+
+
+@stored("timing")
+class Timing:
+    """What the user has asked for."""
+
+    time: str | None = None
+    lags: int | str = 0
+    lab_delay: int | float | str | None = None
+
+    def __post_init__(self) -> None:
+        whole = isinstance(self.lags, int) and not isinstance(self.lags, bool)
+        if self.lags != "auto" and not (whole and 0 <= int(self.lags) <= MAX_LAGS):
+            raise InputError(
+                f"lags must be 'auto' or a whole number from 0 to {MAX_LAGS:,}, not {self.lags!r}."
+            )
+        self.delay(1.0, dated=True)
+
+    def delay(self, step: float, dated: bool) -> float | None:
+        """Return the lab's delay in the units of the clock."""
+        asked: Any = self.lab_delay
+        if asked is None:
+            return None
+        if isinstance(asked, Real) and not isinstance(asked, bool) and 0 <= float(asked) < np.inf:
+            return float(asked) * step
+        text = str(asked).strip().lower()
+        if not text or _DURATION.sub("", text).strip():
+            raise InputError(
+                "The lab's delay must be a number of rows, or a time such as 2h, 90min or 1d, "
+                f"not {asked!r}."
+            )
+        if not dated:
+            raise InputError(
+                f"A delay of {asked} needs a time column of dates. Name one, or give a number of "
+                "rows."
+            )
+        units = {name[0]: size for name, size in _UNITS.items()}
+        return sum(float(count) * units[unit[0]] for count, unit in _DURATION.findall(text))
+
+
+@stored("tail")
+class Tail:
+    """The last rows and results, which are the history of an update's first rows."""
+
+    times: NDArray
+    cells: Cells
+    result_times: NDArray
+    results: NDArray
+
+
+@stored("series")
+class Series:
+    timing: Timing
+    schema: Schema  # The user's columns, with the time among them.
+    step: float  # The usual time between rows.
+    hole: float  # A longer time between rows parts them.
+    result_hole: float  # The same for results.
+    windows: tuple[Ends, ...]  # For each numeric column.
+    targets: tuple[str, ...] = ()  # Those whose earlier results are inputs.
+    result_windows: Ends = ()  # Their ages count results, back from the last one known.
+    shares: NDArray | None = None  # The importance of each of the encoder's columns.
+    learnt: NDArray = field(default_factory=lambda: np.empty(0))  # The latest results' times.
+    learnt_before: float = -np.inf  # All results before this time count as learnt too.
+    tail: Tail | None = None
+
+    @property
+    def dated(self) -> bool:
+        return is_dated(self.schema, self.timing.time)
+
+    @property
+    def delay(self) -> float:
+        return self.timing.delay(self.step, self.dated) or 0.0
+
+    @cached_property
+    def reach(self) -> int:
+        """How many steps back the windows go."""
+        return max((ends[-1] for ends in self.windows if ends), default=0)
+
+    @property
+    def looks_back(self) -> bool:
+        return bool(self.reach or self.targets)
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """The user's columns, and then one for each target's earlier results."""
+        return (*self.schema.names, *(f"{name} (lab)" for name in self.targets))
+
+    @cached_property
+    def derived(self) -> list[tuple[int, int, int]]:
+        """For each derived column, its owner's place in `names`, and its least and greatest age."""
+        columns = zip(self.schema.numeric, self.windows, strict=True)
+        found = [(place, *span) for place, ends in columns for span in spans(ends)]
+        labs = range(len(self.schema.names), len(self.names))
+        found += [(place, 0, 0) for place in labs]
+        return found + [(place, *span) for place in labs for span in spans(self.result_windows)]
+
+    @cached_property
+    def owners(self) -> NDArray:
+        """The place in `names` of each of the encoder's columns."""
+        return np.array([*range(len(self.schema.names)), *(own for own, *_ in self.derived)])
+
+    @cached_property
+    def widened(self) -> Schema:
+        """The schema that the encoder sees."""
+        names = [f"{self.names[own]}, {self.age(own, *ages)}" for own, *ages in self.derived]
+        kind: Kind = "number"
+        kinds = self.schema.kinds + (kind,) * len(names)
+        every = (*self.schema.names, *names)
+        return replace(self.schema, names=every, kinds=kinds, labels=(), lagged=tuple(names))
+
+    def age(self, owner: int, near: int, far: int) -> str:
+        """Word the age of a window."""
+        if owner >= len(self.schema.names):
+            ages = f"{near} to {far} results" if near < far else counted(far, "result")
+            return f"{ages} before the last" if far else "last result"
+        since = f"{self.duration(near)} to " * (near < far)
+        return f"{since}{self.duration(far)} before" if far else "now"
+
+    def duration(self, steps: float) -> str:
+        if not self.dated:
+            return f"{steps:g} {'step' if self.timing.time else 'row'}{'s' * (steps != 1)}"
+        length = steps * self.step
+        name = next((name for name, size in _UNITS.items() if not length % size), None)
+        name = name or next((name for name, size in _UNITS.items() if length > 10 * size), "s")
+        return f"{length / _UNITS[name]:.5g} {name}"
+
+
+def is_dated(schema: Schema, time: str | None) -> bool:
+    return time is not None and schema.kinds[schema.names.index(time)] == "date"
+
+
+def check_time(schema: Schema, timing: Timing) -> None:
+    if timing.time is not None and schema.kinds[schema.names.index(timing.time)] == "category":
+        raise InputError(
+            f"The time {timing.time!r} must hold dates or numbers, but it holds text. A time of "
+            "day needs its date in the same column, such as 2025-03-01 14:30."
+        )
+    if timing.time is None and "date" in schema.kinds:
+        name = schema.names[schema.kinds.index("date")]
+        warn(
+            f"Rows are taken as evenly spaced and oldest first. To go by {name!r} instead, name it "
+            "as the time: with --time, or time= in Python."
+        )

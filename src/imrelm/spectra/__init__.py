@@ -1,0 +1,1 @@
+"""Spectra: finding the channels, and choosing and applying their pre-treatments."""

@@ -1,0 +1,110 @@
+"""A spectrum's preparation: gaps are bridged, and then it is seen in a few ways side by side."""
+
+import numpy as np
+import scipy
+from numpy.typing import NDArray
+
+from imrelm.data.encoder import Encoder, Numeric, Scaled
+from imrelm.linalg.arrays import Array, namespace, pick_columns
+from imrelm.records import stored
+
+TAPS_PER_STRIDE = 6  # Closer than that, the outputs of a filter nearly repeat each other.
+
+
+@stored("treatment")
+class Treatment:
+    """An optional scatter correction, and then a Savitzky–Golay filter."""
+
+    snv: bool  # The standard normal variate: each spectrum less its mean, over its deviation.
+    order: int  # Of the derivative.
+    taps: NDArray
+    centres: NDArray  # The channels at which the filter is taken.
+
+    def __call__(self, x: Array, width: int) -> Array:
+        if self.snv:
+            xp = namespace(x)
+            x = x - xp.sum(x, axis=1, keepdims=True) / width
+            x /= xp.sqrt(xp.sum(x * x, axis=1, keepdims=True) / width + 1e-30)
+        starts = self.centres - len(self.taps) // 2
+        terms = (pick_columns(x, starts + i) * tap for i, tap in enumerate(self.taps))
+        return sum(terms, next(terms))
+
+    def __str__(self) -> str:
+        derivative = f"derivative {self.order} over {len(self.taps)} channels"
+        return " and ".join(["SNV"] * self.snv + [derivative] * bool(self.order)) or "as measured"
+
+
+@stored("spectrum")
+class Spectrum:
+    columns: NDArray  # The channels, by rising wavelength.
+    wavelengths: NDArray  # The numbers in their names, or else their places.
+    usual: NDArray  # Each channel's median.
+    treatments: tuple[Treatment, ...]
+
+    @property
+    def owners(self) -> NDArray:
+        return np.concatenate([self.columns[each.centres] for each in self.treatments])
+
+    def __call__(self, x: Array) -> Array:
+        x, width = self.bridged(x), len(self.columns)
+        return namespace(x).concatenate([each(x, width) for each in self.treatments], axis=1)
+
+    def __str__(self) -> str:
+        ways = "; ".join(dict.fromkeys(map(str, self.treatments)))
+        return f"{len(self.columns):,} channels ({ways})"
+
+    def spread(self, shares: NDArray) -> NDArray:
+        """Return the channels' shares of the numbers', smoothed across those that filters skip."""
+        stride = max(len(each.taps) // TAPS_PER_STRIDE for each in self.treatments)
+        return scipy.ndimage.gaussian_filter1d(shares[self.columns], max(stride, 1) / 2)
+
+    def bridged(self, x: Array) -> Array:
+        """Fill gaps with the usual spectrum, moved to meet the channels on either side.
+
+        A fixed value would be a spike on a row with another baseline, which derivatives magnify.
+        """
+        xp, places = namespace(x), np.arange(len(self.columns))
+        if xp is np and not np.isnan(x).any():
+            return x
+        total = mass = 0.0
+        for side in -1, 1:
+            offset = x - self.usual
+            distance = offset * 0.0
+            for reach in 2 ** np.arange(len(places).bit_length()):
+                gap, beside = xp.isnan(offset), np.clip(places + side * reach, 0, places[-1])
+                offset = xp.where(gap, pick_columns(offset, beside), offset)
+                distance = xp.where(gap, pick_columns(distance, beside) + reach, distance)
+            found = xp.where(xp.isnan(offset), 0.0, 1.0)
+            distance = xp.where(xp.isnan(offset), 1.0, distance + 1e-9)
+            total = xp.where(xp.isnan(offset), 0.0, offset) / distance + total
+            mass = found / distance + mass
+        return xp.where(xp.isnan(x), total / (mass + 1e-30) + self.usual, x)
+
+
+def bands(wavelengths: NDArray) -> NDArray:
+    """Number the stretches of channels between which a part of the spectrum was cut out."""
+    steps = np.diff(wavelengths, prepend=wavelengths[0])
+    return np.cumsum(steps > 2.5 * scipy.ndimage.median_filter(steps, 9, mode="mirror"))
+
+
+@stored("prepared")
+class Prepared(Numeric):
+    """The numbers that are derived from a spectrum's channels, scaled."""
+
+    step: Spectrum
+    scaled: Scaled
+
+    @property
+    def columns(self) -> NDArray:  # type: ignore[override]
+        return self.step.columns
+
+    @property
+    def owners(self) -> NDArray:
+        return self.step.owners
+
+    def __call__(self, x: Array) -> Array:
+        return self.scaled(self.step(x))
+
+
+def spectrum_of(encoder: Encoder) -> Spectrum | None:
+    return next((part.step for part in encoder.numeric if isinstance(part, Prepared)), None)

@@ -1,0 +1,1 @@
+"""Regression, classification and multilabel targets: their coding, calibration and scores."""

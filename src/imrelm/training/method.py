@@ -1,0 +1,95 @@
+"""What a method must supply, and what it may do its own way."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from numpy.typing import NDArray
+
+from imrelm.data.cells import Batch, Cells
+from imrelm.data.encoder import Encoder
+from imrelm.errors import InputError, Remedy
+from imrelm.linalg.memory import check_memory
+from imrelm.linalg.moments import Moments
+from imrelm.network.network import Network
+from imrelm.settings import Settings
+from imrelm.training.problem import Problem
+
+
+@dataclass(frozen=True)
+class Stage:
+    """The network after one more layer. A method subclasses it to keep its choices for a refit."""
+
+    network: Network
+    scores: NDArray | None  # For the validation rows, from a network that has not learnt them.
+    alpha: float  # The new layer's ridge penalty.
+    correction: float = 0.0  # The most that a forced factorisation added to a diagonal.
+    approved: bool = field(default=True, kw_only=True)  # By the method's own checks, if any.
+
+
+@dataclass(frozen=True)
+class Trained:
+    """A finished network, with what its final read-outs need in order to go on learning."""
+
+    network: Network
+    moments: tuple[Moments, ...]
+    alphas: tuple[float, ...]
+    window: Batch | None  # The rows of a sliding window, as the read-outs have learnt them.
+    relevance: NDArray | None = None  # Of each encoded input, if the method can tell.
+
+
+class Method(ABC):
+    """A way to grow a network. Only `grow` must be written."""
+
+    defaults: ClassVar[dict[str, Any]] = {}  # Where they differ from those of `Settings`.
+    linked: ClassVar[bool] = False  # Whether it can minimise losses other than squared error.
+
+    @abstractmethod
+    def grow(self, problem: Problem, seed: int, chosen: Any = None) -> Iterator[Stage]:
+        """Yield a stage for each depth. Given one of its own stages, repeat that one's choices."""
+
+    def checked(self, settings: Settings) -> Settings:
+        """Refuse the settings that it cannot take, and fill in those that it implies."""
+        if settings.loss != Settings.loss and not self.linked:
+            remedy = Remedy("Use GuidedELMRegressor.", "Pass --method guided.")
+            raise InputError(f"Only guided models take the {settings.loss} loss.", remedy)
+        return settings
+
+    def chooses(self, settings: Settings) -> bool:
+        """Tell whether the settings leave any choice for the validation rows to make."""
+        return "auto" in (settings.alpha, settings.n_layers, settings.n_hidden)
+
+    def sample_rows(self, columns: int) -> int:
+        """Return how many rows it wants in memory, if that may be more than the subsample."""
+        return 0
+
+    def encoder(self, standard: Encoder, sample: Cells) -> Encoder:
+        """Return the encoder, with any further inputs that its layers read."""
+        return standard
+
+    def check_memory(
+        self, settings: Settings, rows: int, subsample: Cells, inputs: int, outputs: int
+    ) -> None:
+        """Refuse a fit that needs more memory than is free, before any is allocated."""
+        nodes, held = settings.width, len(subsample)
+        system = 12 * min(rows, nodes) ** 2  # With its blocks in flight and its eigenvectors.
+        copies = 10 if settings.alpha == "auto" else 5  # Each fold has its own layer outputs.
+        check_fit_memory(
+            nodes, system + nodes * (copies * held + 64 * outputs), inputs * (held + 2 * nodes)
+        )
+
+    def pooled(self, stages: list[Any], folds: Sequence[tuple[Any, Batch]]) -> list[Any]:
+        """Revise its choices, given each fold's deepest stage and validation rows."""
+        return stages
+
+    def finish(self, problem: Problem, stage: Any, window: Batch | None, seed: int) -> Trained:
+        """Ready the chosen stage for prediction and for updates."""
+        moments = problem.summed(stage.network, problem.settings.width)
+        return Trained(stage.network, moments, (stage.alpha,) * len(moments), window)
+
+
+def check_fit_memory(n_hidden: int, for_nodes: int, for_inputs: int) -> None:
+    """Refuse so many float64 numbers if they do not fit, and blame the larger part."""
+    mend = "Lower n_hidden." if for_nodes > for_inputs else "Use fewer input columns."
+    check_memory(for_nodes + for_inputs, n_hidden, mend)

@@ -1,0 +1,131 @@
+"""How unfamiliar a row is: in each column alone, and in the relations between its numbers."""
+
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imrelm.data.cells import Cells
+from imrelm.data.encoder import RAW_LIMIT, Encoder
+from imrelm.linalg.arrays import Aligned, Array, namespace, pick_columns
+from imrelm.linalg.threads import block_rows, map_blocks, split
+from imrelm.records import stored
+
+NEW = 2.0  # The novelty of a gap or a category that never was.
+_MOST_DEVIATIONS = 10.0
+_FILLING_STEPS = 4
+
+
+@stored("relations")
+class Relations:
+    """A normal law for standardised numbers z, whose precision is P = (I − V·shrink·Vᵀ) / noise."""
+
+    mean: NDArray
+    axes: NDArray  # V, the main directions.
+    shrink: NDArray
+    noise: float  # The variance in every other direction.
+
+    def _pull(self, z: Array) -> Array:
+        return (z - ((z @ self.axes) * self.shrink) @ self.axes.T) / self.noise
+
+    @cached_property
+    def _diagonal(self) -> NDArray:
+        return (1 - np.square(self.axes) @ self.shrink) / self.noise
+
+    def filled(self, z: Array, gaps: Array) -> Array:
+        """Give gaps their likeliest values, by conjugate gradients, so that they break nothing."""
+        xp = namespace(z)
+        z, step, before = xp.where(gaps, 0.0, z - self.mean), z * 0.0, 1.0
+        for _ in range(_FILLING_STEPS if xp is not np or gaps.any() else 0):
+            slope = xp.where(gaps, self._pull(z), 0.0)
+            now = _dot(slope, slope / self._diagonal) + 1e-20
+            step = slope / self._diagonal + step * (now / before)
+            length = _dot(slope, step) / (_dot(step, self._pull(step)) + 1e-20)
+            z, before = z - step * length, now
+        return z + self.mean
+
+    def __call__(self, z: Array, gaps: Array) -> tuple[Array, Array]:
+        """Return each number's residual given the others, and the Mahalanobis distance."""
+        xp, z = namespace(z), self.filled(z, gaps) - self.mean
+        pull = self._pull(z)
+        residual = xp.where(gaps, 0.0, xp.maximum(pull, pull * -1.0) / np.sqrt(self._diagonal))
+        return residual, xp.sqrt(xp.maximum(_dot(z, pull), 0.0))
+
+
+def _dot(a: Array, b: Array) -> Array:
+    return namespace(a).sum(a * b, axis=1, keepdims=True)
+
+
+@stored("familiar")
+class NoveltyDetector:
+    """Each measure is divided by what left-out rows reached, so that 1 is the edge."""
+
+    observer: Encoder  # Gives numbers in the user's units, and then each category's code.
+    low: NDArray  # From here on, for each number.
+    high: NDArray
+    margin: NDArray
+    gaps: NDArray  # Whether it has had any.
+    centre: NDArray
+    scale: NDArray
+    relations: Relations
+    most_residual: NDArray
+    most_distance: float
+    unseen: NDArray  # For each category column, the novelty of a new level.
+    seen: int  # Rows so far, when this was fitted.
+
+    def __call__(self, x: Array) -> tuple[Array, Array]:
+        """Return the novelty of observed rows, and the place of the column most to blame."""
+        xp, count = namespace(x), len(self.low)
+        alone, blame, overall = [], [], []
+        if count:
+            numbers = pick_columns(x, np.arange(count))
+            z, gaps = standardised(numbers, self.centre, self.scale)
+            excess = xp.maximum(numbers - self.high, (numbers - self.low) * -1.0) / self.margin
+            alone.append(xp.where(gaps, NEW * ~self.gaps, xp.clip(excess, 0.0, 1e6)))
+            residual, distance = self.relations(z, gaps)
+            overall += [residual / self.most_residual, distance / self.most_distance]
+            blame.append(residual / (residual + 1.0))
+        if len(self.unseen):
+            codes = pick_columns(x, count + np.arange(len(self.unseen)))
+            alone.append(xp.where(xp.equal(codes, 0.0), self.unseen, 0.0))
+            blame.append(codes * 0.0)
+        novelty = xp.max(xp.concatenate([*alone, *overall], axis=1), axis=1, keepdims=False)
+        # A column that is unfamiliar alone is to blame. Otherwise the greatest residual marks the
+        # one fault that best explains the row.
+        own = xp.concatenate(alone, axis=1)
+        worst = xp.argmax(xp.where(own > 1.0, own, xp.concatenate(blame, axis=1)), axis=1)
+        return novelty, xp.take(self.observer.owners, worst, axis=0)
+
+    def check(self, cells: Cells) -> tuple[NDArray, NDArray]:
+        if not (len(cells) and len(self.observer.owners)):
+            return np.zeros(len(cells)), np.zeros(len(cells), np.intp)
+        blocks = split(len(cells), block_rows(8 * len(self.observer.owners), most=2048))
+        found = map_blocks(lambda rows: self(self.observer(cells[rows])), blocks)
+        novelty, column = map(np.concatenate, zip(*found, strict=True))
+        return novelty, column
+
+    @cached_property
+    def usual(self) -> tuple[NDArray, NDArray]:
+        """For each column of `Cells.numbers`, the values beyond which predictions warn."""
+        low, high = np.full((2, len(self.observer.low)), [[-np.inf], [np.inf]])
+        for at in (part.columns for part in self.observer.numeric):
+            # The frozen layers still know the range that they were fitted on.
+            low[at] = np.fmin(self.low, self.observer.low[at]) - self.margin
+            high[at] = np.fmax(self.high, self.observer.high[at]) + self.margin
+        return low, high
+
+
+def standardised(numbers: Array, centre: NDArray, scale: NDArray) -> tuple[Array, Array]:
+    """Return z and the gaps. Clipped, a spike cannot hide all else."""
+    xp = namespace(numbers)
+    z = xp.clip((numbers - centre) / scale, -_MOST_DEVIATIONS, _MOST_DEVIATIONS)
+    return z, xp.equal(numbers, -RAW_LIMIT)
+
+
+@stored("recalled")
+class Reservoir(Aligned):
+    """A sample of the rows that the model remembers, from which it tells what is familiar."""
+
+    cells: Cells
+    index: NDArray
+    draw: NDArray  # A random number. Those with the least are kept.

@@ -1,0 +1,1 @@
+"""Which rows a choice is validated on."""

@@ -1,0 +1,1 @@
+"""The only ways in: `fitting.fit`, `updating.update` and `predicting.predict`."""

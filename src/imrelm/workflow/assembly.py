@@ -1,0 +1,154 @@
+"""Puts a model together: survey the rows, grow the network, and calibrate it."""
+
+import secrets
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import replace
+from enum import Enum, auto
+
+import numpy as np
+
+from imrelm.data.cells import Batch, Schema
+from imrelm.diagnostics.copies import without_copies
+from imrelm.diagnostics.gap_codes import warn_of_gap_codes
+from imrelm.diagnostics.leakage import warn_of_scans, warn_of_series
+from imrelm.diagnostics.outliers import warn_of_wild
+from imrelm.errors import InputError, Remedy, counted
+from imrelm.linalg.device import check_device
+from imrelm.linalg.threads import block_rows, one_blas_thread
+from imrelm.methods import METHODS
+from imrelm.model.model import Model, UpdateState
+from imrelm.settings import Settings
+from imrelm.sources.source import Source
+from imrelm.training.growth import cross_validate, regrow
+from imrelm.training.problem import Coder, Problem
+from imrelm.training.progress import Progress
+from imrelm.training.survey import SUBSAMPLE_ROWS, Sampler, subsample_size, survey
+from imrelm.trust.calibrating import calibrate
+from imrelm.trust.explanation import draw_background
+from imrelm.trust.novelty_fitting import first_familiar
+from imrelm.validation.splitter import Forward, GivenRows, Groups, Splitter
+
+# Threaded BLAS slows all solves up to this width, as NumPy's and SciPy's pools fight for the cores.
+_WIDEST_ON_ONE_THREAD = 2000
+
+
+class Purpose(Enum):
+    """What a model is fitted for, which decides how strictly its rows are checked."""
+
+    FINAL = auto()
+    STREAM = auto()  # Outlying targets have been left out already, and later errors will rate it.
+    TRIAL = auto()  # It is scored on other rows, or fitted again soon. One class is enough.
+
+
+def fit_rows(
+    settings: Settings,
+    source: Source,
+    progress: Progress,
+    purpose: Purpose = Purpose.FINAL,
+    validation: Callable[[Schema], Source] | None = None,
+    gap: int | None = None,  # For a series, the rows to leave out before each forward fold.
+) -> Model:
+    """Fit on rows that need no further preparation, such as lags."""
+    check_device(settings.device)
+    method = METHODS[settings.method]
+    seed = secrets.randbits(63) if settings.random_state is None else settings.random_state
+    sampled = survey(method, settings, source, seed, progress)
+    coder, rows, chooses = sampled.coder, sampled.sampler.rows, method.chooses(settings)
+    encoder, task = coder.encoder, coder.task
+    if purpose is not Purpose.TRIAL:
+        task.check_learnable()
+    found = sampled.thinned(subsample_size(settings, source.layout, rows, chooses), seed)
+    method.check_memory(settings, rows, found.subsample.cells, len(encoder.owners), task.width)
+    progress.understood(rows, encoder, task)
+    codes = warn_of_gap_codes(encoder, task, found.subsample)
+    if purpose is Purpose.FINAL:
+        warn_of_wild(task, found.subsample, codes)
+
+    sample = replace(coder(sampled.subsample), weight=sampled.importance)
+    subsample = sample[np.searchsorted(sample.index, found.subsample.index)]
+    whole = Problem(
+        settings=settings,
+        source=found.source,
+        coder=coder,
+        rows=rows,
+        seen=found.seen,
+        subsample=replace(subsample, weight=found.subsample.weight),
+        sample=sample,
+        importance=found.importance,
+        complete=found.sampler.takes_all,
+        progress=progress,
+        chooses=chooses,
+    )
+    splitter = _splitter(whole, validation, gap, seed)
+    if not (splits := splitter.splits(whole.validation)):
+        whole, splitter = without_copies(whole), Splitter()
+
+    with one_blas_thread() if settings.width <= _WIDEST_ON_ONE_THREAD else nullcontext():
+        growth = cross_validate(method, [*map(whole.fold, splits)] or [whole], seed, splitter.name)
+        stage = growth.stage
+        if any(split.trains for split in splits):
+            progress.say("Training again on all rows, with these choices.")
+            unrated = replace(whole, held_out=whole.subsample[:0])
+            for stage in regrow(method, unrated, seed, growth.stage, growth.depth):  # noqa: B007
+                pass
+        window = _window(settings, source, coder, found.seen) if settings.window else None
+        trained = method.finish(whole, stage, window, seed)
+    if purpose is Purpose.FINAL:
+        warn_of_series(growth.problem, growth.stage.scores)
+        warn_of_scans(growth.problem)
+    progress.say(
+        f"Kept {growth.depth} of {counted(len(growth.history), 'layer')}: {growth.stopped}."
+    )
+
+    importances = None
+    if trained.relevance is not None:
+        totals = np.bincount(encoder.owners, trained.relevance, len(encoder.schema.names))
+        importances = totals / (totals.sum() or 1.0)
+    familiar, memory = first_familiar(settings, encoder, sampled.subsample, found.seen, seed)
+    seen, cells = found.seen, found.subsample.cells
+    return Model(
+        settings=settings,
+        encoder=encoder,
+        task=task,
+        network=trained.network,
+        calibration=calibrate(growth.problem, growth.stage.scores, seed),
+        history=growth.history,
+        rated_by=splitter.name,
+        stopped=growth.stopped,
+        rows=rows,
+        importances=importances,
+        state=UpdateState(
+            trained.moments, trained.alphas, seen, seen, trained.window, memory=memory
+        ),
+        familiar=familiar,
+        background=draw_background(cells, coder.outputs(found.subsample), found.importance),
+    )
+
+
+def _splitter(
+    whole: Problem, validation: Callable[[Schema], Source] | None, gap: int | None, seed: int
+) -> Splitter:
+    settings, coder, grouped = whole.settings, whole.coder, whole.subsample.group is not None
+    if validation:
+        source = validation(coder.encoder.schema).weighted(coder.task.weigh)
+        summary = source.summary()
+        sampler = Sampler(SUBSAMPLE_ROWS, summary.rows, summary.weight)
+        rows = source.sample(sampler, seed)
+        return GivenRows(replace(coder(rows), weight=rows.weight / sampler(rows)))
+    if grouped and settings.ordered:
+        remedy = Remedy("Give either groups or ordered.", "Give either --group or --ordered.")
+        raise InputError("Groups and time order would each pick the held-out rows.", remedy)
+    if settings.ordered:  # When old rows fade, only the end of the series matters.
+        return Forward(gap or 0, earlier=gap is not None and not settings.fades)
+    return Groups(seed) if grouped else Splitter()
+
+
+def _window(settings: Settings, source: Source, coder: Coder, seen: int) -> Batch:
+    source = source.weighted(lambda rows: rows.index >= seen - (settings.window or 0))
+    source = source.weighted(coder.task.weigh)
+    size = block_rows(len(coder.encoder.owners))
+    batch = Batch.join(source.reduce(lambda rows: [coder(rows)], size) or [])
+    return replace(batch, group=None)[
+        np.arange(len(batch))
+    ]  # A copy: the user's arrays may change.
