@@ -151,7 +151,7 @@ def explanations(folder: Path) -> None:
 
 
 def cost(folder: Path) -> None:
-    """what the spread, the check and the background add to a default fit"""
+    """what intervals, the novelty detector and the background add to a default fit"""
     spent = [0.0]
 
     def timed(owner: object, name: str) -> mock._patch:

@@ -1,6 +1,9 @@
-"""Records array operations as an ONNX graph, so that the export has no copy of the maths."""
+"""Traces array operations into an ONNX graph, so that the export has no copy of the maths.
 
-from collections.abc import Sequence
+The model's own forward pass runs on `Value`s, whose array namespace is a `Graph`.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,8 +15,18 @@ from imrelm.storage.distinct import Distinct
 from imrelm.version import __version__
 
 _OPSETS = {"": 18, "ai.onnx.ml": 2}
-_IR_VERSION = 8
+_IR_VERSION = 8  # The oldest that has these operator sets, so that older runtimes load the file.
 _TABLES = {"i": np.int64, "u": np.int64, "U": object}  # The types that labels are given as.
+
+
+def _operator(name: str, dtype: Any = None) -> Callable[..., "Value"]:
+    """Return the method of `Value` that adds this ONNX operator."""
+    return lambda x, *others: x.namespace.node(name, x, *others, dtype=dtype)
+
+
+def _function(name: str, dtype: Any = None) -> Callable[..., "Value"]:
+    """Return the same for `Graph`. It ignores `out`, as a graph never works in place."""
+    return lambda graph, *inputs, out=None: graph.node(name, *inputs, dtype=dtype)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,9 +39,13 @@ class Value:
 
     __array_ufunc__ = None  # Makes NumPy leave mixed operations to this class.
 
-    @property
-    def T(self) -> "Value":
-        return self.namespace.node("Transpose", self)
+    T = property(_operator("Transpose"))
+    __add__ = _operator("Add")
+    __sub__ = _operator("Sub")
+    __mul__ = _operator("Mul")
+    __truediv__ = _operator("Div")
+    __matmul__ = _operator("MatMul")
+    __gt__ = _operator("Greater", bool)
 
     def __getitem__(self, key: slice | tuple[slice, Any]) -> "Value":
         """Pick rows, as in `x[start:stop]`, or columns, as in `x[:, columns]`."""
@@ -36,31 +53,13 @@ class Value:
             return self.namespace.take(self, np.arange(key.start, key.stop), axis=0)
         return self.namespace.take(self, key[1], axis=1)
 
-    def __add__(self, other: Any) -> "Value":
-        return self.namespace.node("Add", self, other)
-
-    def __sub__(self, other: Any) -> "Value":
-        return self.namespace.node("Sub", self, other)
-
-    def __mul__(self, other: Any) -> "Value":
-        return self.namespace.node("Mul", self, other)
-
-    def __truediv__(self, other: Any) -> "Value":
-        return self.namespace.node("Div", self, other)
-
-    def __gt__(self, other: Any) -> "Value":
-        return self.namespace.node("Greater", self, other, dtype=bool)
-
-    def __matmul__(self, other: Any) -> "Value":
-        return self.namespace.node("MatMul", self, other)
-
 
 class Graph:
     """Offers the NumPy functions that the encoder and the layers use."""
 
     def __init__(self, dtype: str) -> None:
         self.onnx = require("onnx", extra="onnx")
-        self.real = np.dtype(dtype)
+        self._helper, self.real = self.onnx.helper, np.dtype(dtype)
         self._nodes: list[Any] = []
         self._constants: list[Any] = []
         self._distinct, self._values = Distinct(), dict[int, Value]()
@@ -83,9 +82,8 @@ class Graph:
             return self._stored(array)
         place = self._distinct.place(array.copy("C"))
         if place not in self._values:  # Runtimes widen a constant once, when they load the graph.
-            self._values[place] = self.astype(
-                self._stored(self._distinct.arrays[place]), array.dtype
-            )
+            narrow = self._stored(self._distinct.arrays[place])
+            self._values[place] = self.astype(narrow, array.dtype)
         return self._values[place]
 
     def _stored(self, array: NDArray) -> Value:
@@ -103,16 +101,12 @@ class Graph:
 
     def _add(self, operator: str, inputs: list[str], output: str, **attributes: Any) -> None:
         name = f"{operator}_{len(self._nodes)}"  # ONNX Runtime before 1.21 needs one.
-        self._nodes.append(
-            self.onnx.helper.make_node(operator, inputs, [output], name, **attributes)
-        )
+        self._nodes.append(self._helper.make_node(operator, inputs, [output], name, **attributes))
 
     def model(self, properties: dict[str, str]) -> Any:
-        helper = self.onnx.helper
-        graph = helper.make_graph(
-            self._nodes, "imrelm", self._inputs, self._outputs, self._constants
-        )
-        domains = {node.domain for node in self._nodes}
+        helper, nodes = self._helper, self._nodes
+        graph = helper.make_graph(nodes, "imrelm", self._inputs, self._outputs, self._constants)
+        domains = {node.domain for node in nodes}
         model = helper.make_model(
             graph,
             opset_imports=[helper.make_opsetid(name, _OPSETS[name]) for name in sorted(domains)],
@@ -131,12 +125,12 @@ class Graph:
     def _declared(self, role: str, value: Value, shape: Sequence[int]) -> Any:
         type_name = "string" if value.dtype == object else value.dtype.name
         self.signature.append((role, value.name, type_name, ", ".join(["rows", *map(str, shape)])))
-        kind = self.onnx.helper.np_dtype_to_tensor_dtype(value.dtype)
-        return self.onnx.helper.make_tensor_value_info(value.name, kind, ["rows", *shape])
+        kind = self._helper.np_dtype_to_tensor_dtype(value.dtype)
+        return self._helper.make_tensor_value_info(value.name, kind, ["rows", *shape])
 
     def astype(self, x: Value, dtype: Any) -> Value:
         dtype = np.int32 if dtype is np.uint8 else dtype  # Runtimes cannot add bytes.
-        kind = self.onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        kind = self._helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
         return x if x.dtype == dtype else self.node("Cast", x, dtype=dtype, to=kind)
 
     def argmax(self, x: Value, axis: int) -> Value:
@@ -159,41 +153,20 @@ class Graph:
     def clip(self, x: Value, low: float, high: float | None, out: Any = None) -> Value:
         return self.node("Clip", x, low, *([] if high is None else [high]))
 
-    def minimum(self, x: Value, other: Any) -> Value:
-        return self.node("Min", x, other)
-
-    def maximum(self, x: Value, other: Any) -> Value:
-        return self.node("Max", x, other)
-
-    def equal(self, x: Value, other: Any) -> Value:
-        return self.node("Equal", x, other, dtype=bool)
-
-    def isnan(self, x: Value) -> Value:
-        return self.node("IsNaN", x, dtype=bool)
-
     def max(self, x: Value, axis: int, keepdims: bool) -> Value:
         return self.node("ReduceMax", x, self.constant([axis], np.int64), keepdims=keepdims)
 
     def sum(self, x: Value, axis: int, keepdims: bool) -> Value:
         return self.node("ReduceSum", x, self.constant([axis], np.int64), keepdims=keepdims)
 
-    def sigmoid(self, x: Value) -> Value:
-        return self.node("Sigmoid", x)
-
-    def tanh(self, x: Value) -> Value:
-        return self.node("Tanh", x)
-
-    def exp(self, x: Value, out: Any = None) -> Value:
-        return self.node("Exp", x)
-
-    def log(self, x: Value) -> Value:
-        return self.node("Log", x)
-
-    def sqrt(self, x: Value, out: Any = None) -> Value:
-        return self.node("Sqrt", x)
-
-    def sin(self, x: Value) -> Value:
-        return self.node("Sin", x)
-
-    def floor(self, x: Value) -> Value:
-        return self.node("Floor", x)
+    minimum = _function("Min")
+    maximum = _function("Max")
+    equal = _function("Equal", bool)
+    isnan = _function("IsNaN", bool)
+    sigmoid = _function("Sigmoid")
+    tanh = _function("Tanh")
+    exp = _function("Exp")
+    log = _function("Log")
+    sqrt = _function("Sqrt")
+    sin = _function("Sin")
+    floor = _function("Floor")

@@ -9,13 +9,14 @@ import numpy as np
 from imrelm.data.cells import Cells
 from imrelm.data.encoder import Encoder, Levels, Scaled
 from imrelm.data.spelling import Kind
-from imrelm.errors import InputError
+from imrelm.errors import InputError, Remedy
 from imrelm.estimators.base import BaseELM
 from imrelm.estimators.persistence import fitted_model
 from imrelm.estimators.sensor import SoftSensor
 from imrelm.export.graph import Graph, Value
 from imrelm.export.history import sensor_columns, with_windows
 from imrelm.model.model import Model
+from imrelm.model.prediction import Prediction
 from imrelm.reading.notation import gap_dates, gap_numbers, gap_texts
 from imrelm.series.description import describe_series
 from imrelm.storage.atomic import PathLike, replacing
@@ -33,10 +34,45 @@ def to_onnx(
     """Write a fitted estimator as an ONNX graph, with its scaling, gaps, categories and labels.
 
     A model of numbers alone takes one matrix, `X`. Any other takes an input of shape (rows, 1) for
-    each column that it uses. The outputs are the prediction and, for a classifier, `probabilities`.
-    A soft sensor's `X` is (rows, steps, columns): each row's history, oldest first, and itself.
-    A coverage as `interval` adds the outputs `low` and `high`, and `check` adds `novelty` and
-    `novelty_column`.
+    each column that it uses. A soft sensor's `X` is (rows, steps, columns): each row's history,
+    oldest first, and itself. The outputs are `prediction` and, for a classifier, `probabilities`.
+
+    Parameters
+    ----------
+    model : estimator or SoftSensor
+        A fitted model of this package. A pipeline is refused.
+    path : str or path-like
+        The file to write. One that exists is replaced atomically.
+    interval : float, optional
+        A coverage between 0 and 1, for a regression. It adds the outputs `low` and `high`.
+    check : bool, default=False
+        Whether to add the outputs `novelty` and `novelty_column`, as the model's `check` gives.
+
+    Raises
+    ------
+    ValueError
+        If the model uses none of its columns, or its weights exceed ONNX's limit of 2 GiB.
+    ImportError
+        If the `onnx` extra is not installed.
+
+    See Also
+    --------
+    save : Write a model file, which can also be updated.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import onnxruntime
+    >>> from sklearn.datasets import load_iris
+    >>> from imrelm import RELMClassifier, to_onnx
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = RELMClassifier(n_hidden=20, random_state=0).fit(X, y)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     to_onnx(model, f"{folder}/iris.onnx")
+    ...     session = onnxruntime.InferenceSession(f"{folder}/iris.onnx")
+    >>> labels, probabilities = session.run(None, {"X": X})
+    >>> bool((labels == model.predict(X)).all())
+    True
     """
     write_onnx(fitted_model(model), path, interval, check)
 
@@ -46,19 +82,23 @@ def write_onnx(
 ) -> Graph:
     graph = Graph(_input_type(model))
     encoded = _inputs(graph, model)
-    _add_outputs(graph, model, graph.astype(encoded(model.encoder), model.settings.dtype), interval)
+    x = graph.astype(encoded(model.encoder), model.settings.dtype)
+    outputs = _predictions(graph, model, x, interval)
     if check:
-        familiar = model.watch()
-        if not len(familiar.observer.owners):
+        detector = model.novelty_detector()
+        if not len(detector.observer.owners):
             raise InputError("This model uses only dates, so there is nothing to check.")
-        novelty, place = familiar(encoded(familiar.observer))
+        novelty, place = detector(encoded(detector.observer))
         column = graph.take(np.array(model.names)[model.owners], place, axis=0)
-        _add_output(graph, model, "novelty", novelty, ())
-        _add_output(graph, model, "novelty_column", column, ())
+        outputs |= {"novelty": (novelty, ()), "novelty_column": (column, ())}
+    for name, (value, shape) in outputs.items():
+        while name in model.encoder.schema.names:
+            name += "_"
+        graph.output(name, value, shape)
     if graph.size > _MAX_BYTES:
         raise InputError(
-            f"The weights take {graph.size / 2**30:.1f} GiB, but an ONNX file holds 2 GiB. "
-            "Fit with a lower n_hidden."
+            f"The weights take {graph.size / 2**30:.1f} GiB, but an ONNX file holds 2 GiB.",
+            Remedy("Fit with a lower n_hidden.", "Fit with a lower --n-hidden."),
         )
     facts: dict[str, Any] = {"columns": model.schema.names, "targets": model.task.names}
     if model.series and model.series.looks_back:
@@ -111,9 +151,8 @@ def _inputs(graph: Graph, model: Model) -> Callable[[Encoder], Value]:
             for place, (name, kind) in enumerate(zip(schema.names, schema.kinds, strict=True))
             if name not in encoder.unused
         }
-        columns |= {
-            i: with_gaps(columns[i], schema.kinds[i]) for i in schema.numeric if i in columns
-        }
+        for place in sorted(columns.keys() & schema.numeric):
+            columns[place] = with_gaps(columns[place], schema.kinds[place])
 
     def encoded(encoder: Encoder) -> Value:
         parts = [
@@ -131,11 +170,11 @@ def _inputs(graph: Graph, model: Model) -> Callable[[Encoder], Value]:
 
 def _places(graph: Graph, texts: Value, levels: Levels, gap_marks: frozenset[str]) -> Value:
     """Look categories up. A graph cannot fold case, so it lists the usual spellings."""
-    known = [*(text for spellings in levels.spellings for text in spellings), *gap_marks, "0", "1"]
+    own = {text for spellings in levels.spellings for text in spellings}  # "Na" may be a level.
+    known = [*own, *gap_marks, "0", "1"]
     known += [f"{text}.0" for text in known if text.lstrip("-").isdigit()]
     cases = {case(text) for text in known for case in (str, str.lower, str.upper, str.title)}
     keys = np.array(sorted(cases), dtype=object)
-    own = {text for spellings in levels.spellings for text in spellings}  # "Na" may be a level.
     marks = (not gap_marks.isdisjoint((key.casefold(), key.removesuffix(".0"))) for key in keys)
     gaps = np.array([mark and key not in own for mark, key in zip(marks, keys, strict=True)])
     return graph.node(
@@ -149,18 +188,18 @@ def _places(graph: Graph, texts: Value, levels: Levels, gap_marks: frozenset[str
     )
 
 
-def _add_outputs(graph: Graph, model: Model, x: Value, interval: float | None) -> None:
+def _predictions(
+    graph: Graph, model: Model, x: Value, interval: float | None
+) -> dict[str, tuple[Value, tuple]]:
+    """Trace the prediction for encoded rows. Return each output, with its shape for one row."""
     examples = model.predict(Cells.of_gaps(model.encoder.schema, 0)).outputs(interval)
-    prediction = model.answer(x, graph.astype(model.network(x), graph.real))
-    for name, value in prediction.outputs(interval).items():
+    scores, scales = graph.astype(model.network(x), graph.real), model.calibration.spread
+    traced = Prediction(model.task, model.calibration, scores, lambda: scales and scales(x, scores))
+    outputs = {}
+    for name, value in traced.outputs(interval).items():
         if name == "probabilities":
             value = graph.astype(value, x.dtype)
-        elif value.dtype.kind == "f" and not model.task.has_intervals:
+        elif value.dtype.kind == "f" and not model.task.has_intervals:  # Labels such as 3.0.
             value = graph.astype(value, np.float64)
-        _add_output(graph, model, name, value, examples[name].shape[1:])
-
-
-def _add_output(graph: Graph, model: Model, name: str, value: Value, shape: tuple) -> None:
-    while name in model.encoder.schema.names:
-        name += "_"
-    graph.output(name, value, shape)
+        outputs[name] = value, examples[name].shape[1:]
+    return outputs

@@ -1,4 +1,4 @@
-"""One plain fitted model, which prediction, the file and the exports all share."""
+"""The fitted model: one immutable record that prediction, the file and the exports share."""
 
 from collections.abc import Callable, Collection
 from dataclasses import field, replace
@@ -12,7 +12,6 @@ from imrelm.data.cells import Batch, Cells, Rows, Schema
 from imrelm.data.encoder import Encoder
 from imrelm.data.spelling import name_key
 from imrelm.errors import too_old
-from imrelm.linalg.arrays import Array
 from imrelm.linalg.factor import CholeskyFactor
 from imrelm.linalg.moments import Moments
 from imrelm.linalg.threads import block_rows, map_blocks, split
@@ -39,14 +38,16 @@ class UpdateState:
     fitted_on: int  # How many of those the layers were fitted on.
     window: Batch | None = None
     removed: NDArray | float = 0.0  # The weight taken out of each since it was last summed afresh.
-    warm_up: Rows | None = None  # A young stream's rows, which it may yet be fitted on again.
-    memory: Reservoir | None = None
+    warm_up: Rows | None = None  # A stream's first rows, kept while it may be refitted on them.
+    memory: Reservoir | None = None  # The novelty detector's sample.
     factors: tuple[CholeskyFactor, ...] | None = field(default=None, metadata={"saved": False})
     factor_age: int = field(default=0, metadata={"saved": False})
 
 
 @stored("model")
 class Model:
+    """The fields' names are part of the file format."""
+
     settings: Settings
     encoder: Encoder
     task: Task
@@ -59,7 +60,7 @@ class Model:
     importances: NDArray | None  # For each input column.
     state: UpdateState | None
     origin: Origin | None = None
-    familiar: NoveltyDetector | None = None
+    familiar: NoveltyDetector | None = None  # Format 1 has neither this nor a background.
     background: Cells | None = None  # The rows that explanations compare a row with.
     series: Series | None = None  # Of a soft sensor.
 
@@ -80,6 +81,7 @@ class Model:
 
     @property
     def young(self) -> bool:
+        """Whether this is a stream in its warm-up, whose layers are not yet frozen."""
         return self.state is not None and self.state.warm_up is not None
 
     @property
@@ -89,7 +91,7 @@ class Model:
 
     @property
     def names(self) -> tuple[str, ...]:
-        """What answers speak of: those columns, and a soft sensor's earlier results."""
+        """What explanations name: those columns, and a soft sensor's earlier results."""
         return self.series.names if self.series else self.schema.names
 
     @property
@@ -104,7 +106,7 @@ class Model:
 
     @property
     def spare_in_updates(self) -> Collection[str]:
-        """The columns that new rows need not have. A young stream may yet find a use for any."""
+        """The columns that an update need not have. A refit in the warm-up may use any."""
         return () if self.young else self.spare
 
     def scores(self, cells: Cells, network: Network | None = None) -> NDArray:
@@ -119,33 +121,29 @@ class Model:
 
     def predict(self, cells: Cells, network: Network | None = None) -> Prediction:
         scores = self.scores(cells, network)
-        return Prediction(self.task, self.calibration, scores, partial(self._sides, cells, scores))
+        return Prediction(
+            self.task, self.calibration, scores, partial(self._error_scales, cells, scores)
+        )
 
-    def _sides(self, cells: Cells, scores: NDArray) -> NDArray | None:
+    def _error_scales(self, cells: Cells, scores: NDArray) -> NDArray | None:
         if (spread := self.calibration.spread) is None:
             return None
         encode = partial(self.encoder, dtype=self.settings.dtype)
         return self._by_blocks(lambda at: spread(encode(cells[at]), scores[at]), len(cells), 2)
 
-    def answer(self, x: Array, scores: Array) -> Prediction:
-        """Predict from encoded rows and their scores, which may be a graph's values."""
-        spread = self.calibration.spread
-        sides = partial(spread, x, scores) if spread else lambda: None
-        return Prediction(self.task, self.calibration, scores, sides)
-
     def remembered(self) -> tuple[NDArray, Prediction]:
-        """Return the targets and predictions of rows that were predicted before being learnt."""
-        target, scores = self.task.remembered(outcomes := self.calibration.outcomes)
+        """Return the targets and predictions of the calibration set."""
+        target, scores = self.task.calibrator.remembered(outcomes := self.calibration.outcomes)
         return target, Prediction(self.task, self.calibration, scores, lambda: outcomes.sides)
 
-    def watch(self) -> NoveltyDetector:
+    def novelty_detector(self) -> NoveltyDetector:
         if self.familiar is None:
             raise too_old("check rows")
         return self.familiar
 
     def check(self, cells: Cells) -> tuple[NDArray, NDArray]:
         """Return each row's novelty, and the place in `names` of the column most to blame."""
-        novelty, place = self.watch().check(cells)
+        novelty, place = self.novelty_detector().check(cells)
         return novelty, self.owners[place]
 
     def explain(self, cells: Cells) -> tuple[NDArray, NDArray]:
@@ -167,6 +165,7 @@ class Model:
         return shuffling_importance(self.network, self.encoder, cells, self.settings.dtype)
 
     def count_strange(self, cells: Cells) -> NDArray:
+        """Count each column's values that lie far outside its range, or are new categories."""
         counts = self.encoder.count_strange(cells, self.familiar.usual if self.familiar else None)
         counts[len(self.schema.names) :] = 0  # A window only repeats what its column has shown.
         return counts[: len(self.names)]

@@ -1,4 +1,4 @@
-"""The one way from scores to answers, for Python, the commands, the report and ONNX."""
+"""From a network's scores to values, probabilities and intervals, for every caller and ONNX."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,7 +12,9 @@ from imrelm.errors import InputError
 from imrelm.linalg.arrays import Array
 from imrelm.network.spread import offset
 from imrelm.tasks.calibration import Calibration
-from imrelm.tasks.task import Choice, Quantity, Task
+from imrelm.tasks.regression import Regression
+from imrelm.tasks.task import Task
+from imrelm.trust import conformal
 
 METRIC_NAMES = {
     "accuracy": "Accuracy",
@@ -54,59 +56,62 @@ class Prediction:
     task: Task
     calibration: Calibration
     scores: Array
-    find_sides: Callable[[], Array | None] = lambda: None  # Only intervals pay for them.
+    # Each row's lower and upper error scales. Only intervals need them, so they come on demand.
+    find_scales: Callable[[], Array | None] = lambda: None
 
     @cached_property
-    def _sides(self) -> Array | None:
-        return self.find_sides()
+    def _scales(self) -> Array | None:
+        return self.find_scales()
 
     def values(self) -> Array:
         return self.task.predict(self.scores)
 
     def probabilities(self) -> Array:
-        return self.task.probabilities(self.scores, self.calibration)
+        return self.task.calibrator.probabilities(self.scores, self.calibration)
 
     def decision(self) -> NDArray:
         decision = self.task.explained(self.scores)
         return decision[:, 0] if decision.shape[1] < self.task.width else decision
 
     def interval(self, coverage: float) -> tuple[Array, Array]:
-        low, high = map(self._shifted, self._errors().interval(coverage))
+        task, ends = self._regression(), conformal.interval(self.calibration.outcomes, coverage)
+        low, high = (task.predict(self.scores, offset(end, self._scales)) for end in ends)
         return low, high
+
+    def quantile(self, share: float) -> NDArray:
+        task, error = self._regression(), conformal.quantile(self.calibration.outcomes, share)
+        return task.predict(self.scores, offset(error, self._scales))
 
     def quantiles(self, shares: Sequence[float]) -> NDArray:
         """Return the quantiles along the last axis."""
-        errors = [self._errors().quantile(share) for share in shares]
-        return np.stack(list(map(self._shifted, errors)), axis=-1)
+        return np.stack(list(map(self.quantile, shares)), axis=-1)
 
-    def _errors(self) -> Calibration:
-        if not self.task.has_intervals:
+    def _regression(self) -> Regression:
+        if not isinstance(self.task, Regression):
             raise InputError("Intervals are for regression. A classifier has probabilities.")
-        return self.calibration
-
-    def _shifted(self, errors: NDArray) -> Array:
-        return self.task.shifted(self.scores, offset(errors, self._sides))
+        return self.task
 
     def _decided(self, threshold: float | None) -> NDArray:
         if threshold is None:
             return self.values()
         if not 0 < threshold < 1:
-            raise InputError(f"--threshold must lie between 0 and 1, such as 0.2, not {threshold}.")
+            raise InputError(f"A threshold must lie between 0 and 1, such as 0.2, not {threshold}.")
         return self.task.thresholded(self.scores, self.calibration, threshold)
 
     def outputs(self, coverage: float | None = None) -> dict[str, Array]:
         """Return what a deployed graph gives."""
-        chances = {} if self.task.has_intervals else {"probabilities": self.probabilities()}
-        ends = () if coverage is None else self.interval(coverage)
-        return (
-            {"prediction": self.values()} | chances | dict(zip(("low", "high"), ends, strict=False))
-        )
+        outputs = {"prediction": self.values()}
+        if not self.task.has_intervals:
+            outputs["probabilities"] = self.probabilities()
+        if coverage is not None:
+            outputs["low"], outputs["high"] = self.interval(coverage)
+        return outputs
 
     def columns(self, asked: Asked) -> list[tuple[str, NDArray]]:
         """Return the named columns of a table of predictions."""
 
         def each(values: NDArray) -> NDArray:
-            return (values if values.ndim == 2 else values[:, None]).T
+            return np.atleast_2d(values.T)
 
         names = self.task.names
         columns = list(zip(names, each(self._decided(asked.threshold)), strict=True))
@@ -114,7 +119,7 @@ class Prediction:
             for name, low, high in zip(names, *map(each, self.interval(coverage)), strict=True):
                 columns += [(f"{name}_low", low), (f"{name}_high", high)]
         for share in asked.quantiles:
-            values = each(self.quantiles([share])[..., 0])
+            values = each(self.quantile(share))
             columns += zip((f"{name}_q{share}" for name in names), values, strict=True)
         if asked.proba:
             headings = (f"p_{label}" for label in self.task.outputs)
@@ -123,10 +128,8 @@ class Prediction:
 
     def score(self, y: NDArray, weight: NDArray) -> float:
         """Return the accuracy, or the mean of the targets' RMSE."""
-        return self.task.score(y, self.values().reshape(y.shape), weight)
+        return self.task.scorer.score(y, self, weight)
 
     def tally(self, y: NDArray) -> Tally:
-        return Tally(self.task.tally(y, self.scores, self.calibration), rows=len(y))
-
-    def review(self, target: NDArray) -> Sequence[Quantity | Choice]:
-        return self.task.review(target, np.asarray(self.scores), self.calibration)
+        """Return the sums from which the task's scorer works out its metrics."""
+        return Tally(self.task.scorer.sums(y, self), rows=len(y))

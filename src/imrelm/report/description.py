@@ -59,7 +59,8 @@ def channels_as_one(columns: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 def describe(model: Model) -> dict[str, Any]:
     settings, task, series = model.settings, model.task, model.series
-    columns = describe_columns(model.encoder, series)
+    columns, spectrum = describe_columns(model.encoder, series), spectrum_of(model.encoder)
+    target, prediction = model.remembered()
     if model.importances is not None:
         for column, importance in zip(columns, model.importances.tolist(), strict=True):
             column["importance"] = importance
@@ -74,7 +75,7 @@ def describe(model: Model) -> dict[str, Any]:
         "n_layers": model.n_layers,
         "error": model.history[model.n_layers - 1]["error"],
         "accuracy": None,
-        **task.left_out_metrics(model.calibration),
+        **(task.scorer.left_out(target, prediction) if len(target) else {}),
         "loss": task.loss.name,
         "rated_by": model.rated_by,
         "stopped": model.stopped,
@@ -83,7 +84,7 @@ def describe(model: Model) -> dict[str, Any]:
         "updatable": model.state is not None,
         "history": list(model.history),
         "columns": columns,
-        **({"spectrum": str(spectrum_of(model.encoder))} if spectrum_of(model.encoder) else {}),
+        **({"spectrum": str(spectrum)} if spectrum else {}),
         **({"series": describe_series(series)} if series else {}),
     }
 
@@ -111,10 +112,10 @@ def unfamiliar(
     model: Model, rows: int, blamed: NDArray, sums: Tally | None = None
 ) -> dict[str, Any]:
     """Describe the unfamiliar rows, from each column's count of them and from their sums."""
-    count, names, metric = int(blamed.sum()), model.names, model.task.metric
+    count, names, metric = int(blamed.sum()), model.names, model.task.scorer.metric
     order = np.argsort(-blamed, kind="stable")[: np.count_nonzero(blamed)]
     columns = {names[place]: int(blamed[place]) for place in order}
-    score = {metric: model.task.metrics(sums)[metric]} if sums and count else {}
+    score = {metric: model.task.scorer.metrics(sums)[metric]} if sums and count else {}
     return {"rows": count, "share": count / rows, "columns": columns} | score
 
 

@@ -1,4 +1,4 @@
-"""What explanations say of a table: the main columns' effects, and the rows that went worst."""
+"""A table's Shapley values for the report: dependence plots, and the largest errors' causes."""
 
 from typing import Any, NamedTuple
 
@@ -8,10 +8,9 @@ from numpy.typing import NDArray
 from imrelm.data.cells import Cells, Rows
 from imrelm.model.model import Model
 
-_ROWS = 200
+_ROWS = 200  # Enough to show a curve. Each costs up to thousands of predictions.
 _MOST_COLUMNS = 200  # More would take minutes, and none of them would stand out.
-_SHOWN = 6
-_REASONS = 3
+_SHOWN, _REASONS = 6, 3  # Plots or rows, and columns for each row: what is read at a glance.
 
 
 class Effect(NamedTuple):
@@ -38,16 +37,12 @@ def main_effects(model: Model, cells: Cells) -> list[Effect]:
     cells = cells[np.random.default_rng(0).permutation(len(cells))[:most]]
     contributions = model.explain(cells)[1]
     sizes = np.abs(contributions).mean(axis=0)
-    return [
-        Effect(
-            names[place],
-            _output(model, output, sizes.shape[1]),
-            _values(model, cells, place),
-            contributions[:, place, output],
-        )
-        for place in np.argsort(-sizes.max(axis=1), kind="stable")[:_SHOWN]
-        if sizes[place, output := sizes[place].argmax()]
-    ]
+    effects = []
+    for place in np.argsort(-sizes.max(axis=1), kind="stable")[:_SHOWN]:
+        if sizes[place, output := sizes[place].argmax()]:
+            name, values = _output(model, output, sizes.shape[1]), _values(model, cells, place)
+            effects.append(Effect(names[place], name, values, contributions[:, place, output]))
+    return effects
 
 
 def worst_rows(model: Model, rows: Rows) -> list[Miss]:
@@ -65,16 +60,10 @@ def worst_rows(model: Model, rows: Rows) -> list[Miss]:
             (names[place], _values(model, rows.cells, place).tolist()[i], own[place])
             for place in np.argsort(-np.abs(own), kind="stable")[:_REASONS]
         ]
-        misses.append(
-            Miss(
-                int(rows.index[i]),
-                _output(model, output, contributions.shape[2]),
-                actual.tolist()[i][target],
-                predicted.tolist()[i][target],
-                names[blamed[i]] if novelty[i] > 1 else None,
-                reasons,
-            )
-        )
+        name = _output(model, output, contributions.shape[2])
+        pair = actual.item(i, target), predicted.item(i, target)
+        column = names[blamed[i]] if novelty[i] > 1 else None
+        misses.append(Miss(int(rows.index[i]), name, *pair, blamed=column, reasons=reasons))
     return misses
 
 

@@ -3,7 +3,7 @@
 import base64
 import io
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib import resources
@@ -13,19 +13,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.data.cells import Rows
-from imrelm.errors import InputError, require
+from imrelm.errors import Finding, InputError, require
 from imrelm.model.model import Model
 from imrelm.model.prediction import METRIC_NAMES, Prediction
 from imrelm.report import plots
 from imrelm.report.description import channels_as_one, describe, headlines, unfamiliar_line
 from imrelm.report.effects import main_effects, worst_rows
 from imrelm.spectra.treatments import spectrum_of
+from imrelm.tasks.classification import Classification
 from imrelm.tasks.ranking import Curves
-from imrelm.tasks.task import Choice, Quantity
+from imrelm.tasks.regression import Regression
 from imrelm.version import __version__
 
-_MOST_TARGETS = 12
-_MOST_CURVES = 8
+_MOST_TARGETS = 12  # Each adds pictures, which are most of the page's time and size.
+_MOST_CURVES = 8  # More on one plot cannot be told apart.
 
 
 @dataclass(frozen=True)
@@ -38,17 +39,16 @@ class Trial:
     places: Callable[[NDArray], list[str]]  # Says where the table has the rows of a rising index.
 
 
-def render_report(model: Model, title: str, trial: Trial | None) -> str:
+def render_report(
+    model: Model, title: str, trial: Trial | None, findings: Sequence[Finding] = ()
+) -> str:
+    """Return the page. `findings` are those that were raised while the trial's table was scored."""
     jinja2 = require("jinja2", extra="plot")
-    description = describe(model)
-    rows = trial.sample[model.task.places(trial.sample.y) >= 0] if trial else None
-    target, prediction = (
-        model.remembered()
-        if rows is None
-        else (model.task.encode(rows.y), model.predict(rows.cells))
-    )
-    ends = _intervals(model, prediction) if len(target) else {}
-    drawn = prediction.review(target)[:_MOST_TARGETS] if len(target) else []
+    description, rows = describe(model), None
+    target, prediction = model.remembered()
+    if trial:
+        rows = trial.sample[model.task.places(trial.sample.y) >= 0]
+        target, prediction = model.task.encode(rows.y), model.predict(rows.cells)
     page = {
         "title": title,
         "version": __version__,
@@ -58,10 +58,8 @@ def render_report(model: Model, title: str, trial: Trial | None) -> str:
         "metric_names": METRIC_NAMES,
         "growth": _picture(plots.draw_growth, model, size=(6, 3.6)),
         "rows_drawn": len(target),
-        "panels": [
-            _panel(each, {coverage: own[i] for coverage, own in ends.items()}, trial)
-            for i, each in enumerate(drawn)
-        ],
+        "panels": _panels(target, prediction, trial) if len(target) else [],
+        "findings": list(dict.fromkeys(findings)),
         "unfamiliar_line": unfamiliar_line,
         **_explained(model, rows, trial),
         "columns": channels_as_one(description["columns"]),
@@ -73,25 +71,35 @@ def render_report(model: Model, title: str, trial: Trial | None) -> str:
     return environment.from_string(template).render(page)
 
 
-def _intervals(model: Model, prediction: Prediction) -> dict[float, NDArray]:
-    """Return, for each coverage, the ends by target, side and row."""
-    ends = {}
-    with suppress(InputError):  # There are classes, or too few rows for this coverage or more.
-        for coverage in 0.5, 0.8, 0.9, 0.95:
-            both = np.reshape(prediction.interval(coverage), (2, -1, model.task.width))
-            ends[coverage] = both.transpose(2, 0, 1)
-    return ends
+def _panels(target: NDArray, prediction: Prediction, trial: Trial | None) -> list[dict]:
+    """Return the pictures and tables of each target."""
+    task = prediction.task
+    drawn = range(min(len(task.names), _MOST_TARGETS))
+    if isinstance(task, Regression):
+        actual = target * task.scale + task.mean
+        predicted, ends = prediction.values().reshape(target.shape), {}
+        with suppress(InputError):  # Too few rows for this coverage, and so for any more.
+            for coverage in 0.5, 0.8, 0.9, 0.95:
+                ends[coverage] = np.reshape(prediction.interval(coverage), (2, *target.shape))
+        return [
+            _quantity_panel(actual[:, i], predicted[:, i], {c: ends[c][..., i] for c in ends})
+            for i in drawn
+        ]
+    chances = prediction.probabilities()
+    if isinstance(task, Classification):
+        counts = trial.metrics["confusion"] if trial else None
+        positive = task.positive if task.width == 2 else None
+        return [_class_panel(task.outputs, target.argmax(axis=1), chances, positive, counts)]
+    pairs = np.stack([1 - chances, chances], axis=2)
+    return [_class_panel(["0", "1"], target[:, i].astype(int), pairs[:, i], 1) for i in drawn]
 
 
-def _panel(target: Quantity | Choice, ends: dict[float, NDArray], trial: Trial | None) -> dict:
-    if isinstance(target, Choice):
-        counts = trial.metrics.get("confusion") if trial else None
-        return {"name": target.name, "pictures": _class_pictures(*target[1:], counts)}
-    name, actual, predicted = target
-    reach = ends[0.9] - predicted if 0.9 in ends else None
+def _quantity_panel(actual: NDArray, predicted: NDArray, ends: dict[float, NDArray]) -> dict:
+    """`ends` has the rows' lower and upper ends for each coverage."""
+    band = ends[0.9] - predicted if 0.9 in ends else None
     pictures = {
         "Predicted against actual": _picture(plots.draw_agreement, actual, predicted),
-        "Residuals": _picture(plots.draw_residuals, predicted, actual - predicted, reach),
+        "Residuals": _picture(plots.draw_residuals, predicted, actual - predicted, band),
     }
 
     def summary(coverage: float, rows: NDArray | slice) -> tuple[float, float]:
@@ -101,7 +109,7 @@ def _panel(target: Quantity | Choice, ends: dict[float, NDArray], trial: Trial |
     intervals = [(coverage, *summary(coverage, slice(None))) for coverage in ends]
     parts = np.array_split(np.argsort(predicted), 5) if 0.9 in ends and len(actual) >= 50 else []
     fifths = [(*predicted[rows[[0, -1]]], *summary(0.9, rows)) for rows in parts]
-    return {"name": name, "pictures": pictures, "intervals": intervals, "fifths": fifths}
+    return {"pictures": pictures, "intervals": intervals, "fifths": fifths}
 
 
 def _explained(model: Model, rows: Rows | None, trial: Trial | None) -> dict[str, Any]:
@@ -111,18 +119,13 @@ def _explained(model: Model, rows: Rows | None, trial: Trial | None) -> dict[str
     misses = worst_rows(model, rows) if rows else []
     index = sorted(miss.row for miss in misses)
     places = trial.places(np.array(index)) if trial and misses else []
-    return {
-        "effects": [
-            (each, _picture(plots.draw_effect, *each[2:], size=(3.1, 2.6))) for each in effects
-        ],
-        "misses": misses,
-        "places": dict(zip(index, places, strict=True)),
-    }
+    drawn = [(each, _picture(plots.draw_effect, *each[2:], size=(3.1, 2.6))) for each in effects]
+    return {"effects": drawn, "misses": misses, "places": dict(zip(index, places, strict=True))}
 
 
-def _class_pictures(
-    labels: list[str], actual: NDArray, chances: NDArray, positive: int | None, counts: Any
-) -> dict[str, str]:
+def _class_panel(
+    labels: list[str], actual: NDArray, chances: NDArray, positive: int | None, counts: Any = None
+) -> dict:
     predicted = chances.argmax(axis=1)
     if counts is None:
         counts = np.zeros((len(labels), len(labels)), dtype=int)
@@ -131,17 +134,15 @@ def _class_pictures(
     present, sizes = np.unique(actual, return_counts=True)
     rarest = present[np.argsort(sizes)][:_MOST_CURVES] if positive is None else [positive]
     side = float(np.clip(0.3 * len(labels) + 0.06 * min(max(map(len, labels)), 24), 4, 9.5))
-    return {
-        "Confusion matrix": _picture(
-            plots.draw_confusion, labels, np.array(counts), size=(side, side)
-        ),
-        "Reliability: points on the line mean honest probabilities": _picture(
-            plots.draw_reliability, chances.max(axis=1), predicted == actual
-        ),
-        "Precision against recall": _picture(
-            plots.draw_precision, {labels[k]: curves[k] for k in rarest}
-        ),
+    confusion = _picture(plots.draw_confusion, labels, np.array(counts), size=(side, side))
+    reliability = _picture(plots.draw_reliability, chances.max(axis=1), predicted == actual)
+    precision = _picture(plots.draw_precision, {labels[k]: curves[k] for k in rarest})
+    pictures = {
+        "Confusion matrix": confusion,
+        "Reliability: points on the line mean honest probabilities": reliability,
+        "Precision against recall": precision,
     }
+    return {"pictures": pictures}
 
 
 def _importance(model: Model, columns: list[dict[str, Any]], trial: Trial | None) -> dict[str, str]:

@@ -17,13 +17,43 @@ from imrelm.tasks.ranking import Curve
 Axes = Any
 
 _BLUE, _ORANGE, _GREY = "#2166ac", "#d95f02", "#777777"
-_MOST_NAMED_CLASSES = 50
-_MOST_LEVELS = 8
-MOST_BARS = 25
+# Beyond these counts, labels would overlap or be too small to read.
+_MOST_NAMED_CLASSES, _MOST_LEVELS, MOST_BARS = 50, 8, 25
 
 
 def plot_growth(model: BaseELM, ax: Axes = None) -> Axes:
-    """Draw the error at each depth tried, mark the depth that was kept, and return the axes."""
+    """Draw the validation error at each depth tried, and mark the depth that was kept.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted model of this package. The errors are those of its `history_`.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new pyplot figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    Raises
+    ------
+    ImportError
+        If the `plot` extra is not installed.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from matplotlib.figure import Figure
+    >>> from sklearn.datasets import load_diabetes
+    >>> from imrelm import IMRELMRegressor, plot_growth
+    >>> model = IMRELMRegressor(n_hidden=20, random_state=0).fit(*load_diabetes(return_X_y=True))
+    >>> ax = plot_growth(model, Figure().subplots())
+    >>> ax.get_xlabel()
+    'Hidden layers'
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     ax.figure.savefig(f"{folder}/growth.png")
+    """
     fitted = fitted_model(model)
     if ax is None:
         ax = require("matplotlib.pyplot", extra="plot").subplots()[1]
@@ -37,7 +67,8 @@ def draw_growth(ax: Axes, model: Model) -> None:
     kept = model.n_layers
     ring = {"markersize": 14, "markerfacecolor": "none", "markeredgewidth": 2}
     ax.plot([kept], [errors[kept - 1]], "o", color=_ORANGE, label=f"kept: {kept}", **ring)
-    ax.set(xlabel="Hidden layers", ylabel=f"{model.rated_by.capitalize()} {model.task.error_name}")
+    error = f"{model.rated_by.capitalize()} {model.task.scorer.error_name}"
+    ax.set(xlabel="Hidden layers", ylabel=error)
     ax.set_xticks(depths[:: 1 + len(depths) // 20])
     ax.margins(0.08)
     ax.legend(frameon=False, markerscale=0.7)
@@ -49,14 +80,12 @@ def draw_agreement(ax: Axes, actual: NDArray, predicted: NDArray) -> None:
     ax.set(xlabel="Actual", ylabel="Predicted")
 
 
-def draw_residuals(ax: Axes, predicted: NDArray, residual: NDArray, reach: NDArray | None) -> None:
+def draw_residuals(ax: Axes, predicted: NDArray, residual: NDArray, band: NDArray | None) -> None:
     _scatter(ax, predicted, residual)
     ax.axhline(0, color=_GREY, linewidth=1)
-    if reach is not None:  # Each row has its own ends, so draw their means among neighbours.
-        bins = np.array_split(
-            np.argsort(predicted), min(len(predicted) // 5 + 2, 30, len(predicted))
-        )
-        x, low, high = np.array([np.vstack([predicted, reach])[:, rows].mean(1) for rows in bins]).T
+    if band is not None:  # Each row has its own ends, so draw their means among neighbours.
+        bins = np.array_split(np.argsort(predicted), min(len(residual) // 5 + 2, 30, len(residual)))
+        x, low, high = np.array([np.vstack([predicted, band])[:, rows].mean(1) for rows in bins]).T
         x[0], x[-1] = predicted.min(), predicted.max()
         ax.fill_between(x, low, high, color=_ORANGE, alpha=0.2, linewidth=0, label="90% interval")
         ax.legend(frameon=False)
@@ -99,14 +128,14 @@ def draw_confusion(ax: Axes, labels: list[str], counts: NDArray) -> None:
 
 
 def draw_reliability(ax: Axes, confidence: NDArray, right: NDArray) -> None:
-    """Compare stated with observed chances, in bins of equal size."""
+    """Draw a reliability diagram: observed against predicted probability, in equal bins."""
     bins = np.array_split(np.argsort(confidence), int(np.clip(len(right) // 25, 1, 10)))
     stated, observed = ([values[rows].mean() for rows in bins] for values in (confidence, right))
     ax.axline((1, 1), slope=1, color=_GREY, linewidth=1)
     ax.plot(stated, observed, "o-", color=_BLUE)
-    reach = (max(min(*stated, *observed) - 0.1, 0), 1.02)
+    limits = (max(min(*stated, *observed) - 0.1, 0), 1.02)
     ax.set(xlabel="Probability of the predicted class", ylabel="Share right")
-    ax.set(xlim=reach, ylim=reach)
+    ax.set(xlim=limits, ylim=limits)
 
 
 def draw_precision(ax: Axes, curves: dict[str, Curve]) -> None:
@@ -135,10 +164,7 @@ def draw_spectrum(ax: Axes, encoder: Encoder, importances: NDArray) -> None:
     assert spectrum
     shares = spectrum.spread(importances[encoder.schema.numeric])
     breaks = np.flatnonzero(np.diff(bands(spectrum.wavelengths))) + 1
-    x, shares, usual = (
-        np.insert(values, breaks, np.nan)
-        for values in (spectrum.wavelengths, shares, spectrum.usual)
-    )
+    x, shares, usual = np.insert([spectrum.wavelengths, shares, spectrum.usual], breaks, np.nan, 1)
     ax.fill_between(x, 100 * shares, color=_BLUE, alpha=0.8, linewidth=0)
     ax.set(xlabel="Wavelength, or channel", ylabel="Share (%)", ylim=(0, None), xmargin=0)
     behind = ax.twinx()

@@ -1,4 +1,4 @@
-"""The task of giving each row one class, learnt as a 0 or 1 column for each class."""
+"""Classification: each row has one class, which a network learns one-hot."""
 
 import re
 from collections import Counter
@@ -15,18 +15,18 @@ from imrelm.data.cells import Rows
 from imrelm.data.checks import as_labels
 from imrelm.data.review import warn_merged
 from imrelm.data.spelling import category_key, group_spellings
-from imrelm.errors import InputError, listing
+from imrelm.errors import InputError, Remedy, listing
 from imrelm.linalg.arrays import Array, namespace
 from imrelm.network.layers import Linear
 from imrelm.network.losses import Softmax
 from imrelm.records import stored
 from imrelm.tasks.calibration import Calibration
-from imrelm.tasks.labels import CLASS_METRICS, Labelling, bent, surprise
-from imrelm.tasks.ranking import Curves, known_mean
-from imrelm.tasks.task import Choice, unfitted
+from imrelm.tasks.labels import Labelling
+from imrelm.tasks.scoring import ClassScorer
+from imrelm.tasks.task import unfitted
 
-MAX_CLASSES = 1000
-_RARE_CLASS_ROWS = 30
+MAX_CLASSES = 1000  # Each is a column of every read-out. More are likely a quantity or a key.
+_RARE_CLASS_ROWS = 30  # A subsample keeps so many of each class, at the cost of uneven weights.
 # Beside such a first label, the second is the positive one. Otherwise the rarer is.
 _SAYS_WHICH = re.compile(r"(0|-1)(\.0)?|false|n|no|negative")
 _TRUTH_TWINS = {"0": "false", "1": "true", "false": "0", "true": "1"}
@@ -34,6 +34,8 @@ _TRUTH_TWINS = {"0": "false", "1": "true", "false": "0", "true": "1"}
 
 @dataclass(frozen=True)
 class _Counts:
+    """The number of rows and the total weight of each label."""
+
     rows: Counter
     weight: Counter
 
@@ -57,6 +59,10 @@ class Classification(Labelling):
     positive: int = 1  # Of two classes, the one that is looked for.
 
     name, kind, _link = "classification", "category", Softmax()
+
+    @property
+    def scorer(self) -> ClassScorer:
+        return ClassScorer(self.classes.tolist(), self.positive, self.class_weights, self.places)
 
     def from_columns(self, columns: Sequence[NDArray]) -> tuple[NDArray, NDArray]:
         return columns[0], columns[0].astype(bool)
@@ -86,7 +92,7 @@ class Classification(Labelling):
         if len(labels) > MAX_CLASSES:
             raise InputError(f"There are {len(labels):,} classes; the limit is {MAX_CLASSES:,}.")
         task = replace(self, classes=labels, class_weights=np.ones(len(labels)))
-        words, totals = tuple(text.casefold() for text in task._texts), task._totals(census)
+        words, totals = tuple(text.casefold() for text in task.outputs), task._totals(census)
         first = len(words) == 2 and not _SAYS_WHICH.fullmatch(words[0]) and totals[0] < totals[1]
         return replace(task, positive=0 if first else 1)
 
@@ -113,7 +119,7 @@ class Classification(Labelling):
         if not known.all() and known.sum() < self.width:
             raise InputError(
                 f"class_weight names {listing([str(label) for label in labels[~known]])}, but the "
-                f"classes are {listing(self._texts)}."
+                f"classes are {listing(self.outputs)}."
             )
         weights[places[known]] = np.array(list(asked.values()))[known]
         return replace(self, class_weights=weights)
@@ -130,7 +136,7 @@ class Classification(Labelling):
         return min(_RARE_CLASS_ROWS, size / self.width) * share
 
     def absent(self, census: _Counts) -> list[str]:
-        return list(compress(self._texts, self._totals(census) == 0))
+        return list(compress(self.outputs, self._totals(census) == 0))
 
     def check_learnable(self) -> None:
         if self.width < 2:
@@ -151,13 +157,9 @@ class Classification(Labelling):
     def positive_class(self) -> Any:
         return self.classes.tolist()[self.positive] if self.width == 2 else None
 
-    @property
-    def _texts(self) -> list[str]:
-        return [str(label) for label in self.classes.tolist()]
-
     @cached_property
     def _places(self) -> dict[Any, int]:
-        keys = {category_key(text): i for i, text in enumerate(self._texts)}
+        keys = {category_key(text): i for i, text in enumerate(self.outputs)}
         # Many tools write booleans as digits, and the reverse.
         for pair in {"0", "1"}, {"false", "true"}:
             if keys.keys() <= pair:
@@ -177,8 +179,8 @@ class Classification(Labelling):
         if (places < 0).any():
             raise InputError(
                 f"The class {y[places < 0].tolist()[0]!r} is not among the model's classes, "
-                f"{listing(self._texts)}. Correct the label, or fit again on rows that include it "
-                "(partial_fit takes classes= in its first call)."
+                f"{listing(self.outputs)}. Correct the label, or fit again on rows that have it.",
+                Remedy(python="partial_fit takes classes= in its first call."),
             )
         return places
 
@@ -195,62 +197,9 @@ class Classification(Labelling):
     def thresholded(self, scores: NDArray, calibration: Calibration, threshold: float) -> NDArray:
         if self.width != 2:
             return super().thresholded(scores, calibration, threshold)
-        reached = self.probabilities(scores, calibration)[:, self.positive] >= threshold
+        reached = self.calibrator.probabilities(scores, calibration)[:, self.positive] >= threshold
         return self.classes[np.where(reached, self.positive, 1 - self.positive)]
 
     def output_map(self) -> Linear:
         weights = np.array([[-1.0], [1.0]]) if self.width == 2 else np.eye(self.width)
         return Linear(weights, np.zeros(weights.shape[1]))
-
-    def _logits(self, scores: Array, slopes: NDArray | None) -> Array:
-        return bent(scores, slopes)
-
-    def score(self, y: NDArray, predicted: NDArray, weight: NDArray) -> float:
-        return super().score(self.places(y), self.places(predicted), weight)
-
-    def tally(self, y: NDArray, scores: NDArray, calibration: Calibration) -> dict[str, Any]:
-        return self._sums(self.places(y), scores, calibration, np.ones(len(y), np.int64))
-
-    def _sums(
-        self, actual: NDArray, scores: NDArray, calibration: Calibration, weight: NDArray
-    ) -> dict[str, Any]:
-        # A class that the model never saw is −1, which lands in the last row.
-        confusion = np.zeros((self.width + 1, self.width), weight.dtype)
-        np.add.at(confusion, (actual, scores.argmax(axis=1)), weight)
-        chances, has = self.probabilities(scores, calibration), actual[:, None] == range(self.width)
-        loss = weight[actual >= 0] @ surprise(chances[has])
-        return {"confusion": confusion, "loss": loss, "curves": Curves.of(has, chances, weight)}
-
-    def metrics(self, sums: dict[str, Any]) -> dict[str, Any]:
-        known, unknown = sums["confusion"][:-1], int(sums["confusion"][-1].sum())
-        sizes, each = known.sum(axis=1), sums["curves"].metrics()
-        recalls = [*(known.diagonal()[sizes > 0] / sizes[sizes > 0]), *[0.0] * (unknown > 0)]
-        if self.width == 2:
-            ranks = {name: float(values[self.positive]) for name, values in each.items()}
-            ranks["positive_class"] = self.positive_class
-        else:
-            ranks = {name: known_mean(values) for name, values in each.items()}
-            ranks["base_rate"] = float(each["base_rate"].max())
-        return {
-            "accuracy": float(np.trace(known) / sums["confusion"].sum()),
-            "balanced_accuracy": float(np.mean(recalls)),
-            "log_loss": float(sums["loss"] / sizes.sum()) if sizes.any() else np.nan,
-            **ranks,
-            "classes": self.classes.tolist(),
-            "confusion": known.tolist(),
-            "rows_of_unknown_class": unknown,
-        }
-
-    def left_out_metrics(self, calibration: Calibration) -> dict[str, Any]:
-        target, scores = calibration.outcomes.pairs()
-        if not len(actual := target.argmax(axis=1)):
-            return {}
-        # Class weights steer the fit, but the user's rows come at their own rates.
-        weight = calibration.outcomes.weight / np.maximum(self.class_weights[actual], 1e-100)
-        found = self.metrics(self._sums(actual, scores, calibration, weight))
-        return {name: found[name] for name in (*CLASS_METRICS, "positive_class") if name in found}
-
-    def review(self, target: NDArray, scores: NDArray, calibration: Calibration) -> list[Choice]:
-        chances = self.probabilities(scores, calibration)
-        positive = self.positive if self.width == 2 else None
-        return [Choice(self.names[0], self._texts, target.argmax(axis=1), chances, positive)]

@@ -1,15 +1,17 @@
-"""How well chances rank the rows of one class, as sums that merge across blocks of rows."""
+"""ROC AUC and average precision, from histograms that merge across blocks of rows."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-_MOST_CHANCES = 400_000  # For all the classes together. Beyond it, neighbours count as ties.
+_MOST_CHANCES = 400_000  # Bounds all classes' memory. Beyond it, neighbours count as ties.
 
 
 @dataclass(frozen=True)
 class Curve:
+    """The positive and negative rows of one class, by predicted probability."""
+
     chances: NDArray  # Distinct, and rising.
     hits: NDArray  # The weight of the rows at each chance that have the class,
     misses: NDArray  # and that lack it.
@@ -36,12 +38,11 @@ class Curve:
         hits, misses = float(self.hits.sum()), float(self.misses.sum())
         precision, recall = self.precision_recall()
         beaten = self.hits @ (np.cumsum(self.misses) - self.misses / 2)
+        average_precision = float(precision @ np.diff(recall, prepend=0.0)) if hits else np.nan
         return {
             "base_rate": hits / (hits + misses or np.nan),
             "roc_auc": float(beaten) / (hits * misses or np.nan),
-            "average_precision": float(precision @ np.diff(recall, prepend=0.0))
-            if hits
-            else np.nan,
+            "average_precision": average_precision,
         }
 
 
@@ -63,6 +64,6 @@ class Curves(tuple[Curve, ...]):
 
 
 def known_mean(values: NDArray) -> float:
-    """Average over the classes or labels that the rows could rate."""
+    """Average over the classes or labels for which the metric is defined."""
     known = values[~np.isnan(values)]
     return float(known.mean()) if len(known) else np.nan

@@ -1,9 +1,13 @@
-"""What is predicted. All that differs between regression, classes and labels is behind `Task`."""
+"""A task reads targets, codes them as numbers for a network, and decodes the network's scores.
+
+The rest of what differs between regression, classification and multilabel targets is in its
+`loss`, its `calibrator` and its `scorer`.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,25 +20,8 @@ from imrelm.errors import InputError, listing, warn
 from imrelm.linalg.arrays import Array
 from imrelm.network.layers import Linear
 from imrelm.network.losses import Loss, SquaredError
-from imrelm.tasks.calibration import Calibration, Outcomes
-
-
-class Quantity(NamedTuple):
-    """One target beside its predictions."""
-
-    name: str
-    actual: NDArray
-    predicted: NDArray
-
-
-class Choice(NamedTuple):
-    """One target's labels, each row's place among them, and the chances that were given."""
-
-    name: str
-    labels: list[str]
-    actual: NDArray
-    chances: NDArray
-    positive: int | None  # Of two classes, the one that is looked for.
+from imrelm.tasks.calibration import Calibration, Calibrator, Outcomes
+from imrelm.tasks.scoring import Scorer
 
 
 def unfitted() -> Any:
@@ -50,20 +37,18 @@ class Task(ABC):
 
     name: ClassVar[str]
     estimator_type: ClassVar[str]
-    metric: ClassVar[str]  # The one that `score` gives.
-    error_name: ClassVar[str]
     kind: ClassVar[Kind] = "number"  # How a table's target columns are read.
-    has_intervals: ClassVar[bool] = False
+    has_intervals: ClassVar[bool] = False  # True of quantities. Classes have probabilities.
 
-    def arranged(self, given: Sequence[str]) -> list[int]:
-        """Return each target's place among as many columns: by name, or else by position."""
-        for key in str, name_key:
-            own, theirs = [*map(key, self.names)], [*map(key, given)]
-            if sorted(set(own)) == sorted(theirs):
-                return list(map(theirs.index, own))
-        if any(name != ours and name in own for name, ours in zip(theirs, own, strict=True)):
-            warn(f"Took {listing(given)} by position, as the targets {listing(self.names)}.")
-        return list(range(len(given)))
+    @property
+    def calibrator(self) -> Calibrator:
+        return Calibrator(self.loss)
+
+    @property
+    @abstractmethod
+    def scorer(self) -> Scorer: ...
+
+    # Reading.
 
     def from_columns(self, columns: Sequence[NDArray]) -> tuple[NDArray, NDArray]:
         """Return y from a table's columns, and which rows have it."""
@@ -77,7 +62,7 @@ class Task(ABC):
     # Fitting the task itself, in the order that `training.survey` does.
 
     def census(self, rows: Rows) -> Any:
-        """Return what must be known of all the targets, as something that adds up."""
+        """Summarise the targets, as ranges or class counts that add across blocks of rows."""
         return Ranges.of(rows.y)
 
     @abstractmethod
@@ -88,14 +73,14 @@ class Task(ABC):
         return self
 
     def with_class_weight(self, asked: str | dict, census: Any) -> Self:
-        raise InputError("class_weight needs one label for each row. Use sample weights.")
+        raise InputError("Class weights need one label for each row. Use sample weights.")
 
     def weigh(self, rows: Rows) -> NDArray:
         """Return the factor that class weights put on each row."""
         return np.ones(len(rows))
 
     def least_chance(self, rows: Rows, census: Any, size: int) -> NDArray | float:
-        """Return each row's least chance to be in a subsample of this size."""
+        """Return each row's least inclusion probability in a subsample, to keep rare classes."""
         return 0.0
 
     def with_scale(self, census: Any, y: NDArray, weights: NDArray) -> Self:
@@ -110,7 +95,7 @@ class Task(ABC):
         return
 
     def quantities(self, y: NDArray) -> NDArray:
-        """Return the columns of y that are measured, and so can be wild."""
+        """Return the columns of y that are quantities, and so can hold outliers."""
         return np.empty((len(y), 0))
 
     @property
@@ -119,7 +104,7 @@ class Task(ABC):
         return np.empty((2, 0))
 
     def widened(self, census: Any) -> Self:
-        """Take in the targets of an update."""
+        """Extend the targets' range by those of an update."""
         return self
 
     def moved(self, actual: NDArray, predicted: NDArray) -> Self:
@@ -160,10 +145,10 @@ class Task(ABC):
         return np.zeros(len(y), np.intp)
 
     def corners(self, target_mean: NDArray) -> NDArray | None:
-        """Return rows of `target` between which all others lie, if they are known."""
+        """Return the vertices of the convex hull of `target`, if they are known."""
         return None
 
-    # Answers. Callers reach these through `Prediction`.
+    # Decoding. Callers reach these through `Prediction`.
 
     @abstractmethod
     def predict(self, scores: Array) -> Array: ...
@@ -172,59 +157,41 @@ class Task(ABC):
     def output_map(self) -> Linear:
         """Return the map from the network's scores to those that users see."""
 
-    def probabilities(self, scores: Array, calibration: Calibration) -> Array:
-        raise InputError("--proba is for classifiers. A regression model has --interval.")
-
     def thresholded(self, scores: NDArray, calibration: Calibration, threshold: float) -> NDArray:
-        """Predict a class wherever its chance reaches the threshold."""
-        raise InputError("--threshold is for two classes, or for labels of 0 and 1.")
+        """Predict a class wherever its probability reaches the threshold."""
+        raise InputError("A threshold is for two classes, or for labels of 0 and 1.")
 
-    def shifted(self, scores: Array, offset: Array) -> Array:
-        """Return the predictions, moved by errors in the units of `target`."""
-        raise NotImplementedError
-
-    @abstractmethod
     def explained(self, scores: NDArray) -> NDArray:
         """Return what contributions add up to, by row and output."""
+        return self.output_map()(scores)
 
-    def residual(self, target: NDArray, scores: NDArray) -> NDArray:
-        """Return what a calibration remembers of some rows' scores."""
-        return target - scores
+    def arranged(self, given: Sequence[str]) -> list[int]:  # FORWARDER
+        return target_places(self.names, given)
 
-    def remembered(self, outcomes: Outcomes) -> tuple[NDArray, NDArray]:
-        """Return those rows' targets and scores again."""
-        return outcomes.pairs()
+    @property
+    def metric(self) -> str:  # FORWARDER
+        return self.scorer.metric
 
-    def calibrated(self, outcomes: Outcomes) -> Calibration:
-        return Calibration(outcomes)
+    def metrics(self, sums: dict[str, Any]) -> dict[str, Any]:  # FORWARDER
+        return self.scorer.metrics(sums)
 
-    def tuned(self, calibration: Calibration) -> Calibration:
-        return calibration
+    def residual(self, target: NDArray, scores: NDArray) -> NDArray:  # FORWARDER
+        return self.calibrator.residual(target, scores)
 
-    # Judging.
+    def calibrated(self, outcomes: Outcomes) -> Calibration:  # FORWARDER
+        return self.calibrator.fit(outcomes)
 
-    @abstractmethod
-    def score(self, y: NDArray, predicted: NDArray, weight: NDArray) -> float: ...
+    def tuned(self, calibration: Calibration) -> Calibration:  # FORWARDER
+        return self.calibrator.tuned(calibration)
 
-    @abstractmethod
-    def tally(self, y: NDArray, scores: NDArray, calibration: Calibration) -> dict[str, Any]:
-        """Return sums over these rows, for `metrics`."""
 
-    @abstractmethod
-    def metrics(self, sums: dict[str, Any]) -> dict[str, Any]: ...
-
-    @abstractmethod
-    def review(
-        self, target: NDArray, scores: NDArray, calibration: Calibration
-    ) -> Sequence[Quantity | Choice]:
-        """Return each target beside its predictions, to be drawn."""
-
-    def left_out_metrics(self, calibration: Calibration) -> dict[str, Any]:
-        """Return the metrics of the remembered rows, if they say more than their error does."""
-        return {}
-
-    def by_target(self, each: dict[str, NDArray]) -> dict[str, dict[str, float]]:
-        return {
-            target: {metric: float(values[i]) for metric, values in each.items()}
-            for i, target in enumerate(self.names)
-        }
+def target_places(names: Sequence[str], given: Sequence[str]) -> list[int]:
+    """Return each target's place among as many given columns: by name, or else by position."""
+    for key in str, name_key:
+        own, theirs = [*map(key, names)], [*map(key, given)]
+        if sorted(set(own)) == sorted(theirs):
+            return list(map(theirs.index, own))
+    if any(name != ours and name in own for name, ours in zip(theirs, own, strict=True)):
+        text = f"Took {listing(given)} by position, as the targets {listing(names)}."
+        warn(text, "targets by position", given)
+    return list(range(len(given)))

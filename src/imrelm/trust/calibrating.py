@@ -1,4 +1,4 @@
-"""Calibrates a model on the scores of its rated rows, and warns if those flatter it."""
+"""Builds a fit's calibration set from its validation rows, and fits the calibration to it."""
 
 from dataclasses import replace
 
@@ -13,17 +13,18 @@ from imrelm.trust.spread_fitting import MOST_ROWS, fit_spread
 
 
 def calibrate(problem: Problem, scores: NDArray | None, seed: int) -> Calibration:
-    settings, rated, task = problem.settings, problem.validation, problem.coder.task
+    """`scores` are those of the validation rows, or None if the fit could not leave any out."""
+    settings, validation, task = problem.settings, problem.validation, problem.coder.task
     if scores is None:
-        rated, scores = rated[:0], rated.target[:0]
+        validation, scores = validation[:0], validation.target[:0]
     if settings.fades:  # The last rows count alike.
-        order = np.arange(len(rated))[::-1][: outcome_memory(settings)]
-        weight = np.ones(len(rated))
+        order = np.arange(len(validation))[::-1][: outcome_memory(settings)]
+        weight = np.ones(len(validation))
     else:
-        order, weight = np.argsort(uniform(rated.index, seed + 1)), rated.weight
+        order, weight = np.argsort(uniform(validation.index, seed + 1)), validation.weight
     chosen = np.sort(order[:MOST_ROWS] if task.has_intervals else order)
-    rows, scores = replace(rated, weight=weight)[chosen], scores[chosen]
-    residual, spread, sides = task.residual(rows.target, scores), None, None
+    rows, scores = replace(validation, weight=weight)[chosen], scores[chosen]
+    residual, spread, sides = task.calibrator.residual(rows.target, scores), None, None
     if task.has_intervals:
         spread, sides = fit_spread(rows, scores, residual, problem.coder.encoder.standard, seed)
     outcomes = Outcomes(residual, rows.weight, rows.target, sides)
@@ -32,7 +33,7 @@ def calibrate(problem: Problem, scores: NDArray | None, seed: int) -> Calibratio
         # Rows that come later bring their own weights, so these must be on that scale.
         scale = problem.subsample.weight.mean() / outcomes.weight[kept].mean()
         outcomes = replace(outcomes, weight=outcomes.weight * scale)
-    return replace(task.calibrated(outcomes), outcomes=outcomes[kept], spread=spread)
+    return replace(task.calibrator.fit(outcomes), outcomes=outcomes[kept], spread=spread)
 
 
 def outcome_memory(settings: Settings) -> int:

@@ -1,8 +1,8 @@
-"""Shapley contributions: what each column adds as it turns a typical row into the given one.
+"""Shapley values, by sampling permutations (Štrumbelj and Kononenko, 2010).
 
-A path starts at a background row and takes on the given row's columns one at a time. Its steps add
-up to the whole difference. Walked in one order and in the reverse, it shares out the interactions
-of pairs exactly, and the mean over the paths comes near to the rest.
+A path starts at a background row and takes on the given row's columns one at a time, so its steps
+add up to the whole difference. Each order is also walked in reverse (antithetic sampling), which
+shares out the interactions of pairs exactly. The mean over the paths approximates the rest.
 """
 
 from collections.abc import Callable
@@ -41,9 +41,9 @@ def draw_background(cells: Cells, target: NDArray, weight: NDArray) -> Cells:
 
 
 def _correlated_like(few: NDArray, every: NDArray, weight: NDArray) -> NDArray:
-    """Take the chance correlations out of a few rows' ranks, after Iman and Conover."""
+    """Give a few rows' ranks the correlations of all rows' (Iman and Conover, 1982)."""
 
-    def root(ranks: NDArray, share: NDArray) -> NDArray:
+    def covariance_root(ranks: NDArray, share: NDArray) -> NDArray:
         ranks = ranks - share @ ranks
         values, axes = np.linalg.eigh((ranks.T * share) @ ranks)
         return axes * np.sqrt(values + 1e-4) @ axes.T
@@ -53,7 +53,8 @@ def _correlated_like(few: NDArray, every: NDArray, weight: NDArray) -> NDArray:
         for ranks, rows in (own, few), (whole, every):
             ranks[:, column] = np.searchsorted(values, rows[:, column]) / len(values)
     even = np.full(len(few), 1 / len(few))
-    return (own @ np.linalg.solve(root(own, even), root(whole, weight / weight.sum()))).round(9)
+    roots = covariance_root(own, even), covariance_root(whole, weight / weight.sum())
+    return (own @ np.linalg.solve(*roots)).round(9)
 
 
 def shapley_values(

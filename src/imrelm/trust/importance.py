@@ -1,4 +1,4 @@
-"""How much any model leans on each column, measured on some rows."""
+"""Permutation importance (Breiman, 2001), measured on the scores, so that it needs no targets."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,7 +7,7 @@ from imrelm.data.cells import Cells
 from imrelm.data.encoder import Encoder
 from imrelm.network.network import Network
 
-_PREDICTIONS = 100_000  # For all the columns together.
+_PREDICTIONS = 100_000  # For all columns together. More would be steadier, and slower.
 
 
 def shuffling_importance(network: Network, encoder: Encoder, cells: Cells, dtype: str) -> NDArray:

@@ -1,4 +1,9 @@
-"""How unfamiliar a row is: in each column alone, and in the relations between its numbers."""
+"""Novelty detection: how unlike the training rows a row is.
+
+A row's novelty is the greatest of these, each over its limit: how far a number lies outside its
+range, a number's residual given the others, and the Mahalanobis distance. The last two come from
+probabilistic PCA (Tipping and Bishop, 1999). A first gap or an unseen category scores `NEW`.
+"""
 
 from functools import cached_property
 
@@ -11,21 +16,21 @@ from imrelm.linalg.arrays import Aligned, Array, namespace, pick_columns
 from imrelm.linalg.threads import block_rows, map_blocks, split
 from imrelm.records import stored
 
-NEW = 2.0  # The novelty of a gap or a category that never was.
-_MOST_DEVIATIONS = 10.0
-_FILLING_STEPS = 4
+NEW = 2.0  # Any value above 1 would flag the row.
+_MOST_DEVIATIONS = 10.0  # Unclipped, one spike would give every other column a large residual.
+_FILLING_STEPS = 4  # Exact for so many gaps in a row. Each step lengthens an ONNX graph.
 
 
 @stored("relations")
 class Relations:
-    """A normal law for standardised numbers z, whose precision is P = (I − V·shrink·Vᵀ) / noise."""
+    """Probabilistic PCA: a Gaussian whose precision is P = (I − V·diag(shrink)·Vᵀ) / noise."""
 
     mean: NDArray
-    axes: NDArray  # V, the main directions.
+    axes: NDArray  # V, the principal axes.
     shrink: NDArray
     noise: float  # The variance in every other direction.
 
-    def _pull(self, z: Array) -> Array:
+    def _times_precision(self, z: Array) -> Array:
         return (z - ((z @ self.axes) * self.shrink) @ self.axes.T) / self.noise
 
     @cached_property
@@ -33,23 +38,25 @@ class Relations:
         return (1 - np.square(self.axes) @ self.shrink) / self.noise
 
     def filled(self, z: Array, gaps: Array) -> Array:
-        """Give gaps their likeliest values, by conjugate gradients, so that they break nothing."""
+        """Impute gaps with their conditional means, by preconditioned conjugate gradients."""
         xp = namespace(z)
         z, step, before = xp.where(gaps, 0.0, z - self.mean), z * 0.0, 1.0
         for _ in range(_FILLING_STEPS if xp is not np or gaps.any() else 0):
-            slope = xp.where(gaps, self._pull(z), 0.0)
+            slope = xp.where(gaps, self._times_precision(z), 0.0)
             now = _dot(slope, slope / self._diagonal) + 1e-20
             step = slope / self._diagonal + step * (now / before)
-            length = _dot(slope, step) / (_dot(step, self._pull(step)) + 1e-20)
+            length = _dot(slope, step) / (_dot(step, self._times_precision(step)) + 1e-20)
             z, before = z - step * length, now
         return z + self.mean
 
     def __call__(self, z: Array, gaps: Array) -> tuple[Array, Array]:
         """Return each number's residual given the others, and the Mahalanobis distance."""
         xp, z = namespace(z), self.filled(z, gaps) - self.mean
-        pull = self._pull(z)
-        residual = xp.where(gaps, 0.0, xp.maximum(pull, pull * -1.0) / np.sqrt(self._diagonal))
-        return residual, xp.sqrt(xp.maximum(_dot(z, pull), 0.0))
+        gradient = self._times_precision(z)
+        residual = xp.where(
+            gaps, 0.0, xp.maximum(gradient, gradient * -1.0) / np.sqrt(self._diagonal)
+        )
+        return residual, xp.sqrt(xp.maximum(_dot(z, gradient), 0.0))
 
 
 def _dot(a: Array, b: Array) -> Array:
@@ -58,7 +65,7 @@ def _dot(a: Array, b: Array) -> Array:
 
 @stored("familiar")
 class NoveltyDetector:
-    """Each measure is divided by what left-out rows reached, so that 1 is the edge."""
+    """Each limit is a high quantile of its measure on left-out rows, so above 1 is unfamiliar."""
 
     observer: Encoder  # Gives numbers in the user's units, and then each category's code.
     low: NDArray  # From here on, for each number.
@@ -116,7 +123,7 @@ class NoveltyDetector:
 
 
 def standardised(numbers: Array, centre: NDArray, scale: NDArray) -> tuple[Array, Array]:
-    """Return z and the gaps. Clipped, a spike cannot hide all else."""
+    """Return the clipped z-scores, and the gaps."""
     xp = namespace(numbers)
     z = xp.clip((numbers - centre) / scale, -_MOST_DEVIATIONS, _MOST_DEVIATIONS)
     return z, xp.equal(numbers, -RAW_LIMIT)
@@ -124,7 +131,7 @@ def standardised(numbers: Array, centre: NDArray, scale: NDArray) -> tuple[Array
 
 @stored("recalled")
 class Reservoir(Aligned):
-    """A sample of the rows that the model remembers, from which it tells what is familiar."""
+    """A uniform sample of a stream's rows (bottom-k sampling), on which the detector is fitted."""
 
     cells: Cells
     index: NDArray

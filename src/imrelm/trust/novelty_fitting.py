@@ -1,4 +1,7 @@
-"""Learns what is familiar from a sample of the rows, which follows updates and forgetting."""
+"""Fits the novelty detector on a reservoir sample, which follows updates and forgetting.
+
+Its limits come from cross-validation, since rows that a Gaussian was fitted on lie too near to it.
+"""
 
 import math
 from dataclasses import replace
@@ -13,12 +16,14 @@ from imrelm.data.ranges import Ranges
 from imrelm.linalg.threads import one_blas_thread
 from imrelm.settings import Settings
 from imrelm.trust.novelty import NEW, NoveltyDetector, Relations, Reservoir, standardised
+from imrelm.validation.splitter import k_folds
 
-_ROWS, _FEWEST_ROWS, _NUMBERS = 2000, 200, 500_000
-_REFIT_AFTER = 100  # Rows.
-_FOLDS = 4
-_MOST_AXES = 64
-_LEAST_NOISE = 1e-4
+_NUMBERS = 500_000  # Bounds the sample's share of the model file, within these counts of rows:
+_FEWEST_ROWS, _ROWS = 200, 2000  # A rare quantile needs hundreds, and more would slow each refit.
+_REFIT_AFTER = 100  # Rows. Fewer would follow a change sooner, but slow small updates.
+_FOLDS = 4  # Each costs an eigendecomposition.
+_MOST_AXES = 64  # More would see finer relations in a wide table, but slow every check.
+_LEAST_NOISE = 1e-4  # Keeps the precision finite where columns are exactly collinear.
 _FLAGGED = 0.004  # The share of left-out rows that each measure would flag.
 _UNSEEN = 0.005  # The share of rows that new categories may be expected to flag.
 
@@ -26,36 +31,34 @@ _UNSEEN = 0.005  # The share of rows that new categories may be expected to flag
 def first_familiar(
     settings: Settings, encoder: Encoder, subsample: Rows, seen: int, seed: int
 ) -> tuple[NoveltyDetector, Reservoir]:
-    schema = encoder.schema
+    """Return a fit's detector, and the sample that it was fitted on."""
+    schema, unused = encoder.schema, encoder.unused
     # Time always moves on, so dates are not watched.
-    used = (
-        schema.kinds[i] == "number" and schema.names[i] not in encoder.unused
-        for i in schema.numeric
-    )
+    used = (schema.kinds[i] == "number" and schema.names[i] not in unused for i in schema.numeric)
     columns = np.flatnonzero(list(used))
-    observer = replace(
-        encoder, numeric=(Raw(columns),) * bool(len(columns)), levels=tuple(encoder.categories)
-    )
+    numeric = (Raw(columns),) if len(columns) else ()
+    observer = replace(encoder, numeric=numeric, levels=tuple(encoder.categories))
     memory, ranges = recollection(settings, subsample, seen, seed), None
     if not settings.fades:
-        observer = _knowing(observer, subsample.cells, keep=True)
+        observer = _with_levels(observer, subsample.cells, keep=True)
         gaps = np.isin(columns, encoder.gapped)
         ranges = Ranges(encoder.low[columns], encoder.high[columns], gaps)
     return _fitted(settings, observer, ranges, memory, seen), memory
 
 
 def followed(
-    settings: Settings, familiar: NoveltyDetector, memory: Reservoir, new: Reservoir, seen: int
+    settings: Settings, detector: NoveltyDetector, memory: Reservoir, new: Reservoir, seen: int
 ) -> tuple[NoveltyDetector, Reservoir]:
     """Take new rows into the sample, and now and then learn from it again."""
     memory = merged(memory, new, seen - _horizon(settings))
-    if seen - familiar.seen < min(_REFIT_AFTER, len(memory) / 10):
-        return familiar, memory
-    ranges = None if settings.fades else Ranges(familiar.low, familiar.high, familiar.gaps)
-    return _fitted(settings, familiar.observer, ranges, memory, seen), memory
+    if seen - detector.seen < min(_REFIT_AFTER, len(memory) / 10):
+        return detector, memory
+    ranges = None if settings.fades else Ranges(detector.low, detector.high, detector.gaps)
+    return _fitted(settings, detector.observer, ranges, memory, seen), memory
 
 
 def recollection(settings: Settings, rows: Rows, seen: int, seed: int) -> Reservoir:
+    """Return the reservoir sample of some rows."""
     draw = uniform(rows.index, seed)
     kept = _kept(rows.cells, rows.index, draw, seen - _horizon(settings))
     cells = rows.cells[kept]
@@ -70,9 +73,7 @@ def merged(first: Reservoir, second: Reservoir, oldest: float = -math.inf) -> Re
 def _kept(cells: Cells, index: NDArray, draw: NDArray, oldest: float) -> NDArray:
     most = np.clip(_NUMBERS // (cells.numbers.shape[1] + 1), _FEWEST_ROWS, _ROWS)
     recent = np.flatnonzero(index >= min(oldest, index.max()))
-    return (
-        recent if len(recent) <= most else np.sort(recent[draw[recent].argpartition(most)[:most]])
-    )
+    return np.sort(recent[np.argsort(draw[recent])[:most]])
 
 
 def _horizon(settings: Settings) -> float:
@@ -81,7 +82,7 @@ def _horizon(settings: Settings) -> float:
     return min(faded, settings.window or math.inf)
 
 
-def _knowing(observer: Encoder, cells: Cells, keep: bool) -> Encoder:
+def _with_levels(observer: Encoder, cells: Cells, keep: bool) -> Encoder:
     """Give a code to each category of these rows, and to the earlier ones if they are kept."""
     levels = []
     for part in observer.levels:
@@ -96,70 +97,64 @@ def _knowing(observer: Encoder, cells: Cells, keep: bool) -> Encoder:
 def _fitted(
     settings: Settings, observer: Encoder, known: Ranges | None, memory: Reservoir, seen: int
 ) -> NoveltyDetector:
-    observer = _knowing(observer, memory.cells, keep=known is not None)
+    observer = _with_levels(observer, memory.cells, keep=known is not None)
     x = observer(memory.cells)
     numbers, codes = np.hsplit(x, [x.shape[1] - len(observer.levels)])
     values = np.where(numbers == -RAW_LIMIT, np.nan, numbers)
     ranges = Ranges.of(values) + known if known else Ranges.of(values)
-    low, high = (
-        np.clip(np.nan_to_num(end), -RAW_LIMIT, RAW_LIMIT) for end in (ranges.low, ranges.high)
-    )
+    low, high = np.clip(np.nan_to_num([ranges.low, ranges.high]), -RAW_LIMIT, RAW_LIMIT)
     least = 1e-9 * np.maximum(np.abs(low), np.abs(high)) + 1e-30
     centre, scale, _ = map(np.nan_to_num, describe_numbers(values, np.ones(len(x))))
     scale = np.maximum(np.where(scale > 0, scale, (high - low) / 8), least)
     z, gaps = standardised(numbers, centre, scale)
 
     # Later rows of a series are not like their neighbours, so there a fold is a stretch of time.
-    order = np.argsort(memory.index if settings.ordered else memory.draw)
-    folds = np.array_split(order, _FOLDS) if len(x) >= 3 * _FOLDS and len(low) else []
+    # Otherwise the order is random, and so are the folds.
+    rank = np.argsort(np.argsort(memory.index if settings.ordered else memory.draw))
+    folds = np.sort(k_folds(rank, _FOLDS))[rank] == np.arange(_FOLDS)[:, None]
+    folds = folds if len(x) >= 3 * _FOLDS and len(low) else folds[:0]
     residual, distance, excess = np.zeros(z.shape), np.zeros(len(z)), np.zeros(len(z))
     with one_blas_thread():
-        relations = _relations(np.where(gaps, 0.0, z))
+        relations = _pca(np.where(gaps, 0.0, z))
         if gaps.any():
             z = relations.filled(z, gaps)
-            relations = _relations(z)
+            relations = _pca(z)
         for rows in folds:
-            residual[rows], distance[rows, None] = _relations(np.delete(z, rows, 0))(
-                z[rows], gaps[rows]
-            )
-            rest = Ranges.of(np.delete(values, rows, 0))
+            residual[rows], distance[rows, None] = _pca(z[~rows])(z[rows], gaps[rows])
+            rest = Ranges.of(values[~rows])
             beyond = np.fmax(values[rows] - rest.high, rest.low - values[rows])
             margin = _margin(rest.low, rest.high, centre, scale)
-            excess[rows] = np.fmax.reduce(
-                beyond / np.where(margin > 0, margin, np.nan), axis=1, initial=0
-            )
+            in_margins = beyond / np.where(margin > 0, margin, np.nan)
+            excess[rows] = np.fmax.reduce(in_margins, axis=1, initial=0)
 
-    def edge(measure: NDArray) -> float:
+    def limit(measure: NDArray) -> float:
         """Few rows say little of a rare quantile, so leave them more room."""
-        if not folds:
-            return 1e30
-        return float(np.quantile(measure, 1 - _FLAGGED) * (1 + 3 / math.sqrt(len(z))))
+        edge = np.quantile(measure, 1 - _FLAGGED) * (1 + 3 / math.sqrt(len(z)))
+        return max(float(edge), 1.0) if len(folds) else 1e30
 
-    usual = _usual(residual)
-    relative = residual / usual
+    usual = _high_residual(residual)
+    relative, widening = residual / usual, max(np.quantile(excess, 1 - _FLAGGED), 1.0)
     if len(z) < _FEWEST_ROWS:  # Each column's greatest would be its own limit, and never exceed it.
+        widening = 1 + 10 / len(z)
         for rows in folds:
-            relative[rows] = residual[rows] / _usual(np.delete(residual, rows, 0))
-    widening = (
-        max(np.quantile(excess, 1 - _FLAGGED), 1.0) if len(z) >= _FEWEST_ROWS else 1 + 10 / len(z)
-    )
+            relative[rows] = residual[rows] / _high_residual(residual[~rows])
     return NoveltyDetector(
-        observer,
-        low,
-        high,
-        np.maximum(_margin(low, high, centre, scale) * widening, least),
-        ranges.gaps,
-        centre,
-        scale,
-        relations,
-        usual * max(edge(relative.max(axis=1, initial=0)), 1.0),
-        max(edge(distance), 1.0),
-        _unseen(codes),
-        seen,
+        observer=observer,
+        low=low,
+        high=high,
+        margin=np.maximum(_margin(low, high, centre, scale) * widening, least),
+        gaps=ranges.gaps,
+        centre=centre,
+        scale=scale,
+        relations=relations,
+        most_residual=usual * limit(relative.max(axis=1, initial=0)),
+        most_distance=limit(distance),
+        unseen=_unseen(codes),
+        seen=seen,
     )
 
 
-def _usual(residual: NDArray) -> NDArray:
+def _high_residual(residual: NDArray) -> NDArray:
     return np.maximum(np.quantile(residual, 0.99, axis=0), 2.0)
 
 
@@ -169,10 +164,10 @@ def _margin(low: NDArray, high: NDArray, centre: NDArray, scale: NDArray) -> NDA
     return np.clip(3 * tail, 0.25 * span, 0.5 * span)
 
 
-def _relations(z: NDArray) -> Relations:
+def _pca(z: NDArray) -> Relations:
     mean, (rows, width) = z.mean(axis=0), z.shape
     z, basis = z - mean, np.eye(min(width, _MOST_AXES))
-    if width > _MOST_AXES:  # A randomised range finder, since only the main directions are kept.
+    if width > _MOST_AXES:  # The randomised range finder of Halko et al. (2011).
         sketch = np.random.default_rng(0).normal(size=(rows, min(_MOST_AXES, rows // 2 + 1)))
         basis = np.linalg.qr(z.T @ (z @ np.linalg.qr(z.T @ sketch)[0]))[0]
     inside = z @ basis
@@ -184,8 +179,9 @@ def _relations(z: NDArray) -> Relations:
 
 
 def _unseen(codes: NDArray) -> NDArray:
-    """Watch the columns where new levels are rare. By Good and Turing, they are as common as the
-    levels that were seen once.
+    """Return the novelty of a new level in each category column: `NEW` where such levels are rare.
+
+    Their rate is the Good–Turing estimate, the share of rows whose level was seen once.
     """
     rates = np.array([(np.bincount(own.astype(int)) == 1).sum() for own in codes.T]) / len(codes)
     order, watched = np.argsort(rates, kind="stable"), np.zeros(len(rates))

@@ -1,0 +1,164 @@
+"""Each task's metrics, from sums that add across blocks of rows, so no table need fit in memory."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imrelm.data.ranges import outside
+from imrelm.tasks.ranking import Curves, known_mean
+
+CLASS_METRICS = "accuracy", "base_rate", "roc_auc", "average_precision", "log_loss"
+
+Prediction = Any  # That of `model.prediction`, which builds on this package.
+
+
+class Scorer(ABC):
+    metric: ClassVar[str] = "accuracy"  # The one that `score` gives.
+    error_name: ClassVar[str] = "RMSE of the class scores"  # Of the error in a model's history.
+
+    @abstractmethod
+    def score(self, y: NDArray, prediction: Prediction, weight: NDArray) -> float:
+        """Return the main metric, with weighted rows."""
+
+    @abstractmethod
+    def sums(self, y: NDArray, prediction: Prediction) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def metrics(self, sums: dict[str, Any]) -> dict[str, Any]:
+        """Return all metrics, from the total of `sums` with the count of rows under "rows"."""
+
+    def left_out(self, target: NDArray, prediction: Prediction) -> dict[str, Any]:
+        """Return the calibration set's metrics, if they say more than its error does."""
+        return {}
+
+
+@dataclass(frozen=True)
+class RegressionScorer(Scorer):
+    names: tuple[str, ...]
+    centre: NDArray  # Squares are summed about it, lest they cancel.
+    bounds: tuple[NDArray, NDArray]  # Of predictions. Targets beyond them are counted.
+
+    metric, error_name = "rmse", "RMSE"
+
+    def score(self, y: NDArray, prediction: Prediction, weight: NDArray) -> float:
+        error = prediction.values().reshape(y.shape) - y
+        return np.sqrt(np.average(error**2, axis=0, weights=weight)).mean()
+
+    def sums(self, y: NDArray, prediction: Prediction) -> dict[str, Any]:
+        error, centred = prediction.values().reshape(y.shape) - y, y - self.centre
+        parts = {"squared": error**2, "absolute": np.abs(error), "wild": outside(y, *self.bounds)}
+        parts |= {"y": centred, "y_squared": centred**2, "error": error, "cross": error * centred}
+        return {name: part.sum(axis=0) for name, part in parts.items()}
+
+    def metrics(self, sums: dict[str, Any]) -> dict[str, Any]:
+        """The slope is that of the actual values on the predicted, so 1 needs no correction.
+
+        RPD, the ratio of performance to deviation, is the target's deviation over the RMSE.
+        """
+        rows, squared = sums["rows"], sums["squared"]
+        rmse, bias = np.sqrt(squared / rows), sums["error"] / rows
+        # Centred sums of products: y with itself, y with the error, the prediction with itself.
+        total = _above(sums["y_squared"] - sums["y"] ** 2 / rows, 1e-12 * sums["y_squared"])
+        cross = sums["cross"] - bias * sums["y"]
+        predicted = _above(total + 2 * cross + squared - rows * bias**2, 1e-12 * total)
+        rpd = np.sqrt(total / max(rows - 1, 1)) / _above(rmse, 0.0)
+        each = {"rmse": rmse, "mae": sums["absolute"] / rows, "r2": 1 - squared / total}
+        each |= {"bias": bias, "slope": (total + cross) / predicted, "rpd": rpd}
+        overall = {name: float(values.mean()) for name, values in each.items()}
+        return overall | _by_target(self.names, each)
+
+
+@dataclass(frozen=True)
+class ClassScorer(Scorer):
+    classes: list
+    positive: int  # Of two classes, the place of the one that is looked for.
+    class_weights: NDArray
+    places: Callable[[NDArray], NDArray]  # Numbers the labels, with −1 for an unknown one.
+
+    def score(self, y: NDArray, prediction: Prediction, weight: NDArray) -> float:
+        return np.average(self.places(y) == prediction.scores.argmax(axis=1), weights=weight)
+
+    def sums(self, y: NDArray, prediction: Prediction) -> dict[str, Any]:
+        return self._sums(self.places(y), prediction, np.ones(len(y), np.int64))
+
+    def _sums(self, actual: NDArray, prediction: Prediction, weight: NDArray) -> dict[str, Any]:
+        count, chances = len(self.classes), prediction.probabilities()
+        confusion = np.zeros((count + 1, count), weight.dtype)  # The last row is for unknown ones.
+        np.add.at(confusion, (actual, prediction.scores.argmax(axis=1)), weight)
+        has = actual[:, None] == range(count)
+        loss = weight[actual >= 0] @ _log_loss(chances[has])
+        return {"confusion": confusion, "loss": loss, "curves": Curves.of(has, chances, weight)}
+
+    def metrics(self, sums: dict[str, Any]) -> dict[str, Any]:
+        known, unknown = sums["confusion"][:-1], int(sums["confusion"][-1].sum())
+        sizes, each = known.sum(axis=1), sums["curves"].metrics()
+        recalls = [*(known.diagonal()[sizes > 0] / sizes[sizes > 0]), *[0.0] * (unknown > 0)]
+        if len(self.classes) == 2:
+            ranks = {name: float(values[self.positive]) for name, values in each.items()}
+            ranks["positive_class"] = self.classes[self.positive]
+        else:
+            ranks = {name: known_mean(values) for name, values in each.items()}
+            ranks["base_rate"] = float(each["base_rate"].max())
+        return {
+            "accuracy": float(np.trace(known) / sums["confusion"].sum()),
+            "balanced_accuracy": float(np.mean(recalls)),
+            "log_loss": float(sums["loss"] / sizes.sum()) if sizes.any() else np.nan,
+            **ranks,
+            "classes": self.classes,
+            "confusion": known.tolist(),
+            "rows_of_unknown_class": unknown,
+        }
+
+    def left_out(self, target: NDArray, prediction: Prediction) -> dict[str, Any]:
+        actual, weight = target.argmax(axis=1), prediction.calibration.outcomes.weight
+        # Class weights steer the fit, but the user's rows come at their own rates.
+        weight = weight / np.maximum(self.class_weights[actual], 1e-100)
+        found = self.metrics(self._sums(actual, prediction, weight))
+        return {name: found[name] for name in (*CLASS_METRICS, "positive_class") if name in found}
+
+
+@dataclass(frozen=True)
+class MultilabelScorer(Scorer):
+    """The overall accuracy is the subset accuracy: a row is right only if all its labels are."""
+
+    names: tuple[str, ...]
+    encode: Callable[[NDArray], NDArray]  # Refuses all but 0 and 1.
+
+    def score(self, y: NDArray, prediction: Prediction, weight: NDArray) -> float:
+        return np.average((prediction.values() == y).all(axis=1), weights=weight)
+
+    def sums(self, y: NDArray, prediction: Prediction) -> dict[str, Any]:
+        truth, chances = self.encode(y), prediction.probabilities()
+        right, loss = prediction.values() == truth, _log_loss(np.abs(1 - truth - chances))
+        sums = {"right": right.sum(axis=0), "all_right": right.all(axis=1).sum()}
+        curves = Curves.of(truth, chances, np.ones(len(y)))
+        return sums | {"loss": loss.sum(axis=0), "curves": curves}
+
+    def metrics(self, sums: dict[str, Any]) -> dict[str, Any]:
+        each = {"accuracy": sums["right"] / sums["rows"], "log_loss": sums["loss"] / sums["rows"]}
+        each |= sums["curves"].metrics()
+        overall = {name: known_mean(values) for name, values in each.items()}
+        overall["accuracy"] = float(sums["all_right"] / sums["rows"])
+        return overall | _by_target(self.names, each)
+
+    def left_out(self, target: NDArray, prediction: Prediction) -> dict[str, Any]:
+        found = self.metrics(prediction.tally(target))
+        return {name: found[name] for name in CLASS_METRICS}
+
+
+def _by_target(names: Sequence[str], each: dict[str, NDArray]) -> dict[str, Any]:
+    rows = ({metric: float(own[i]) for metric, own in each.items()} for i in range(len(names)))
+    return {"targets": dict(zip(names, rows, strict=True))}
+
+
+def _above(values: NDArray, least: NDArray | float) -> NDArray:
+    """Make NaN of a divisor that is only rounding error."""
+    return np.where(values > least, values, np.nan)
+
+
+def _log_loss(chances: NDArray) -> NDArray:
+    return -np.log(np.maximum(chances, 1e-15))
