@@ -1,4 +1,4 @@
-"""Speed and memory on made-up data in memory."""
+"""Speed and memory on synthetic data in memory."""
 
 import runpy
 import sys

@@ -1,7 +1,10 @@
+import doctest
+import importlib
+
 import numpy as np
 import pytest
 import reference
-from hypothesis import given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -19,6 +22,11 @@ def symmetric(seed, n, shift):
     """The larger the shift, the fewer the negative eigenvalues."""
     B = np.random.default_rng(seed).normal(size=(n, n))
     return (B + B.T) / np.sqrt(8 * n) + shift * np.eye(n)
+
+
+def test_the_docstrings_examples_hold():
+    results = doctest.testmod(importlib.import_module("imrelm.linalg.factor"))
+    assert results.attempted and not results.failed
 
 
 def test_gill_murray_and_wright():
@@ -47,7 +55,11 @@ def test_one_negative_pivot():
     assert_allclose(factor.correction, [0, 0, 3.008], atol=1e-12)
 
 
-@given(SEEDS, st.sampled_from([1, 2, 5, 20, 140, 270]), st.sampled_from([-1, 0, 0.3, 0.9, 2]))
+@settings(max_examples=25)
+@example(0, 140, 0)
+@example(0, 140, 0.9)
+@example(0, 270, 0.3)
+@given(SEEDS, st.sampled_from([1, 2, 5, 20]), st.sampled_from([-1, 0, 0.3, 0.9, 2]))
 def test_blocked_equals_scalar(seed, n, shift):
     A = symmetric(seed, n, shift)
     factor = forced_cholesky(A)

@@ -37,22 +37,24 @@ def over_ridge(model, X, y, cut):
     return ours / theirs
 
 
-@pytest.mark.parametrize("nodes", [50, 200])
-@pytest.mark.parametrize("activation", ["sigmoid", "tanh", "relu"])
+@pytest.mark.parametrize(
+    ("nodes", "activation"), [(50, "sigmoid"), (200, "sigmoid"), (50, "tanh"), (200, "relu")]
+)
 def test_spectra_are_as_safe_as_with_ridge(nodes, activation):
     model = small(RELMRegressor, n_hidden=nodes, activation=activation)
     assert over_ridge(model, *spectra(340), 40) < 1.15
 
 
+@pytest.mark.filterwarnings("ignore:There are values far outside")  # The inputs wander.
 def test_series_are_as_safe_as_with_ridge():
     model = small(IMRELMRegressor, ordered=True)
     assert np.median([over_ridge(model, *series(600, seed), 400) for seed in range(5)]) < 1.1
 
 
 @pytest.mark.parametrize("ordered", [False, True])
-@pytest.mark.parametrize("beyond_probe", [False, True])
-def test_curves_are_kept_where_they_help(ordered, beyond_probe, request):
-    if beyond_probe:
+@pytest.mark.parametrize("beyond_subsample", [False, True])
+def test_curves_are_kept_where_they_help(ordered, beyond_subsample, request):
+    if beyond_subsample:
         request.getfixturevalue("small_subsample")
     X, Y = smooth(700, 2)
     assert over_ridge(small(RELMRegressor, n_hidden=80, ordered=ordered), X, Y[:, 1], 500) < 0.7

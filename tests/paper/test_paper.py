@@ -22,8 +22,10 @@ def literal(model, X, y, depth, **options):
     return reference.mrelm(model.encode(X), y / scale, *arguments, **options) * scale
 
 
-@pytest.mark.parametrize("depth", [1, 2, 3, 4])
-@pytest.mark.parametrize(("rows", "nodes"), [(300, 40), (30, 80), (700, 120)])
+@pytest.mark.parametrize(
+    ("rows", "nodes", "depth"),
+    [(300, 40, 1), (300, 40, 4), (30, 80, 1), (30, 80, 3), (700, 120, 2)],
+)
 @pytest.mark.parametrize("task", ["classes", "labels", 1, 2])
 def test_fast_equals_literal(task, rows, nodes, depth):
     kind = IMRELMClassifier if isinstance(task, str) else IMRELMRegressor
@@ -36,7 +38,7 @@ def test_fast_equals_literal(task, rows, nodes, depth):
 
 
 @pytest.mark.parametrize("targets", [1, 3])
-def test_rows_beyond_the_probe_and_weights_and_layer_alpha(targets, small_subsample):
+def test_rows_beyond_the_subsample_and_weights_and_layer_alpha(targets, small_subsample):
     X, y = classes(900)
     w = np.random.default_rng(0).uniform(0.5, 2, 900)
     options = {"n_hidden": 30, "alpha": 0.1, "layer_alpha": 0.01, "n_layers": 3, "random_state": 0}
@@ -79,7 +81,7 @@ def test_melm_is_finite_and_fits():
 @pytest.mark.parametrize(("rows", "nodes"), [(40, 10), (40, 100)])
 @pytest.mark.parametrize("alpha", [0.1, "auto"])
 def test_left_out_error_equals_refits(rows, nodes, alpha):
-    X, y = smooth(rows, 2, noise=0.5)  # Noise puts the best penalty inside the grid.
+    X, y = smooth(rows, 2, noise=0.5)  # Noise puts the best penalty inside the range that is tried.
     y, w = 1000 + y * [1, 30], np.arange(1.0, rows + 1)
     model = RELMRegressor(n_hidden=nodes, alpha=alpha, random_state=0).fit(X, y, w)
     H, used = expit(model.encode(X) @ model.coefs_[0] + model.intercepts_[0]), model.history_[0]

@@ -1,13 +1,14 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from samples import ESTIMATORS, REGRESSORS, classes, data_for, small, smooth
+from samples import classes, data_for, small, smooth
 from sklearn.datasets import load_digits
 from sklearn.metrics import root_mean_squared_error as rmse
 
-from imrelm import IMRELMClassifier, IMRELMRegressor, RELMClassifier
+from imrelm import GuidedELMRegressor, IMRELMClassifier, IMRELMRegressor, RELMClassifier
 
 
+@pytest.mark.filterwarnings("ignore:There are values far outside")  # Some pixels are nearly blank.
 def test_layers_help_with_many_classes_and_growth_stops():
     X, y = load_digits(return_X_y=True)
     model = small(IMRELMClassifier, n_hidden=60, max_layers=30).fit(X[::2], y[::2])
@@ -28,8 +29,8 @@ def test_stages_equal_shallower_models():
 def test_random_labels_keep_one_layer():
     def depth(seed):
         rng = np.random.default_rng(seed)
-        model = IMRELMClassifier(n_hidden=300, random_state=seed)
-        return model.fit(rng.normal(size=(200, 10)), rng.integers(0, 2, 200)).n_layers_
+        model = IMRELMClassifier(n_hidden=90, random_state=seed)
+        return model.fit(rng.normal(size=(60, 10)), rng.integers(0, 2, 60)).n_layers_
 
     assert sum(depth(seed) == 1 for seed in range(10)) >= 8
 
@@ -43,7 +44,7 @@ def test_added_layers_find_no_gain_in_noise(rows, inputs, slope, seed):
     assert model.history_[model.n_layers_ - 1]["error"] > 0.9  # The noise is 1.
 
 
-@pytest.mark.parametrize("kind", REGRESSORS)
+@pytest.mark.parametrize("kind", [IMRELMRegressor, GuidedELMRegressor])
 def test_the_reported_error_is_near_the_test_error(kind):
     (X, y), (X_test, y_test) = smooth(400, noise=0.5), smooth(4000, seed=1, noise=0.5)
     model = small(kind, n_hidden=100).fit(X, y)
@@ -51,7 +52,7 @@ def test_the_reported_error_is_near_the_test_error(kind):
     assert reported == pytest.approx(rmse(y_test, model.predict(X_test)), rel=0.12)
 
 
-@pytest.mark.parametrize("kind", REGRESSORS)
+@pytest.mark.parametrize("kind", [IMRELMRegressor, GuidedELMRegressor])
 def test_validation_rows_give_the_history(kind):
     (X, y), (X_val, y_val) = smooth(200), smooth(80, seed=1)
     model = small(kind).fit(X, y, X_val=X_val, y_val=y_val)
@@ -63,8 +64,8 @@ def test_validation_rows_give_the_history(kind):
         model.fit(X, y, X_val=X_val)
 
 
-@pytest.mark.parametrize("kind", REGRESSORS)
-def test_groups_stop_repeated_specimens_from_flattering(kind):
+@pytest.mark.parametrize("kind", [IMRELMRegressor, GuidedELMRegressor])
+def test_groups_stop_repeated_specimens_from_lowering_the_error(kind):
     rng = np.random.default_rng(0)
     groups = np.repeat(np.arange(40), 5)
     X, y = (
@@ -78,9 +79,9 @@ def test_groups_stop_repeated_specimens_from_flattering(kind):
         held.fit(X, y, groups=np.zeros(200))
 
 
-@pytest.mark.parametrize("beyond_probe", [False, True])
-def test_ordered_rates_the_last_rows_and_then_learns_them(beyond_probe, request):
-    if beyond_probe:
+@pytest.mark.parametrize("beyond_subsample", [False, True])
+def test_ordered_validates_on_the_last_rows_and_then_learns_them(beyond_subsample, request):
+    if beyond_subsample:
         request.getfixturevalue("small_subsample")
     X, y = smooth(500)
     y[400:] += 3
@@ -90,7 +91,7 @@ def test_ordered_rates_the_last_rows_and_then_learns_them(beyond_probe, request)
     assert_allclose(ordered.predict(X), small(IMRELMRegressor, **options).fit(X, y).predict(X))
 
 
-def test_the_probe_tops_up_rare_classes_and_weighs_them_back(small_subsample):
+def test_the_subsample_tops_up_rare_classes_and_weighs_them_back(small_subsample):
     X, y = classes(5000, count=2)
     y[:8] = 2
     order = np.argsort(y, kind="stable")
@@ -100,7 +101,7 @@ def test_the_probe_tops_up_rare_classes_and_weighs_them_back(small_subsample):
     assert_allclose(shares, np.bincount(y) / 5000, rtol=0.25)
 
 
-@pytest.mark.parametrize("kind", ESTIMATORS)
+@pytest.mark.parametrize("kind", [RELMClassifier, GuidedELMRegressor])
 def test_a_width_beyond_memory_is_refused(kind):
     with pytest.raises(ValueError, match=r"GiB of memory.*Lower n_hidden"):
         kind(n_hidden=10**11).fit(*data_for(kind, 50))

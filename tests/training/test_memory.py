@@ -1,9 +1,8 @@
 """What cannot fit in memory gets one message."""
 
-import subprocess
 import sys
 
-import numpy as np
+import psutil
 import pytest
 import scipy.sparse
 from samples import smooth
@@ -16,16 +15,15 @@ MIB = 2**20
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces these limits.")
 @pytest.mark.parametrize(("limit", "flag"), [("RLIMIT_AS", "-v"), ("RLIMIT_DATA", "-d")])
-def test_a_ulimit_is_heeded(limit, flag, tmp_path):
-    program = (
-        f"import resource; resource.setrlimit(resource.{limit}, (2**31, 2**31));"
-        "from imrelm.cli import main; main()"
-    )
-    np.savetxt(tmp_path / "t.csv", np.column_stack(smooth(6000)), delimiter=",")
-    words = ["fit", "t.csv", "--no-header", "--target", "5", "--n-hidden", "6000"]
-    command = [sys.executable, "-c", program, *words]
-    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert result.returncode == 2 and f"free under ulimit {flag}." in result.stderr
+def test_a_ulimit_is_heeded(limit, flag):
+    process, kind = psutil.Process(), getattr(psutil, limit)
+    before, used = process.rlimit(kind), process.memory_info()
+    process.rlimit(kind, ((used.vms if flag == "-v" else used.data) + 256 * MIB, before[1]))
+    try:
+        with pytest.raises(ValueError, match=f"free under ulimit {flag}"):
+            RELMRegressor(n_hidden=2000).fit(*smooth(2000))
+    finally:
+        process.rlimit(kind, before)
 
 
 @pytest.mark.parametrize(

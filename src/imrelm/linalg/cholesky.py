@@ -21,8 +21,8 @@ from imrelm.errors import InputError
 Factors = tuple[NDArray, NDArray, NDArray]  # L√D, the pivot order and E.
 
 EPSILON = float(np.finfo(np.float64).eps)
-_PANEL = 128
-_STRIP = 64
+_PANEL = 128  # Wider panels update the Schur complement less often, but each step costs more.
+_STRIP = 64  # So many rows and their transpose stay in the cache.
 
 
 def factor_checked(matrix: NDArray, tolerance: float) -> Factors:
@@ -49,20 +49,18 @@ def _symmetric_copy(matrix: NDArray) -> NDArray:
 
 
 def _magnitudes(matrix: NDArray) -> tuple[float, float]:
-    """Return γ and ξ from one triangle. Like the next function, it goes by strips, in cache."""
-    rows, extremes = matrix.T if matrix.flags.f_contiguous else matrix, [0.0]
-    for start in range(0, len(rows), _STRIP):
-        strip = rows[start : start + _STRIP]
-        for part in strip[:, :start], np.tril(strip[:, start : start + _STRIP], -1):
-            extremes += [part.max(initial=0.0), -part.min(initial=0.0)]
-    return float(np.abs(rows.diagonal()).max()), float(np.max(extremes))
+    """Return γ and ξ."""
+    # In rows of n + 1 entries, the diagonal falls in one column, so this view leaves it out.
+    others = matrix.ravel("K")[1:].reshape(-1, len(matrix) + 1)[:, :-1]
+    largest = np.maximum(others.max(initial=0.0), -others.min(initial=0.0))
+    return float(np.abs(matrix.diagonal()).max()), float(largest)
 
 
 def _is_symmetric(matrix: NDArray, tolerance: float) -> bool:
     for start in range(0, len(matrix), _STRIP):
         stop = start + _STRIP
         gap = matrix[start:stop, :stop].T - matrix[:stop, start:stop]
-        if not (gap.max() <= tolerance and -gap.min() <= tolerance):
+        if np.abs(gap, out=gap).max() > tolerance:
             return False
     return True
 

@@ -1,4 +1,4 @@
-"""Where the block kernel runs: NumPy, or a PyTorch device."""
+"""Where the passes over the rows run: in NumPy, or on a PyTorch device."""
 
 from typing import Any
 

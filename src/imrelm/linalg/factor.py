@@ -7,16 +7,48 @@ from numpy.typing import ArrayLike, NDArray
 from imrelm.errors import InputError
 from imrelm.linalg.cholesky import factor_checked, factor_gram
 
-_PANEL = 64
+_PANEL = 64  # Wider panels make fewer calls, and narrower ones do less work on the diagonal.
 
 
 def forced_cholesky(A: ArrayLike) -> "CholeskyFactor":
     """Factor any symmetric matrix as P(A + E)Pᵀ = LDLᵀ, with D positive.
 
-    E is diagonal and non-negative, and zero when A is safely positive definite. The least pivot
-    has an absolute floor near 10⁻¹⁶·n, so scale a matrix of tiny entries up first.
+    This is the modified Cholesky factorisation of Gill, Murray and Wright [1]_, with diagonal
+    pivoting, which is Algorithm 1 of Liu and Le [2]_. E is diagonal and non-negative, and zero when
+    A is safely positive definite.
 
-    Raises ValueError if A is not square, finite and symmetric to rounding.
+    Parameters
+    ----------
+    A : array-like of shape (n, n)
+        A real symmetric matrix, which may be singular or indefinite. It is not changed.
+
+    Returns
+    -------
+    CholeskyFactor
+        The factors and the correction E, in float64.
+
+    Raises
+    ------
+    ValueError
+        If A is not square, finite and symmetric to rounding.
+
+    Notes
+    -----
+    The least pivot has an absolute floor near 10⁻¹⁶·n, so scale a matrix of tiny entries up first.
+
+    References
+    ----------
+    .. [1] P. E. Gill, W. Murray and M. H. Wright, *Practical Optimization*, Academic Press, 1981.
+    .. [2] J. Liu and B. T. Le, "Incremental Multiple Hidden Layers Regularized Extreme Learning
+       Machine Based on Forced Positive-Definite Cholesky Factorization", *Mathematical Problems in
+       Engineering*, 2019. doi:10.1155/2019/6740523
+
+    Examples
+    --------
+    >>> from imrelm.linalg import forced_cholesky
+    >>> factor = forced_cholesky([[1, 1, 2], [1, 1, 3], [2, 3, 1]])
+    >>> factor.correction.round(3).tolist()
+    [2.771, 5.016, 2.243]
     """
     single = getattr(A, "dtype", None) == np.float32
     matrix = _real_array(A, "A", check_finite=False)
@@ -36,14 +68,34 @@ def _real_array(values: ArrayLike, name: str, check_finite: bool = True) -> NDAr
 
 
 class CholeskyFactor:
-    """The result of `forced_cholesky`: P(A + E)Pᵀ = LDLᵀ. It never changes.
+    """A factorisation P(A + E)Pᵀ = LDLᵀ of an n × n matrix, made by `forced_cholesky`.
+
+    It never changes: `update` and `downdate` return new factors.
 
     Attributes
     ----------
-    lower : L, unit lower triangular.
-    diagonal : the diagonal of D, all positive.
-    permutation : the pivot order p, so that PAPᵀ is ``A[p][:, p]``.
-    correction : the diagonal of E, in the order of A.
+    lower : ndarray of shape (n, n)
+        L, which is unit lower triangular.
+    diagonal : ndarray of shape (n,)
+        The diagonal of D, all positive.
+    permutation : ndarray of int, of shape (n,)
+        The pivot order p, so that PAPᵀ is ``A[p][:, p]``.
+    correction : ndarray of shape (n,)
+        The diagonal of E, in the order of A.
+
+    References
+    ----------
+    .. [1] P. E. Gill, G. H. Golub, W. Murray and M. A. Saunders, "Methods for Modifying Matrix
+       Factorizations", *Mathematics of Computation* 28, 1974.
+
+    Examples
+    --------
+    >>> from imrelm.linalg import forced_cholesky
+    >>> factor = forced_cholesky([[4, 0], [0, 1]])
+    >>> factor.solve([8, 2]).tolist()
+    [2.0, 2.0]
+    >>> factor.update([0, 1]).solve([8, 2]).round(6).tolist()
+    [2.0, 1.0]
     """
 
     def __init__(self, root: NDArray, permutation: NDArray, correction: NDArray) -> None:
@@ -53,14 +105,27 @@ class CholeskyFactor:
 
     @property
     def lower(self) -> NDArray:
+        """The unit lower triangular factor L."""
         return np.tril(self._root) / self._root.diagonal()
 
     @property
     def diagonal(self) -> NDArray:
+        """The diagonal of D."""
         return self._root.diagonal() ** 2
 
     def solve(self, B: ArrayLike) -> NDArray:
-        """Solve (A + E)X = B for a vector or a matrix B."""
+        """Solve (A + E)X = B for X, in O(n²) for each column.
+
+        Parameters
+        ----------
+        B : array-like of shape (n,) or (n, m)
+            The right-hand sides.
+
+        Returns
+        -------
+        ndarray of the shape of B
+            The solution X.
+        """
         right = _real_array(B, "B")
         if right.ndim not in (1, 2) or len(right) != len(self._root):
             raise InputError(f"B must have {len(self._root)} rows, but its shape is {right.shape}.")
@@ -71,7 +136,18 @@ class CholeskyFactor:
         return solution
 
     def update(self, rows: ArrayLike) -> "CholeskyFactor":
-        """Return the factor of A + E + RᵀR for k rows R, in O(kn²). The pivot order is kept."""
+        """Return the factor of A + E + RᵀR for k rows R, in O(kn²). The pivot order is kept.
+
+        Parameters
+        ----------
+        rows : array-like of shape (n,) or (k, n)
+            The rows R to add.
+
+        Returns
+        -------
+        CholeskyFactor
+            The new factor.
+        """
         change, n = self._as_rows(rows), len(self._root)
         if not len(change):
             return self
@@ -84,6 +160,16 @@ class CholeskyFactor:
 
         If that matrix is not safely positive definite it is factored afresh, in O(n³), and
         `correction` grows by what had to be added.
+
+        Parameters
+        ----------
+        rows : array-like of shape (n,) or (k, n)
+            The rows R to remove.
+
+        Returns
+        -------
+        CholeskyFactor
+            The new factor.
         """
         change, factor = self._as_rows(rows), self
         for start in range(0, len(change), _PANEL):

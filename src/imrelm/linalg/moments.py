@@ -1,4 +1,7 @@
-"""Weighted means and centred cross-products: all that a ridge fit needs to know of its rows."""
+"""Weighted means and centred cross-products: the sufficient statistics of ridge regression.
+
+Those of two sets of rows merge exactly, by the pairwise update of Chan, Golub and LeVeque (1979).
+"""
 
 from typing import Literal
 
@@ -10,7 +13,7 @@ from imrelm.records import stored
 
 GramForm = Literal["square", "rows", "none"]
 
-_MOST_KEPT_ROWS = 128
+_MOST_KEPT_ROWS = 128  # More would put off the L² product longer, but be copied at each merge.
 
 
 @stored("moments")
@@ -68,9 +71,9 @@ class Moments:
 
     def gap(self, other: "Moments") -> NDArray:
         """Return the row that the distance between two means adds to their joint Gram matrix."""
-        return np.sqrt(self._pull(other)) * (other.x_mean - self.x_mean)[None]
+        return np.sqrt(self._merge_weight(other)) * (other.x_mean - self.x_mean)[None]
 
-    def _pull(self, other: "Moments") -> float:
+    def _merge_weight(self, other: "Moments") -> float:
         return self.weight * (other.weight / (self.weight + other.weight or 1.0))
 
     def __add__(self, other: "Moments") -> "Moments":
@@ -78,7 +81,7 @@ class Moments:
             return self if self.weight else other
         weight = self.weight + other.weight
         x_step, y_step = other.x_mean - self.x_mean, other.y_mean - self.y_mean
-        cross = self.cross + other.cross + self._pull(other) * np.outer(x_step, y_step)
+        cross = self.cross + other.cross + self._merge_weight(other) * np.outer(x_step, y_step)
         squares = [part.square for part in (self, other) if part.square is not None]
         square = sum(squares[1:], squares[0]) if squares else None
         rows = np.concatenate([self.rows, other.rows, self.gap(other)])

@@ -1,6 +1,7 @@
 """Ridge regression from a Gram matrix: at one penalty, or along a path of them."""
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 
 from imrelm.linalg.cholesky import EPSILON, factor_gram
@@ -13,6 +14,16 @@ def ridge_factor(
     """Factor gram + diag(α), whose `solve` gives the coefficients. `weight` is the rows' total."""
     # Features that are constant leave a Gram matrix of pure rounding, which must not be scaled up.
     return CholeskyFactor(*factor_gram(gram, alpha, least_scale=EPSILON * weight))
+
+
+def nested_whitening(gram: NDArray, alpha: float) -> NDArray:
+    """Return the upper triangle W with WWᵀ = (G + αI)⁻¹, for α above G's rounding.
+
+    There is no pivoting, so each leading block of W does the same for the leading features alone.
+    """
+    identity = np.eye(len(gram))
+    root = np.linalg.cholesky(gram + alpha * identity)
+    return scipy.linalg.solve_triangular(root, identity, lower=True).T
 
 
 class RidgePath:

@@ -25,7 +25,7 @@ class Span:
         return int((sizes > tolerance * sizes[0]).sum())
 
     def rows(self, rank: int) -> NDArray:
-        """Return rows that span the matrix's, from the strongest to the faintest."""
+        """Return rows that span the matrix's, in order of falling size."""
         return self.upper[:rank, np.argsort(self.order)]
 
     def interpolation(self, rank: int) -> NDArray:

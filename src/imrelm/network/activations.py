@@ -1,7 +1,6 @@
-"""Activations, applied in place, and the inverses that an added layer needs."""
+"""Activations, applied in place, on arrays of any kind."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,13 +20,13 @@ def tanh(z: Array) -> Array:
     return z
 
 
-def _logistic(z: NDArray, stretch: float) -> NDArray:
+def _logistic(z: NDArray, scale: float) -> NDArray:
     """Return s / (1 + exp(−s·z)). Without AVX-512, NumPy's tanh takes twice as long as this."""
-    z *= -stretch
+    z *= -scale
     with np.errstate(over="ignore"):
         np.exp(z, out=z)
     z += 1.0
-    return np.divide(stretch, z, out=z)
+    return np.divide(scale, z, out=z)
 
 
 def _relu(z: Array) -> Array:
@@ -40,20 +39,5 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "relu": _relu,
 }
 
-
-@dataclass(frozen=True)
-class Inverse:
-    """The inverse of an S-shaped activation, on the middle 90% of its range."""
-
-    stretch: float
-
-    def __call__(self, position: NDArray) -> NDArray:
-        """Return the input whose output lies at `position`, from −1 to 1, in that middle part."""
-        return self.stretch * np.arctanh(0.9 * position)
-
-    @property
-    def limit(self) -> float:
-        return float(self(np.ones(())))
-
-
-INVERSES = {"sigmoid": Inverse(2.0), "tanh": Inverse(1.0)}
+# With its range mapped onto −1 to 1, an S-shaped activation's inverse is this factor times artanh.
+INVERSES = {"sigmoid": 2.0, "tanh": 1.0}

@@ -1,4 +1,4 @@
-"""The maps that networks are made of. Rows are samples."""
+"""Affine maps and dense layers, and a forward pass in cache-sized strips. Rows are samples."""
 
 from collections.abc import Callable, Sequence
 
@@ -14,11 +14,14 @@ from imrelm.records import stored
 Step = Callable[[Array], Array]
 
 _STRIP_VALUES = 128_000  # So many stay in a core's cache from one operation to the next.
+# Shorter strips would be mostly call overhead, and longer ones would gain nothing.
 _STRIP_ROWS, _MOST_STRIP_ROWS = 128, 2048
 
 
 @stored("linear")
 class Linear(Node):
+    """The affine map xW + b."""
+
     weights: NDArray
     bias: NDArray
 
@@ -27,10 +30,11 @@ class Linear(Node):
         z += self.bias
         return z
 
-    def slopes(self, x: NDArray, pull: NDArray) -> NDArray:
-        return pull @ self.weights.T
+    def slopes(self, x: NDArray, upstream: NDArray) -> NDArray:
+        return upstream @ self.weights.T
 
     def then(self, other: "Linear") -> "Linear":
+        """Compose two maps into one."""
         return Linear(self.weights @ other.weights, other(self.bias))
 
     def only(self, outputs: NDArray | slice) -> "Linear":
@@ -51,9 +55,9 @@ class Dense(Node):
             z = namespace(z).clip(z, -self.limit, self.limit, out=z)
         return ACTIVATIONS[self.activation](z)
 
-    def slopes(self, x: NDArray, pull: NDArray) -> NDArray:
+    def slopes(self, x: NDArray, upstream: NDArray) -> NDArray:
         assert self.linear and self.activation == "tanh"  # As in every guided layer.
-        return self.linear.slopes(x, pull * (1 - self(x) ** 2))
+        return self.linear.slopes(x, upstream * (1 - self(x) ** 2))
 
     def only(self, nodes: NDArray | slice) -> "Dense":
         assert self.linear

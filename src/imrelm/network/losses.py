@@ -1,7 +1,8 @@
-"""Losses with a link. A score s stands for the expected target μ = mean(s).
+"""Losses with a link function, as in generalised linear models.
 
-With r the loss's negative gradient in s and h its curvature, a Newton step is the ridge fit of r/h
-with weights h. So whatever can fit a weighted ridge can learn any of these.
+A score s, the linear predictor, stands for the expected target μ = mean(s). With r the loss's
+negative gradient in s and h its curvature, a Newton step is the ridge fit of r/h with weights h.
+That is iteratively reweighted least squares (McCullagh and Nelder, 1989).
 """
 
 from abc import ABC, abstractmethod
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 from imrelm.linalg.arrays import Array, namespace
 from imrelm.records import stored
 
-_FAR = 30.0  # No exponential of a score within this bound overflows, even in float32.
+_MOST_SCORE = 30.0  # No exponential of a score within this bound overflows, even in float32.
 
 
 class Loss(ABC):
@@ -36,12 +37,12 @@ class Loss(ABC):
         """Return r, and h for each score."""
 
     def working(self, target: NDArray, scores: NDArray) -> tuple[NDArray, NDArray]:
-        """Return a step that is safe to take whole, and one weight for each row."""
+        """Return the working residual, damped so that a full step is safe, and row weights."""
         residual, curvature = self.newton(target, scores)
         return residual / curvature, curvature.mean(axis=1)
 
     def stepped(self, scores: Array, step: Array) -> Array:
-        """Move scores by a fit of the working step."""
+        """Move scores by a fit of the working residual."""
         return scores + step
 
     def refusal(self, least: float) -> str | None:
@@ -90,17 +91,17 @@ class Logistic(Loss):
         return np.log(mean / (1 - mean))
 
     def newton(self, target: NDArray, scores: NDArray) -> tuple[NDArray, NDArray]:
-        chances = self.mean(scores)
-        return target - chances, np.maximum(chances * (1 - chances), 1e-9)
+        probabilities = self.mean(scores)
+        return target - probabilities, np.maximum(probabilities * (1 - probabilities), 1e-9)
 
     def working(self, target: NDArray, scores: NDArray) -> tuple[NDArray, NDArray]:
-        # Where a score is sure, h is nearly 0, and one surprise would throw the fit. The secant of
-        # μ from s = 0 is a floor under h: with it, a step can at most mirror the score.
-        chances, scores = self.mean(scores), self._centred(scores)
+        # At a confident score h is nearly 0, and one wrong row would take a huge step. The secant
+        # of μ from s = 0 takes its place, as in the quadratic bound of Jaakkola and Jordan (2000).
+        probabilities, scores = self.mean(scores), self._centred(scores)
         slope = self.newton(target, 0 * scores)[1].mean(axis=1)
-        rise, run = (chances - self.mean(0 * scores)) * scores, np.square(scores).sum(axis=1)
+        rise, run = (probabilities - self.mean(0 * scores)) * scores, np.square(scores).sum(axis=1)
         secant = (rise.sum(axis=1) + 1e-9 * slope) / (run + 1e-9)
-        return (target - chances) / secant[:, None], secant
+        return (target - probabilities) / secant[:, None], secant
 
     def _centred(self, scores: NDArray) -> NDArray:
         return scores
@@ -108,7 +109,7 @@ class Logistic(Loss):
 
 @stored("softmax")
 class Softmax(Logistic):
-    """The scores are the logs of the classes' chances, up to a constant."""
+    """The scores are the logs of the classes' probabilities, up to a constant."""
 
     name = "softmax"
 
@@ -144,7 +145,7 @@ class Poisson(Loss):
 
     def mean(self, scores: Array) -> Array:
         xp = namespace(scores)
-        return xp.exp(xp.clip(scores, -_FAR, _FAR))
+        return xp.exp(xp.clip(scores, -_MOST_SCORE, _MOST_SCORE))
 
     def link(self, mean: NDArray) -> NDArray:
         return np.log(np.maximum(mean, 1e-6))
@@ -181,4 +182,4 @@ class Gamma(Poisson):
         return reason if least <= 0 else None
 
 
-LOSSES = {loss.name: loss for loss in (SquaredError(), Poisson(), Gamma())}  # For quantities.
+LOSSES = {loss.name: loss for loss in (SquaredError(), Poisson(), Gamma())}  # For regression.

@@ -1,4 +1,4 @@
-"""What a fitted network offers, and the paper's kind: a chain of layers."""
+"""The interface of a fitted network, and the paper's feed-forward network."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -27,7 +27,7 @@ class Features:
     values: Array
     rows: Places = field(default_factory=lambda: EVERY_ROW)
     share: NDArray | float = 1.0
-    # Turns targets into the ones that the read-out learns, with a factor on each row's weight.
+    # Gives the working response and weights, as in iteratively reweighted least squares.
     working: Callable[[NDArray], tuple[NDArray, NDArray]] | None = None
 
     def moments(self, target: NDArray, weight: NDArray, form: GramForm) -> Moments:
@@ -62,13 +62,13 @@ class Network(ABC):
 
 @stored("chain")
 class Chain(Network):
-    """Layers in series. Each added layer is reached through a narrow linear code.
+    """Layers in series. Each added layer has low-rank weights: a code, and then a basis.
 
     Of an added layer, only the picked nodes are computed, and only they have outgoing weights.
     """
 
     layers: tuple[Dense, ...]
-    codes: tuple[Linear, ...]  # One between each two layers.
+    codes: tuple[Linear, ...]  # From each layer to the few inputs of the next one's basis.
     readouts: tuple[Linear, ...]  # One for each depth.
     entry: Unbounded | None = None  # Before the first layer.
     picks: tuple[NDArray | None, ...] = ()  # For each layer. None, or no entry, means all nodes.
@@ -77,20 +77,22 @@ class Chain(Network):
     @property
     def width(self) -> int:
         """The nodes in each layer."""
-        return len(self.readouts[0].weights)
+        assert self.layers[0].linear
+        return len(self.layers[0].linear.bias)
 
     @cached_property
-    def _steps(self) -> list[Step]:
+    def steps(self) -> tuple[Step, ...]:
+        """The maps from encoded inputs to the top layer's picked nodes."""
         pairs = zip_longest(self.layers, self.picks)
         first, *added = (layer if picks is None else layer.only(picks) for layer, picks in pairs)
         steps = self.entry, first, *chain(*zip(self.codes, added, strict=True))
-        return [step for step in steps if step]
+        return tuple(step for step in steps if step)
 
     def __call__(self, x: Array) -> Array:
-        return forward([*self._steps, self.readouts[-1]], x)
+        return forward([*self.steps, self.readouts[-1]], x)
 
     def features(self, x: Array) -> Iterator[Features]:
-        yield Features(forward([*self._steps, self.mix] if self.mix else self._steps, x))
+        yield Features(forward([*self.steps, self.mix] if self.mix else self.steps, x))
 
     def with_readouts(self, readouts: Sequence[Linear]) -> Self:
         (readout,) = readouts
@@ -107,9 +109,8 @@ class Chain(Network):
         first, *expands = (layer.linear for layer in self.layers)
         assert first
         maps = [first]
-        for out, expand, picks in zip_longest(
-            (*self.codes, self.readouts[-1]), expands, self.picks
-        ):
+        outgoing = *self.codes, self.readouts[-1]
+        for out, expand, picks in zip_longest(outgoing, expands, self.picks):
             if picks is not None:
                 weights = np.zeros((self.width, len(out.bias)), out.weights.dtype)
                 weights[picks] = out.weights

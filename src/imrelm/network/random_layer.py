@@ -7,15 +7,19 @@ from imrelm.network.layers import Linear
 
 
 def draw_weights(rng: np.random.Generator, inputs: int, nodes: int) -> Linear:
-    """Draw a mix: gentle nodes over all inputs, and steep ones over few, for sharp effects."""
+    """Draw two fifths of the nodes dense with small weights, and the rest sparse with large ones.
+
+    Dense nodes fit smooth effects of many inputs, and sparse ones abrupt effects of a few. This mix
+    is not in the paper.
+    """
 
     def log_uniform(low: float, high: float) -> NDArray:
         return low * (high / low) ** rng.random(nodes)
 
-    gentle = np.arange(nodes) % 5 < 2
-    counts = np.where(gentle, inputs, np.floor(log_uniform(1, inputs + 1)))
+    dense = np.arange(nodes) % 5 < 2
+    counts = np.where(dense, inputs, np.floor(log_uniform(1, inputs + 1)))
     ranks = rng.permuted(np.broadcast_to(np.arange(inputs)[:, None], (inputs, nodes)), axis=0)
     weights = rng.normal(size=(inputs, nodes)) * (ranks < counts)
-    gain = np.where(gentle, log_uniform(0.5, 3), log_uniform(2, 12) / np.sqrt(counts.clip(1)))
+    gain = np.where(dense, log_uniform(0.5, 3), log_uniform(2, 12) / np.sqrt(counts.clip(1)))
     weights *= gain / np.linalg.norm(weights, axis=0).clip(1e-9)
     return Linear(weights, rng.normal(size=nodes) * np.maximum(1, 0.7 * gain))

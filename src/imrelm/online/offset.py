@@ -1,4 +1,4 @@
-"""The smallest update: it moves all predictions by their mean error on some new rows."""
+"""Bias correction: an update that shifts all predictions by their mean error on new rows."""
 
 import functools
 from dataclasses import replace
@@ -14,8 +14,8 @@ from imrelm.training.progress import Progress
 
 
 def update_offset(model: Model, source: Source, progress: Progress) -> Model:
-    """The targets' coding moves, so later updates keep the offset and earlier rows move with it."""
-    model.task.moved(np.ones(1), np.ones(1))  # Classes refuse.
+    """Shift the targets' scaling, so that later updates keep the offset for all earlier rows."""
+    model.task.moved(np.ones(1), np.ones(1))  # A classifier refuses before any row is read.
     size = block_rows(len(model.encoder.schema.names))
     with progress.task("Learning") as watch:
         sums = source.reduce(functools.partial(_sums, model), size, watch)

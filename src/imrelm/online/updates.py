@@ -1,4 +1,8 @@
-"""Online learning. The layers stay frozen; the final read-outs equal a batch solve on all rows."""
+"""Recursive least squares for the final read-outs, with exponential forgetting or a window.
+
+The layers stay frozen, so a read-out depends only on its moments, and equals a batch solve on all
+rows. New rows update its Cholesky factor, and rows that leave a window downdate it.
+"""
 
 import functools
 from collections.abc import Callable
@@ -16,8 +20,6 @@ from imrelm.linalg.memory import check_memory
 from imrelm.linalg.moments import Moments, MomentsList
 from imrelm.linalg.threads import block_rows, one_blas_thread
 from imrelm.model.model import Model, UpdateState
-from imrelm.network.network import Network
-from imrelm.settings import Settings
 from imrelm.sources.source import Source, add
 from imrelm.tasks.calibration import MEMORY, Outcomes
 from imrelm.training.problem import Coder
@@ -31,6 +33,7 @@ from imrelm.trust.novelty_fitting import followed, merged, recollection
 
 
 def state_of(model: Model) -> UpdateState:
+    """Return what a model keeps for updates, or say why it has none."""
     if model.state is None:
         raise InputError(
             "This model was saved with updatable=False, so it cannot learn more rows. "
@@ -41,7 +44,7 @@ def state_of(model: Model) -> UpdateState:
 
 @dataclass(frozen=True)
 class _Increment:
-    """What some new rows bring."""
+    """The sums over some new rows, which add up across blocks."""
 
     rows: int
     moments: MomentsList
@@ -62,12 +65,13 @@ class _Increment:
 
 
 def learn(model: Model, source: Source, progress: Progress) -> Model:
+    """Return the model after it has learnt the source's rows. The given one is not changed."""
     state, settings, task = state_of(model), model.settings, model.task
     widths = [len(moments.x_mean) for moments in state.moments]
     if state.factors is None:
         check_memory(5 * sum(width**2 for width in widths), settings.width)
     count = source.count()
-    source = source.weighted(functools.partial(_counts, model, count))
+    source = source.weighted(functools.partial(_row_factors, model, count))
     network, measure = model.network, functools.partial(_measure, model, count)
     size = block_rows(max(*widths, len(model.encoder.schema.names)))
     with one_blas_thread():  # The products are small, and NumPy and SciPy take turns.
@@ -75,7 +79,7 @@ def learn(model: Model, source: Source, progress: Progress) -> Model:
             new = source.reduce(measure, size, watch)
         if new is None:
             raise InputError("There are no rows to learn from, or every weight is zero.")
-        state = _advanced(state, settings, network, new, count)
+        state = _advanced(model, new, count)
         pairs = zip(state.moments, state.factors or (), strict=True)
         readouts = tuple(readout(moments, factor.solve(moments.cross)) for moments, factor in pairs)
     familiar, memory = model.familiar, state.memory
@@ -92,20 +96,20 @@ def learn(model: Model, source: Source, progress: Progress) -> Model:
     )
 
 
-def _counts(model: Model, count: int, rows: Rows) -> NDArray:
+def _row_factors(model: Model, count: int, rows: Rows) -> NDArray:
     """Weigh rows by class, and leave out those that will have faded by the batch's end."""
     return (fading(model.settings, count, rows.index) > 0) * model.task.weigh(rows)
 
 
 def _measure(model: Model, count: int, rows: Rows) -> _Increment:
     settings, network, seen = model.settings, model.network, state_of(model).seen
-    coder, spread = Coder(model.encoder, model.task, settings.dtype), model.calibration.spread
+    coder, error_scales = Coder(model.encoder, model.task, settings.dtype), model.calibration.spread
     batch = replace(coder(rows), group=None)
     weight = np.ones(len(batch)) if settings.fades else batch.weight.copy()
     x, target = batch.x[-MEMORY:], batch.target[-MEMORY:]
     scores = network(x).astype(float)
-    sides = spread(x, scores) if spread else None
-    outcomes = Outcomes(coder.task.residual(target, scores), weight[-MEMORY:], target, sides)
+    scales = error_scales(x, scores) if error_scales else None
+    outcomes = Outcomes(coder.task.residual(target, scores), weight[-MEMORY:], target, scales)
     return _Increment(
         len(rows),
         batch_moments(network, batch, batch.weight * fading(settings, count, batch.index)),
@@ -116,10 +120,9 @@ def _measure(model: Model, count: int, rows: Rows) -> _Increment:
     )
 
 
-def _advanced(
-    state: UpdateState, settings: Settings, network: Network, new: _Increment, count: int
-) -> UpdateState:
+def _advanced(model: Model, new: _Increment, count: int) -> UpdateState:
     """Add the new rows to the moments, take out those that leave the window, and factor them."""
+    state, settings, network = state_of(model), model.settings, model.network
     seen, decay = state.seen + count, settings.forgetting**count
     before = state.moments if decay == 1 else tuple(moments * decay for moments in state.moments)
     moments: tuple[Moments, ...] = tuple(map(add, before, new.moments))
@@ -143,17 +146,10 @@ def _advanced(
                 factors = _changed(factors, CholeskyFactor.downdate, moments, gone)
     age = state.factor_age + count
     if factors is None or age > max(len(part.x_mean) for part in moments):
-        # Once in L rows is still O(L²) a row.
+        # A fresh factor sheds the updates' rounding. Once in L rows, that is still O(L²) a row.
         factors, age = tuple(map(factor_moments, moments, state.alphas)), 0
-    return replace(
-        state,
-        moments=moments,
-        seen=seen,
-        window=window,
-        removed=removed,
-        factors=factors,
-        factor_age=age,
-    )
+    state = replace(state, moments=moments, seen=seen, window=window, removed=removed)
+    return replace(state, factors=factors, factor_age=age)
 
 
 def _weights(moments: tuple[Moments, ...]) -> NDArray:

@@ -1,7 +1,7 @@
-"""All that a layer rule sees of the data: the subsample, and passes of the block kernel."""
+"""All that a method sees of the data: a subsample, validation rows, and passes over all rows."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -14,7 +14,7 @@ from imrelm.linalg.arrays import Array, map_arrays
 from imrelm.linalg.device import on_device
 from imrelm.linalg.moments import GramForm, Moments, MomentsList
 from imrelm.linalg.threads import block_rows, map_blocks, split
-from imrelm.network.layers import Step, forward, outputs
+from imrelm.network.layers import Step, forward
 from imrelm.network.network import Features, Layer
 from imrelm.settings import Settings
 from imrelm.sources.source import Source
@@ -24,8 +24,9 @@ from imrelm.validation.splitter import Split
 
 T = TypeVar("T")
 RowInputs = Callable[[Rows], Array]
+Recode = Callable[[NDArray], NDArray]
 
-_MEMO_BYTES = 2**26
+_MEMO_BYTES = 2**26  # More would spare more rows the frozen layers, at a higher peak of memory.
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,8 @@ class Coder:
 
 @dataclass(frozen=True)
 class Problem:
+    """One fit's data. Choices are made on the subsample, and final sums on the whole source."""
+
     settings: Settings
     source: Source
     coder: Coder
@@ -112,53 +115,40 @@ class Problem:
         dtype = self.settings.dtype
         return map_arrays(lambda a: a.astype(dtype) if a.dtype.kind == "f" else a, value)
 
-    def views(self, steps: Sequence[Step]) -> tuple[NDArray, NDArray]:
-        """Apply steps to the subsample's rows and to the rated rows."""
-        own = outputs(steps, self.subsample.x)
-        return own, self.on_validation(functools.partial(outputs, steps), own)
-
     def moments(
         self,
         step: Step,
         own: NDArray,
         inputs: RowInputs | None = None,
-        targets: Callable[[NDArray], NDArray] | None = None,
+        targets: Recode = np.asarray,
         gram: bool = True,
     ) -> Moments:
-        """Sum the moments of `step` on `inputs` over all rows. `own` is its output on the subsample.
+        """Sum the moments of `step` on `inputs` over all rows.
 
-        `targets` maps the encoded targets to others that take their place.
+        `own` is its output on the subsample. `targets` maps the encoded targets to those to fit.
         """
         width = own.shape[1]
         form: GramForm = "none" if not gram else "rows" if self.rows < width else "square"
         if self.at_hand:
 
             def of_subsample(rows: slice) -> Moments:
-                target = self.subsample.target[rows]
-                target = targets(target) if targets else target
+                target = targets(self.subsample.target[rows])
                 return Moments.of(own[rows].copy(), target, self.subsample.weight[rows], form)
 
-            most = max(width, len(own) // 2 + 1)
-            return functools.reduce(
-                Moments.__add__, map_blocks(of_subsample, split(len(own), most))
-            )
+            blocks = split(len(own), max(width, len(own) // 2 + 1))
+            return functools.reduce(Moments.__add__, map_blocks(of_subsample, blocks))
 
-        # Every layer's pass takes the same blocks, so that `Codes` knows them again.
-        return self.summed(_Whole(step), self.settings.width, inputs, targets, form)[0]
+        # Every layer's pass takes the same blocks, so that `CachedOutputs` knows them again.
+        kernel = _Kernel(self.coder, _Whole(step), inputs, targets, form)
+        return self._reduce(kernel, self.settings.width)[0]
 
-    def summed(
-        self,
-        layer: Layer,
-        width: int,
-        inputs: RowInputs | None = None,
-        targets: Callable[[NDArray], NDArray] | None = None,
-        form: GramForm = "square",
-    ) -> tuple[Moments, ...]:
+    def summed(self, layer: Layer, width: int) -> tuple[Moments, ...]:
         """Make one pass over the source, for the moments of each of a layer's read-outs."""
-        inputs, device = inputs or self.coder.inputs, self.settings.device
-        kernel = _Kernel(
-            inputs, on_device(layer, device), self.coder.outputs, targets, form, device
-        )
+        return self._reduce(_Kernel(self.coder, layer), width)
+
+    def _reduce(self, kernel: "_Kernel", width: int) -> tuple[Moments, ...]:
+        device = self.settings.device
+        kernel = replace(kernel, layer=on_device(kernel.layer, device), device=device)
         size = block_rows(max(width, self.subsample.x.shape[1], self.subsample.target.shape[1]))
         with self.progress.task("Summing", self.rows) as watch:
             moments = self.source.reduce(kernel, max(size, min(width, 2048)), watch)
@@ -180,17 +170,17 @@ class _Whole:
 class _Kernel:
     """The work on one block of rows, in whichever thread or process it lands."""
 
-    inputs: RowInputs
+    coder: Coder
     layer: Layer
-    outputs: Callable[[Rows], NDArray]
-    targets: Callable[[NDArray], NDArray] | None
-    form: GramForm
-    device: str
+    inputs: RowInputs | None = None  # In place of the encoded inputs.
+    targets: Recode = np.asarray
+    form: GramForm = "square"
+    device: str = "cpu"
 
     def __call__(self, rows: Rows) -> MomentsList:
-        features = self.layer.features(on_device(self.inputs(rows), self.device))
-        target = self.outputs(rows)
-        target = self.targets(target) if self.targets else target
+        inputs = self.inputs or self.coder.inputs
+        features = self.layer.features(on_device(inputs(rows), self.device))
+        target = self.targets(self.coder.outputs(rows))
         return MomentsList(part.moments(target, rows.weight, self.form) for part in features)
 
 

@@ -14,6 +14,8 @@ from imrelm.sources.source import add
 
 
 def batch_moments(network: Network, batch: Batch, weight: NDArray) -> MomentsList:
+    """Return each read-out's moments on a batch, with the given weights."""
+
     def measure(part: Features) -> Moments:
         # Always in float64: the penalty is frozen, so float32's noise would outgrow it.
         x = np.asarray(part.values, np.float64)
@@ -24,6 +26,7 @@ def batch_moments(network: Network, batch: Batch, weight: NDArray) -> MomentsLis
 
 
 def held_moments(network: Network, batch: Batch, forgetting: float, seen: int) -> MomentsList:
+    """Return the moments of stored rows, as forgetting has faded them after `seen` rows."""
     weight = batch.weight * np.maximum(forgetting ** (seen - 1.0 - batch.index), 1e-100)
     blocks = split(len(batch), 2048)
     parts = map_blocks(lambda rows: batch_moments(network, batch[rows], weight[rows]), blocks)

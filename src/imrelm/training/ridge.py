@@ -1,40 +1,42 @@
-"""Ridge read-outs, and their predictions for rows that are left out.
+"""Ridge read-outs, with their predictions for held-out rows or by leave-one-out.
 
-With weights w, centred features h and A = Σ w·hhᵀ + αI, take a ridge map f whose residual on row i
-is r. Refitted without that row and evaluated at centred features u, it gives
+With weights w, centred features h and A = Σ w·hhᵀ + αI, take a ridge map f whose residual on a row
+is r. By the Sherman-Morrison formula, f refitted without that row gives, at centred features u,
 
     f(u) − c·r / (1 − ℓ),    c = w·(1/Σw + uᵀA⁻¹h),    ℓ = w·(1/Σw + hᵀA⁻¹h),
 
-where ℓ is the row's leverage and c its pull on u. In a first layer u is h. Above it, u is what the
-layers below would have given had they not seen the row.
+where ℓ is the row's leverage and c its cross-leverage. In a first layer u is h, and this is Allen's
+PRESS (1974). Above it, u is what the layers below would have given had they not seen the row.
 """
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.linalg.cholesky import EPSILON, factor_gram
+from imrelm.linalg.cholesky import EPSILON
 from imrelm.linalg.factor import CholeskyFactor
 from imrelm.linalg.memory import check_memory
 from imrelm.linalg.moments import Moments
+from imrelm.linalg.ridge import RidgePath, ridge_factor
 from imrelm.linalg.threads import map_blocks, split
 from imrelm.network.layers import Linear
 from imrelm.training.problem import Problem
 
 # Penalties are relative to the Gram matrix's mean eigenvalue. The least stays above its rounding.
-_GRID = 10.0 ** np.arange(3.0, -8.1, -0.5)
-_FLOAT32_NOISE = 1e-5
-_LEAST_SLACK = 1e-10
+_ALPHAS = 10.0 ** np.arange(3.0, -8.1, -0.5)
+_FLOAT32_NOISE = 1e-5  # That rounding in float32, which a smaller penalty would fit.
+_LEAST_SLACK = 1e-10  # Below this, 1 − ℓ is mostly rounding, and the row cannot be left out.
 
+T = TypeVar("T")
 Transform = Callable[[NDArray], NDArray]
 
 
 def factor_moments(moments: Moments, alpha: float, gram: NDArray | None = None) -> CholeskyFactor:
-    # Features that are constant leave a Gram matrix of pure rounding, which must not be scaled up.
-    gram = moments.gram if gram is None else gram
-    return CholeskyFactor(*factor_gram(gram, alpha, least_scale=EPSILON * moments.weight))
+    """Factor the moments' Gram matrix plus αI, or another Gram matrix of the same rows."""
+    return ridge_factor(moments.gram if gram is None else gram, alpha, moments.weight)
 
 
 def readout(moments: Moments, weights: NDArray) -> Linear:
@@ -75,9 +77,8 @@ class _Dual(_Primal):
         self.kernel = self.basis @ self.basis.T
         self.trace = float(np.trace(self.kernel))
         # Centring leaves one null direction. No right side has a part in it, so fill it in.
-        self.matrix = self.kernel + self.root * self.root.T * (
-            self.trace / len(own) / moments.weight
-        )
+        filling = self.trace / len(own) / moments.weight
+        self.matrix = self.kernel + self.root * self.root.T * filling
 
     def right_side(self, moments: Moments, targets: NDArray) -> NDArray:
         return (targets - moments.y_mean) * self.root
@@ -97,8 +98,8 @@ class _Dual(_Primal):
 class Ridge:
     """One layer's outputs, ready for any penalty and any targets.
 
-    `own` is the layer's output on the subsample, and `rated` on the rated rows. They may stand for
-    a larger number of `nodes`.
+    `own` is the layer's output on the subsample, and `rated` on the validation rows. They may
+    stand for a larger number of `nodes`.
     """
 
     def __init__(
@@ -109,115 +110,140 @@ class Ridge:
         self.system = (_Dual if dual else _Primal)(problem, moments, own)
         self.scale = max(self.system.trace / (nodes or own.shape[1]), EPSILON * moments.weight)
         self.least_alpha = _FLOAT32_NOISE * self.scale if own.dtype == np.float32 else 0.0
-        self.influences: dict[float, tuple[NDArray, NDArray]] = {}  # At the penalties rated.
+        self._solver = _LeaveOneOut if problem.leaves_one_out else Solver
+        self.leverages: dict[float, NDArray] = {}  # ℓ and c, kept from the path of penalties.
+
+    def only(self, nodes: slice) -> "Ridge":
+        """Keep some of the nodes."""
+        own = self.own[:, nodes].copy()
+        held = own if self.rated is self.own else self.rated[:, nodes].copy()
+        return Ridge(self.problem, self.moments.only(nodes), own, held)
 
     def solver(self, alpha: float | str) -> "Solver":
-        alpha = best_alpha([self]) if isinstance(alpha, str) else float(alpha)
-        solver = Solver(self, self.system, max(alpha, self.least_alpha))
-        if isinstance(self.system, _Dual) and solver.singular:
+        """Factor the system at a penalty or, for "auto", at the one of least validation error."""
+        alpha = max(best_alpha([self]) if isinstance(alpha, str) else alpha, self.least_alpha)
+        solver = self._solver(self, self.system, float(alpha))
+        if isinstance(self.system, _Dual) and solver.factor.correction.any():
             # Repeated rows with different targets defeat the dual form, but not the primal.
             check_memory(6 * self.own.shape[1] ** 2, self.own.shape[1])
-            return Solver(self, _Primal(self.problem, self.moments, self.own), solver.alpha)
+            return self._solver(self, _Primal(self.problem, self.moments, self.own), solver.alpha)
         return solver
 
-    def terms(self, system: _Primal, rows: slice, transform: Transform) -> tuple[NDArray, ...]:
-        """Return the coordinates of h and u, and the rows' part in the right side, transformed."""
-        own, part = system.own_terms(rows, transform)
-        same = self.rated is self.own
-        return own, own if same else transform(system.coordinates(self.rated[rows])), part
-
     def losses(self, alphas: NDArray) -> NDArray:
-        """Return the rated rows' squared error at each penalty, from one eigendecomposition."""
-        problem, system, rated = self.problem, self.system, self.problem.validation
-        if not len(rated):
+        """Return the validation rows' weighted squared error at each penalty."""
+        if not len(self.rated):
             return np.zeros(len(alphas))
-        eigenvalues, vectors = np.linalg.eigh(system.matrix)
-        gains = 1 / (np.maximum(eigenvalues, 0.0)[:, None] + alphas)
-        right = vectors.T @ system.right_side(self.moments, problem.subsample.target)
-        solutions = (gains[:, :, None] * right[:, None, :]).reshape(len(gains), -1)
+        right = self.system.right_side(self.moments, self.problem.subsample.target)
+        return self._solver.losses(self, RidgePath(self.system.matrix, right, alphas), alphas)
 
-        def residuals(coordinates: NDArray, rows: slice) -> NDArray:
-            fitted = (coordinates @ solutions).reshape(len(coordinates), len(alphas), -1)
-            return (rated.target[rows] - self.moments.y_mean)[:, None, :] - fitted
+    def by_blocks(self, function: Callable[[slice], T]) -> list[T]:
+        """Apply a function to blocks of the validation rows, on all cores."""
+        return list(map_blocks(function, split(len(self.rated), 512)))
 
-        def rate(rows: slice) -> tuple[NDArray, NDArray, NDArray]:
-            if problem.held_out is not None:
-                errors = residuals(system.coordinates(self.rated[rows]) @ vectors, rows)
-                slack = pull = np.ones(errors.shape[:2])
-            else:
-                own, other, part = self.terms(system, rows, lambda x: x @ vectors)
-                share = problem.subsample.weight[rows, None] / self.moments.weight
-                leverage = share + (own * part) @ gains
-                slack, errors = 1 - leverage, residuals(own, rows)
-                pull = leverage if other is own else share + (other * part) @ gains
-                shift = errors * (pull / np.maximum(slack, _LEAST_SLACK))[:, :, None]
-                errors = (errors if other is own else residuals(other, rows)) + shift
-            return rated.weight[rows] @ np.einsum("iat,iat->ia", errors, errors), slack, pull
+    def residuals(self, rows: slice, predictions: NDArray) -> NDArray:
+        """Return some validation rows' residuals, from centred predictions along a path."""
+        return (self.problem.validation.target[rows] - self.moments.y_mean)[:, None] - predictions
 
-        losses, slacks, pulls = zip(*map_blocks(rate, split(len(rated), 512)), strict=True)
-        slack, pull = np.concatenate(slacks), np.concatenate(pulls)
-        self.influences = dict(zip(alphas.tolist(), zip(slack.T, pull.T, strict=True), strict=True))
-        return np.where(slack.min(axis=0) > _LEAST_SLACK, np.sum(losses, axis=0), np.inf)
+    def squares(self, rows: slice, errors: NDArray) -> NDArray:
+        """Sum those rows' weighted squared errors for each penalty."""
+        return self.problem.validation.weight[rows] @ np.einsum("iat,iat->ia", errors, errors)
 
 
-def alpha_grid(ridges: Sequence[Ridge], floor: float = 0.0) -> NDArray:
-    """Return the penalties to try. Like the grid, `floor` is relative to the mean eigenvalue."""
+def path_losses(ridges: Sequence[Ridge], floor: float = 0.0) -> tuple[NDArray, NDArray]:
+    """Return falling penalties, down to `floor` mean eigenvalues, and each ridge's errors."""
     least = max(ridge.least_alpha for ridge in ridges)
-    alphas = _GRID[0.99 * floor <= _GRID] * np.mean([ridge.scale for ridge in ridges])
-    return np.maximum(alphas[alphas >= 0.99 * least], least)
+    alphas = _ALPHAS[0.99 * floor <= _ALPHAS] * np.mean([ridge.scale for ridge in ridges])
+    alphas = np.maximum(alphas[alphas >= 0.99 * least], least)
+    return alphas, np.array(list(map_blocks(lambda ridge: ridge.losses(alphas), ridges)))
 
 
 def best_alpha(ridges: Sequence[Ridge], floor: float = 0.0) -> float:
     """Return the penalty with the least error over all the ridges. Of equals, the largest."""
-    alphas = alpha_grid(ridges, floor)
-    losses = np.array(list(map_blocks(lambda ridge: ridge.losses(alphas), ridges)))
+    alphas, losses = path_losses(ridges, floor)
     return float(alphas[np.argmin(losses[np.isfinite(losses[:, 0])].sum(axis=0))])
 
 
 class Solver:
-    """A ridge system at one penalty: factored once, and solved for any targets."""
+    """A ridge system at one penalty, factored once, and validated on held-out rows."""
 
     def __init__(self, ridge: Ridge, system: _Primal, alpha: float) -> None:
         self.ridge, self.system, self.alpha = ridge, system, alpha
         self.factor = factor_moments(ridge.moments, alpha, system.matrix)
-
-    @property
-    def singular(self) -> bool:
-        return bool(self.factor.correction.any())
-
-    @property
-    def sound(self) -> bool:
-        """Whether the rated rows' predictions exist. A row of leverage 1 cannot be left out."""
-        validated = self.ridge.problem.held_out is not None
-        return validated or bool(self.influence[0].min() > _LEAST_SLACK)
 
     def fit(self, moments: Moments, targets: NDArray) -> Linear:
         """Solve for targets whose moments over all rows, and values on the subsample, are given."""
         solution = self.factor.solve(self.system.right_side(moments, targets))
         return readout(moments, self.system.weights(solution))
 
+    @property
+    def sound(self) -> bool:
+        """Whether the validation rows' predictions exist."""
+        return True
+
     def rated(self, fitted: Linear, targets: NDArray) -> NDArray:
-        """Return the rated rows' predictions, had `fitted` not seen them."""
-        ridge = self.ridge
-        predictions = fitted(ridge.rated)
-        if ridge.problem.held_out is not None or not self.sound:
+        """Return the validation rows' predictions, had `fitted` not seen them."""
+        return fitted(self.ridge.rated)
+
+    @staticmethod
+    def losses(ridge: Ridge, path: RidgePath, alphas: NDArray) -> NDArray:
+        def block(rows: slice) -> NDArray:
+            rotated = ridge.system.coordinates(ridge.rated[rows]) @ path.vectors
+            return ridge.squares(rows, ridge.residuals(rows, path.predictions(rotated)))
+
+        return np.sum(ridge.by_blocks(block), axis=0)
+
+
+class _LeaveOneOut(Solver):
+    """The same, validated on the subsample's own rows by the formula above."""
+
+    @property
+    def sound(self) -> bool:
+        return bool(1 - self._leverages[0].max() > _LEAST_SLACK)
+
+    def rated(self, fitted: Linear, targets: NDArray) -> NDArray:
+        ridge, predictions = self.ridge, super().rated(fitted, targets)
+        if not self.sound:
             return predictions
-        slack, pull = self.influence
+        leverage, cross = self._leverages
         own = predictions if ridge.rated is ridge.own else fitted(ridge.own)
-        return predictions - (pull / slack)[:, None] * (targets - own)
+        return predictions - (cross / (1 - leverage))[:, None] * (targets - own)
 
     @cached_property
-    def influence(self) -> tuple[NDArray, NDArray]:
-        """1 − ℓ and c for each subsample row."""
-        ridge = self.ridge
-        if self.alpha in ridge.influences:
-            return ridge.influences[self.alpha]
+    def _leverages(self) -> NDArray:
+        """ℓ and c for each row."""
+        ridge, problem = self.ridge, self.ridge.problem
+        if self.alpha in ridge.leverages:
+            return ridge.leverages[self.alpha]
 
-        def products(rows: slice) -> tuple[NDArray, NDArray]:
-            own, other, part = ridge.terms(self.system, rows, self.factor._whiten)
-            return np.einsum("ij,ij->i", own, part), np.einsum("ij,ij->i", other, part)
+        def block(rows: slice) -> list[NDArray]:
+            h, u, part = _terms(ridge, self.system, rows, self.factor._whiten)
+            return [np.einsum("ij,ij->i", features, part) for features in (h, u)]
 
-        leverages, pulls = zip(*map_blocks(products, split(len(ridge.own), 512)), strict=True)
-        share, copies = ridge.problem.subsample.weight / ridge.moments.weight, ridge.problem.copies
-        leverage, pull = ((share + np.concatenate(part)) / copies for part in (leverages, pulls))
-        return 1 - leverage, pull
+        share = problem.subsample.weight / ridge.moments.weight
+        return (share + np.hstack(ridge.by_blocks(block))) / problem.copies
+
+    @staticmethod
+    def losses(ridge: Ridge, path: RidgePath, alphas: NDArray) -> NDArray:
+        def block(rows: slice) -> tuple[NDArray, NDArray]:
+            h, u, part = _terms(ridge, ridge.system, rows, lambda x: x @ path.vectors)
+            share = ridge.problem.subsample.weight[rows, None] / ridge.moments.weight
+            leverage = cross = share + path.products(h, part)
+            residuals = errors = ridge.residuals(rows, path.predictions(h))
+            if u is not h:
+                cross = share + path.products(u, part)
+                errors = ridge.residuals(rows, path.predictions(u))
+            shift = residuals * (cross / np.maximum(1 - leverage, _LEAST_SLACK))[:, :, None]
+            return ridge.squares(rows, errors + shift), np.array([leverage, cross])
+
+        losses, blocks = zip(*ridge.by_blocks(block), strict=True)
+        leverages = np.moveaxis(np.hstack(blocks), 2, 0)  # By penalty, then ℓ or c, then row.
+        ridge.leverages = dict(zip(alphas.tolist(), leverages, strict=True))
+        exist = 1 - leverages[:, 0].max(axis=1) > _LEAST_SLACK
+        return np.where(exist, np.sum(losses, axis=0), np.inf)
+
+
+def _terms(ridge: Ridge, system: _Primal, rows: slice, transform: Transform) -> tuple[NDArray, ...]:
+    """Return the coordinates of h and u, and the rows' part in the right side, all transformed."""
+    h, part = system.own_terms(rows, transform)
+    u = h if ridge.rated is ridge.own else transform(system.coordinates(ridge.rated[rows]))
+    return h, u, part

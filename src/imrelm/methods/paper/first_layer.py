@@ -1,107 +1,126 @@
-"""The first layer: random nodes, and a choice of how far they bend, which is not in the paper.
+"""The choice of the first layer's random nodes: curved, soft or linear. Not in the paper.
 
-Spectra and lagged sensors are nearly linear in inputs that move together, and steep nodes then do
-worse than plain ridge. Nodes with tiny weights are linear, so ridge is one of the layers to try.
+Spectra and lagged sensors are nearly linear in collinear inputs, and steep nodes then do worse than
+ridge regression. Nodes with tiny weights are linear, so ridge regression is one of the candidates.
+Curved nodes extrapolate far worse than linear ones, so they must win by a significant margin.
 """
+
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.methods.paper.folds import FOLDS, Folds, is_clear, on_subsample
-from imrelm.methods.paper.growing import First, GrowingChain
+from imrelm.methods.paper.folds import Folds, is_significant, on_subsample
+from imrelm.methods.paper.growing import GrowingChain
 from imrelm.methods.paper.width import NARROWEST, best_width
 from imrelm.network.layers import Dense, Linear
+from imrelm.network.network import Chain
 from imrelm.network.nodes import Unbounded
 from imrelm.network.random_layer import draw_weights
 from imrelm.training.problem import Problem
+from imrelm.validation.splitter import FOLDS
 
-_SOFTER = 0.1
+_SOFT_SCALE = 0.1  # Larger would repeat the curved nodes, and smaller the linear ones.
 # Cubic terms are then too faint for the least penalty, and the outputs still have enough digits.
-_TINY = {"float64": 0.002, "float32": 0.05}
+_LINEAR_SCALE = {"float64": 0.002, "float32": 0.05}
 _MANY_INPUTS = 10  # With fewer, curved nodes soon learn a plane, unless the rows drift.
-_FEW_ROWS = 1500
+_FEW_ROWS = 1500  # With more, leave-one-out is less optimistic, and folds cost more.
+
+
+class Candidates:
+    """The kinds of first layer, each as a chain of one layer that has no read-out yet."""
+
+    def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
+        self.problem, self.settings, self._rng = problem, problem.settings, rng
+        self._drawn = draw_weights(rng, problem.subsample.x.shape[1], self.settings.width)
+
+    def curved(self) -> Chain:
+        """Return the nodes as they were drawn."""
+        return self._chain(self._drawn, unbounded=False)
+
+    def soft(self) -> Chain:
+        """Return the curved nodes with smaller weights, so that they bend only a little."""
+        drawn = self._drawn
+        return self._chain(Linear(drawn.weights * _SOFT_SCALE, drawn.bias * np.sqrt(_SOFT_SCALE)))
+
+    def linear(self, mixing: NDArray | None = None) -> Chain:
+        """Return nodes on the straight part of the activation: one per direction, or mixtures."""
+        settings, x = self.settings, self.problem.subsample.x
+        weights = self._directions if mixing is None else self._directions @ mixing
+        bias = np.full(weights.shape[1], float(settings.activation == "relu"))
+        size = 1.0 if settings.standardize else float(np.abs(x).max()) or 1.0
+        return self._chain(Linear(weights * (_LINEAR_SCALE[settings.dtype] / size), bias))
+
+    def solved_linear(self, alpha: float | str) -> GrowingChain:
+        """Solve linear nodes at the layer's full width, given the penalty for one per direction."""
+        # Orthonormal rows mix the directions into all the nodes, and leave the ridge fit as it is.
+        count = self._directions.shape[1]
+        width = max(count, NARROWEST) if self.settings.n_hidden == "auto" else self.settings.width
+        mixing = np.linalg.qr(self._rng.normal(size=(width, count)))[0].T * np.sqrt(width / count)
+        grown = GrowingChain(self.problem, self.linear(mixing))
+        return grown.solve(alpha if isinstance(alpha, str) else alpha * width / count)
+
+    @cached_property
+    def _directions(self) -> NDArray:
+        """The inputs' axes or, with fewer nodes, a randomised principal subspace of the inputs."""
+        x, drawn = self.problem.subsample.x, self._drawn.weights
+        inputs, nodes = drawn.shape
+        return np.eye(inputs) if inputs <= nodes else np.linalg.qr(x.T @ (x @ drawn))[0]
+
+    def _chain(self, linear: Linear, unbounded: bool = True) -> Chain:
+        # The encoder squashes large inputs, which would bend nodes that are meant to be straight.
+        entry = Unbounded(self.problem.coder.encoder.scaling[1]) if unbounded else None
+        nodes = Dense(linear, self.settings.activation)
+        return self.problem.cast(Chain((nodes,), (), (), entry, (None,)))
 
 
 def first_layer(problem: Problem, rng: np.random.Generator) -> tuple[GrowingChain, bool]:
-    """Return the solved layer, and whether folds must approve of each added one."""
-    stack, doubted = _best_nodes(problem, rng)
-    settings, alpha = problem.settings, stack.solver.alpha
-    if settings.n_hidden == "auto" and stack.first.width == settings.width:
-        # The last stretch of a series is too thin a basis for the penalty that its folds chose.
-        again = alpha if settings.ordered else settings.alpha
-        stack = stack.narrowed(best_width(stack.ridge, alpha)).solve(again)
-    return stack, doubted or _is_flattered(problem)
-
-
-def _is_flattered(problem: Problem) -> bool:
-    """Among few rows, a quantity shows in the others' codes, where added layers can find it."""
-    settings, left_out = problem.settings, problem.held_out is None
-    few = left_out and 2 * FOLDS <= len(problem.subsample) <= _FEW_ROWS
-    quantity = problem.coder.task.has_intervals
-    return few and quantity and settings.alpha == "auto" and settings.tries_linear
-
-
-def _best_nodes(problem: Problem, rng: np.random.Generator) -> tuple[GrowingChain, bool]:
+    """Return the solved layer, and whether k-fold cross-validation must confirm each added one."""
     settings, (rows, inputs) = problem.settings, problem.subsample.x.shape
-    drawn = draw_weights(rng, inputs, settings.width)
-    curved = _layer(problem, drawn)
-    at_risk = inputs >= (1 if settings.ordered else _MANY_INPUTS) and rows >= 2 * FOLDS
-    if settings.alpha != "auto" or not (at_risk and settings.tries_linear):
-        return GrowingChain(problem, curved).solve(settings.alpha), False
+    candidates = Candidates(problem, rng)
+    tunes = settings.alpha == "auto" and settings.tries_linear and rows >= 2 * FOLDS
+    chooses = tunes and inputs >= (1 if settings.ordered else _MANY_INPUTS)
+    # A model that forgets predicts only a little way ahead, which the last rows validate well.
+    blocked = settings.ordered and not problem.leaves_one_out and settings.forgetting == 1
+    if chooses:
+        nodes, grown = (_by_blocked_folds if blocked else _by_validation_rows)(candidates)
+    else:
+        nodes, grown = "curved", GrowingChain(problem, candidates.curved()).solve(settings.alpha)
 
-    # Curves fail far worse than lines on rows unlike those seen, so they must win clearly.
-    directions = _directions(problem.subsample.x, drawn.weights)
-    narrow = _linear(problem, directions)
+    if settings.n_hidden == "auto" and grown.first.width == settings.width:
+        alpha = grown.solver.alpha
+        # The last rows of a series are too few to overrule the penalty that its folds chose.
+        again = alpha if settings.ordered else settings.alpha
+        grown = grown.narrowed(best_width(grown.ridge, alpha)).solve(again)
 
-    def linear(alpha: float | str) -> GrowingChain:
-        # Orthonormal rows spread the directions over all the nodes, and ridge stays as it is.
-        count = directions.shape[1]
-        width = max(count, NARROWEST) if settings.n_hidden == "auto" else settings.width
-        frame, spread = np.linalg.qr(rng.normal(size=(width, count)))[0].T, width / count
-        stack = GrowingChain(problem, _linear(problem, directions @ frame * np.sqrt(spread)))
-        return stack.solve(alpha if isinstance(alpha, str) else alpha * spread)
+    # Above the first layer, leave-one-out is approximate: a row's target has shaped the other rows'
+    # features. That matters after a nearly exact fit, and in regression on few rows.
+    few = tunes and rows <= _FEW_ROWS and problem.coder.task.has_intervals
+    optimistic = problem.leaves_one_out and (few or nodes != "curved")
+    return grown, optimistic or (chooses and blocked)
 
-    # A model that forgets predicts only a little way ahead, which the last stretch rates well.
-    if settings.ordered and problem.held_out is not None and settings.forgetting == 1:
-        straight, bent = (Folds(problem, layer).rating for layer in (narrow, curved))
-        if bent.beats(straight):
-            return GrowingChain(problem, curved).solve(bent.alpha), True
-        return linear(straight.alpha), True
 
-    local, left_out = on_subsample(problem), problem.held_out is None
-    best = GrowingChain(problem, curved).solve("auto")
-    least, plain = _losses(best), _losses(GrowingChain(local, narrow).solve("auto"))
-    if not is_clear(plain - least, errors=4):
-        softer = Linear(drawn.weights * _SOFTER, drawn.bias * np.sqrt(_SOFTER))
-        soft = GrowingChain(local, _layer(problem, softer, narrow.entry)).solve("auto")
-        if (losses := _losses(soft)).sum() < least.sum():
-            best, least = soft, losses
-    if not is_clear(plain - least):
-        return linear("auto"), left_out
+def _by_blocked_folds(candidates: Candidates) -> tuple[str, GrowingChain]:
+    """Choose between curved and linear nodes, and the penalty, on contiguous folds of a series."""
+    problem, curved = candidates.problem, candidates.curved()
+    linear_error, error = (Folds(problem, first).error for first in (candidates.linear(), curved))
+    if error.beats(linear_error):
+        return "curved", GrowingChain(problem, curved).solve(error.alpha)
+    return "linear", candidates.solved_linear(linear_error.alpha)
+
+
+def _by_validation_rows(candidates: Candidates) -> tuple[str, GrowingChain]:
+    """Take the better of curved and soft nodes if they beat linear ones in a paired test."""
+    problem, local = candidates.problem, on_subsample(candidates.problem)
+    nodes, best = "curved", GrowingChain(problem, candidates.curved()).solve("auto")
+    linear = GrowingChain(local, candidates.linear()).solve("auto").row_losses()
+    least = best.row_losses()
+    if not is_significant(linear - least, errors=4):  # A wider lead spares the fit of soft nodes.
+        soft = GrowingChain(local, candidates.soft()).solve("auto")
+        if (losses := soft.row_losses()).sum() < least.sum():
+            nodes, best, least = "soft", soft, losses
+    if not is_significant(linear - least):
+        return "linear", candidates.solved_linear("auto")
     if best.problem is not problem:
         best = GrowingChain(problem, best.first).solve("auto")
-    return best, left_out and best.first is not curved
-
-
-def _losses(stack: GrowingChain) -> NDArray:
-    rated, scores = stack.problem.validation, stack.scores
-    return rated.weight * ((rated.target - (0.0 if scores is None else scores)) ** 2).sum(axis=1)
-
-
-def _layer(problem: Problem, linear: Linear, entry: Unbounded | None = None) -> First:
-    return problem.cast(First(Dense(linear, problem.settings.activation), entry))
-
-
-def _linear(problem: Problem, directions: NDArray) -> First:
-    """Keep nodes on the straight part of the activation. The encoder's bound would bend them."""
-    settings = problem.settings
-    bias = np.full(directions.shape[1], float(settings.activation == "relu"))
-    entry = Unbounded(problem.coder.encoder.scaling[1])
-    size = 1.0 if settings.standardize else float(np.abs(problem.subsample.x).max()) or 1.0
-    return _layer(problem, Linear(directions * (_TINY[settings.dtype] / size), bias), entry)
-
-
-def _directions(x: NDArray, drawn: NDArray) -> NDArray:
-    """Return an orthonormal direction for each input or, with fewer nodes, where rows vary most."""
-    inputs, nodes = drawn.shape
-    return np.eye(inputs) if inputs <= nodes else np.linalg.qr(x.T @ (x @ drawn))[0]
+    return nodes, best

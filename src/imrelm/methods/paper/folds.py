@@ -1,7 +1,8 @@
-"""Cross-validation of whole chains, for data on which the rated rows mislead. Not in the paper.
+"""k-fold cross-validation of whole chains of layers. Not in the paper.
 
-The last stretch of a series often resembles the rows before it more than the future will. And with
-few rows or a nearly exact fit, as of spectra, the left-out error flatters added layers.
+It is used where the usual validation error is optimistic. The last rows of a series often resemble
+those before them more than the future will. And with few rows or a nearly exact fit, as of spectra,
+the approximate leave-one-out error favours added layers.
 """
 
 from dataclasses import dataclass, replace
@@ -11,59 +12,58 @@ from numpy.typing import NDArray
 
 from imrelm.data.cells import Batch
 from imrelm.linalg.threads import map_blocks
-from imrelm.methods.paper.growing import First, GrowingChain
+from imrelm.methods.paper.growing import GrowingChain
+from imrelm.network.network import Chain
 from imrelm.training.problem import Problem
-from imrelm.training.ridge import alpha_grid
-
-FOLDS = 5
+from imrelm.training.ridge import path_losses
+from imrelm.validation.splitter import FOLDS, blocked_folds, k_folds
 
 
 @dataclass(frozen=True)
-class Rating:
-    """A layer's best penalty, and each fold's loss at it."""
+class FoldErrors:
+    """A layer's best penalty, and each fold's squared error at it."""
 
     alpha: float
     losses: NDArray
 
-    def beats(self, other: "Rating") -> bool:
-        return is_clear(np.log(other.losses / self.losses))
+    def beats(self, other: "FoldErrors") -> bool:
+        return is_significant(np.log(other.losses / self.losses))
 
 
 class Folds:
-    """A chain for each fifth of the rows, fitted on the rest. In a series, a fifth is a stretch."""
+    """A chain for each fold, fitted on the other rows. The folds of a series are contiguous."""
 
-    def __init__(self, problem: Problem, first: First) -> None:
-        rows = on_subsample(problem).subsample
-        fold = np.arange(len(rows)) % FOLDS
-        if problem.held_out is not None:
-            rows = Batch.join([rows, problem.held_out])
-            fold = np.arange(len(rows)) * FOLDS // len(rows)
+    def __init__(self, problem: Problem, first: Chain) -> None:
+        local = on_subsample(problem)
+        rows, deal = local.subsample, k_folds
+        if not problem.leaves_one_out:
+            rows, deal = Batch.join([rows, problem.validation]), blocked_folds
+        fold = deal(np.arange(len(rows)), FOLDS, rows.group)
 
         def without(k: int) -> GrowingChain:
             rest = rows[fold != k]
-            part = replace(problem, subsample=rest, importance=rest.weight, complete=False)
-            return GrowingChain(replace(on_subsample(part), held_out=rows[fold == k]), first)
+            part = replace(local, rows=len(rest), subsample=rest, importance=rest.weight)
+            return GrowingChain(replace(part, held_out=rows[fold == k]), first)
 
-        self.stacks = list(map_blocks(without, range(FOLDS)))
-        self.rating = self.best = self._rated()
+        self._chains = list(map_blocks(without, range(FOLDS)))
+        self.error = self._best = self._validate()
 
-    def _rated(self) -> Rating:
-        alphas = alpha_grid([stack.ridge for stack in self.stacks])
-        losses = np.array(list(map_blocks(lambda stack: stack.ridge.losses(alphas), self.stacks)))
+    def _validate(self) -> FoldErrors:
+        alphas, losses = path_losses([chain.ridge for chain in self._chains])
         best = np.argmin(losses.sum(axis=0))
-        return Rating(float(alphas[best]), losses[:, best] + 1e-100)
+        return FoldErrors(float(alphas[best]), losses[:, best] + 1e-100)  # An exact fit has no log.
 
-    def deepen(self) -> bool:
-        """Add a layer to every chain, and tell whether it clearly beats the best depth so far."""
-        list(map_blocks(lambda stack: stack.solve(self.rating.alpha).deepen(), self.stacks))
-        self.rating = self._rated()
-        if self.rating.beats(self.best):
-            self.best = self.rating
-        return self.best is self.rating
+    def add_layer(self) -> bool:
+        """Add a layer to every chain, and tell whether it beats the best depth so far."""
+        list(map_blocks(lambda chain: chain.solve(self.error.alpha).add_layer(), self._chains))
+        self.error = self._validate()
+        if self.error.beats(self._best):
+            self._best = self.error
+        return self._best is self.error
 
 
-def is_clear(gains: NDArray, errors: float = 2) -> bool:
-    """Tell whether the mean gain is above so many standard errors."""
+def is_significant(gains: NDArray, errors: float = 2) -> bool:
+    """Tell whether the mean of paired gains is above so many standard errors."""
     return bool(gains.mean() * np.sqrt(len(gains) - 1) > errors * gains.std())
 
 
@@ -72,7 +72,5 @@ def on_subsample(problem: Problem) -> Problem:
     if problem.at_hand:
         return problem
     settings = replace(problem.settings, device="cpu")
-    subsample = replace(problem.subsample, weight=problem.importance)
-    return replace(
-        problem, settings=settings, rows=len(subsample), subsample=subsample, complete=True
-    )
+    rows = replace(problem.subsample, weight=problem.importance)
+    return replace(problem, settings=settings, rows=len(rows), subsample=rows, complete=True)

@@ -1,8 +1,10 @@
-"""A chain of layers as it grows.
+"""The paper's two steps: solve the top layer's read-out, and add a layer above it.
 
-For a read-out β, the next layer should give H* = Tβ⁺. Its weights are the ridge solution of
-[1 H]·W = g⁻¹(H*), once H* has been moved into the range of g. That target has low rank, so it is
-fitted as a narrow code, which a fixed basis expands.
+With H the top layer's outputs and T the targets, the read-out β is the ridge regression of T on H.
+The next layer should give H* = Tβ⁺, so its weights are the ridge regression of g⁻¹(H*) on H.
+
+Not in the paper: g⁻¹(H*) has low rank, so only a few columns are regressed, the *code*, and a fixed
+basis expands them to all the nodes. With N rows and L nodes, a layer then costs N·L·rank, not N·L².
 """
 
 from dataclasses import dataclass, replace
@@ -10,75 +12,54 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.methods.paper.ideal import Ideal, narrowed
-from imrelm.methods.paper.rank import Reduced, reduced
+from imrelm.methods.paper.ideal import Ideal, low_rank
+from imrelm.methods.paper.rank import reduced
 from imrelm.network.layers import Dense, Linear, Step, outputs
 from imrelm.network.network import Chain
-from imrelm.network.nodes import Unbounded
 from imrelm.training.problem import CachedOutputs, Problem, RowInputs
 from imrelm.training.ridge import Ridge, Solver
 
 
 @dataclass(frozen=True)
-class First:
-    """A first layer, and what the encoded inputs pass through on their way to it."""
+class _Sequential:
+    """Several steps as one. Unlike a closure, its arrays can be copied to a device."""
 
-    nodes: Dense
-    entry: Unbounded | None = None
-
-    def __call__(self, x: NDArray) -> NDArray:
-        return self.nodes(x if self.entry is None else self.entry(x))
-
-    @property
-    def width(self) -> int:
-        assert self.nodes.linear
-        return len(self.nodes.linear.bias)
-
-
-@dataclass(frozen=True)
-class _Mixed:
-    nodes: Step
-    mix: Linear
+    steps: tuple[Step, ...]
 
     def __call__(self, x: NDArray) -> NDArray:
-        return self.mix(self.nodes(x))
+        for step in self.steps:
+            x = step(x)
+        return x
 
 
 class GrowingChain:
-    """Call `solve` for the top layer's read-out, then `deepen` for a new top layer, and so on."""
+    """Call `solve` for the top layer's read-out, then `add_layer`, and so on in turn."""
 
     solver: Solver
     readout: Linear
 
-    def __init__(self, problem: Problem, first: First, ridge: Ridge | None = None) -> None:
-        self.problem, self.first = problem, first
-        self.chain = Chain((first.nodes,), (), (), first.entry, (None,))
-        self.honest = True  # Whether the layers below could leave the rated rows out.
-        self.correction = 0.0  # What forcing added, for the top layer's weights.
-        self._top: Step = first  # From the top layer's inputs to its computed nodes.
-        self._reduced: Reduced | None = None
-        self._inputs: RowInputs = problem.coder.inputs
-        self.ridge = ridge or self._measured(*problem.views([first]))
+    def __init__(self, problem: Problem, first: Chain, ridge: Ridge | None = None) -> None:
+        self.problem, self.first, self.chain = problem, first, first
+        self.correction = 0.0  # What the forced factorisation added, for the top layer's weights.
+        self._validated = True  # Whether every layer below could leave the validation rows out.
+        self._inputs: RowInputs = problem.coder.inputs  # From rows to the top layer's inputs.
+        self._top = _Sequential(first.steps)  # From those to the read-out's features.
+        self._axes: NDArray | None = None  # From the read-out's weights to those of all nodes.
+        self.ridge = ridge or self._ridge(problem.subsample.x, problem.validation.x)
+
+    def _ridge(self, inputs: NDArray, validation_inputs: NDArray) -> Ridge:
+        own = outputs([self._top], inputs)
+        held = own if validation_inputs is inputs else outputs([self._top], validation_inputs)
+        moments = self.problem.moments(self._top, own, self._inputs)
+        return Ridge(self.problem, moments, own, held, self.first.width)
 
     def narrowed(self, width: int) -> "GrowingChain":
-        """Keep the first so many nodes of a single layer. That takes no pass."""
-        ridge, nodes = self.ridge, slice(width)
-        own = ridge.own[:, nodes].copy()
-        rated = own if ridge.rated is ridge.own else ridge.rated[:, nodes].copy()
-        first = replace(self.first, nodes=self.first.nodes.only(nodes))
-        return GrowingChain(
-            self.problem, first, Ridge(self.problem, ridge.moments.only(nodes), own, rated)
-        )
-
-    @property
-    def _features(self) -> Step:
-        return _Mixed(self._top, self.chain.mix) if self.chain.mix else self._top
-
-    def _measured(self, own: NDArray, rated: NDArray) -> Ridge:
-        moments = self.problem.moments(self._features, own, self._inputs)
-        return Ridge(self.problem, moments, own, rated, self.first.width)
+        """Keep the first so many nodes of a single layer, without a pass over the rows."""
+        first = replace(self.first, layers=(self.first.layers[0].only(slice(width)),))
+        return GrowingChain(self.problem, first, self.ridge.only(slice(width)))
 
     def solve(self, alpha: float | str) -> "GrowingChain":
+        """Fit the read-out: β = (HᵀH + αI)⁻¹HᵀT."""
         self.solver = self.ridge.solver(alpha)
         self.readout = self.solver.fit(self.ridge.moments, self.problem.subsample.target)
         self.chain = self.chain.with_readouts([self.problem.cast(self.readout)])
@@ -86,55 +67,58 @@ class GrowingChain:
 
     @property
     def scores(self) -> NDArray | None:
-        """For the rated rows, had the chain not seen them."""
-        sound = self.honest and self.solver.sound
-        return self.solver.rated(self.readout, self.problem.subsample.target) if sound else None
+        """The validation rows' predictions, had the chain not seen them."""
+        exist = self._validated and self.solver.sound
+        return self.solver.rated(self.readout, self.problem.subsample.target) if exist else None
 
-    def deepen(self) -> bool:
-        """Add a layer, unless the read-out has nothing to pass on."""
+    def row_losses(self) -> NDArray:
+        """Return each validation row's weighted squared error."""
+        rows, scores = self.problem.validation, self.scores
+        return rows.weight * np.square(rows.target - (0.0 if scores is None else scores)).sum(1)
+
+    def add_layer(self) -> bool:
+        """Add a layer that aims at the ideal output, unless the read-out is zero."""
         problem, settings = self.problem, self.problem.settings
         moments, own, targets = self.ridge.moments, self.ridge.own, problem.subsample.target
-        beta = self._reduced.axes @ self.readout.weights if self._reduced else self.readout.weights
+        beta = self.readout.weights if self._axes is None else self._axes @ self.readout.weights
         ideal = Ideal.of(problem, moments, beta)
         if ideal is None:
             return False
-        solver = self.solver
-        if settings.layer_alpha is not None:
-            solver = self.ridge.solver(settings.layer_alpha)
         basis: NDArray | None
         if problem.coder.task.labels is not None:
             # There is one ideal row for each class, so the targets themselves are the code.
             basis, wanted = ideal(np.eye(targets.shape[1])), targets
         else:
-            ideal, basis = narrowed(ideal, targets)
-            moments = problem.moments(self._features, own, self._inputs, ideal, gram=False)
+            ideal, basis = low_rank(ideal, targets)
+            moments = problem.moments(self._top, own, self._inputs, ideal, gram=False)
             wanted = ideal(targets)
+
+        # Not in the paper: this regression is penalised too, or it overfits as L nears N.
+        alpha = settings.layer_alpha
+        solver = self.solver if alpha is None else self.ridge.solver(alpha)
         code = solver.fit(moments, wanted)
-        rated_codes, code = problem.cast((solver.rated(code, wanted), code))
-        own_codes = outputs([code], own)
+        validation_codes, code = problem.cast((solver.rated(code, wanted), code))
+        codes = outputs([code], own)
         self.correction = float(solver.factor.correction.max())
-        self.honest &= solver.sound
+        self._validated &= solver.sound
         del self.ridge, self.solver, solver, own  # They hold the largest arrays.
 
+        # Not in the paper: the layer's input is clipped to the ideal's range. Deep layers are
+        # nearly collinear, so one unusual row would otherwise get an extreme score.
         expand = None if basis is None else Linear(basis, np.zeros(self.first.width))
-        layer = Dense(expand, settings.activation, ideal.inverse.limit)
-        self._reduced = None
-        if expand:
-            self._reduced = reduced(layer, np.vstack([own_codes, rated_codes]), settings.dtype)
-        self._put(code, problem.cast(layer))
-        own, rated = (outputs([self._features], codes) for codes in (own_codes, rated_codes))
-        self.ridge = self._measured(own, rated)
+        layer = Dense(expand, settings.activation, ideal.limit)
+        self._append(code, layer, np.vstack([codes, validation_codes]))
+        self.ridge = self._ridge(codes, validation_codes)
         return True
 
-    def _put(self, code: Linear, layer: Dense) -> None:
-        chain, found = self.chain, self._reduced
-        code = chain.mix.then(code) if chain.mix else code
-        self._inputs = CachedOutputs(self._inputs, (self._top, code), self.problem.settings.device)
-        self._top = layer.only(found.picks) if found else layer
-        self.chain = replace(
-            chain,
-            layers=(*chain.layers, layer),
-            codes=(*chain.codes, code),
-            picks=(*chain.picks, found.picks if found else None),
-            mix=self.problem.cast(found.mix) if found else None,
-        )
+    def _append(self, code: Linear, layer: Dense, codes: NDArray) -> None:
+        """Put a layer on top, reduced to the nodes that span it on these codes."""
+        problem, chain, below = self.problem, self.chain, self._top.steps
+        picks, mix, self._axes = reduced(layer, codes, problem.settings.dtype) or (None,) * 3
+        layer, mix = problem.cast((layer, mix))
+        if chain.mix:
+            below, code = below[:-1], chain.mix.then(code)
+        self._inputs = CachedOutputs(self._inputs, (*below, code), problem.settings.device)
+        self._top = _Sequential((layer.only(picks), mix) if picks is not None else (layer,))
+        chain = replace(chain, layers=(*chain.layers, layer), codes=(*chain.codes, code))
+        self.chain = replace(chain, picks=(*chain.picks, picks), mix=mix)

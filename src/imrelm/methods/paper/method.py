@@ -1,4 +1,7 @@
-"""FC-IMRELM: a random first layer, then layers solved to match an ideal output."""
+"""FC-IMRELM: a random first layer, then added layers that are fitted to an ideal output.
+
+The paper adds layers until generalisation peaks, which `training.growth` measures.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -10,8 +13,9 @@ from imrelm.errors import InputError, Remedy
 from imrelm.linalg.moments import Moments
 from imrelm.methods.paper.first_layer import first_layer
 from imrelm.methods.paper.folds import Folds
-from imrelm.methods.paper.growing import First, GrowingChain
+from imrelm.methods.paper.growing import GrowingChain
 from imrelm.network.activations import INVERSES
+from imrelm.network.network import Chain
 from imrelm.settings import Settings
 from imrelm.training.method import Method, Stage, Trained
 from imrelm.training.problem import Problem
@@ -19,12 +23,16 @@ from imrelm.training.problem import Problem
 
 @dataclass(frozen=True, kw_only=True)
 class ChainStage(Stage):
-    first: First
+    """A chain, with the choices that a refit repeats."""
+
+    first: Chain
     alphas: tuple[float, ...]  # Of each layer so far.
     moments: Moments  # Of the top layer.
 
 
 class IMRELM(Method):
+    """The incremental multiple-hidden-layer regularised extreme learning machine."""
+
     def checked(self, settings: Settings) -> Settings:
         settings.require("activation", " or ".join(INVERSES), settings.activation in INVERSES)
         return super().checked(settings)
@@ -33,30 +41,30 @@ class IMRELM(Method):
         self, problem: Problem, seed: int, chosen: ChainStage | None = None
     ) -> Iterator[ChainStage]:
         if chosen:
-            stack, doubted = GrowingChain(problem, chosen.first).solve(chosen.alphas[0]), False
+            grown, needs_folds = GrowingChain(problem, chosen.first).solve(chosen.alphas[0]), False
         else:
-            stack, doubted = first_layer(problem, np.random.default_rng(seed))
+            grown, needs_folds = first_layer(problem, np.random.default_rng(seed))
         alphas: tuple[float, ...] = ()
         folds, approved = None, True
         while True:
-            alphas += (stack.solver.alpha,)
+            alphas += (grown.solver.alpha,)
             yield ChainStage(
-                stack.chain,
-                stack.scores,
+                grown.chain,
+                grown.scores,
                 alphas[-1],
-                max(stack.correction, float(stack.solver.factor.correction.max())),
+                max(grown.correction, float(grown.solver.factor.correction.max())),
                 approved=approved,
-                first=stack.first,
+                first=grown.first,
                 alphas=alphas,
-                moments=stack.ridge.moments,
+                moments=grown.ridge.moments,
             )
             alpha = chosen.alphas[len(alphas)] if chosen else problem.settings.alpha
-            if doubted:
-                folds = folds or Folds(problem, stack.first)
-                approved, alpha = folds.deepen(), folds.rating.alpha
-            if not stack.deepen():
+            if needs_folds:  # Not in the paper: folds choose α, and must confirm the layer.
+                folds = folds or Folds(problem, grown.first)
+                approved, alpha = folds.add_layer(), folds.error.alpha
+            if not grown.add_layer():
                 return
-            stack.solve(alpha)
+            grown.solve(alpha)
 
     def finish(
         self, problem: Problem, stage: ChainStage, window: Batch | None, seed: int
@@ -65,7 +73,7 @@ class IMRELM(Method):
 
 
 class RELM(IMRELM):
-    """The first layer alone, so its activation needs no inverse."""
+    """The regularised ELM: the first layer alone, so its activation needs no inverse."""
 
     def checked(self, settings: Settings) -> Settings:
         if settings.n_layers not in ("auto", 1):

@@ -1,11 +1,9 @@
-"""An added layer at its numerical rank. This is not in the paper.
+"""An interpolative decomposition of an added layer, which saves time. Not in the paper.
 
 The layer is a smooth function of a narrow code, so a few of its nodes give all the others:
 h = h[picks]·M. With Q an orthonormal basis of M's rows, ridge on the features h[picks]·M·Q is ridge
 on h, and its weights times Q are those for h.
 """
-
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,24 +11,22 @@ from numpy.typing import NDArray
 from imrelm.linalg.span import Span
 from imrelm.network.layers import Dense, Linear, outputs
 
-_SAMPLES = 1536
-_STRETCH = 1.5
-_SKETCHES = 160, 640
-_SPARE = 16  # Rows of a sketch beyond the rank that it can show.
+_SAMPLES = 1536  # More codes find fainter directions, and take longer.
+_STRETCH = 1.5  # How far past the known codes they go. Further is safer, and keeps more nodes.
+_SKETCHES = 160, 640  # Rows of Gaussian sketches. The cheap one is enough for a low rank.
+_SPARE = 16  # A sketch's oversampling: its rows beyond the rank that it can show.
 # So many nodes cost little, so they are kept down to rounding. Further ones must add more.
 _CHEAP = 128
 _TOLERANCES = {"float64": (1e-11, 1e-6), "float32": (1e-5, 1e-4)}
 
 
-@dataclass(frozen=True)
-class Reduced:
-    picks: NDArray
-    mix: Linear  # From their outputs to features that hardly correlate, so sums lose no digits.
-    axes: NDArray  # Q.
+def reduced(layer: Dense, codes: NDArray, dtype: str) -> tuple[NDArray, Linear, NDArray] | None:
+    """Find the nodes that span a layer on codes like these, or None if that takes most of them.
 
-
-def reduced(layer: Dense, codes: NDArray, dtype: str) -> Reduced | None:
-    """Find the nodes that span the layer on codes like these. None if that takes most of them."""
+    Return the picks, the map M·Q and Q. The features hardly correlate, so sums lose no digits.
+    """
+    if layer.linear is None:
+        return None
     rng, (fine, coarse) = np.random.default_rng(0), _TOLERANCES[dtype]
     hidden = outputs([layer], _around(codes.astype(float), rng))
     hidden -= hidden.mean(axis=0)
@@ -41,8 +37,7 @@ def reduced(layer: Dense, codes: NDArray, dtype: str) -> Reduced | None:
             return None
         if rank <= size - _SPARE:
             axes = np.linalg.qr(span.rows(rank).T)[0]
-            mix = Linear(span.interpolation(rank) @ axes, np.zeros(rank))
-            return Reduced(span.order[:rank], mix, axes)
+            return span.order[:rank], Linear(span.interpolation(rank) @ axes, np.zeros(rank)), axes
     return None
 
 
@@ -50,7 +45,7 @@ def _around(codes: NDArray, rng: np.random.Generator) -> NDArray:
     """Sample the codes that new rows may have: the known ones, between them, and further out."""
     centre = codes.mean(axis=0)
     outward = np.argsort(-np.linalg.norm(codes - centre, axis=1), kind="stable")
-    # Nodes bend and are clipped at the rim, so the samples are densest there.
+    # Nodes bend and are clipped at extreme codes, so the samples are densest there.
     near = codes[outward[(rng.random(_SAMPLES) ** 3 * len(codes)).astype(int)]]
     other = codes[outward[rng.integers(len(codes), size=_SAMPLES)]]
     share, stretch = rng.random((2, _SAMPLES, 1))
