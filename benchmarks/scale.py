@@ -1,4 +1,4 @@
-"""Files larger than the probe, and Dask workers. It writes about 2 GB to the temporary folder."""
+"""Files larger than the subsample, and Dask workers. It writes about 2 GB of temporary files."""
 
 import multiprocessing
 import sys

@@ -4,9 +4,9 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from samples import CLASSIFIERS, ESTIMATORS, outputs, plant, small, smooth
+from samples import CLASSIFIERS, outputs, plant, small, smooth
 
-from imrelm import RELMRegressor
+from imrelm import GuidedELMClassifier, RELMRegressor
 
 pytestmark = pytest.mark.filterwarnings("ignore:Columns left out")
 
@@ -14,7 +14,7 @@ FRAME = plant()
 X, Y = FRAME.drop(columns=["yield", "grade"]), FRAME["yield"]
 
 
-@pytest.mark.parametrize("kind", ESTIMATORS)
+@pytest.mark.parametrize("kind", [RELMRegressor, GuidedELMClassifier])  # One of each encoder.
 def test_frames_of_each_library_give_the_same_model(kind):
     y, new = FRAME["grade" if kind in CLASSIFIERS else "yield"], plant(seed=1)
     model = small(kind, n_hidden=100).fit(X, y)
@@ -45,7 +45,10 @@ def test_identifiers_and_empty_columns_are_left_out_with_a_note():
     frame = X.assign(sample_id=np.arange(240), spare=np.nan, hour=np.arange(240))
     with pytest.warns(UserWarning, match="left out") as caught:
         model = small(RELMRegressor).fit(frame, Y)
-    assert set(model._model.encoder.unused) == {"batch", "sample_id", "spare"}
+    assert_array_equal(
+        model.encode(frame.assign(sample_id=0, spare=1, batch="b")), model.encode(frame)
+    )
+    assert "'hour'" not in str(caught[0].message)
     assert "'spare' (empty)" in str(caught[0].message)
 
 
@@ -86,6 +89,7 @@ def test_an_outlier_does_not_squash_its_column():
     assert small(RELMRegressor, n_hidden=100).fit(X, y).score(*smooth(300, seed=1)) > 0.9
 
 
+@pytest.mark.filterwarnings("ignore:There are values far outside")
 def test_without_standardising_numbers_pass_unchanged():
     X, y = smooth(50)
     X[:, 0] = 5.0

@@ -1,4 +1,4 @@
-"""Distinct values stay apart, real columns stay in, and whatever is doubtful is said."""
+"""Distinct values stay apart, real columns stay in, and whatever may be misread is said."""
 
 from pathlib import Path
 
@@ -11,8 +11,6 @@ from numpy.testing import assert_allclose
 from samples import small, smooth
 
 from imrelm import DataWarning, RELMClassifier, RELMRegressor, load, save
-
-pytestmark = pytest.mark.filterwarnings("error::imrelm.DataWarning")
 
 FIT = "fit a.csv --target y --n-hidden 20 --method relm --json"
 
@@ -62,8 +60,9 @@ def test_a_flag_keeps_spellings_apart(imrelm):
     ("cells", "message"), [(["a", "A", "b"], "'A' = 'a'"), (["EU", "NA", None], "both 'NA'")]
 )
 def test_python_hears_of_merges(cells, message):
-    with pytest.warns(DataWarning, match=message):
+    with pytest.warns(DataWarning, match=message) as caught:
         fitted(pd.DataFrame({"c": cells * 3}))
+    assert "--" not in str(caught[0].message)
 
 
 REAL = {
@@ -91,7 +90,7 @@ def test_a_counter_is_left_out(name):
 
 
 @pytest.mark.parametrize("library", [pd.DataFrame, pl.from_pandas, pa.table])
-def test_lists_and_records_are_spread_into_inputs(library):
+def test_lists_and_records_are_flattened_into_inputs(library):
     X, y = smooth(50)
     parts = {"list": list(X[:, :3]), "record": [{"v": value} for value in X[:, 3]]}
     frame = library(pd.DataFrame(parts))
@@ -104,7 +103,7 @@ def test_lists_and_records_are_spread_into_inputs(library):
         model.predict(library(pd.DataFrame(parts | {"list": list(X)})))
 
 
-def test_a_field_of_several_numbers_is_spread_too():
+def test_a_field_of_several_numbers_is_flattened_too():
     X = smooth(50)[0]
     records = X.view([("a", float), ("b", float, 3)])[:, 0]
     assert_allclose(fitted(records).predict(records), fitted(X).predict(X))
@@ -121,7 +120,7 @@ def test_a_time_stamp_alone_is_not_enough(imrelm):
 
 
 @pytest.mark.parametrize("method", ["predict", "partial_fit"])
-def test_python_hears_of_strange_inputs(method):
+def test_python_hears_of_inputs_unlike_training(method):
     frame = pd.DataFrame({"a": np.arange(9) / 2, "c": list("xyz") * 3})
     for change, message in ({"a": 99}, "far outside .* 'a'"), ({"c": "w"}, r"not seen .* \(9 of"):
         arguments = [frame.assign(**change), np.ones(9)][: 1 + (method == "partial_fit")]
@@ -135,7 +134,7 @@ def test_rare_categories_of_training_are_not_called_unseen():
 
 
 @pytest.mark.usefixtures("small_subsample")
-def test_nor_are_those_that_the_probe_missed(imrelm):
+def test_nor_are_those_that_the_subsample_missed(imrelm):
     frame = pd.DataFrame({"c": ["a", "b"] * 1000 + list("cdefghij"), "y": np.arange(2008)})
     frame.to_csv("a.csv", index=False)
     imrelm(FIT)

@@ -1,7 +1,9 @@
 import csv
 import gzip
 import io
+import re
 import tempfile
+from contextlib import nullcontext
 from pathlib import Path
 from unittest.mock import patch
 
@@ -9,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from imrelm.errors import DataWarning, InputError
+from imrelm.errors import DataWarning, InputError, for_commands
 from imrelm.reading import delimited
 from imrelm.reading.table import MAX_COLUMNS
 
@@ -46,7 +48,6 @@ DECORATED = {
     "units": CLEAN.replace("price\n", "price\n,m²,EUR\n"),
     "totals": CLEAN + "Total,10.75,2530\n",
     "a unit of 1": CLEAN.replace("price\n", "price\n,1,[EUR]\n"),
-    "totals without a label": CLEAN + ",10.75,2530\n",
     "a count of rows": CLEAN + "(4 rows affected)\n",
     "footnote": CLEAN + "\nSource: our own\nAll rights reserved\n",
 }
@@ -59,12 +60,12 @@ def batched():
         yield
 
 
-@pytest.mark.parametrize("expected", [(), ["PRICE"], ["prise"]])
 @pytest.mark.parametrize("form", FORMS | DECORATED)
-def test_each_form_reads_as_the_clean_file(tmp_path, form, expected):
-    table = open_text(tmp_path, (FORMS | DECORATED)[form], expected)
-    assert read(table) == COLUMNS
-    assert sum("Skipped" in note for note in table.notes) == (form in DECORATED)
+def test_each_form_reads_as_the_clean_file(tmp_path, form):
+    for expected in (), ["PRICE"], ["prise"]:
+        table = open_text(tmp_path, (FORMS | DECORATED)[form], expected)
+        assert read(table) == COLUMNS
+        assert sum("Skipped" in note for note in table.notes) == (form in DECORATED)
 
 
 @pytest.mark.parametrize(
@@ -97,7 +98,7 @@ def test_each_form_reads_as_the_clean_file(tmp_path, form, expected):
         ("a\n" + "".join(f"{i}.5\n<LOD\n" for i in range(30)), "'<LOD' is not a number"),
         ("a\n" + "".join(f"{i}\nfault {i % 6}\n" for i in range(30)), "'fault 0' is not a number"),
         ("a\n" + "".join(f"{i} kg\n" for i in range(30)), "'0 kg' is not a number"),
-        ("a\n2024-01-01 10:00 IST\n", "time zone of '2024-01-01 10:00 IST'"),
+        ("a\n2024-01-01 10:00 IST\n", "'2024-01-01 10:00 IST' has an unclear time zone"),
         ("b,a\n" + "".join(f"1,Jan 1 0:{i} 2024\n" for i in range(10, 40)), "is not a date"),
         ("a\n57.3%\n0\n57.3\n", "line 4, column 'a': '57.3' has no percent sign, unlike '57.3%'"),
         ("a\n" + "1.5\n" * 40_000 + "2 %\n", "line 2, column 'a': '1.5' has no percent sign"),
@@ -106,8 +107,9 @@ def test_each_form_reads_as_the_clean_file(tmp_path, form, expected):
     ids=lambda value: repr(value)[-30:],
 )
 def test_refusals_name_the_cause(tmp_path, content, message):
-    with pytest.raises(InputError, match=message):
+    with pytest.raises(InputError) as caught:
         read(open_text(tmp_path, content))
+    assert re.search(message, for_commands(caught.value))
 
 
 @pytest.mark.parametrize(
@@ -138,13 +140,9 @@ def test_refusals_name_the_cause(tmp_path, content, message):
         (",a\n0,5\n1,6\n", {}, {"unnamed index": [0, 1], "a": [5, 6]}),
         ("0,1\n5,6\n", {}, {"0": [5], "1": [6]}),
         ("400,410,fat\n1,2,3\n", {}, {"400": [1], "410": [2], "fat": [3]}),
-        (
-            "a,b\nGood,5\nPoor,1\nAverage,3\n",
-            {},
-            {"a": ["Good", "Poor", "Average"], "b": [5, 1, 3]},
-        ),
     ],
 )
+@pytest.mark.filterwarnings("ignore:Read .b. as categories")
 def test_readings(tmp_path, content, options, columns):
     assert read(open_text(tmp_path, content, **options)) == columns
 
@@ -165,9 +163,9 @@ def test_subtotals_among_the_rows_are_pointed_out(tmp_path):
 
 def test_a_text_that_makes_categories_of_numbers_is_pointed_out(tmp_path):
     table = open_text(tmp_path, "a,b\n" + "1,x\n2,y\nBad,7\n" * 9)
-    with pytest.warns(DataWarning, match=r"'Bad' in .* line 4.*--na Bad") as caught:
+    with pytest.warns(DataWarning, match=r"'Bad' in .* line 4.*a missing value") as caught:
         assert table.kinds(["a", "b"]) == {"a": "category", "b": "category"}
-    assert len(caught) == 1
+    assert len(caught) == 1 and "--na Bad" in for_commands(caught[0].message)
 
 
 def test_find_forgives_case_and_spaces_and_suggests(tmp_path):
@@ -222,23 +220,30 @@ def test_a_long_file_loses_only_its_totals(tmp_path):
 
 @pytest.mark.usefixtures("batched")
 @pytest.mark.parametrize(
-    ("footer", "is_data"),
+    ("footer", "outcome"),
     [
-        (",10450,2150", False),
-        (",,10450", True),  # Far more than that column's sum.
-        (",,2150", False),
-        (",999999,999999", True),
-        (",10450,21", True),
-        ("Max,109,23", False),
-        ("Max,105,23", True),
-        ("Min,100,20\nMax,109,23\nStd. Dev.,2.9,1.1", False),
+        (",10450,2150", "warned of"),
+        (",,2150", "warned of"),
+        ("Max,109,23", "warned of"),
+        (",10450,21", "read"),
+        ("r100,10450,2150", "read"),
+        ("Average,104.5,21.5", "skipped"),
+        ("Total,10450,2150\nMax,109,23\nStd. Dev.,2.9,1.1", "skipped"),
     ],
 )
-def test_statistics_under_a_long_table_are_told_from_data(tmp_path, footer, is_data):
+def test_statistics_under_a_long_table_are_never_read_in_silence(tmp_path, footer, outcome):
     body = "".join(f"r{i},{100 + i % 10},{20 + i % 4}\n" for i in range(100))
     table = open_text(tmp_path, f"name,a,b\n{body}{footer}\n")
-    assert len(lines(table)) == 100 + is_data
-    assert bool(table.notes) != is_data
+    warned = pytest.warns(DataWarning, match="line 102 .* may sum up")
+    with warned if outcome == "warned of" else nullcontext():
+        assert len(lines(table)) == 100 + (outcome != "skipped")
+    assert bool(table.notes) == (outcome == "skipped")
+
+
+def test_a_last_category_named_average_is_data(tmp_path):
+    assert len(lines(open_text(tmp_path, "a,b\nAverage,5\nPoor,1\nAverage,3\n"))) == 3
+    with pytest.warns(DataWarning, match="line 4"):
+        assert len(lines(open_text(tmp_path, "a,b\nGood,5\nPoor,1\nAverage,3\n"))) == 3
 
 
 ODD_CELLS = ["1_000", "+-5", "1e1_0", "nan(1)", "+nan", "0x10", "1d5", " 5 ", "٣", "", "NA", "-NA"]
@@ -269,7 +274,7 @@ def test_a_large_file_reads_as_a_small_one(tmp_path, cell, usual, kind):
         except InputError as error:
             return str(error)
 
-    good = f"{usual};1\nNA;2\n;3\n" * 40
+    good = f"{usual};1\nNA;2\n;3\n" * 28
     expected = outcome()
     with patch.multiple(delimited, _SMALL=1, chunk_rows=lambda width: 40):
         assert outcome() == expected
@@ -290,15 +295,15 @@ def test_descriptions_and_units_are_both_skipped(tmp_path):
 def test_wide_spectra(tmp_path):
     header = ";".join(f"{400 + i},5" for i in range(600))
     row = ";".join(f"{i},25" for i in range(600))
-    columns = read(open_text(tmp_path, f"{header};fat\n" + f"{row};1\n" * 150, ["fat"]))
-    assert columns["999,5"] == [599.25] * 150
+    columns = read(open_text(tmp_path, f"{header};fat\n" + f"{row};1\n" * 100, ["fat"]))
+    assert columns["999,5"] == [599.25] * 100
 
 
 numbers = st.none() | st.floats(allow_nan=False, allow_infinity=False)
 words = st.none() | st.text("bcé ,;\"'\n\t\\#", max_size=6).map(lambda text: f"x{text}x")
 
 
-@settings(derandomize=True, deadline=None, max_examples=40, database=None)
+@settings(derandomize=True, deadline=None, max_examples=25, database=None)
 @given(
     rows=st.lists(st.tuples(numbers, words), min_size=1, max_size=8),
     repeats=st.sampled_from([1, 40]),

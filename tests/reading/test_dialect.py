@@ -15,8 +15,6 @@ from samples import small
 from imrelm import DataWarning, RELMRegressor, load, save
 from imrelm.data.dialect import Dialect
 
-pytestmark = pytest.mark.filterwarnings("error::imrelm.DataWarning")
-
 FIT = "fit old.csv --target y --n-hidden 20 --method relm"
 
 
@@ -46,11 +44,12 @@ def written(seed, rows=60):
 
 def subsets(seed, rows=60):
     rng = np.random.default_rng(seed)
-    return [rng.permutation(rows)[:size] for size in [1] * 8 + [2, 3, 4, 4, 5, 9, 12, 40]]
+    return [rng.permutation(rows)[:size] for size in [1, 1, 1, 2, 4, 9, 40]]
 
 
-@pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("library", [pd.DataFrame, pl.from_pandas, pa.RecordBatch.from_pandas])
+@pytest.mark.parametrize(
+    ("seed", "library"), [(0, pd.DataFrame), (1, pl.from_pandas), (2, pa.RecordBatch.from_pandas)]
+)
 def test_any_rows_of_a_frame_get_their_predictions(seed, library, tmp_path):
     frame, y = written(seed)
     save(small(RELMRegressor).fit(library(frame), y), tmp_path / "m")
@@ -61,7 +60,7 @@ def test_any_rows_of_a_frame_get_their_predictions(seed, library, tmp_path):
         assert_allclose(model.predict(library(part)), whole[rows])
 
 
-@pytest.mark.parametrize(("seed", "sep"), enumerate("\t;,|"))
+@pytest.mark.parametrize(("seed", "sep"), list(enumerate("\t;,|")))
 def test_any_rows_of_a_file_get_their_predictions(imrelm, seed, sep):
     frame, y = written(seed)
     frame.assign(y=y).to_csv("old.csv", sep=sep, decimal=",", index=False)

@@ -175,6 +175,7 @@ def test_files_are_read_without_heavy_imports(tmp_path):
     assert not output.strip()
 
 
+@pytest.mark.filterwarnings("ignore:Read .mixed. as categories")
 def test_stored_types_give_the_kinds_that_the_cells_would(tmp_path, monkeypatch):
     same = {"real": [1.5, None], "whole": [1, 2], "empty": pa.array([None, None], pa.float32())}
     pq.write_table(pa.table(same | {"mixed": [1, 2]}), tmp_path / "a.parquet")

@@ -12,7 +12,7 @@ from imrelm.data.spelling import category_key
 from imrelm.errors import InputError
 from imrelm.reading.files import open_table
 from imrelm.reading.frames import FrameTable, is_frame
-from imrelm.reading.nested import spread
+from imrelm.reading.nested import flattened
 from imrelm.reading.options import ReadOptions
 
 from .reading import open_text, read, write_book
@@ -58,6 +58,7 @@ def test_what_is_not_a_frame():
     assert not any(map(is_frame, [np.eye(2), [[1]], {"a": [1]}, pd.Series([1]), pl.LazyFrame()]))
 
 
+@pytest.mark.filterwarnings("ignore:Read .c. as categories")
 def test_pandas_oddities():
     frame = pd.DataFrame(
         {0: pd.Categorical([1, None, 2]), ("a", 1): [1, "2.5", pd.NA], "c": [1, True, pd.NaT]}
@@ -118,5 +119,5 @@ def test_masked_fields_are_gaps():
 def test_an_empty_list_is_a_gap_even_in_the_first_row(tmp_path):
     table, path = pa.table({"nir": [[], [1.0, 2.0]]}), str(tmp_path / "t.parquet")
     pq.write_table(table, path)
-    for opened in spread(FrameTable(table)), open_table(path, ReadOptions()):
+    for opened in flattened(FrameTable(table)), open_table(path, ReadOptions()):
         assert read(opened) == {"nir[0]": [None, 1], "nir[1]": [None, 2]}

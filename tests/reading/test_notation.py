@@ -2,8 +2,9 @@ from datetime import datetime
 
 import pytest
 
+from imrelm.data.numbers import read_number
 from imrelm.data.spelling import category_key
-from imrelm.reading.notation import kind_of, read_date, read_number
+from imrelm.reading.notation import kind_of, read_date
 
 
 @pytest.mark.parametrize(
@@ -96,6 +97,6 @@ def test_serial_numbers_are_not_times():
     assert {kind_of(text) for text in ("20240131-0012", "20240131-000123")} == {"category"}
 
 
-def test_a_long_run_of_digits_is_quick():
+def test_a_long_run_of_digits_is_text():
     text = "1" * 100_000 + "x"  # Backtracking would take many minutes.
     assert kind_of(text) == "category" and category_key(text) == text

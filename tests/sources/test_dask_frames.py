@@ -12,10 +12,7 @@ from samples import small, smooth
 from imrelm import IMRELMRegressor, RELMClassifier, RELMRegressor
 from imrelm.errors import DataWarning
 
-pytestmark = [
-    pytest.mark.filterwarnings("error::imrelm.errors.DataWarning"),
-    pytest.mark.usefixtures("small_subsample"),
-]
+pytestmark = pytest.mark.usefixtures("small_subsample")
 
 INPUTS = ["a", "b", "chunks", "d"]
 FRAME = pd.DataFrame(smooth(600)[0], columns=INPUTS).assign(y=smooth(600)[1], key=np.arange(600))

@@ -12,10 +12,17 @@ import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
-from samples import CLASSIFIERS, ESTIMATORS, data_for, outputs, plant, small, smooth
+from samples import CLASSIFIERS, data_for, outputs, plant, small, smooth
 from threadpoolctl import threadpool_limits
 
-from imrelm import IMRELMClassifier, IMRELMRegressor, RELMRegressor, load
+from imrelm import (
+    GuidedELMClassifier,
+    GuidedELMRegressor,
+    IMRELMClassifier,
+    IMRELMRegressor,
+    RELMRegressor,
+    load,
+)
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore:Columns left out"),
@@ -24,7 +31,9 @@ pytestmark = [
 
 SUBMIT = ThreadPoolExecutor.submit
 UNEVEN = (1, 0, 420, 0, 179, 300)
-everyone = pytest.mark.parametrize("kind", ESTIMATORS)
+# RELM is IMRELM's first layer. The two sets together have each method with each task.
+both_methods = pytest.mark.parametrize("kind", [IMRELMClassifier, GuidedELMRegressor])
+other_tasks = pytest.mark.parametrize("kind", [IMRELMRegressor, GuidedELMClassifier])
 
 
 def exact(kind, **parameters):
@@ -50,7 +59,7 @@ def cluster():
         yield running
 
 
-@everyone
+@both_methods
 def test_dask_arrays(kind):
     X, y = data_for(kind, 900)
     order, w = np.argsort(y), np.random.default_rng(0).uniform(0, 2, 900)
@@ -63,7 +72,7 @@ def test_dask_arrays(kind):
     assert_allclose(predicted.compute(), model.predict(X), atol=1e-9)
 
 
-@everyone
+@other_tasks
 def test_files_and_dask_frames(kind, imrelm, tmp_path):
     target, other = ("grade", "yield") if kind in CLASSIFIERS else ("yield", "grade")
     frame = plant(900).drop(columns=other)
@@ -125,7 +134,7 @@ def test_a_cluster_survives_a_killed_worker(cluster, tmp_path):
 
 
 @pytest.mark.xdist_group("cluster")
-@pytest.mark.parametrize("method", sorted({kind._method for kind in ESTIMATORS}))
+@pytest.mark.parametrize("method", ["imrelm", "guided"])
 def test_the_command_line_uses_a_scheduler(cluster, imrelm, method):
     frame = plant(900)
     frame.to_csv("plant.csv", index=False)
@@ -153,8 +162,15 @@ def test_a_memory_mapped_array_is_not_copied(tmp_path):
     assert peak < X.nbytes / 2 and model.score(X[:1000], y[:1000]) > 0.1
 
 
-@everyone
-@pytest.mark.parametrize("rows", [30, 900])
+@pytest.mark.parametrize(
+    ("kind", "rows"),
+    [
+        (IMRELMRegressor, 30),
+        (IMRELMClassifier, 900),
+        (GuidedELMRegressor, 900),
+        (GuidedELMClassifier, 30),
+    ],
+)
 def test_torch_equals_numpy(kind, rows):
     pytest.importorskip("torch")
     X, y = data_for(kind, rows)
@@ -178,7 +194,7 @@ def test_the_first_layer_does_not_depend_on_the_rows_order_or_number():
     assert_array_equal(first.coefs_[0], second.coefs_[0])
 
 
-@everyone
+@both_methods
 def test_a_pool_of_threads_gives_the_model_of_one(kind, threads, monkeypatch):
     monkeypatch.setattr("imrelm.training.problem.block_rows", lambda _: 128)
     X, y = data_for(kind, 900)

@@ -1,4 +1,4 @@
-"""Rows as they come from the user, before anything is learnt from them."""
+"""The containers of rows: as the user gave them (`Cells`, `Rows`), and encoded (`Batch`)."""
 
 from dataclasses import field
 from functools import cached_property
@@ -31,13 +31,10 @@ class Cells(Aligned):
 
     def dense_numbers(self, columns: slice | NDArray = slice(None)) -> NDArray:
         """Return a float64 array that must not be written to."""
-        whole = not isinstance(columns, slice) and np.array_equal(
-            columns, np.arange(self.numbers.shape[1])
-        )
+        every = np.arange(self.numbers.shape[1])
+        whole = not isinstance(columns, slice) and np.array_equal(columns, every)
         chosen = self.numbers if whole else self.numbers[:, columns]
-        return np.asarray(
-            chosen if isinstance(chosen, np.ndarray) else chosen.toarray(), np.float64
-        )
+        return np.asarray(chosen if isinstance(chosen, np.ndarray) else chosen.toarray(), float)
 
 
 @stored("rows")

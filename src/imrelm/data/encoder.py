@@ -1,4 +1,8 @@
-"""Turns cells into the numbers that enter the first layer."""
+"""The fitted encoder, which turns cells into the numbers that enter the first layer.
+
+Numbers are imputed and standardised, gaps get indicators, dates get sines of their cycles, and
+categories are one-hot encoded. Each is a *part*. `encoding.py` chooses the parts.
+"""
 
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -11,12 +15,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.data.cells import Cells, Schema
+from imrelm.data.ranges import outside, widened
 from imrelm.data.spelling import GAPS, category_key
 from imrelm.linalg.arrays import Array, namespace
 from imrelm.records import stored
 
-BOUND = 4.0
-MAX_LEVELS = 100
+BOUND = 4.0  # In deviations. A lower bound resists outliers better, but flattens real tails.
+MAX_LEVELS = 100  # One-hot columns for one input. More keep rarer categories, at a cost in width.
 RAW_LIMIT = 1e18  # The product of two raw numbers still fits float32.
 CYCLE_DAYS = (1.0, 7.0, 365.2425)
 
@@ -59,7 +64,7 @@ class Scaled(Numeric):
 
 @stored("gaps")
 class Gaps(Numeric):
-    """Tells which numbers are missing."""
+    """Missing-value indicators: 1 for a gap, else −1."""
 
     columns: NDArray
 
@@ -97,7 +102,7 @@ class Raw(Numeric):
 
 @stored("levels")
 class Levels:
-    """One column for each category: 1 where it holds, else −1. An unseen one is −1 throughout."""
+    """One-hot encoding with ±1. An unseen category is −1 throughout."""
 
     column: int
     spellings: tuple[tuple[str, ...], ...]  # Of each category, commonest first. A gap is "".
@@ -124,9 +129,8 @@ class Levels:
         return {text: i for i, texts in enumerate(self.spellings) for text in texts}
 
     def place(self, text: str) -> int:
-        return (
-            self._exact[text] if text in self._exact else self._places.get(category_key(text), -1)
-        )
+        exact = self._exact.get(text)
+        return self._places.get(category_key(text), -1) if exact is None else exact
 
     def places(self, texts: NDArray) -> NDArray:
         cells = texts.tolist()
@@ -144,7 +148,7 @@ class Levels:
 
 @stored("codes")
 class Codes(Levels):
-    """One column that numbers the categories from 1. An unseen one is 0."""
+    """Ordinal encoding, from 1. An unseen category is 0."""
 
     @property
     def width(self) -> int:
@@ -224,11 +228,11 @@ class Encoder:
     def count_strange(self, cells: Cells, usual: tuple[NDArray, NDArray] | None) -> NDArray:
         """Count, for each column, numbers far outside the training range and unseen categories."""
         counts = np.zeros(len(self.schema.names), dtype=np.int64)
-        low, high = usual or self._usual
+        low, high = usual or self._fences
         step = 2**18 // max(len(self.low), 1) + 1  # Sparse rows grow.
         for at in range(0, len(cells), step):
             x = (cells if len(cells) <= step else cells[at : at + step]).dense_numbers()
-            if (far := (x < low) | (x > high)).any():
+            if (far := outside(x, low, high)).any():
                 counts[self.schema.numeric] += far.sum(0)
         for part in self.categories:
             if not part.capped:
@@ -239,9 +243,8 @@ class Encoder:
         return counts * self._watched
 
     @cached_property
-    def _usual(self) -> tuple[NDArray, NDArray]:
-        margin = (self.high - self.low) / 2
-        return self.low - margin, self.high + margin
+    def _fences(self) -> tuple[NDArray, NDArray]:
+        return widened(self.low, self.high, 0.5)
 
     @cached_property
     def _watched(self) -> NDArray:

@@ -2,27 +2,19 @@
 
 import re
 from collections import Counter
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.data.cells import Cells, Schema
-from imrelm.data.encoder import (
-    BOUND,
-    CYCLE_DAYS,
-    MAX_LEVELS,
-    Cycles,
-    Encoder,
-    Gaps,
-    Levels,
-    Scaled,
-)
+from imrelm.data.encoder import BOUND, CYCLE_DAYS, MAX_LEVELS, Cycles, Encoder, Gaps, Levels, Scaled
 from imrelm.data.ranges import Ranges
 from imrelm.data.spelling import category_key, group_spellings
 from imrelm.errors import InputError
 from imrelm.linalg.threads import split
 
-MAX_ALL_LEVELS = 10_000
+MAX_ALL_LEVELS = 10_000  # One-hot columns in all. Each is a column of every encoded block.
 _ENOUGH_REPEATS = 500  # With so many, texts are codes to learn from, however many are rare.
 
 CONSTANT, EMPTY, IDENTIFIER = "constant", "empty", "like an identifier"
@@ -40,14 +32,13 @@ def fit_encoder(
 ) -> Encoder:
     """Encode all but the schema's channels, which are prepared apart."""
     unused: dict[str, str] = {}
-    numeric = _fit_numbers(schema, ranges, subsample, weights, standardize, unused)
+    numeric = _NumericFit(schema, ranges, subsample, weights, standardize).parts(unused)
     levels = []
     for column, place in enumerate(schema.textual):
-        found = _fit_levels(
-            subsample.texts[:, column], weights, schema.names[place] in schema.declared
-        )
+        name = schema.names[place]
+        found = _fit_levels(subsample.texts[:, column], weights, name in schema.declared)
         if isinstance(found, str):
-            unused[schema.names[place]] = found
+            unused[name] = found
         else:
             levels.append(Levels(column, found))
     if (count := sum(len(part.spellings) for part in levels)) > MAX_ALL_LEVELS:
@@ -58,50 +49,77 @@ def fit_encoder(
     return Encoder(schema, numeric, tuple(levels), unused, ranges.low, ranges.high)
 
 
-def _fit_numbers(
-    schema: Schema,
-    ranges: Ranges,
-    subsample: Cells,
-    weights: NDArray,
-    standardize: bool,
-    unused: dict[str, str],
-) -> tuple[Scaled | Gaps | Cycles, ...]:
-    low, moves = ranges.low, ranges.moves
-    dates = np.array([schema.kinds[place] == "date" for place in schema.numeric], dtype=bool)
-    flagged = ranges.gaps & ~np.isnan(low)
-    kept = moves | (~np.isnan(low) & ~dates & (not standardize))
-    channels = set(schema.channels)
-    for column, place in enumerate(schema.numeric):
-        name = schema.names[place]
-        if name in channels and moves[column]:
-            kept[column] = flagged[column] = False
-        elif not (kept[column] or flagged[column]):
-            unused[name] = EMPTY if np.isnan(low[column]) else CONSTANT
-        elif not dates[column] and _ID_NAME.search(name) and _counts_rows(subsample, column):
-            unused[name] = IDENTIFIER
-            kept[column] = flagged[column] = False
+class _NumericFit(NamedTuple):
+    """Fits the parts that read numbers and dates."""
 
-    parts: list[Scaled | Gaps | Cycles] = []
-    if kept.any():
-        parts.append(
-            _fit_scaled(np.flatnonzero(kept), ranges, subsample, weights, dates, standardize)
-        )
-    if flagged.any():
-        parts.append(Gaps(np.flatnonzero(flagged)))
-    cycles = [
-        (column, period, phase)
-        for column in np.flatnonzero(dates & kept)
-        for period in CYCLE_DAYS
-        if _shows_cycle(subsample.dense_numbers(np.array([column])), period)
-        for phase in (0.0, 0.25)
-    ]
-    if cycles:
-        parts.append(Cycles(*map(np.array, zip(*cycles, strict=True))))
-    return tuple(parts)
+    schema: Schema
+    ranges: Ranges
+    subsample: Cells
+    weights: NDArray
+    standardize: bool
+
+    def parts(self, unused: dict[str, str]) -> tuple[Scaled | Gaps | Cycles, ...]:
+        """Return the parts, and add the columns that they leave out to `unused`."""
+        schema, low, moves = self.schema, self.ranges.low, self.ranges.moves
+        dates = np.array([schema.kinds[place] == "date" for place in schema.numeric], dtype=bool)
+        flagged = self.ranges.gaps & ~np.isnan(low)
+        kept = moves | (~np.isnan(low) & ~dates & (not self.standardize))
+        channels = set(schema.channels)
+        for column, place in enumerate(schema.numeric):
+            name = schema.names[place]
+            if name in channels and moves[column]:
+                kept[column] = flagged[column] = False
+            elif not (kept[column] or flagged[column]):
+                unused[name] = EMPTY if np.isnan(low[column]) else CONSTANT
+            elif not dates[column] and _ID_NAME.search(name) and _counts_rows(self._values(column)):
+                unused[name] = IDENTIFIER
+                kept[column] = flagged[column] = False
+
+        parts: list[Scaled | Gaps | Cycles] = []
+        if kept.any():
+            parts.append(self._scaled(np.flatnonzero(kept), dates[kept]))
+        if flagged.any():
+            parts.append(Gaps(np.flatnonzero(flagged)))
+        cycles = [
+            (column, period, phase)
+            for column in np.flatnonzero(dates & kept).tolist()
+            for period in CYCLE_DAYS
+            if _shows_cycle(self._values(column), period)
+            for phase in (0.0, 0.25)
+        ]
+        if cycles:
+            parts.append(Cycles(*map(np.array, zip(*cycles, strict=True))))
+        return tuple(parts)
+
+    def _values(self, column: int) -> NDArray:
+        return self.subsample.dense_numbers(np.array([column]))
+
+    def _scaled(self, columns: NDArray, dates: NDArray) -> Scaled:
+        low, high = self.ranges.low[columns], self.ranges.high[columns]
+        strips = (self.subsample.dense_numbers(columns[part]) for part in split(len(columns), 256))
+        described = [describe_numbers(strip, self.weights) for strip in strips]
+        median, scale, distinct = map(np.concatenate, zip(*described, strict=True))
+        middle, half = low / 2 + high / 2, high / 2 - low / 2
+        fill = np.where(np.isnan(median), middle, median)
+        # The two values of a flag, or of a column that hardly ever moves, go to −1 and 1.
+        paired = distinct <= 2
+        centre, scale = np.where(paired, middle, fill), np.where(paired, half, scale)
+        softness = np.where(paired, 0.0, BOUND**-2)
+        limit = np.where(paired, BOUND, 1e6) * scale
+        # A trend in time is not carried beyond the dates that were seen.
+        floor, ceiling = np.where(dates, low, centre - limit), np.where(dates, high, centre + limit)
+        if not self.standardize:
+            plain = (0.0, 1.0, -np.inf, np.inf, 0.0)
+            centre, scale, floor, ceiling, softness = (
+                np.where(dates, fitted, value)
+                for fitted, value in zip(
+                    (centre, scale, floor, ceiling, softness), plain, strict=True
+                )
+            )
+        return Scaled(columns, fill, centre, scale, floor, ceiling, softness)
 
 
-def _counts_rows(subsample: Cells, column: int) -> bool:
-    x = subsample.dense_numbers(np.array([column]))
+def _counts_rows(x: NDArray) -> bool:
     return len(np.unique(x)) == len(x) >= 5 and bool((x == np.round(x)).all())
 
 
@@ -111,36 +129,6 @@ def _shows_cycle(days: NDArray, period: float) -> bool:
     if len(turns) == 0 or np.ptp(turns) < 2:
         return False
     return bool(abs(np.exp(2j * np.pi * turns).mean()) < 0.95)
-
-
-def _fit_scaled(
-    columns: NDArray,
-    ranges: Ranges,
-    subsample: Cells,
-    weights: NDArray,
-    dates: NDArray,
-    standardize: bool,
-) -> Scaled:
-    low, high, dates = ranges.low[columns], ranges.high[columns], dates[columns]
-    strips = [columns[strip] for strip in split(len(columns), 256)]
-    described = [describe_numbers(subsample.dense_numbers(strip), weights) for strip in strips]
-    median, scale, distinct = map(np.concatenate, zip(*described, strict=True))
-    middle, half = low / 2 + high / 2, high / 2 - low / 2
-    fill = np.where(np.isnan(median), middle, median)
-    # The two values of a flag, or of a column that hardly ever moves, go to −1 and 1.
-    paired = distinct <= 2
-    centre, scale = np.where(paired, middle, fill), np.where(paired, half, scale)
-    softness = np.where(paired, 0.0, BOUND**-2)
-    reach = np.where(paired, BOUND, 1e6) * scale
-    # A trend in time is not carried beyond the dates that were seen.
-    floor, ceiling = np.where(dates, low, centre - reach), np.where(dates, high, centre + reach)
-    if not standardize:
-        plain = (0.0, 1.0, -np.inf, np.inf, 0.0)
-        centre, scale, floor, ceiling, softness = (
-            np.where(dates, fitted, value)
-            for fitted, value in zip((centre, scale, floor, ceiling, softness), plain, strict=True)
-        )
-    return Scaled(columns, fill, centre, scale, floor, ceiling, softness)
 
 
 def describe_numbers(x: NDArray, weights: NDArray) -> tuple[NDArray, NDArray, NDArray]:

@@ -1,4 +1,4 @@
-"""What the user should hear about the inputs, in Python and in the commands alike."""
+"""Warnings about the inputs: merged spellings, unseen categories and values out of range."""
 
 from collections.abc import Iterable, Sequence
 
@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from imrelm.data.encoder import Encoder
 from imrelm.data.encoding import IDENTIFIER
-from imrelm.errors import InputError, listing, warn
+from imrelm.errors import InputError, Remedy, listing, warn
 
-_MOST_NAMED = 8
+_MOST_NAMED = 8  # In one message, which should stay readable.
 
 
 def review(encoder: Encoder) -> None:
@@ -29,23 +29,23 @@ def review(encoder: Encoder) -> None:
 
 def warn_merged(name: str, spellings: Iterable[Sequence[str]]) -> None:
     if merged := [" = ".join(map(repr, texts[:4])) for texts in spellings if len(texts) > 1]:
-        warn(
-            f"Merged spellings in {name!r}: {_some(merged)}. To keep them apart, declare the "
-            "column categorical."
-        )
+        ways = "give the column a categorical dtype", "name the column in --categorical"
+        remedy = Remedy(*(f"To keep them apart, {way}." for way in ways))
+        warn(f"Merged spellings in {name!r}: {_some(merged)}.", "spellings", [name], remedy=remedy)
 
 
 def warn_strange(encoder: Encoder, counts: NDArray | int) -> None:
     """Warn of the inputs that `Encoder.count_strange` counted."""
     counts, schema = np.array(counts, ndmin=1), encoder.schema
-    found: dict[str, list[str]] = {}
-    for place in counts.nonzero()[0]:
-        unseen = schema.kinds[place] == "category"
-        what = "not seen in training" if unseen else "far outside the training range"
-        where = f"{schema.names[place]!r} ({counts[place]:,} of the rows)"
-        found.setdefault(what, []).append(where)
-    for what, columns in found.items():
-        warn(f"There are values {what} in {_some(columns)}.")
+    if not counts.any():
+        return
+    for kind, what, places in (
+        ("out of range", "far outside the training range", schema.numeric),
+        ("unseen category", "not seen in training", schema.textual),
+    ):
+        if found := {schema.names[i]: counts[i] for i in places if counts[i]}:
+            where = _some([f"{name!r} ({count:,} of the rows)" for name, count in found.items()])
+            warn(f"There are values {what} in {where}.", kind, found, max(found.values()))
 
 
 def _some(items: list[str]) -> str:

@@ -3,8 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Mapping
-from decimal import Context, Decimal
 from typing import Literal
+
+from imrelm.data.numbers import canonical_number
 
 Kind = Literal["number", "date", "category"]
 
@@ -20,20 +21,15 @@ def name_key(text: str) -> str:
     return unicodedata.normalize("NFC", " ".join(text.split()).casefold())
 
 
-# A comma before exactly three digits may mark thousands, so "1,000" is not merged with "1".
-_NUMERAL = re.compile(r"(?![+-]?[1-9]\d{0,2},\d{3}$)[+-]?(\d++[.,]?\d*|[.,]\d+)(e[+-]?\d{1,3})?")
 _TIMESTAMP = re.compile(r"(\d{4}-\d\d-\d\d)[t ](\d\d:\d\d:\d\d)(?:\.0+)?(?:z|\+00:00)?")
 
 
 def category_key(text: str) -> str:
     """Return what the spellings of one category share, whichever source they come from."""
     key = name_key(text)
-    if _NUMERAL.fullmatch(key):
-        exact = Context(prec=len(key))  # Long codes differ in digits that a float would lose.
-        return f"{exact.plus(Decimal(key.replace(',', '.'))).normalize(exact):f}"
     if stamp := _TIMESTAMP.fullmatch(key):
         return f"{stamp[1]} {stamp[2]}".removesuffix(" 00:00:00")
-    return key
+    return canonical_number(key) or key
 
 
 def group_spellings(counts: Mapping[str, float], declared: bool) -> list[list[str]]:

@@ -1,6 +1,7 @@
-"""Rows that were entered more than once. Left out alone, each would be predicted from its twin.
+"""Merges duplicate rows, which would leak into each other's leave-one-out predictions.
 
-So copies become one heavier row of the subsample, and are left out together.
+The copies of a row become one row of the subsample, with the sum of their weights, so that they
+are left out together.
 """
 
 from collections import Counter
@@ -13,8 +14,10 @@ from imrelm.data.cells import Batch, Rows
 from imrelm.linalg.threads import block_rows
 from imrelm.training.problem import Problem
 
-_LEAST_SHARE = 0.02
-_WITNESSES = 50  # Columns.
+_LEAST_SHARE = 0.02  # Of the rows. Fewer duplicates bias the estimate too little to merge them.
+_MOST_COLUMNS = (
+    50  # Taken as independent in the chance of a tie. More would overstate the evidence.
+)
 
 
 def without_copies(problem: Problem) -> Problem:
@@ -56,10 +59,11 @@ def _are_copies(rows: Batch, keys: NDArray, owners: NDArray) -> bool:
     # Rows with equal inputs must differ in their targets far less often than any two rows do.
     if alike - repeats > 0.1 * alike * (1 - _chance_of_a_tie(_keys(rows.target))):
         return False
-    # The numbers of one column, such as its one-hots, are one witness.
+    # The numbers of one column, such as its one-hots, count once.
     x = rows.x[first]
     ties = sorted(_chance_of_a_tie(_keys(x[:, owners == own])) for own in np.unique(owners))
-    return len(rows) ** 2 / 2 * np.prod(ties[:_WITNESSES]) < 0.04 * repeats
+    # The ties expected by chance, among all pairs of rows, must be a small share of those found.
+    return len(rows) ** 2 / 2 * np.prod(ties[:_MOST_COLUMNS]) < 0.04 * repeats
 
 
 def _chance_of_a_tie(values: NDArray) -> float:

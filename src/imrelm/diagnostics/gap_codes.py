@@ -1,4 +1,8 @@
-"""Finds numbers, such as −9999, that an instrument wrote where it had no reading."""
+"""Finds sentinel values, such as −9999, that an instrument wrote where it had no reading.
+
+A value is suspected if it is a customary sentinel or is repeated often, and lies far outside the
+range of its column's other values.
+"""
 
 import shlex
 from collections.abc import Iterator
@@ -8,7 +12,8 @@ from numpy.typing import NDArray
 
 from imrelm.data.cells import DAY, Rows
 from imrelm.data.encoder import Encoder
-from imrelm.errors import listing, warn
+from imrelm.data.ranges import outside, widened
+from imrelm.errors import Remedy, listing, warn
 from imrelm.linalg.threads import split
 from imrelm.tasks.task import Task
 
@@ -18,9 +23,9 @@ _USUAL = np.concatenate([_POSITIVE, -_POSITIVE, [-99, -99.9, -99.99, -999.25, -3
 _USUAL = np.concatenate([_USUAL, _USUAL.astype(np.float32)])
 # Fill values, a meter's overload and the largest floats, which each tool rounds in its own way.
 _HUGE = np.array([1e20, 1e30, 9.969e36, 9.9e37, 1e38, 3.4e38, 1.797e308])
-_LEAST_DAYS = 3650
+_LEAST_DAYS = 3650  # A New Year's Day that is nearer than this to the other dates may be real.
 _LEAST_DISTINCT = 10  # With fewer, a column is a set of levels, which may be spaced in any way.
-_MOST_NAMED = 4
+_MOST_NAMED = 4  # Codes. More warnings would bury the others.
 
 
 def is_usual_code(values: NDArray) -> NDArray:
@@ -46,11 +51,11 @@ def warn_of_gap_codes(encoder: Encoder, task: Task, subsample: Rows) -> set[floa
             if names[i] not in encoder.unused:
                 columns.setdefault(text, []).append(names[i])
     for text, names in list(columns.items())[:_MOST_NAMED]:
-        warn(
-            f"{text} in {listing(names)} lies far from the other values, like a code for a gap, "
-            f"but is learnt as it is. If it marks a gap, pass --na={shlex.quote(text)}. In Python, "
-            "make it NaN in X, and drop the rows that have it in y."
-        )
+        ways = "make it NaN in X, and drop its rows in y", f"pass --na={shlex.quote(text)}"
+        found_in = f"{text} in {listing(names)} lies far from the other values"
+        remedy = Remedy(*(f"If it marks a gap, {way}." for way in ways))
+        text = f"{found_in}, like a code for a gap, but is learnt as it is."
+        warn(text, "gap code", names, remedy=remedy)
     return in_targets
 
 
@@ -67,7 +72,8 @@ def _dates(days: NDArray) -> list[str]:
     if turn.all():
         return []
     low, high = days[~turn][[0, -1]]
-    far = np.maximum(low - days, days - high) > max(high - low, _LEAST_DAYS)
+    margin = max(high - low, _LEAST_DAYS)
+    far = outside(days, low - margin, high + margin)
     return np.datetime_as_string(times[turn & far], "auto").tolist()
 
 
@@ -91,12 +97,14 @@ def _codes(x: NDArray, least_rows: int) -> Iterator[tuple[int, float]]:
                 yield column, float(values[place])
 
 
-@np.errstate(over="ignore")
 def _stands_apart(value: float, rest: NDArray, usual: bool) -> bool:
     low, high = rest[0], rest[-1]
-    span, gap = high - low, max(low - value, value - high)
-    if value < -1 and low >= 0 and (usual or (value % 1 == 0 and gap > span / 20)):
+
+    def is_beyond(widths: float) -> bool:
+        return bool(outside(np.array(value), *widened(low, high, widths)))
+
+    if value < -1 and low >= 0 and (usual or (value % 1 == 0 and is_beyond(0.05))):
         return True  # The one negative value of a quantity that has no others.
     if 0 <= value < low or high < value <= 0:
         return False  # Nearer to zero than the rest: a plant at rest.
-    return bool(gap > span * (0.25 if usual and value < 0 else 3))
+    return is_beyond(0.25 if usual and value < 0 else 3)

@@ -4,24 +4,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.data.encoder import Scaled
-from imrelm.errors import warn
+from imrelm.errors import Remedy, warn
 from imrelm.spectra.treatments import Prepared
 from imrelm.tasks.calibration import MEMORY
 from imrelm.training.problem import Problem
 
-_SERIES_ROWS = 100
-
-_SCAN_ROWS, _FEWEST_SAMPLES = 1000, 8
-
-_ALIKE, _GLIDING = 0.2, 0.92  # Autocorrelations of the errors, and of an input.
+_SERIES_ROWS = 100  # Fewer rows give too noisy an autocorrelation.
+_MOST_INPUTS, _SCAN_ROWS = 100, 1000  # Examined. More cost time, and rows do so quadratically.
+_FEWEST_SAMPLES = 8  # With fewer distinct targets, neighbours share one by chance.
+# Lag-1 autocorrelations that suggest a series. Lower ones would warn of sorted tables.
+_OF_ERRORS, _OF_INPUTS = 0.2, 0.92
 
 
 def warn_of_series(problem: Problem, scores: NDArray | None) -> None:
-    """Warn if left-out rows had help from their neighbours in time."""
-    rated = problem.validation
-    if scores is None or problem.held_out is not None or len(rated) < _SERIES_ROWS:
+    """Warn of autocorrelated errors, which make leave-one-out estimates optimistic."""
+    rows = problem.validation
+    if scores is None or not problem.leaves_one_out or len(rows) < _SERIES_ROWS:
         return
-    steps = np.diff(rated.index)
+    steps = np.diff(rows.index)
     near = np.flatnonzero(steps <= np.quantile(steps, 0.2))[:MEMORY]  # A subsample skips most rows.
 
     def autocorrelation(values: NDArray) -> NDArray:
@@ -29,38 +29,41 @@ def warn_of_series(problem: Problem, scores: NDArray | None) -> None:
         pairs -= pairs.mean(axis=(0, 1))
         return 2 * pairs.prod(axis=0).sum(axis=0) / (np.square(pairs).sum(axis=(0, 1)) + 1e-300)
 
-    errors = rated.target - problem.coder.task.loss.mean(scores)
-    alike = autocorrelation(np.clip(errors, *np.quantile(errors, [0.01, 0.99], axis=0))).max()
-    if alike < max(_ALIKE, 4 / np.sqrt(len(near))):
+    errors = rows.target - problem.coder.task.loss.mean(scores)
+    correlation = autocorrelation(np.clip(errors, *np.quantile(errors, [0.01, 0.99], axis=0))).max()
+    if correlation < max(_OF_ERRORS, 4 / np.sqrt(len(near))):
         return
-    # Sorting a table also puts like errors together. Only in a series do inputs glide up and down.
-    x = rated.x[:, problem.coder.encoder.places_of(Scaled)[:_SERIES_ROWS]]
+    # Sorting a table also puts like errors together. Only in a series do inputs rise and fall.
+    x = rows.x[:, problem.coder.encoder.places_of(Scaled)[:_MOST_INPUTS]]
     change = x[near + 1] - x[near]
     turns = np.minimum((change > 0).mean(axis=0), (change < 0).mean(axis=0)) > 0.2
-    glides = turns & (autocorrelation(x) > _GLIDING)
-    if 4 * glides.sum() >= max(len(glides), 1):
+    smooth = turns & (autocorrelation(x) > _OF_INPUTS)
+    if 4 * smooth.sum() >= max(len(smooth), 1):
         warn(
-            f"The rows look like a time series: the errors of neighbours correlate by {alike:.2f}. "
-            "The reported error and the intervals will be too small for later rows. Pass "
-            "--ordered, or ordered=True in Python."
+            "The rows look like a time series: the errors of neighbours correlate by "
+            f"{correlation:.2f}. The reported error and the intervals will be too small for later "
+            "rows.",
+            "time series",
+            remedy=Remedy("Pass ordered=True.", "Pass --ordered."),
         )
 
 
 def warn_of_scans(problem: Problem) -> None:
-    """Warn if left-out spectra had help from other scans of their samples."""
-    rated, coder = problem.validation[:_SCAN_ROWS], problem.coder
-    if problem.held_out is not None or not coder.encoder.schema.channels:
+    """Warn of replicate scans: spectra whose nearest neighbour has the very same target."""
+    rows, coder = problem.validation[:_SCAN_ROWS], problem.coder
+    if not problem.leaves_one_out or not coder.encoder.schema.channels:
         return
-    _, values, counts = np.unique(rated.target, return_inverse=True, return_counts=True, axis=0)
+    _, values, counts = np.unique(rows.target, return_inverse=True, return_counts=True, axis=0)
     if not coder.task.has_intervals or len(counts) < _FEWEST_SAMPLES:
         return
-    x, values = rated.x[:, coder.encoder.places_of(Prepared)].astype(float), values.ravel()
+    x, values = rows.x[:, coder.encoder.places_of(Prepared)].astype(float), values.ravel()
     distances = np.square(x).sum(axis=1) - 2 * x @ x.T  # Less a constant in each row.
     np.fill_diagonal(distances, np.inf)
-    twins = np.mean(values[distances.argmin(axis=1)] == values)
-    if twins > 0.5 + np.square(counts / len(x)).sum():
+    same_target = np.mean(values[distances.argmin(axis=1)] == values)
+    if same_target > 0.5 + np.square(counts / len(x)).sum():
         warn(
             "Most spectra have the same target as the one most like them. If they are scans of one "
-            "sample, the reported error and the intervals are far too small. Name the sample with "
-            "--group, or groups= in Python."
+            "sample, the reported error and the intervals are far too small.",
+            "replicate scans",
+            remedy=Remedy("Name the sample with groups=.", "Name the sample with --group."),
         )

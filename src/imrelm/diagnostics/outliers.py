@@ -1,7 +1,9 @@
-"""Targets so far from all others that one of them could ruin a least-squares fit.
+"""Finds outlying targets, one of which could ruin a least-squares fit.
 
-A value is wild if a wide empty stretch parts it from the rest. Distance from the mean would not do,
-as the real tails of prices and claims lie many deviations out.
+The inliers start as the trimmed range of the values, and grow by single linkage: a value joins if
+it lies within a margin of their range. What never joins is an outlier. The margin is wider for
+heavy tails and for few rows. A z-score would not do, as real prices and claims lie many deviations
+out.
 """
 
 import functools
@@ -11,24 +13,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.data.cells import Rows
+from imrelm.data.ranges import outside, widened
 from imrelm.diagnostics.gap_codes import is_usual_code
-from imrelm.errors import counted, warn
+from imrelm.errors import Remedy, counted, warn
 from imrelm.sources.source import Source
 from imrelm.tasks.calibration import Outcomes
 from imrelm.tasks.task import Task
 from imrelm.training.survey import SUBSAMPLE_ROWS
 
-_LEAST_SPANS = 2.0
-_MOST_TAIL_SPANS = 300.0
-_MOST_SPANS = 1e6
-_ENOUGH_ROWS = 60
-_BLOCK_ROWS = 32768
-_MOST_NAMED = 5
+# Margins, in widths of the inliers' range. Wider ones keep more real extremes, and more errors.
+_LEAST_MARGIN, _MOST_TAIL_MARGIN, _MOST_MARGIN = 2.0, 300.0, 1e6
+_ENOUGH_ROWS = 60  # With fewer, the tail has not shown itself, so the margin widens fast.
+_BLOCK_ROWS = 32768  # Only the targets are looked at, so blocks can be large.
+_MOST_NAMED = 5  # In one message, which should stay readable.
 
 
 @dataclass(frozen=True)
-class _Trusted:
-    """What is known of one target: a sample of its values, their range and their number."""
+class _Inliers:
+    """One target's inliers: a sample of them, their range and their number."""
 
     sample: NDArray
     low: float
@@ -36,126 +38,124 @@ class _Trusted:
     rows: int
 
     @classmethod
-    def within(cls, values: NDArray) -> "_Trusted":
-        """Trust all but the outermost few. More than a few are a mode of their own."""
+    def trimmed(cls, values: NDArray) -> "_Inliers":
+        """Trim the outermost few. More than a few are a mode of their own."""
         few = max(len(values) // 100, min(3, len(values) // 5))
         core = np.sort(values)[few : len(values) - few]
         return cls(core, core[0], core[-1], len(core))
 
-    def reach(self, values: NDArray) -> "_Trusted":
+    def grown(self, values: NDArray) -> "_Inliers":
         """Take in the values that are near enough, and then those that are near enough to them."""
-        trusted = self
-        while len(values) and (near := trusted._near(values)).any():
+        inliers = self
+        while len(values) and (near := inliers._near(values)).any():
             taken, values = values[near], values[~near]
-            low, high = min(trusted.low, taken.min()), max(trusted.high, taken.max())
-            trusted = _Trusted(np.append(trusted.sample, taken), low, high, trusted.rows)
-        return trusted
+            low, high = min(inliers.low, taken.min()), max(inliers.high, taken.max())
+            inliers = _Inliers(np.append(inliers.sample, taken), low, high, inliers.rows)
+        return inliers
 
-    def lacks(self, values: NDArray) -> NDArray:
-        return (values < self.low) | (values > self.high)
+    def exclude(self, values: NDArray) -> NDArray:
+        return outside(values, self.low, self.high)
+
+    def _near(self, values: NDArray) -> NDArray:
+        low, high = self.low, self.high
+        odd = outside(values, *widened(low, high, 1.0)) | ((values < 0) & (low >= 0))
+        far = is_usual_code(values) & odd
+        if low < high:  # A constant says nothing of the scale.
+            far |= outside(values, *widened(low, high, *self._margins()))
+        return ~far
 
     @np.errstate(over="ignore")
-    def _near(self, values: NDArray) -> NDArray:
-        span, beyond = self.high - self.low, np.maximum(self.low - values, values - self.high)
-        coded = is_usual_code(values) & ((beyond > span) | ((values < 0) & (self.low >= 0)))
-        if not span:  # A constant says nothing of the scale.
-            return ~coded
-        below, above = self._margins()
-        return ~coded & (beyond <= span * np.where(values < self.low, below, above))
-
     def _margins(self) -> list[float]:
-        """Return the empty stretch that is natural on each side, in widths of the range."""
+        """Return the margins below and above, in widths of the range."""
         offsets = self.sample - np.median(self.sample) if len(self.sample) else self.sample
         varied = self.rows * (np.mean(offsets != 0) if offsets.any() else 1.0)
-        doubt = 1 + (_ENOUGH_ROWS / varied) ** 3  # A few rows have not shown their tail yet.
+        widening = 1 + (_ENOUGH_ROWS / varied) ** 3
         margins = []
         for side in -offsets[offsets <= 0], offsets[offsets >= 0]:
             # The furthest over the typical is 5 for normal data, and 20 or more for prices.
             tail = side.max() / min(np.median(side[side > 0]), side.mean()) if side.any() else 0.0
-            spans = np.clip(tail**2 / 12, _LEAST_SPANS, _MOST_TAIL_SPANS)
-            margins.append(min(spans * doubt, _MOST_SPANS))
+            margin = np.clip(tail**2 / 12, _LEAST_MARGIN, _MOST_TAIL_MARGIN)
+            margins.append(min(margin * widening, _MOST_MARGIN))
         return margins
 
 
 def warn_of_wild(task: Task, subsample: Rows, told: set[float]) -> None:
-    """Warn of the wild targets that a fit is about to learn, unless they were `told` of."""
-    found = []
-    for name, values, ends in zip(
-        task.names, task.quantities(subsample.y).T, task.extent.T, strict=False
-    ):
-        trusted = _Trusted.within(values)
-        trusted = trusted.reach(np.append(values[trusted.lacks(values)], ends))
-        found += [f"{name!r} reaches {v:.6g}" for v in ends[trusted.lacks(ends)] if v not in told]
+    """Warn of the outlying targets that a fit is about to learn, unless they were `told` of."""
+    found, targets = dict[str, str](), task.quantities(subsample.y)
+    for name, values, ends in zip(task.names, targets.T, task.extent.T, strict=False):
+        inliers = _Inliers.trimmed(values)
+        inliers = inliers.grown(np.append(values[inliers.exclude(values)], ends))
+        far = (v for v in ends[inliers.exclude(ends)] if v not in told)
+        found |= {f"{name!r} reaches {v:.6g}": name for v in far}
     if found:
         warn(
-            f"{' and '.join(found[:_MOST_NAMED])}, far from its other values. It is learnt as it "
-            "is, which can ruin the model. If it is a slip or a total, mend or drop its row. If it "
-            "marks a gap, pass it with --na, or in Python drop its rows."
+            f"{' and '.join(list(found)[:_MOST_NAMED])}, far from its other values. It is learnt "
+            "as it is, which can ruin the model. If it is a slip or a total, mend or drop its row.",
+            "outlying target",
+            dict.fromkeys(found.values()),
+            remedy=Remedy(command="If it marks a gap, pass it with --na."),
         )
 
 
 def can_judge(task: Task, rows: Rows) -> bool:
-    """Tell whether enough of these targets differ for a wild one among them to have stood out."""
+    """Tell whether enough of these targets differ for an outlier among them to have stood out."""
     y = task.quantities(rows.y)
     return bool(((y != np.median(y, axis=0)).sum(axis=0) >= _ENOUGH_ROWS).all())
 
 
 def tame_among(source: Source) -> Source:
-    """Leave out, and name, the rows whose targets are wild beside the others'."""
+    """Leave out, and name, the rows whose targets are outliers beside the others'."""
     count = source.count()
     rows = count and source.sample(lambda rows: SUBSAMPLE_ROWS / count * (rows.weight > 0), seed=0)
     if not rows:
         return source
-    trusted = [_Trusted.within(values) for values in source.layout.task.quantities(rows.y).T]
-    return _without_wild(source, trusted) if trusted else source
+    inliers = [_Inliers.trimmed(values) for values in source.layout.task.quantities(rows.y).T]
+    return _without_outliers(source, inliers) if inliers else source
 
 
 def tame_for(task: Task, outcomes: Outcomes, rows: int, source: Source) -> Source:
-    """Leave out, and name, the rows whose targets are wild beside the `rows` already learnt."""
+    """Leave out, and name, the rows whose targets are outliers beside the `rows` already learnt."""
     if not task.extent.size:
         return source
     centre, unit = task.scaling
     recent = outcomes.pairs()[0] * unit + centre
-    trusted = [
-        _Trusted(values, low, high, rows)
-        for values, (low, high) in zip(recent.T, task.extent.T, strict=True)
+    inliers = [
+        _Inliers(y, low, high, rows) for y, low, high in zip(recent.T, *task.extent, strict=True)
     ]
-    return _without_wild(source, trusted)
+    return _without_outliers(source, inliers)
 
 
-def _without_wild(source: Source, trusted: list[_Trusted]) -> Source:
+def _without_outliers(source: Source, inliers: list[_Inliers]) -> Source:
     task = source.layout.task
-    outside = source.reduce(functools.partial(_gather_outside, task, trusted), _BLOCK_ROWS)
-    if not outside:
+
+    def gather(rows: Rows) -> list[tuple] | None:
+        marks = _outlying(task, inliers, rows)
+        return [(rows.index[marks], task.quantities(rows.y[marks]))] if marks.any() else None
+
+    if not (candidates := source.reduce(gather, _BLOCK_ROWS)):
         return source
-    index, y = map(np.concatenate, zip(*outside, strict=True))
-    trusted = [each.reach(v[each.lacks(v)]) for each, v in zip(trusted, y.T, strict=True)]
-    wild, found = np.zeros(len(index), dtype=bool), []
-    for name, values, each in zip(task.names, y.T, trusted, strict=True):
-        if (own := each.lacks(values)).any():
-            wild |= own
+    index, y = map(np.concatenate, zip(*candidates, strict=True))
+    grown = [each.grown(v[each.exclude(v)]) for each, v in zip(inliers, y.T, strict=True)]
+    outliers, found = np.zeros(len(index), dtype=bool), {}
+    for name, values, each in zip(task.names, y.T, grown, strict=True):
+        if (own := each.exclude(values)).any():
+            outliers |= own
             places = source.places(index[own][:_MOST_NAMED])
             named = [f"{v:.6g} in {place}" for v, place in zip(values[own], places, strict=False)]
-            found.append(
+            found[name] = (
                 f"in {name!r} ({own.sum():,} of the rows), which is {each.low:.6g} to "
                 f"{each.high:.6g}: {', '.join(named)}{' and more' * (len(named) < int(own.sum()))}"
             )
-    if not found:
+    if not (count := int(outliers.sum())):
         return source
-    warn(
-        f"Left out {counted(int(wild.sum()), 'row')} with a target far outside the training range "
-        f"{'; and '.join(found[:_MOST_NAMED])}. If such values are real, as after a change of "
-        "level, give those rows again with --accept-wild, or with accept_wild=True in partial_fit."
-    )
-    return source.without(functools.partial(_outside, task, trusted), index[wild])
+    again = "If such values are real, as after a change of level, give those rows again with"
+    remedy = Remedy(f"{again} accept_wild=True.", f"{again} --accept-wild.")
+    where = "; and ".join(list(found.values())[:_MOST_NAMED])
+    text = f"Left out {counted(count, 'row')} with a target far outside the training range {where}."
+    warn(text, "outlying target", found, count, remedy)
+    return source.without(functools.partial(_outlying, task, grown), index[outliers])
 
 
-def _outside(task: Task, trusted: list[_Trusted], rows: Rows) -> NDArray:
-    y = task.quantities(rows.y)
-    lacking = [each.lacks(values) for each, values in zip(trusted, y.T, strict=True)]
-    return functools.reduce(np.logical_or, lacking) & (rows.weight > 0)
-
-
-def _gather_outside(task: Task, trusted: list[_Trusted], rows: Rows) -> list[tuple] | None:
-    outside = _outside(task, trusted, rows)
-    return [(rows.index[outside], task.quantities(rows.y[outside]))] if outside.any() else None
+def _outlying(task: Task, inliers: list[_Inliers], rows: Rows) -> NDArray:
+    pairs = zip(inliers, task.quantities(rows.y).T, strict=True)
+    return np.any([each.exclude(values) for each, values in pairs], axis=0) & (rows.weight > 0)

@@ -14,12 +14,13 @@ from itertools import chain, filterfalse, islice
 import numpy as np
 from numpy.typing import NDArray
 
+from imrelm.data.numbers import PLAIN
 from imrelm.data.spelling import name_key
 from imrelm.errors import InputError, counted
 from imrelm.reading.columns import Chunk, chunk_rows
 from imrelm.reading.footer import TAIL_ROWS, without_footer
 from imrelm.reading.header import HEAD_ROWS, Row, find_header
-from imrelm.reading.notation import PLAIN, kind_of
+from imrelm.reading.notation import kind_of
 from imrelm.reading.options import ReadOptions
 from imrelm.reading.text import TextFile
 from imrelm.reading.typed import TypedTable
@@ -43,12 +44,12 @@ class DelimitedTable(TypedTable):
         self._file, expected = file, expected if options.header else ()
         given = {"tab": "\t", "\\t": "\t", "whitespace": _SPACES}.get(options.sep or "")
         self.sep = given or options.sep or self._guess_separator(expected)
-        # A new separator that usually goes with the other decimal mark leaves that in doubt.
+        # A new separator that usually goes with the other decimal mark leaves that unsettled.
         usual = {",": ".", ";": ","}.get(self.sep)
         if self.sep != options.dialect.sep and usual and self.trained.get("number", usual) != usual:
             del self.trained["number"]
             self.usual_mark = None
-        if self.sep == ";":
+        if self.sep == ";":  # There, 1.234 is as likely to have a thousands point.
             self.usual_mark = None
         with self._open() as lines:
             head = list(islice((row for row, _ in self._records(lines, 1) if row), HEAD_ROWS))
@@ -140,8 +141,8 @@ class DelimitedTable(TypedTable):
             types = {i: float if i in floats else object for i in wanted}
             fields = [(str(i), types.get(i, "U1")) for i in cells]
             only = cells if columns else None
-            grid = np.loadtxt(lines, fields, None, sep, usecols=only, quotechar='"', ndmin=1)
-            columns.update({places[i]: grid[str(i)].copy() for i in wanted})
+            parsed = np.loadtxt(lines, fields, None, sep, usecols=only, quotechar='"', ndmin=1)
+            columns.update({places[i]: parsed[str(i)].copy() for i in wanted})
 
         numbers = {i for i in self._plain if i in places and places[i] not in exact}
         if numbers and mark != sep and (mark or not _DECIMALS.search(text)):
@@ -187,8 +188,8 @@ class DelimitedTable(TypedTable):
                     + _HEADER_HINT
                     * first
                 )
-        grid = np.array([row.cells[:needed] for row in rows], dtype=object)
-        columns = {name: grid[:, self._header.positions[name]] for name in names}
+        parsed = np.array([row.cells[:needed] for row in rows], dtype=object)
+        columns = {name: parsed[:, self._header.positions[name]] for name in names}
         return Chunk(columns, np.array([row.line for row in rows]), f"{self.name}, line")
 
 

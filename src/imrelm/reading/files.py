@@ -16,7 +16,7 @@ from imrelm.reading.delimited import DelimitedTable
 from imrelm.reading.demo import DemoTable
 from imrelm.reading.folder import FolderTable, entries
 from imrelm.reading.libsvm import LibsvmTable, is_libsvm
-from imrelm.reading.nested import spread
+from imrelm.reading.nested import flattened
 from imrelm.reading.options import ReadOptions
 from imrelm.reading.text import TextFile, zip_members
 from imrelm.reading.typed import TypedTable
@@ -52,7 +52,9 @@ def _open_file(path: Path, name: str, options: ReadOptions, expected: Sequence[s
     if start.startswith(b"PAR1") and not start[4:5].decode("latin-1").isprintable():
         from imrelm.reading.parquet import ParquetTable
 
-        return spread(ParquetTable(path, name, options), () if options.labels is None else expected)
+        return flattened(
+            ParquetTable(path, name, options), () if options.labels is None else expected
+        )
     if start.startswith(b"\xd0\xcf\x11\xe0") or _WORKBOOK_PARTS.intersection(members or ()):
         from imrelm.reading.workbook import WorkbookTable
 

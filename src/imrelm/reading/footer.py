@@ -1,12 +1,15 @@
-"""Telling the totals and notes at the end of a table from its last rows of data."""
+"""Finds the totals and notes at the end of a table.
+
+A row is skipped only if its words say that it is not data. One that only might be a summary is
+read, with a warning that names its line.
+"""
 
 import re
-from collections.abc import Iterator
 from itertools import islice
 
 from imrelm.data.spelling import name_key
 from imrelm.reading.header import SAMPLE_ROWS, Row, cells_at, holds_values, is_value
-from imrelm.reading.notation import kind_of, readings
+from imrelm.reading.notation import readings
 from imrelm.reading.typed import TypedTable
 
 TAIL_ROWS = 30  # Totals and footnotes must be among this many last rows that are not empty.
@@ -15,93 +18,58 @@ _SUMMARY = re.compile(
     r"|mean|average|avg|median|count|std?\W* ?(dev)?|(?P<extreme>(min|max)(imum)?))\W*"
 )
 _NOTE = re.compile(r"[#*`]|\(?[\d,]+ (rows?|records?)\b")
-_MOST_WITNESSES = 20  # Columns. A spectrum has hundreds, and every pass asks again.
+_MOST_SUMMED = 20  # Columns that are added up. A spectrum has hundreds, and every pass asks again.
 
 
 def without_footer(table: TypedTable, rows: list[Row]) -> list[Row]:
-    """Drop the totals and the footnotes from the end of a table's last rows.
-
-    For a model, a row goes only if its words say so: its numbers are never a reason.
-    """
+    """Drop the totals and the footnotes from the end of a table's last rows."""
     tail, labels = rows[-TAIL_ROWS:], table.options.labels
-    end, grid = len(tail), [row.texts() for row in tail]
+    end, texts, suspects = len(tail), [row.texts() for row in tail], list[int]()
     for i in range(len(tail) - 1, 0, -1):
-        texts, above = grid[i], grid[:i]
-        words = [j for j, text in enumerate(texts) if not (table.is_gap(text) or is_value(text))]
-        if not words:
-            # Only the tail is at hand, so the sums of a longer table are known just roughly.
-            longer = tail[i].line / (tail[i].line - tail[0].line)
-            if _is_bare_total(table, texts, above, 1.001 if len(tail) < TAIL_ROWS else 3 * longer):
-                if labels is None:
-                    end = i
-                else:
-                    table.note(f"Read line {tail[i].line} as data. Remove it if it is a total.")
-        if len(words) != 1:
+        row, above = texts[i], texts[:i]
+        words = [j for j, text in enumerate(row) if not (table.is_gap(text) or is_value(text))]
+        if not words and _may_be_sums(table, row, above):
+            suspects.append(i)
+        if len(words) != 1 or (word := name_key(row[words[0]])) in (labels or ()):
             break
-        word = texts[words[0]]
-        if name_key(word) in (labels or ()):
-            break
-        if sum(map(bool, texts)) == 1 < len(table.names):
+        column = set(map(name_key, cells_at(above, words[0])))
+        if sum(map(bool, row)) == 1 < len(table.names):
             if tail[i].line > tail[i - 1].line + 1 or _NOTE.match(word):  # Set apart from the data.
                 end = i
-        elif not (summary := _SUMMARY.fullmatch(name_key(word))):
+        elif not (summary := _SUMMARY.fullmatch(word)):
             break
-        elif labels is not None:
-            if summary["total"] or holds_values(table, above, words[0]):
-                end = i
-        elif _is_summary(table, texts, words[0], above, bool(summary["extreme"])):
+        elif labels is None and word in column:
+            continue  # A category, such as the rating "Average".
+        elif summary["total"] or holds_values(table, above, words[0]):
             end = i
-    if end == len(tail):
-        return rows
-    table.note(
-        f"Skipped the totals or notes from line {tail[end].line} of {table.name} "
-        f"({next(filter(None, grid[end]), '')[:40]!r})."
-    )
-    return rows[: end - len(tail)]
+        elif labels is None:
+            # A column that is empty, or names each row, holds no categories. But Max is a name.
+            if i >= SAMPLE_ROWS and len(column - {""}) in (0, i) and not summary["extreme"]:
+                end = i
+            suspects.append(i)
+    if suspects and (first := suspects[-1]) < end:
+        table.doubt(
+            f"Read line {tail[first].line} of {table.name} as data, but it may sum up the rows "
+            "above it. If so, remove it and any such lines below it.",
+            "total row",
+        )
+    if end < len(tail):
+        shown = next(filter(None, texts[end]), "")[:40]
+        table.note(
+            f"Skipped the totals or notes from line {tail[end].line} of {table.name} ({shown!r})."
+        )
+    return rows[: len(rows) - len(tail) + end]
 
 
-def _is_summary(
-    table: TypedTable, row: list[str], label: int, above: list[list[str]], extreme: bool
-) -> bool:
-    """Tell a totals row from a row whose category or name happens to be "Average" or "Max"."""
-    labels = set(map(name_key, cells_at(above, label)))
-    if name_key(row[label]) in labels:
-        return False
-    pairs = list(_under(table, row, above))
-    if len(above) >= SAMPLE_ROWS:
-        if not extreme and len(labels - {""}) in (0, len(above)):
-            return True  # The column is empty or names each row, so it holds no categories.
-        bounds = (all(end(own, *parts) == own for own, parts in pairs) for end in (min, max))
-        if extreme and len(pairs) > 1 and any(bounds):
-            return True
-    for i, text in enumerate(row):
-        cells = cells_at(above, i)
-        if not text and cells and all(cell and kind_of(cell) != "number" for cell in cells):
-            return True  # What cannot be added up was left empty.
-    return any(_adds_up(own, parts) for own, parts in pairs)
+def _may_be_sums(table: TypedTable, row: list[str], above: list[list[str]]) -> bool:
+    """Tell whether most numbers in a row are at least the sums of those above them."""
 
-
-def _is_bare_total(table: TypedTable, row: list[str], above: list[list[str]], most: float) -> bool:
-    """Tell whether most numbers in a row are sums: from 1 to `most` times that of those above."""
-    if any(kind_of(text) == "date" for text in row):
-        return False
-    sums = [_adds_up(own, parts, most) for own, parts in _under(table, row, above)]
-    return sum(sums) > len(sums) / 2 and (sum(sums) > 1 or len(above) >= SAMPLE_ROWS)
-
-
-def _adds_up(total: float, parts: list[float], most: float = float("inf")) -> bool:
-    size = sum(map(abs, parts))
-    return most * size >= abs(total) >= 0.999 * size > 2 * max(map(abs, parts))
-
-
-def _under(
-    table: TypedTable, row: list[str], above: list[list[str]]
-) -> Iterator[tuple[float, list[float]]]:
-    """Pair each number in a row with the numbers above it, if there are any."""
-
-    def numbers(texts: list[str]) -> list[float]:
+    def sizes(texts: list[str]) -> list[float]:
         options = (readings(text, "number") for text in texts if not table.is_gap(text))
-        return [max(option.values()) for option in options if option]
+        return [abs(max(option.values())) for option in options if option]
 
-    pairs = ((numbers([text]), numbers(cells_at(above, i))) for i, text in enumerate(row))
-    return islice(((own[0], parts) for own, parts in pairs if own and parts), _MOST_WITNESSES)
+    filled = islice((i for i, text in enumerate(row) if sizes([text])), _MOST_SUMMED)
+    pairs = ((sizes([row[i]])[0], sizes(cells_at(above, i))) for i in filled)
+    # The 0.999 allows for cells that were rounded after they were added up.
+    sums = [total >= 0.999 * sum(parts) > 2 * max(parts) for total, parts in pairs if parts]
+    return sum(sums) > len(sums) / 2 and (sum(sums) > 1 or len(above) >= SAMPLE_ROWS)

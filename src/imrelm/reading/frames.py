@@ -28,13 +28,6 @@ def is_frame(x: Any) -> bool:
 class FrameTable(TypedTable):
     """A frame, or a 2-D array whose columns are named "1", "2" and so on. Rows count from 0."""
 
-    mends = {  # noqa: RUF012
-        "gap": "Correct it, or if it marks a gap, make it a missing value.",
-        "codes": " If the column holds codes, give it a categorical dtype.",
-        "number": "Convert the column to a numeric dtype.",
-        "date": "Convert the column to a date dtype.",
-    }
-
     def __init__(self, frame: Any, options: ReadOptions | None = None) -> None:
         is_array = isinstance(frame, np.ndarray)
         super().__init__("the array" if is_array else "the frame", options or ReadOptions())

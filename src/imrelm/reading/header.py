@@ -16,7 +16,7 @@ from imrelm.reading.typed import TypedTable
 HEAD_ROWS = 100  # The header must be among this many first rows that are not empty.
 INDEX_NAME = "unnamed index"
 SAMPLE_ROWS = 8  # Rows that show what a column holds.
-_MOST_CAPTIONS = 3
+_MOST_CAPTIONS = 3  # Rows of units under a header. More could hide damaged rows of data.
 # What a plant historian writes in place of a reading. Like "<LOD", these are data and not units.
 _STATUSES = {"bad", "bad input", "calc failed", "comm fail", "error", "i/o timeout", "no data"}
 _STATUSES |= {"not connect", "offline", "pt created", "scan off", "shutdown", "timeout"}
@@ -124,7 +124,7 @@ def _count_captions(table: TypedTable, body: list[list[str]]) -> int:
     for count in range(_MOST_CAPTIONS, 0, -1):
         rows, below = body[:count], body[count : count + SAMPLE_ROWS]
         units = [_units(table, row, below) for row in rows]
-        # One bare word above numbers may as well be a stray text, and is refused as one later.
+        # One bare word above numbers may as well be a damaged cell, and is refused as one later.
         sure = any(len(row) > 1 or any(unit[0] in "[(" for unit in row) for row in units)
         if sure and all(units) and len(set(map(tuple, rows))) == count:
             return count

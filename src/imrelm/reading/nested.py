@@ -30,20 +30,19 @@ def keys_of(cells: Iterable[Any]) -> tuple[int | str, ...]:
     return tuple(parts) if numbers or isinstance(cell, dict) else ()
 
 
-def spread(table: TypedTable, whole: Collection[str] = ()) -> TypedTable:
-    """Return `table` with its `nested` columns, whose cells it gives as they are, spread out.
+def flattened(table: TypedTable, whole: Collection[str] = ()) -> TypedTable:
+    """Return `table` with a column for each part of its `nested` columns.
 
     A model's own columns stay `whole`, since one of format 1 took lists for categories.
     """
     table.nested = {name: keys for name, keys in table.nested.items() if name not in whole}
-    return _SpreadTable(table) if table.nested.keys() & set(table.names) else table
+    return _FlatTable(table) if table.nested.keys() & set(table.names) else table
 
 
-class _SpreadTable(TypedTable):
+class _FlatTable(TypedTable):
     def __init__(self, table: TypedTable) -> None:
         super().__init__(table.name, table.options)
-        self._table, self.nested, self.mends = table, table.nested, table.mends
-        self.stated = table.stated
+        self._table, self.nested, self.stated = table, table.nested, table.stated
         places = [
             (name if key is None else f"{name}[{key}]", (name, key))
             for name in table.names

@@ -1,4 +1,4 @@
-"""How people write gaps, numbers and dates in a cell."""
+"""Parsers for dates and missing-value marks, and the test of what kind of value a cell holds."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -8,45 +8,8 @@ from datetime import UTC, datetime, time, timedelta
 import numpy as np
 from numpy.typing import NDArray
 
+from imrelm.data.numbers import read_number
 from imrelm.data.spelling import GAPS, Kind, category_key
-
-PLAIN = {
-    mark: re.compile(rf"[+-]?(\d++[{mark}]?\d*+|[{mark}]\d++)([eE][+-]?\d+)?")
-    for mark in (".", ",")
-}
-_GROUPED = {  # Groups of two are the Indian lakh and crore.
-    mark: re.compile(rf"[1-9]\d{{0,2}}([{group} '’])(\d{{3}}\1|\d\d,)*\d{{3}}(?:[{mark}]\d*)?")
-    for mark, group in (".,", ",.")
-}
-_TYPOGRAPHY = str.maketrans("−－．，％\xa0\u202f\u2009", "--.,%   ")
-_DECORATED = re.compile(
-    r"(?P<sign>[-+]?) ?(?:[$€£¥₹] ?(?P<late_sign>-?))?(?P<digits>[\d.,].*?)"
-    r" ?(?P<unit>[%$€£¥₹]?)(?P<last_sign>-?)"
-)
-_BRACKETED = re.compile(r"(?:[$€£¥₹] *)?\((.*)\)")
-_DASH = re.compile(r"[$€£¥₹] *-|- *[$€£¥₹]")
-
-
-def read_number(text: str, mark: str) -> float | None:
-    """Return the number that `text` spells with this decimal mark, if any."""
-    if PLAIN[mark].fullmatch(text):
-        return float(text.replace(mark, "."))
-    text = text.translate(_TYPOGRAPHY)
-    if text.lower().lstrip("+-") in ("inf", "infinity", "∞"):
-        return float("inf")
-    if text.endswith(")") and (minus := _BRACKETED.fullmatch(text)):  # An accountant's minus.
-        text = "-" + minus[1]
-    elif _DASH.fullmatch(text):  # An accountant's zero.
-        return 0.0
-    if not (parts := _DECORATED.fullmatch(text)):
-        return None
-    digits = parts["digits"]
-    if grouped := _GROUPED[mark].fullmatch(digits):
-        digits = digits.replace(grouped[1], "")
-    sign = parts["sign"] + (parts["late_sign"] or "") + parts["last_sign"]
-    if not PLAIN[mark].fullmatch(sign + digits):
-        return None
-    return float(sign + digits.replace(mark, ".")) / (100 if parts["unit"] == "%" else 1)
 
 
 def gap_texts(marks: Sequence[str]) -> frozenset[str]:
@@ -58,8 +21,8 @@ def gap_numbers(marks: Sequence[str]) -> list[float]:
     """Return the marks that are numbers, so that -999 also matches -999.0 and stored numbers."""
     codes = [code for text in marks if (code := read_number(category_key(text), ".")) is not None]
     # Float32 stores -999.9 a little off. But 99999999 would round to what may be a real value.
-    blurred = [code for code in codes if code % 1 or abs(code) > 1e18]
-    return codes + [float(np.float32(code)) for code in blurred if abs(code) <= 3.4028235e38]
+    inexact = [code for code in codes if code % 1 or abs(code) > 1e18]
+    return codes + [float(np.float32(code)) for code in inexact if abs(code) <= 3.4028235e38]
 
 
 def gap_dates(marks: Sequence[str]) -> list[float]:
@@ -143,12 +106,8 @@ CLUES = {
     "number": re.compile(r"[.,]\d").search,
     "date": re.compile(r"(?<![\d.-])\d\d?[-/.]\d").search,
 }
-WORDS = {
-    ".": "a decimal point",
-    ",": "a decimal comma",
-    "number": "percent sign",
-    "date": "time zone",
-}
+WORDS = {".": "a decimal point", ",": "a decimal comma"}  # For messages.
+WORDS |= {"number": "percent sign", "date": "time zone"}
 WORDS |= {"dmy": "the day first", "mdy": "the month first", "ymd": "the year first"}
 _MARKS = {"number": "[%％]", "date": r"(?i)(:\d\d|t\d{6})([.,]\d+)? ?([ap]m ?)?(?![ap]m)[-+a-z]"}
 _DIGIT = re.compile(r"\d|inf|[∞$€£¥₹]", re.IGNORECASE)

@@ -1,4 +1,4 @@
-"""The user's word on what a file leaves ambiguous."""
+"""The options that settle what a file leaves ambiguous, and those that a model remembers."""
 
 import io
 from collections.abc import Sequence

@@ -85,11 +85,10 @@ class ParquetTable(TypedTable):
                     rows = f"LIMIT {stop - start} OFFSET {start}"
                 for i in range(0, len(names), _COLUMNS_PER_QUERY):
                     columns += self._read(connection, names[i:][:_COLUMNS_PER_QUERY], exact, rows)
+                named = list(zip(names, columns, strict=True))
                 for at in range(0, stop - start, size):
                     # Copies, so that a block which is kept does not keep the whole range.
-                    parts = {
-                        n: c[at : at + size].copy() for n, c in zip(names, columns, strict=True)
-                    }
+                    parts = {name: column[at : at + size].copy() for name, column in named}
                     lines = np.arange(start + at, min(start + at + size, stop)) + 1
                     yield Chunk(parts, lines, f"{self.name}, row", zoned)
 

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from imrelm.data.dialect import Dialect
 from imrelm.data.spelling import Kind, name_key
-from imrelm.errors import InputError, listing, warn
+from imrelm.errors import InputError, Remedy, listing, warn
 
-MAX_COLUMNS = 10_000
+MAX_COLUMNS = 10_000  # Beyond this, a file is more likely transposed or wrongly separated.
+_NO_REMEDY = Remedy()
 
 
 @dataclass(frozen=True)
@@ -34,12 +35,12 @@ class Table:
 
     def __init__(self, name: str) -> None:
         self.name = name  # How messages refer to the table.
-        self.notes: list[str] = []  # What was skipped or assumed, for the user to check.
+        self.notes: list[str] = []  # What was skipped or assumed. Only the commands print these.
         self.stated: dict[str, Kind] = {}  # The kinds that stored types settle.
         self.literal: set[str] = set()  # Columns that training took as declared categories.
         self.was_marked: dict[str, bool] = {}  # Whether training had a percent sign or a zone.
-        self.twins: set[str] = set()  # Keys of names that only their exact spelling tells apart.
-        self._doubts: set[str] = set()
+        self.case_sensitive: set[str] = set()  # Keys of names that differ only in case.
+        self._warned: set[str] = set()
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -56,10 +57,13 @@ class Table:
         if text not in self.notes:  # Every pass meets the same rows again.
             self.notes.append(text)
 
-    def doubt(self, text: str) -> None:
-        if text not in self._doubts:
-            self._doubts.add(text)
-            warn(text)
+    def doubt(
+        self, text: str, kind: str = "reading", *columns: str, remedy: Remedy = _NO_REMEDY
+    ) -> None:
+        """Warn, once for all passes, of something that may have been misread."""
+        if text not in self._warned:
+            self._warned.add(text)
+            warn(text, kind, columns, remedy=remedy)
 
     def stated_kind(self, name: str) -> Kind | None:
         return self.stated.get(name)
@@ -70,7 +74,7 @@ class Table:
     def expect(self, names: Iterable[str]) -> None:
         """Say which columns there should be, so that a missing `t` is not taken to be `T`."""
         keys = Counter(map(name_key, set(names)))
-        self.twins |= {key for key in keys if keys[key] > 1}
+        self.case_sensitive |= {key for key in keys if keys[key] > 1}
 
     def compare_marks(self, own: Mapping[str, str], dialect: Dialect) -> None:
         """Have these columns, keyed by their names in training, checked against its dialect."""
@@ -85,7 +89,7 @@ class Table:
         matches = self._names_by_key.get(key := name_key(name), [])
         if name in matches:
             return name
-        if matches and key in self.twins:
+        if matches and key in self.case_sensitive:
             raise InputError(
                 f"There is no column {name!r} in {self.name}. It has {listing(matches)}, but some "
                 "names differ only in case, so the spelling must be exact."

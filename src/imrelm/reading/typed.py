@@ -1,4 +1,8 @@
-"""The typing rules that files and frames share."""
+"""Turns a table's cells into numbers, dates and categories, for files and frames alike.
+
+A table has one decimal mark and one order of day and month: its *conventions*. They come from the
+user, from a cell that can be read in only one way, or from training, and are never guessed.
+"""
 
 import shlex
 from abc import ABC, abstractmethod
@@ -11,28 +15,32 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.data.dialect import Dialect
+from imrelm.data.numbers import read_number
 from imrelm.data.spelling import GAP_WORDS, Kind, category_key
-from imrelm.errors import InputError, listing
+from imrelm.errors import InputError, Remedy, listing
 from imrelm.reading import notation
-from imrelm.reading.census import Census
 from imrelm.reading.columns import Chunk, map_distinct, spell
-from imrelm.reading.notation import CLUES, READERS, WORDS, is_marked, read_number, readings
+from imrelm.reading.notation import CLUES, READERS, WORDS, is_marked, readings
 from imrelm.reading.options import ReadOptions
+from imrelm.reading.profile import ColumnProfile
 from imrelm.reading.table import Block, Table
 
 _TOTALS = {"total", "grand total", "subtotal", "sub-total"}
 _TRUTH = {"true": 1.0, "false": 0.0}
+_SETTLING = {
+    "number": Remedy(
+        "Convert the column to a numeric dtype.",
+        "Name the decimal mark with --decimal '.' or --decimal ','.",
+    ),
+    "date": Remedy(
+        "Convert the column to a date dtype.", "Name the order with --dates dmy, mdy or ymd."
+    ),
+}
 
 
 class TypedTable(Table, ABC):
     """Rows that can be read many times. A source supplies cells, and this class their meaning."""
 
-    mends: Mapping[str, str] = {
-        "gap": "Correct it, or if it marks a gap, add: {flags}",
-        "codes": " If the column holds something else, name it in --categorical or --drop.",
-        "number": "Name the decimal mark with --decimal '.' or --decimal ','.",
-        "date": "Name the order with --dates dmy, mdy or ymd.",
-    }
     sep: str | None = None
     usual_mark: str | None = "."  # How 1.234 is read when nothing shows the decimal mark.
 
@@ -87,48 +95,44 @@ class TypedTable(Table, ABC):
                 chunk.columns[name] = notation.parse_plain(column, self.mark, self.gaps)
             yield chunk
 
-    def _censuses(self, names: Sequence[str]) -> dict[str, Census]:
-        censuses = {name: Census(name, self.is_gap) for name in names if not self.stated_kind(name)}
-        for chunk in self._parsed(list(censuses), ()) if censuses else ():
+    def _profiles(self, names: Sequence[str]) -> dict[str, ColumnProfile]:
+        profiles = {
+            name: ColumnProfile(name, self.is_gap) for name in names if not self.stated_kind(name)
+        }
+        for chunk in self._parsed(list(profiles), ()) if profiles else ():
             self._vote("date", chunk.columns.values())
-            for census in censuses.values():
-                census.add(chunk)
-        return censuses
+            for profile in profiles.values():
+                profile.add(chunk)
+        return profiles
 
     def kinds(self, names: Sequence[str]) -> dict[str, Kind]:
         """Tell what the named columns hold, and settle the dialect."""
-        censuses = self._censuses(names)
-        spoilt = [(c, c.stray) for c in censuses.values() if c.kind != "category" and c.stray]
-        for census, (place, text) in spoilt:
-            if text == census.name:
+        profiles = self._profiles(names)
+        damaged = [c for c in profiles.values() if c.kind != "category" and c.first_misfit]
+        if damaged and (misfit := damaged[0].first_misfit):
+            if misfit[1] == damaged[0].name:
                 raise InputError(
-                    f"In {place}: the header comes again, as when files are joined. Remove that "
-                    "row, or put the files in a folder and give its name."
+                    f"In {misfit[0]}: the header comes again, as when files are joined. Remove "
+                    "that row, or put the files in a folder and give its name."
                 )
-            problem = self._unfit(text, census.kind, [c for c, _ in spoilt], self.mends["codes"])
-            raise InputError(f"In {place}: {problem}")
-        for name, census in censuses.items():
-            kind, examples = census.kind, census.examples[census.kind]
+            raise _wrong_kind(*misfit, damaged[0].kind, damaged, training=True)
+        for name, profile in profiles.items():
+            kind, examples = profile.kind, profile.examples[profile.kind]
             if kind != "category":
-                self._marked += [name] * (census.zoned or any(is_marked(t, kind) for t in examples))
-                if census.written and any(map(CLUES[kind], examples)):
+                self._marked += [name] * (
+                    profile.zoned or any(is_marked(t, kind) for t in examples)
+                )
+                if profile.written and any(map(CLUES[kind], examples)):
                     self._search(kind)
-            elif census.stray:
-                place, text = census.stray
-                say = self.note if any(map(str.isdigit, text)) else self.doubt  # "4+" is a level.
+            elif profile.first_misfit:
+                place, text = profile.first_misfit
                 cause = f"Read {name!r} as categories because of {text[:60]!r} in {place}."
-                say(f"{cause} {self._mend([text, *sorted(census.words - {text})])}")
-        return {name: self.stated_kind(name) or censuses[name].kind for name in names}
-
-    def _unfit(self, text: str, kind: Kind, censuses: Iterable[Census], hint: str = "") -> str:
-        """Name every text that stands among numbers or dates, so that one rerun is enough."""
-        others = sorted({t for census in censuses for t in census.words} - {text})
-        more = f" Other texts among such values: {listing(others, 40)}." if others else ""
-        return f"{text[:60]!r} is not a {kind}.{more}{hint} {self._mend([text, *others])}"
-
-    def _mend(self, texts: Sequence[str]) -> str:
-        flags = shlex.join(word for text in texts[:41] for word in ("--na", text[:200]))
-        return self.mends["gap"].format(flags=flags)
+                remedy = _as_gaps([text, *sorted(profile.words - {text})])
+                if any(map(str.isdigit, text)):  # Such as "4+", which is probably a level.
+                    self.note(f"{cause} {remedy.command}")
+                else:
+                    self.doubt(cause, "text among numbers", name, remedy=remedy)
+        return {name: self.stated_kind(name) or profiles[name].kind for name in names}
 
     def blocks(self, kinds: Mapping[str, Kind], verbatim: Sequence[str] = ()) -> Iterator[Block]:
         self._wanted = [name for name, kind in kinds.items() if kind != "category"]
@@ -157,14 +161,13 @@ class TypedTable(Table, ABC):
             values = np.where(np.isin(values, self._gap_dates), np.nan, values)
         if (refused := np.isinf(values)).any():
             row = int(refused.argmax())
-            problem = self._problem(spell(column[row]).strip(), kind)
-            raise InputError(f"In {chunk.place(row, name)}: {problem}")
+            raise self._refusal(chunk.place(row, name), spell(column[row]).strip(), kind)
         if self.stated_kind(name) != "number" or self.was_marked.get(name):
             self._check_marks(chunk, name, kind, values)
         return values
 
     def _check_marks(self, chunk: Chunk, name: str, kind: Kind, values: NDArray) -> None:
-        """Beside 57%, a bare 57 may mean 57% or 5700%. A time without a zone is as doubtful."""
+        """Beside 57%, a bare 57 may mean 57% or 5700%. A time without a zone is as unclear."""
         column, first = chunk.columns[name], self._first[name]
         marked: Any = name in chunk.zoned
         if column.dtype == object:
@@ -185,7 +188,9 @@ class TypedTable(Table, ABC):
                 rule = "5% is read as 0.05" if kind == "number" else "A time without one is UTC"
                 self.doubt(
                     f"In {place}: {text!r} has {'a' if sign else 'no'} {WORDS[kind]}, unlike the "
-                    f"column in training. {rule}, so write the column as it was then."
+                    f"column in training. {rule}, so write the column as it was then.",
+                    "changed notation",
+                    name,
                 )
 
     def _category(self, cell: Any, name: str, literal: bool) -> str | None:
@@ -198,7 +203,7 @@ class TypedTable(Table, ABC):
             if text.isalpha() and not ours and self.options.labels is None:  # It may be a name.
                 self.note(f"Read {text!r} in {name!r} as a gap.")
             if self._blanks[name] >= {"", "NA"} and "NA" not in self.options.na:
-                self.doubt(f"Read both 'NA' and empty cells in {name!r} as gaps.")
+                self.doubt(f"Read both 'NA' and empty cells in {name!r} as gaps.", "gap mark", name)
             return None
         if text.lower() in _TOTALS:
             self.note(f"Read rows with {text!r} in {name!r} as data. Remove them if they are sums.")
@@ -223,7 +228,8 @@ class TypedTable(Table, ABC):
         if value is None:
             return _TRUTH.get(text.lower(), np.inf) if kind == "number" else np.inf
         if trained and choice != trained and READERS[kind](text, trained) not in (None, value):
-            self.doubt(f"Read {kind}s with {WORDS[choice or '']}, unlike those in training.")
+            change = f"Read {kind}s with {WORDS[choice or '']}, unlike those in training."
+            self.doubt(change, "changed notation")
         return value
 
     def _search(self, kind: Kind) -> None:
@@ -254,14 +260,36 @@ class TypedTable(Table, ABC):
             if choice != (trained or "."):
                 self.note(f"Read {kind}s with {WORDS[choice]}.")
 
-    def _problem(self, text: str, kind: Kind) -> str:
-        shown, options = repr(text[:60]), readings(text, kind)
+    def _refusal(self, place: str, text: str, kind: Kind) -> InputError:
+        """Say why a cell has no value of this kind."""
+        cell, options = f"In {place}: {text[:60]!r}", readings(text, kind)
+        if not options:
+            return _wrong_kind(place, text, kind, self._profiles(self._wanted).values())
         if np.isinf(list(options.values())).any():
             if kind == "date":
-                return f"the time zone of {shown} is in doubt. Write it as an offset, like +01:00."
-            return f"{shown} is infinite. {self._mend([text])}"
-        if options and (used := self.conventions.get(kind)):
-            return f"{shown} is not a {kind} with {WORDS[used]}, as the table is read. Correct it."
-        if options:
-            return f"{shown} is ambiguous, and no other cell settles it. {self.mends[kind]}"
-        return self._unfit(text, kind, self._censuses(self._wanted).values())
+                return InputError(f"{cell} has an unclear time zone. Write an offset, like +01:00.")
+            return InputError(f"{cell} is infinite.", _as_gaps([text]))
+        if used := WORDS.get(self.conventions.get(kind, "")):
+            return InputError(f"{cell} is not a {kind} with {used}, as others are. Correct it.")
+        return InputError(f"{cell} is ambiguous, and no other cell settles it.", _SETTLING[kind])
+
+
+def _wrong_kind(
+    place: str, text: str, kind: Kind, columns: Iterable[ColumnProfile], training: bool = False
+) -> InputError:
+    """Name every text that stands among numbers or dates, so that one rerun is enough."""
+    others = sorted({word for column in columns for word in column.words} - {text})
+    more = f" Other texts among such values: {listing(others, 40)}." if others else ""
+    python, command = _as_gaps([text, *others])
+    if training:  # Later, a column's kind is fixed.
+        python = f"If the column holds codes, give it a categorical dtype. {python}"
+        command = (
+            f"If the column holds something else, name it in --categorical or --drop. {command}"
+        )
+    return InputError(f"In {place}: {text[:60]!r} is not a {kind}.{more}", Remedy(python, command))
+
+
+def _as_gaps(texts: Sequence[str]) -> Remedy:
+    flags = shlex.join(word for text in texts[:41] for word in ("--na", text[:200]))
+    start = "Correct it, or if it marks a gap,"
+    return Remedy(f"{start} make it a missing value.", f"{start} add: {flags}")

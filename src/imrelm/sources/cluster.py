@@ -1,17 +1,15 @@
 """A file whose blocks are read here and worked on by a running Dask cluster."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 from imrelm.data.cells import Rows
 from imrelm.errors import InputError, require
 from imrelm.linalg.threads import map_ahead
-from imrelm.sources.source import HeldRows, LocalSource, Source, Watch, total
+from imrelm.sources.source import HeldRows, LocalSource, OfRows, Source, T, Watch, total
 
-T = TypeVar("T")
-
-_WAIT_SECONDS = 30
+_WAIT_SECONDS = 30  # Long enough for workers to start, short enough not to look like a hang.
 
 
 @contextmanager
@@ -37,9 +35,7 @@ class _ClusterSource(Source):
     def __init__(self, source: LocalSource, client: Any) -> None:
         self.source, self.client, self.layout = source, client, source.layout
 
-    def reduce(
-        self, function: Callable[[Rows], T | None], size: int, watch: Watch | None = None
-    ) -> T | None:
+    def reduce(self, function: OfRows[T], size: int, watch: Watch | None = None) -> T | None:
         layout = self.layout
 
         def of_block(rows: Rows) -> tuple[int, T | None]:

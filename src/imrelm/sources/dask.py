@@ -1,25 +1,24 @@
 """Rows in Dask arrays and frames. The work goes to the partitions, and only sums come back."""
 
 import itertools
+import operator
 import re
 import sys
 import uuid
-from collections.abc import Callable, Collection, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.data.cells import Rows, Schema
+from imrelm.data.cells import Schema
 from imrelm.data.spelling import name_key
 from imrelm.errors import InputError, warn
 from imrelm.linalg.threads import as_worker, one_blas_thread
-from imrelm.sources.source import Layout, Source, Watch, add
+from imrelm.sources.source import Layout, OfRows, Source, T, Watch, add
 
-T = TypeVar("T")
-
-_FAN_IN = 4
-_HEAD_ROWS = 10_000
+_FAN_IN = 4  # Sums merged by one task. More means fewer tasks, but more sums in memory at once.
+_HEAD_ROWS = 10_000  # Fetched to infer the columns' kinds. More would see rarer cells, slowly.
 _SHUFFLE = re.compile("diskshuffle|p2pshuffle|hashjoinp2p")
 
 
@@ -60,18 +59,11 @@ class DaskSource(Source):
     def count(self) -> int:
         return sum(self._lengths)
 
-    def reduce(
-        self, function: Callable[[Rows], T | None], size: int, watch: Watch | None = None
-    ) -> T | None:
+    def reduce(self, function: OfRows[T], size: int, watch: Watch | None = None) -> T | None:
         import dask
 
-        build = self._build
-
-        def of_part(*part: Any) -> T | None:
-            return as_worker(build(*part).reduce, function, size)
-
-        task = dask.delayed(of_part, name=f"imrelm-{uuid.uuid4().hex}", traverse=False)
-        level = [dask.delayed(_call)(task, *part) for part in self._parts]
+        build = self._build  # Workers are sent the function, which must not hold the source.
+        level = _mapped(lambda *part: build(*part).reduce(function, size), self._parts)
         while len(level) > 1:
             groups = range(0, len(level), _FAN_IN)
             level = [dask.delayed(add)(*level[start : start + _FAN_IN]) for start in groups]
@@ -82,34 +74,31 @@ class DaskSource(Source):
         return total
 
 
-def _call(function: Callable[..., T], *arguments: Any) -> T:
-    return function(*arguments)
+def _mapped(function: Callable[..., Any], arguments: Iterable[tuple]) -> list[Any]:
+    """Return a lazy call for each tuple. The function is one node of the graph, so is sent once."""
+    import dask
+
+    task = dask.delayed(lambda *part: as_worker(function, *part), name=f"imrelm-{uuid.uuid4().hex}")
+    return [dask.delayed(operator.call)(task, *part) for part in arguments]
 
 
 def map_rows(function: Callable[[Any], NDArray], X: Any, empty: NDArray) -> Any:
     """Return a lazy array of `function` on each partition. `empty` is its result for no rows."""
-    import dask
-    import dask.array
+    import dask.array as da
 
-    parts = _partitions(X)
-    lengths = X.chunks[0] if _is_array(X) else [np.nan] * len(parts)
-    task = dask.delayed(lambda part: as_worker(function, part), name=f"imrelm-{uuid.uuid4().hex}")
-    return dask.array.concatenate(
-        [
-            dask.array.from_delayed(
-                dask.delayed(_call)(task, part), (rows, *empty.shape[1:]), meta=empty
-            )
-            for part, rows in zip(parts, lengths, strict=True)
-        ]
-    )
+    results = _mapped(function, zip(_partitions(X)))
+    lengths = X.chunks[0] if _is_array(X) else [np.nan] * len(results)
+    pairs = zip(results, lengths, strict=True)
+    return da.concatenate([da.from_delayed(r, (n, *empty.shape[1:]), meta=empty) for r, n in pairs])
 
 
 def gathered(function: Callable[[Any], NDArray], X: Any, others: Sequence[Any]) -> list[Any]:
     """Compute `function` on X together with the `others`, so that their rows stay paired."""
     import dask
 
-    task = dask.delayed(lambda part: as_worker(function, part), name=f"imrelm-{uuid.uuid4().hex}")
-    parts = [(dask.delayed(_call)(task, part), *rest) for part, *rest, _ in _paired(X, others)[0]]
+    paired = _paired(X, others)[0]
+    results = _mapped(function, (part[:1] for part in paired))
+    parts = [(result, *part[1:-1]) for result, part in zip(results, paired, strict=True)]
     with one_blas_thread():
         columns = zip(*dask.compute(*parts), strict=True)
     return [None if column[0] is None else np.concatenate(column) for column in columns]
@@ -133,7 +122,8 @@ def _paired(X: Any, others: Sequence[Any]) -> tuple[list[tuple], list[int]]:
         warn(
             "X and y, sample_weight or groups do not come from one run of a Dask merge or shuffle, "
             "whose order of rows changes each time, so their rows may be paired wrongly. Pass "
-            "columns of one Dask frame, not arrays made from it, or persist that frame first."
+            "columns of one Dask frame, not arrays made from it, or persist that frame first.",
+            "row pairing",
         )
     parts = _partitions(X)
     lengths = _lengths(X, parts)

@@ -17,7 +17,7 @@ from imrelm.data.checks import as_labels, as_numbers, check_finite
 from imrelm.errors import InputError, warn
 from imrelm.reading.frames import FrameTable, is_frame
 from imrelm.reading.matching import Match
-from imrelm.reading.nested import spread
+from imrelm.reading.nested import flattened
 from imrelm.reading.notation import gap_numbers
 from imrelm.reading.options import ReadOptions
 from imrelm.reading.table import Table
@@ -44,7 +44,7 @@ class Columns:
             return cls(Schema.of_array(data.shape[1]), owner)
         if not (data.names and len(X)):
             raise InputError(f"X has {len(X)} rows and {len(data.names)} columns; it needs both.")
-        table = spread(data)
+        table = flattened(data)
         kinds = tuple(table.kinds(table.names).values())
         declared = tuple(name for name in table.names if table.stated_kind(name) == "category")
         return cls(
@@ -60,7 +60,7 @@ class Columns:
         if isinstance(X, Inputs):  # A soft sensor has read it.
             return X
         data, schema = _table_or_matrix(X, self.owner, least_rows, self._options), self.schema
-        data = spread(data, schema.names) if isinstance(data, FrameTable) else data
+        data = flattened(data, schema.names) if isinstance(data, FrameTable) else data
         by_place = not (schema.named and is_frame(X))
         width = len(data.names) if isinstance(data, Table) else data.shape[1]
         if by_place and width != len(schema.names):
@@ -165,7 +165,8 @@ def check_index(name: str, values: Any, X: Any) -> None:
         if not ours.equals(theirs) and ours.isin(theirs).all() and theirs.isin(ours).all():
             warn(
                 f"The index of {name} is that of X in another order, but rows are paired by "
-                f"position. To pair them by index, pass {name}.loc[X.index]."
+                f"position. To pair them by index, pass {name}.loc[X.index].",
+                "row pairing",
             )
 
 

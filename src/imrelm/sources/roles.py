@@ -1,4 +1,4 @@
-"""Works out, from a table and a few flags, what is to be learnt from what."""
+"""Gives a file's columns their roles (target, weight, group, input), and infers the task."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ from imrelm.tasks.multilabel import Multilabel
 from imrelm.tasks.regression import Regression
 from imrelm.tasks.task import Task
 
-MOST_NUMBERED_CLASSES = 20
+MOST_NUMBERED_CLASSES = 20  # A target with more whole numbers is more likely a count.
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ def training_source(
 
 
 def _parts(table: TypedTable, name: str) -> list[str]:
-    """Return the column of this name, or those that its lists were spread into."""
+    """Return the column of this name, or those that its lists were flattened into."""
     return [f"{name}[{key}]" for key in table.dialect.nested.get(name, ())] or [table.find(name)]
 
 

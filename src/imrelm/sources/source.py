@@ -1,4 +1,8 @@
-"""A source of rows. A kind of source supplies `reduce`; its summary and sample follow from that."""
+"""The interface to training rows, wherever they are stored: a map-reduce over blocks.
+
+Arrays, files and Dask collections each implement `reduce`. Counts, ranges and samples are built on
+it, so they do not depend on where the rows are, or on how they are cut into blocks.
+"""
 
 import functools
 import hashlib
@@ -18,7 +22,8 @@ from imrelm.linalg.threads import block_rows, map_blocks, split
 from imrelm.tasks.task import Task
 
 T = TypeVar("T")
-Watch = Callable[[int], None]
+OfRows = Callable[[Rows], T | None]  # A statistic of a block, which adds up over blocks.
+Watch = Callable[[int], None]  # Told the number of rows in each finished block.
 
 
 @dataclass(frozen=True)
@@ -34,11 +39,13 @@ class Layout:
 
 @dataclass(frozen=True)
 class Summary:
+    """What the first pass finds."""
+
     rows: int
     weightless: int
     weight: float
     inputs: Ranges
-    targets: Any  # The task's census.
+    targets: Any  # The task's statistics of the targets: class counts, or ranges.
 
     @classmethod
     def of(cls, task: Task, rows: Rows) -> "Summary":
@@ -54,9 +61,7 @@ class Source(ABC):
     layout: Layout
 
     @abstractmethod
-    def reduce(
-        self, function: Callable[[Rows], T | None], size: int, watch: Watch | None = None
-    ) -> T | None:
+    def reduce(self, function: OfRows[T], size: int, watch: Watch | None = None) -> T | None:
         """Sum `function` over blocks of at most `size` rows, and tell `watch` of each block's rows.
 
         None counts as nothing, and is the sum of no rows.
@@ -67,10 +72,8 @@ class Source(ABC):
         return self.reduce(len, self._scan_size) or 0
 
     def summary(self, watch: Watch | None = None) -> Summary:
-        summary = self.reduce(
-            functools.partial(Summary.of, self.layout.task), self._scan_size, watch
-        )
-        if summary is None:
+        summarise = functools.partial(Summary.of, self.layout.task)
+        if (summary := self.reduce(summarise, self._scan_size, watch)) is None:
             raise InputError("There are no rows to learn from, or every weight is zero.")
         return summary
 
@@ -84,11 +87,22 @@ class Source(ABC):
 
     def weighted(self, factor: Callable[[Rows], NDArray]) -> "Source":
         """Return these rows with their weights scaled, and without those of weight 0."""
-        return _Weighted(self, factor)
+
+        def weigh(rows: Rows) -> Rows:
+            rows = replace(rows, weight=rows.weight * factor(rows))
+            return rows if (counted := rows.weight > 0).all() else rows[counted]
+
+        return _Mapped(self, weigh)
 
     def without(self, marks: Callable[[Rows], NDArray], index: NDArray) -> "Source":
         """Leave out the marked rows, and number the rest as if those, at `index`, never came."""
-        return _Without(self, marks, np.sort(index))
+        gone = np.sort(index)
+
+        def skip(rows: Rows) -> Rows:
+            rows = rows[~marks(rows)]
+            return replace(rows, index=rows.index - np.searchsorted(gone, rows.index))
+
+        return _Mapped(self, skip, lambda: self.count() - len(gone))
 
     def places(self, index: NDArray) -> list[str]:
         """Say where some rows are, for a message."""
@@ -105,9 +119,7 @@ class LocalSource(Source):
     @abstractmethod
     def read(self) -> Iterator[Rows]: ...
 
-    def reduce(
-        self, function: Callable[[Rows], T | None], size: int, watch: Watch | None = None
-    ) -> T | None:
+    def reduce(self, function: OfRows[T], size: int, watch: Watch | None = None) -> T | None:
         blocks = (rows[part] for rows in self.read() for part in split(len(rows), size))
         return total(map_blocks(lambda rows: (len(rows), function(rows)), blocks), watch)
 
@@ -124,65 +136,37 @@ class HeldRows(LocalSource):
         yield self.rows
 
 
-class _Weighted(Source):
-    def __init__(self, source: Source, factor: Callable[[Rows], NDArray]) -> None:
-        self.source, self.factor, self.layout = source, factor, source.layout
+class _Mapped(Source):
+    """Another source's blocks, each changed by a function. A given `count` saves a pass."""
 
-    def reduce(
-        self, function: Callable[[Rows], T | None], size: int, watch: Watch | None = None
-    ) -> T | None:
-        return self.source.reduce(functools.partial(_weigh, self.factor, function), size, watch)
-
-
-class _Without(Source):
-    def __init__(self, source: Source, marks: Callable[[Rows], NDArray], gone: NDArray) -> None:
-        self.source, self.marks, self.gone, self.layout = source, marks, gone, source.layout
+    def __init__(
+        self, source: Source, change: Callable[[Rows], Rows], count: Callable[[], int] | None = None
+    ) -> None:
+        self.source, self.change, self._count, self.layout = source, change, count, source.layout
 
     def count(self) -> int:
-        return self.source.count() - len(self.gone)
+        return self._count() if self._count else super().count()
 
-    def reduce(
-        self, function: Callable[[Rows], T | None], size: int, watch: Watch | None = None
-    ) -> T | None:
-        skipping = functools.partial(_skip, self.marks, self.gone, function)
-        return self.source.reduce(skipping, size, watch)
+    def reduce(self, function: OfRows[T], size: int, watch: Watch | None = None) -> T | None:
+        change = self.change  # Workers are sent the function, which must not hold the source.
+
+        def of_changed(rows: Rows) -> T | None:
+            return function(changed) if len(changed := change(rows)) else None
+
+        return self.source.reduce(of_changed, size, watch)
 
 
 class Appended(Source):
     """Some rows in memory, and then those of another source."""
 
     def __init__(self, held: Rows, source: Source) -> None:
-        self.held, self.source = HeldRows(source.layout, held), source
+        offset = len(held)
+        shifted = _Mapped(source, lambda rows: replace(rows, index=rows.index + offset))
+        self._parts = HeldRows(source.layout, held), shifted
         self.layout = replace(source.layout, seen={})
 
-    def reduce(
-        self, function: Callable[[Rows], T | None], size: int, watch: Watch | None = None
-    ) -> T | None:
-        shifted = functools.partial(_shift, len(self.held.rows), function)
-        return add(
-            self.held.reduce(function, size, watch), self.source.reduce(shifted, size, watch)
-        )
-
-
-def _shift(offset: int, function: Callable[[Rows], T], rows: Rows) -> T:
-    return function(replace(rows, index=rows.index + offset))
-
-
-def _skip(
-    marks: Callable[[Rows], NDArray], gone: NDArray, function: Callable[[Rows], T], rows: Rows
-) -> T | None:
-    rows = rows[~marks(rows)]
-    index = rows.index - np.searchsorted(gone, rows.index)
-    return function(replace(rows, index=index)) if len(rows) else None
-
-
-def _weigh(
-    factor: Callable[[Rows], NDArray], function: Callable[[Rows], T], rows: Rows
-) -> T | None:
-    rows = replace(rows, weight=rows.weight * factor(rows))
-    if not (counted := rows.weight > 0).all():
-        rows = rows[counted]
-    return function(rows) if len(rows) else None
+    def reduce(self, function: OfRows[T], size: int, watch: Watch | None = None) -> T | None:
+        return add(*(part.reduce(function, size, watch) for part in self._parts))
 
 
 def total(results: Iterable[tuple[int, T | None]], watch: Watch | None) -> T | None:

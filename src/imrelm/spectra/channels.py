@@ -1,24 +1,26 @@
-"""Finds the columns that are a spectrum's channels, and sees that later tables have the same."""
+"""Finds the columns that are a spectrum's channels, and checks later tables' wavelengths.
+
+Channels are recognised by their names, which differ only in a number (a *family*, such as nm1100,
+nm1102, ...), and by values that change little from one channel to the next.
+"""
 
 import re
 from collections.abc import Collection, Sequence
 from functools import lru_cache
-from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.data.cells import Cells, Schema
+from imrelm.data.numbers import read_axis
 from imrelm.errors import InputError, listing
 
-_FEWEST = 8
-_ROWS = 200
+_FEWEST = 8  # Channels. Fewer numbered columns are more often separate sensors.
+_ROWS = 200  # Rows on which smoothness is measured. More would only cost time.
 # A plain space marks thousands only at a name's start, as nir2 400 has two numbers.
 _THOUSANDS = r"^[1-9]\d? \d{3}(?!\d)|[1-9]\d{0,2}[.,'\u2019\xa0\u202f]\d{3}(?!\d)"
 # Only a name's first character is a minus, as of a Raman shift. In wl-1, it is a hyphen.
 _NUMBER = re.compile(rf"((?:^-)?(?:{_THOUSANDS}|\d+)(?:[.,]\d+)?(?:[eE][+-]\d+)?)")
-_SPACER = re.compile(r"['\u2019\s]")
-_GROUPING = {mark: re.compile(rf"^(-?[1-9]\d{{0,2}})[{mark}](?=\d{{3}}(?!\d))") for mark in ",."}
 _COUNTING = ("", ""), ("column_", "")  # Around the numbers of columns that have no names.
 
 NamePattern = tuple[str, ...]  # The texts around the numbers in which some names differ.
@@ -29,7 +31,7 @@ def find_channels(asked: str | tuple, schema: Schema, subsample: Cells) -> tuple
     """Return the channels' columns among the numbers, and their wavelengths, in rising order."""
     numeric = {schema.names[place]: column for column, place in enumerate(schema.numeric)}
     if asked == "auto":
-        names = _found(schema, numeric, subsample[:: 1 + len(subsample) // _ROWS])
+        names = _detected(schema, numeric, subsample[:: 1 + len(subsample) // _ROWS])
     else:
         names = _between(asked, schema) if isinstance(asked, str) else _listed(asked, schema)
     kinds = dict(zip(schema.names, schema.kinds, strict=True))
@@ -68,14 +70,14 @@ def check_grid(
     if found and not needed <= found.keys() <= set(known.values()):
         odd = min(needed - found.keys() or found.keys() - known.values())
         raise InputError(
-            f"{table} is on another wavelength grid: it has {_grid(theirs)}, "
+            f"{table} is on another wavelength grid: it has {_described(theirs)}, "
             f"{'with' if odd in found else 'without'} one at {odd:.10g}, but the model was fitted "
-            f"on {_grid(own)}. Resample the spectra to the model's channels, or fit again."
+            f"on {_described(own)}. Resample the spectra to the model's channels, or fit again."
         )
     return {name: found[at] for name, at in own.items() if at in found and name not in names}
 
 
-def _grid(family: Family) -> str:
+def _described(family: Family) -> str:
     first, last = (end(family, key=family.__getitem__) for end in (min, max))
     return f"{len(family):,} channels from {first!r} to {last!r}"
 
@@ -91,9 +93,13 @@ def _families(names: tuple[str, ...]) -> dict[NamePattern, Family]:
             texts.setdefault(("".join(parts[:i]), "".join(parts[i + 1 :])), {})[name] = parts[i]
         if len(parts) > 3:
             several.setdefault(tuple(parts[::2]), {})[name] = parts[1::2]
-    found = {form: dict(zip(own, _read(own.values()), strict=True)) for form, own in texts.items()}
+    found = {
+        form: dict(zip(own, read_axis(own.values()), strict=True)) for form, own in texts.items()
+    }
     for form, members in several.items():
-        columns = [own for own in map(_read, zip(*members.values(), strict=True)) if np.ptp(own)]
+        columns = [
+            own for own in map(read_axis, zip(*members.values(), strict=True)) if np.ptp(own)
+        ]
         if len(columns) > 1 and all(len(set(own)) == len(members) for own in columns):
             # In Pixel 1 (1100 nm), the number that rises by one only counts.
             measures = [own for own in columns if np.median(np.diff(sorted(own))) != 1]
@@ -101,26 +107,7 @@ def _families(names: tuple[str, ...]) -> dict[NamePattern, Family]:
     return dict(sorted(found.items(), key=lambda item: -len(item[1])))
 
 
-def _read(texts: Collection[str]) -> list[float]:
-    """Read numbers alike: 1,004 is a thousand and four beside 998, but not beside 0,998."""
-    texts = [_SPACER.sub("", text) for text in texts]
-    readings = []
-    for thousands, decimal in (",", "."), (".", ","):
-        bare = [_GROUPING[thousands].sub(r"\1", text) for text in texts]
-        if not any(thousands in text for text in bare):
-            readings.append([float(text.replace(decimal, ".")) for text in bare])
-    if not readings:  # With mixed marks, each number's last is its decimal one.
-        return [float(re.sub(r"[.,](?=.*[.,])", "", text).replace(",", ".")) for text in texts]
-    return min(readings, key=_unevenness)
-
-
-def _unevenness(numbers: list[float]) -> float:
-    """The share of their range that the widest step takes."""
-    steps = [b - a for a, b in pairwise(sorted(numbers))]
-    return round(max(steps) / sum(steps), 6) if any(steps) else 1.0
-
-
-def _found(schema: Schema, numeric: dict[str, int], rows: Cells) -> list[str]:
+def _detected(schema: Schema, numeric: dict[str, int], rows: Cells) -> list[str]:
     """Return the largest family of names whose values run smoothly from one to the next."""
     kinds = dict(zip(schema.names, schema.kinds, strict=True))
     own = [name for name in kinds if name not in schema.lagged]  # Lags also run smoothly.
@@ -131,7 +118,7 @@ def _found(schema: Schema, numeric: dict[str, int], rows: Cells) -> list[str]:
         x = np.ma.masked_invalid(rows.dense_numbers(np.array([numeric[name] for name in names])))
         # Names that only count the columns cannot tell channels from what stands beside them.
         if form in _COUNTING and family[names[0]] < len(schema.names) - len(names) + 2:
-            run = _alike(x)
+            run = _smooth_run(x)
             names, x = names[run], x[:, run]
         # For columns that have nothing to do with each other, this ratio is about 2.
         if len(names) >= _FEWEST and np.ma.median(np.diff(x).var(1) / x.var(1)) < 1:
@@ -143,11 +130,11 @@ def _found(schema: Schema, numeric: dict[str, int], rows: Cells) -> list[str]:
     )
 
 
-def _alike(x: np.ma.MaskedArray) -> slice:
+def _smooth_run(x: np.ma.MaskedArray) -> slice:
     """Return the columns from the first run of close neighbours to the last."""
-    steps, spread = np.diff(x), x.std(axis=0)
+    steps, deviation = np.diff(x), x.std(axis=0)
     sizes = np.sqrt(np.square(steps).mean(axis=0)).filled(0.0)
-    follows = (steps.std(axis=0) < 0.5 * np.minimum(spread[1:], spread[:-1])).filled(False)
+    follows = (steps.std(axis=0) < 0.5 * np.minimum(deviation[1:], deviation[:-1])).filled(False)
     span = np.ptp(np.quantile(x.mean(axis=0).compressed(), [0.1, 0.9]))
     close = follows | (sizes <= max(5 * np.quantile(sizes, 0.75), 0.2 * span))
     runs = np.flatnonzero(np.convolve(close, np.ones(4), "valid") == 4)
@@ -166,7 +153,7 @@ def _between(asked: str, schema: Schema) -> list[str]:
             first, last = sorted(map(names.index, pair))
             return names[first : last + 1]
         bare = schema.named and all(map(_NUMBER.fullmatch, pair))
-        if bare and (found := _within(next(iter(families), {}), _read(pair))):
+        if bare and (found := _within(next(iter(families), {}), read_axis(pair))):
             return found
     unnamed = "" if schema.named else " Columns without names count from 1."
     raise InputError(

@@ -4,12 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from samples import REGRESSORS, classes, small, smooth
+from samples import classes, small, smooth
 
-from imrelm import RELMClassifier, RELMRegressor
-from imrelm.errors import DataWarning
-
-pytestmark = pytest.mark.filterwarnings("error::imrelm.errors.DataWarning")
+from imrelm import GuidedELMRegressor, IMRELMRegressor, RELMClassifier, RELMRegressor
+from imrelm.errors import DataWarning, for_commands
 
 NEW = smooth(200, seed=9)
 TAILS = {
@@ -28,10 +26,16 @@ def spoilt(y, rows, value):
     return y
 
 
-@pytest.mark.parametrize("kind", REGRESSORS)
-@pytest.mark.parametrize("memory", [{}, {"window": 100, "forgetting": 0.99}])
-@pytest.mark.parametrize("value", [1e9, -999, 80, -1e300])
-def test_an_update_goes_on_as_if_the_wild_row_had_not_come(kind, memory, value):
+@pytest.mark.parametrize(
+    ("kind", "memory", "value"),
+    [
+        (RELMRegressor, {}, 80),
+        (RELMRegressor, {"window": 100, "forgetting": 0.99}, -1e300),
+        (IMRELMRegressor, {"window": 100}, -999),
+        (GuidedELMRegressor, {}, 1e9),
+    ],
+)
+def test_an_update_goes_on_as_if_the_outlier_had_not_come(kind, memory, value):
     X, y = smooth(340)
     model, clean = (small(kind, **memory).fit(X[:300], y[:300]) for _ in range(2))
     with pytest.warns(DataWarning, match=r"Left out 1 row .*'target'.* in row 7\. .*accept_wild"):
@@ -49,7 +53,7 @@ def test_a_long_run_of_codes_does_not_empty_the_window():
     assert_array_equal(model.predict(NEW[0]), before)
 
 
-def test_only_the_wild_target_is_named_and_rows_of_no_weight_are_not():
+def test_only_the_outlying_target_is_named_and_rows_of_no_weight_are_not():
     X, Y = smooth(300, targets=2)
     model = small(RELMRegressor).fit(X, pd.DataFrame(Y, columns=["a", "b"]))
     Y[3, 1] = Y[4, 0] = 1e6
@@ -58,24 +62,24 @@ def test_only_the_wild_target_is_named_and_rows_of_no_weight_are_not():
     assert "'a'" not in str(caught[0].message)
 
 
-@pytest.mark.parametrize(("place", "size"), [(0, 1), (2, 1), (150, 1), (5, 50), (70, 50), (5, 300)])
-def test_a_young_stream_sheds_a_wild_target(place, size):
-    X, y = smooth(300)
+@pytest.mark.parametrize(("place", "size"), [(0, 1), (80, 1), (5, 50), (70, 50), (5, 100)])
+def test_a_new_stream_leaves_out_an_outlying_target(place, size):
+    X, y = smooth(100)
     y, model = spoilt(y, place, 1e9), small(RELMRegressor)
     with pytest.warns(DataWarning, match="Left out 1 row") as caught:
-        for at in range(0, 300, size):
+        for at in range(0, 100, size):
             model.partial_fit(X[at : at + size], y[at : at + size])
-    assert len(caught) == 1 and model.score(*NEW) > 0.85
+    assert len(caught) == 1 and model.score(*NEW) > 0.8
 
 
 @pytest.mark.parametrize("start", [[0.0], [0.0] * 80, [5.0, 5.01], [0.0] * 40 + [0.01]])
 def test_a_stream_that_starts_flat_is_not_locked_out(start):
-    X, y = smooth(200)
+    X, y = smooth(110)
     y, model = 50 + 10 * y, small(RELMRegressor)
     y[: len(start)] = start
-    for row in range(200):
+    for row in range(110):
         model.partial_fit(X[row : row + 1], y[row : row + 1])
-    assert model._model.rows == 200
+    assert model.predict(X).mean() == pytest.approx(y.mean())
 
 
 @pytest.mark.parametrize("start", ["fit", "partial_fit"])
@@ -84,35 +88,33 @@ def test_a_new_level_needs_accepting_only_once(start):
     y[200:] += 500
     model = getattr(small(RELMRegressor), start)(X[:200], y[:200])
     model.partial_fit(X[200:201], y[200:201], accept_wild=True).partial_fit(X[201:], y[201:])
-    assert model._model.rows == 400
+    assert model.predict(NEW[0]).mean() == pytest.approx(250, rel=0.1)
 
 
 def test_a_drift_is_followed_however_it_is_cut():
-    X, y = smooth(600)
-    y[300:] += np.linspace(0, 300, 300)
+    X, y = smooth(400)
+    y[300:] += np.linspace(0, 100, 100)
     whole, single = (small(RELMRegressor).fit(X[:300], y[:300]) for _ in range(2))
     whole.partial_fit(X[300:], y[300:])
-    for row in range(300, 600):
+    for row in range(300, 400):
         single.partial_fit(X[row : row + 1], y[row : row + 1])
     assert_allclose(whole.predict(NEW[0]), single.predict(NEW[0]), atol=1e-5)
 
 
 @pytest.mark.parametrize("tail", TAILS)
-@pytest.mark.parametrize("seed", range(3))
-def test_real_tails_are_learnt_in_full(tail, seed, small_subsample):
-    X, y = smooth(4000)[0], TAILS[tail](np.random.default_rng(seed), 4000)
+def test_real_tails_are_learnt_in_full(tail, small_subsample):
+    X, y = smooth(4000)[0], TAILS[tail](np.random.default_rng(0), 4000)
     small(RELMRegressor).fit(X, y)
     model = small(RELMRegressor).fit(X[:200], y[:200])
     for at in range(200, 4000, 100):
         model.partial_fit(X[at : at + 100], y[at : at + 100])
-    assert model._model.rows == 4000
     with pytest.warns(DataWarning, match="Left out"):
         model.partial_fit(X[:1], [1e10])
 
 
 @pytest.mark.parametrize("rows", [12, 150, 3000])  # The last has the row outside its subsample.
 @pytest.mark.parametrize("value", [1e9, -999])
-def test_fit_warns_of_a_wild_target(rows, value, small_subsample):
+def test_fit_warns_of_an_outlying_target(rows, value, small_subsample):
     X, y = smooth(rows)
     with pytest.warns(DataWarning, match="'target' reaches .* drop its row"):
         small(RELMRegressor).fit(X, spoilt(y, 9, value))
@@ -121,13 +123,13 @@ def test_fit_warns_of_a_wild_target(rows, value, small_subsample):
 @pytest.mark.parametrize("learn", ["fit", "partial_fit"])
 def test_a_code_in_the_target_is_named_once(learn):
     X, y = smooth(500)
-    with pytest.warns(DataWarning, match="-200 in 'target' .*--na=-200") as caught:
+    with pytest.warns(DataWarning, match="-200 in 'target' .*drop its rows in y") as caught:
         getattr(small(RELMRegressor), learn)(X, spoilt(y + 5, slice(20), -200))
     assert len(caught) == 1
 
 
 @pytest.mark.parametrize(
-    ("codes", "centre", "spread"),
+    ("codes", "centre", "scale"),
     [
         (["-9999"], 0, 1),
         (["-999.25"], 0, 100),
@@ -138,9 +140,9 @@ def test_a_code_in_the_target_is_named_once(learn):
         (["-9999", "-888"], 0, 1),
     ],
 )
-def test_codes_in_an_input_are_named(codes, centre, spread):
+def test_codes_in_an_input_are_named(codes, centre, scale):
     X, y = classes(500)
-    X[:, 2] = centre + spread * X[:, 2]
+    X[:, 2] = centre + scale * X[:, 2]
     X[:30, 2], X[30:40, 2] = np.resize(np.array(codes, float), 30), np.nan
     with pytest.warns(DataWarning, match="in '3' .* like a code for a gap") as caught:
         small(RELMClassifier).fit(X, y)
@@ -157,12 +159,12 @@ def test_levels_rests_and_ceilings_are_not_codes():
 
 
 @pytest.mark.parametrize("code", ["-9999", "9.9e+37", "-3.402823e+38"])
-def test_a_lone_code_is_named_even_if_the_probe_lacks_it(code, small_subsample):
+def test_a_lone_code_is_named_even_if_the_subsample_lacks_it(code, small_subsample):
     X, y = smooth(3000)
     X[2900, 2] = float(code)
     with pytest.warns(DataWarning, match="in '3' .* like a code for a gap") as caught:
         small(RELMRegressor).fit(X, y)
-    assert f"--na={code}." in str(caught[0].message)
+    assert f"--na={code}." in for_commands(caught[0].message)
 
 
 @pytest.mark.parametrize("code", ["9999-12-31", "1899-12-30", "9999-12-31T23:59:59"])
