@@ -13,8 +13,8 @@ from imrelm.network.activations import ACTIVATIONS
 from imrelm.network.losses import LOSSES
 from imrelm.records import stored
 
-MAX_LAYERS = 1000
-_WIDEST_AUTO = 1000
+MAX_LAYERS = 1000  # Far above any useful depth, so that a mistyped number fails at once.
+_WIDEST_AUTO = 1000  # "auto" may narrow the default width, and so never costs more memory.
 
 
 def _is_count(value: Any, most: float = math.inf, least: int = 1) -> bool:
@@ -54,57 +54,40 @@ def _among(*choices: str) -> Constraint:
     return lambda value: value in choices, " or ".join(choices)
 
 
-def _or(special: str | None, rule: Constraint) -> Constraint:
-    return lambda value: value == special or rule[0](value), f"{special!r} or {rule[1]}"
+def _or(special: str | None, other: Constraint) -> Constraint:
+    return lambda value: value == special or other[0](value), f"{special!r} or {other[1]}"
 
 
-def _setting(default: Any, rule: Constraint, meaning: str) -> Any:
-    return field(default=default, metadata={"rule": rule, "meaning": meaning})
+def _setting(default: Any, constraint: Constraint) -> Any:
+    return field(default=default, metadata={"constraint": constraint})
 
 
 @stored("settings")
 class Settings:
-    method: str = _setting("imrelm", (lambda name: isinstance(name, str), "a name"), "")
-    n_hidden: int | str = _setting(
-        1000, _or("auto", _COUNT), "Nodes in each hidden layer. The paper's methods take 'auto'."
-    )
-    alpha: float | str = _setting(
-        "auto", _or("auto", _PENALTY), "The ridge penalty, 1/C, or 'auto' for each layer's best."
-    )
-    layer_alpha: float | None = _setting(
-        None, _or(None, _PENALTY), "The penalty on an added layer's weights, if not the read-out's."
-    )
-    activation: str = _setting(
-        "sigmoid", _among(*ACTIVATIONS), "'sigmoid' or 'tanh'. A single layer also takes 'relu'."
-    )
-    n_layers: int | str = _setting(
-        "auto", _or("auto", _DEPTH), "Hidden layers, or 'auto' to grow while the error falls."
-    )
-    max_layers: int = _setting(10, _DEPTH, "The most layers that 'auto' tries.")
-    patience: int = _setting(2, _COUNT, "Growth stops after this many layers without a gain.")
-    tol: float = _setting(0.005, _SHARE, "The share by which the loss must fall to be a gain.")
-    class_weight: str | dict | None = _setting(
-        None, _or(None, _or("balanced", _WEIGHTS)), "'balanced', or a weight for each class."
-    )
-    ordered: bool = _setting(False, _FLAG, "Rows are in time order: validate on the last fifth.")
-    forgetting: float = _setting(1.0, _FACTOR, "Each new row fades earlier ones by this factor.")
-    window: int | None = _setting(None, _or(None, _COUNT), "Count, and store, so many last rows.")
-    standardize: bool = _setting(True, _FLAG, "Scale numbers robustly, and bound them softly.")
-    dtype: str = _setting("float64", _among("float64", "float32"), "'float32' is twice as fast.")
-    device: str = _setting("cpu", _DEVICE, "Where passes run: 'cpu', 'cuda[:N]' or 'torch:cpu'.")
-    random_state: int | None = _setting(
-        None, _or(None, _SEED), "Seeds the nodes and the subsample."
-    )
-    loss: str = _setting(
-        "squared_error",
-        _among(*LOSSES),
-        "Or 'poisson' for counts, or 'gamma' for positive amounts.",
-    )
-    spectra: str | tuple | None = _setting(
-        None, _or(None, _CHANNELS), "'auto', 'FIRST:LAST', or the channels' names or positions."
-    )
-    # No estimator takes this. It lets a young stream of format 1 be fitted again as it was.
-    tries_linear: bool = _setting(True, _FLAG, "Whether linear nodes and folds may be tried.")
+    """The hyperparameters of a fit. The estimators' docstrings say what each one means."""
+
+    method: str = _setting("imrelm", (lambda name: isinstance(name, str), "a name"))
+    n_hidden: int | str = _setting(1000, _or("auto", _COUNT))
+    alpha: float | str = _setting("auto", _or("auto", _PENALTY))
+    layer_alpha: float | None = _setting(None, _or(None, _PENALTY))
+    activation: str = _setting("sigmoid", _among(*ACTIVATIONS))
+    n_layers: int | str = _setting("auto", _or("auto", _DEPTH))
+    max_layers: int = _setting(10, _DEPTH)
+    patience: int = _setting(2, _COUNT)
+    tol: float = _setting(0.005, _SHARE)
+    class_weight: str | dict | None = _setting(None, _or(None, _or("balanced", _WEIGHTS)))
+    ordered: bool = _setting(False, _FLAG)
+    forgetting: float = _setting(1.0, _FACTOR)
+    window: int | None = _setting(None, _or(None, _COUNT))
+    standardize: bool = _setting(True, _FLAG)
+    dtype: str = _setting("float64", _among("float64", "float32"))
+    device: str = _setting("cpu", _DEVICE)
+    random_state: int | None = _setting(None, _or(None, _SEED))
+    loss: str = _setting("squared_error", _among(*LOSSES))
+    spectra: str | tuple | None = _setting(None, _or(None, _CHANNELS))
+    # Whether linear nodes and cross-validation may be tried. No estimator takes this: it lets a
+    # model of format 1 that is still in its warm-up be fitted again as it was.
+    tries_linear: bool = _setting(True, _FLAG)
 
     @classmethod
     def of(cls, **given: Any) -> "Settings":
@@ -118,10 +101,11 @@ class Settings:
 
     def __post_init__(self) -> None:
         for setting in fields(self):
-            holds, wanted = setting.metadata["rule"]
+            holds, wanted = setting.metadata["constraint"]
             self.require(setting.name, wanted, holds(getattr(self, setting.name)))
 
     def require(self, name: str, wanted: str, holds: object) -> None:
+        """Refuse the setting unless it `holds`, and say what is `wanted`."""
         if not holds:
             raise InputError(f"{name} must be {wanted}, not {getattr(self, name)!r}.")
 
@@ -137,6 +121,7 @@ class Settings:
 
 
 def plain(value: Any) -> Any:
+    """Convert NumPy's scalars, arrays and dtypes to built-in values, which a file can hold."""
     if isinstance(value, dict):
         return {plain(key): plain(item) for key, item in value.items()}
     if isinstance(value, np.dtype) or value is np.float32 or value is np.float64 or value is float:

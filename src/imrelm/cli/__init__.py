@@ -13,6 +13,7 @@ from imrelm.cli.compare import compare
 from imrelm.cli.evaluate import evaluate
 from imrelm.cli.export import export
 from imrelm.cli.fit import fit
+from imrelm.cli.help import CommandWithTopics
 from imrelm.cli.inspect import inspect
 from imrelm.cli.output import note
 from imrelm.cli.predict import predict
@@ -28,26 +29,20 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in fit, predict, evaluate, update, inspect, compare, report, export:
-    app.command()(command)
+    app.command(cls=CommandWithTopics)(command)
 
 
-def _show_version(asked: bool) -> None:
-    if asked:
-        print(f"imrelm {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
+@app.callback(invoke_without_command=True)
 def _root(
-    version: Annotated[
-        bool,
-        typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True),
-    ] = False,
+    version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
 ) -> None:
     """Neural networks that train in closed form and choose their own depth.
 
     Try: imrelm fit demo:digits
     """
+    if version:
+        print(f"imrelm {__version__}")
+        raise typer.Exit
 
 
 def run(arguments: list[str] | None = None) -> None:

@@ -1,6 +1,6 @@
 """imrelm evaluate"""
 
-from imrelm.cli import options, series
+from imrelm.cli import options
 from imrelm.cli.output import show_json
 from imrelm.reading.options import ReadOptions
 
@@ -11,7 +11,7 @@ def evaluate(
     model_file: options.ModelFile,
     data: options.Data,
     target: options.OtherTargets = None,
-    lab: series.Lab = None,
+    lab: options.Lab = None,
     json: options.Json = False,
 ) -> None:
     """Score a model on a table that holds the targets."""
@@ -20,5 +20,5 @@ def evaluate(
     from imrelm.storage.file import read_model
 
     model = read_model(model_file)
-    result = score(model, labelled_rows(model, data, reading, target, lab))
+    result = score(model, labelled_rows(model, data, reading, targets=target, lab=lab))
     (show_json if json else show_scores)(result)

@@ -1,29 +1,28 @@
 """imrelm fit"""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from typer import Option
 
-from imrelm.cli import options, series
-from imrelm.cli.output import show, show_json
-from imrelm.cli.series import number
-from imrelm.reading.options import ReadOptions
+from imrelm.cli import options
+from imrelm.cli.output import note, show, show_json
+from imrelm.cli.training import Training, number
+from imrelm.reading.options import Origin, ReadOptions
 
 
 @options.reads_tables
+@options.expands("training", Training)
 def fit(
     reading: ReadOptions,
+    training: Training,
     data: options.Data,
-    target: options.Targets = None,
     out: Annotated[
         Path | None, Option(metavar="MODEL", help="The model file. [default: DATA's name.imrelm]")
     ] = None,
-    method: Annotated[
-        str, Option(metavar="imrelm|relm|guided", help="guided is the most accurate.")
-    ] = "imrelm",
-    seed: options.Seed = 0,
+    method: Annotated[str, Option(help="imrelm, relm, or guided for the least error.")] = "imrelm",
     n_hidden: Annotated[
         str | None,
         Option(metavar="L", help="Nodes a layer, or auto. [default: 1000; guided: 500]"),
@@ -32,29 +31,16 @@ def fit(
     n_layers: Annotated[str, Option(metavar="K", help="Hidden layers, or auto.")] = "auto",
     loss: Annotated[
         Literal["squared_error", "poisson", "gamma"],
-        Option(help="For guided layers: poisson for counts, gamma for positive amounts."),
+        Option(help="For guided models: poisson for counts, gamma for positive amounts."),
     ] = "squared_error",
     class_weight: Annotated[
         Literal["balanced"] | None, Option(help="Make the classes count equally.")
     ] = None,
-    spectra: Annotated[
-        str | None, Option(metavar="auto|FIRST:LAST", help="Treat these columns as a spectrum.")
-    ] = None,
-    task: options.TaskName = None,
-    drop: options.Drop = None,
-    categorical: options.Categorical = None,
-    weight: options.Weight = None,
-    group: options.Group = None,
-    ordered: options.Ordered = False,
-    time: series.Time = None,
-    lags: series.Lags = None,
-    lab: series.Lab = None,
-    lab_delay: series.LabDelay = None,
     validation: Annotated[
         str | None, Option(metavar="FILE", help="Choose penalty and depth on these rows.")
     ] = None,
-    forgetting: Annotated[float, Option(help="Each row fades older ones by this factor.")] = 1.0,
-    window: Annotated[int | None, Option(help="Count only this many latest rows.")] = None,
+    forgetting: Annotated[float, Option(help="The forgetting factor, for each row.")] = 1.0,
+    window: Annotated[int | None, Option(help="The sliding window, in rows.")] = None,
     dtype: Annotated[Literal["float64", "float32"], Option(help="The precision.")] = "float64",
     device: Annotated[str, Option(help="cpu, cuda or cuda:N.")] = "cpu",
     scheduler: Annotated[
@@ -63,16 +49,12 @@ def fit(
     json: options.Json = False,
 ) -> None:
     """Train a model on a table, and save it."""
-    from dataclasses import replace
-
     from imrelm.cli.narrator import Narrator
-    from imrelm.cli.notes import note_reading
     from imrelm.cli.scores import ranking_line
     from imrelm.methods import settings_for
-    from imrelm.reading.options import Origin
     from imrelm.report.description import describe
-    from imrelm.series.files import first_series, validation_series
-    from imrelm.sources.roles import Roles, training_source, validation_source
+    from imrelm.series.files import validation_series
+    from imrelm.sources.roles import validation_source
     from imrelm.storage.file import write_model
     from imrelm.workflow import fitting
 
@@ -81,26 +63,22 @@ def fit(
         alpha=number(alpha, float),
         n_layers=number(n_layers, int),
         loss=loss,
-        spectra=spectra,
+        spectra=training.spectra,
         class_weight=class_weight,
-        ordered=ordered,
+        ordered=training.ordered,
         forgetting=forgetting,
         window=window,
         dtype=dtype,
         device=device,
-        random_state=seed,
+        random_state=training.seed,
         **({} if n_hidden is None else {"n_hidden": number(n_hidden, int)}),
     )
-    out = out or _default_name(data)
+    out, lab = out or _default_name(data), training.lab
     options.check_output(out, ".imrelm", data, validation, lab)
-    task = task or (None if loss == "squared_error" else "regression")  # Counts look like classes.
-    roles = Roles(target, weight, group, drop, categorical, task)
-    if timing := series.timing_of(time, lags, lab, lab_delay, group):
-        files, plant, why = first_series(data, reading, roles, timing, lab)
-        files.unlabelled = max(len(plant.plant.timeline) - plant.count(), 0)
-    else:
-        files, why = training_source(data, reading, roles)
-    source, names, gaps = plant if timing else files, files.table.names, tuple(reading.na)
+    if loss != "squared_error":  # Counts look like classes.
+        training = replace(training, task=training.task or "regression")
+    files, source, why = training.open(data, reading)
+    names, gaps = files.table.names, tuple(reading.na)
     origin = Origin(names, reading.header, gaps, reading.dates, files.weight, reading.encoding)
     opened: list[Any] = []
 
@@ -113,7 +91,7 @@ def fit(
     given = open_validation if validation else None
     model = fitting.fit(settings, source, Narrator(source, why), given, scheduler)
     for rows in opened:
-        note_reading(rows)
+        note(*rows.notes)
     write_model(replace(model, origin=origin), out)
     result = describe(model)
     if json:

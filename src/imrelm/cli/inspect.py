@@ -16,12 +16,10 @@ def inspect(model_file: options.ModelFile, json: options.Json = False) -> None:
         return
     for name, value in headlines(result).items():
         show(f"{name}: {value}")
-    layers = (
-        (*(record[key] for key in ("layer", "error", "alpha", "correction")), record["kept"])
-        for record in result["history"]
-    )
+    keys = "layer", "error", "alpha", "correction"
+    layers = ([*map(row.get, keys), "yes" if row["kept"] else "no"] for row in result["history"])
     header = ["Layer", f"{result['rated_by'].capitalize()} error", "Alpha", "Correction", "Kept"]
-    show("\n" + table(header, ((*row, "yes" if kept else "no") for *row, kept in layers)))
+    show("\n" + table(header, layers))
     if delays := result.get("series", {}).get("delays"):
         rows = ([delay[key] for key in ("column", "delay", "importance")] for delay in delays)
         show("\n" + table(["Column", "Delay", "Importance"], list(rows)[:MOST_SHOWN]))

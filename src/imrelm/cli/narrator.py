@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from imrelm.cli.notes import note_reading
 from imrelm.cli.output import note
 from imrelm.data.encoder import Encoder
 from imrelm.errors import listing
@@ -15,8 +14,8 @@ from imrelm.training.progress import ConsoleProgress
 
 
 class Narrator(ConsoleProgress):
-    def __init__(self, source: FileSource | SeriesSource, why: str) -> None:
-        self.source, self.why, self.series = source, why, None
+    def __init__(self, source: FileSource | SeriesSource, why: str, series: Any = None) -> None:
+        self.source, self.why, self.series = source, why, series
 
     def lagged(self, series: Any) -> None:
         self.series = series
@@ -26,7 +25,7 @@ class Narrator(ConsoleProgress):
 
     def understood(self, rows: int, encoder: Encoder, task: Task) -> None:
         note(f"Learning from {rows:,} rows of {self.source.name}.")
-        note_reading(self.source)
+        note(*self.source.notes)
         alike: dict[str, list[str]] = {}
         for column in describe_columns(encoder, self.series):
             use = ", ".join(filter(None, (column["kind"], column["detail"])))

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -17,32 +17,20 @@ from imrelm.reading.options import WORKBOOK_SUFFIXES, ReadOptions
 _DATA_HELP = "A CSV, Parquet, xlsx, ARFF or LIBSVM file, a folder, - for stdin, or demo:digits."
 _TABLE_SUFFIXES = {".csv", ".tsv", ".gz", ".parquet", ".pq", ".arff", ".libsvm", *WORKBOOK_SUFFIXES}
 
+Command = Callable[..., None]
 Data = Annotated[str, Argument(metavar="DATA", help=_DATA_HELP)]
 OptionalData = Annotated[str | None, Argument(metavar="[DATA]", help=_DATA_HELP)]
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file.")]
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
-Seed = Annotated[int, Option(help="Seeds the random nodes.")]
-Ordered = Annotated[
-    bool, Option("--ordered", help="Rows are in time order: validate on later ones.")
-]
 Weight = Annotated[str | None, Option(metavar="COL", help="The column of row weights.")]
-Group = Annotated[
-    str | None, Option(metavar="COL", help="Validate on whole groups of this column.")
-]
-TaskName = Annotated[
-    Literal["classification", "regression"] | None,
-    Option(help="Overrides what the target suggests."),
-]
+Lab = Annotated[str | None, Option(metavar="FILE", help="The targets, to be joined by time.")]
 
 
 def columns_option(text: str) -> Any:
     return Option(metavar="COL", help=f"{text} Repeat it for more.")
 
 
-Targets = Annotated[list[str] | None, columns_option("The column to predict.")]
 OtherTargets = Annotated[list[str] | None, columns_option("The target, if its name differs here.")]
-Drop = Annotated[list[str] | None, columns_option("Leave this column out.")]
-Categorical = Annotated[list[str] | None, columns_option("Read this column as categories.")]
 
 
 def _read_options(
@@ -61,19 +49,25 @@ def _read_options(
     return ReadOptions(sep, decimal, not no_header, sheet, tuple(na or ()), encoding, dates)
 
 
-def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
-    """Replace a command's `reading` parameter with the flags that make it."""
-    flags = inspect.signature(_read_options).parameters
-    own = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]
+def expands(name: str, bundle: Callable[..., Any]) -> Callable[[Command], Command]:
+    """Replace a command's parameter `name` with the flags that `bundle` makes it from."""
+    flags = inspect.signature(bundle).parameters
 
-    @functools.wraps(command)
-    def wrapper(**given: Any) -> None:
-        command(_read_options(**{name: given.pop(name) for name in flags}), **given)
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def wrapper(**given: Any) -> None:
+            value = bundle(**{flag: given.pop(flag) for flag in flags})
+            command(**given, **{name: value})
 
-    wrapper.__signature__ = inspect.Signature([*own, *flags.values()])  # type: ignore[attr-defined]
-    wrapper.__annotations__ = command.__annotations__ | _read_options.__annotations__
-    del wrapper.__annotations__["reading"]
-    return wrapper
+        own = [p for p in inspect.signature(command).parameters.values() if p.name != name]
+        wrapper.__signature__ = inspect.Signature([*own, *flags.values()])  # type: ignore[attr-defined]
+        wrapper.__annotations__ = {p.name: p.annotation for p in (*own, *flags.values())}
+        return wrapper
+
+    return decorate
+
+
+reads_tables = expands("reading", _read_options)
 
 
 def check_output(out: Path, suffix: str, *inputs: str | Path | None) -> None:

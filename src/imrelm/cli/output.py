@@ -1,7 +1,6 @@
 """Results go to standard output and notes to standard error. Users' text stays text in both."""
 
 import json
-import math
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -18,21 +17,15 @@ def show(text: str = "") -> None:
     print(printable(text))
 
 
-def note(text: str) -> None:
-    print(printable(text), file=sys.stderr)
+def note(*lines: str) -> None:
+    for line in lines:
+        print(printable(line), file=sys.stderr)
 
 
 def show_json(result: dict[str, Any]) -> None:
-    print(json.dumps(_finite(result), indent=2))
-
-
-def _finite(value: Any) -> Any:
-    """JSON has no NaN or infinity."""
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    # JSON has no NaN or infinity, so they are read back as null.
+    finite = json.loads(json.dumps(result), parse_constant=lambda _: None)
+    print(json.dumps(finite, indent=2))
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
@@ -40,9 +33,9 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     body = [list(row) for row in rows]
     cells = [[_cell(value) for value in row] for row in (header, *body)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    sides = ["<" if isinstance(value, str) else ">" for value in (body[0] if body else header)]
+    aligns = ["<" if isinstance(value, str) else ">" for value in (body[0] if body else header)]
     return "\n".join(
-        "  ".join(f"{c:{s}{w}}" for c, s, w in zip(row, sides, widths, strict=True)).rstrip()
+        "  ".join(f"{c:{s}{w}}" for c, s, w in zip(row, aligns, widths, strict=True)).rstrip()
         for row in cells
     )
 

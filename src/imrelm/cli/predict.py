@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from imrelm.cli import options, series
+from imrelm.cli import options
 from imrelm.cli.output import note
 from imrelm.reading.options import ReadOptions
 
@@ -24,22 +24,22 @@ def predict(
         list[float] | None, Option(metavar="Q", help="Add this quantile. Repeat it for more.")
     ] = None,
     check: Annotated[
-        bool, Option("--check", help="Add each row's novelty, and the column to blame.")
+        bool, Option("--check", help="Add each row's novelty, and its likeliest cause.")
     ] = False,
     explain: Annotated[
         bool, Option("--explain", help="Add what each column contributes to each prediction.")
     ] = False,
     threshold: Annotated[
-        float | None, Option(metavar="P", help="Predict the positive class from this chance up.")
+        float | None, Option(metavar="P", help="Predict the positive class from this probability.")
     ] = None,
     keep: Annotated[list[str] | None, options.columns_option("Copy this column through.")] = None,
-    lab: series.Lab = None,
+    lab: options.Lab = None,
 ) -> None:
     """Predict for each row of a table, as comma-separated text."""
     import numpy as np
 
-    from imrelm.cli.notes import note_short
     from imrelm.cli.predictions import Predictor, csv_output, parts
+    from imrelm.cli.scores import note_short
     from imrelm.cli.tables import check_lab
     from imrelm.model.prediction import Asked
     from imrelm.reading.matching import open_like
@@ -80,8 +80,7 @@ def predict(
                 watch(rows)
     if threshold is not None and model.task.positive_class is not None:
         note(f"The threshold is on the chance of {model.task.positive_class!r}.")
-    for text in plant.notes if plant else table.notes:
-        note(text)
+    note(*(plant.notes if plant else table.notes))
     note_short(model, short, " Those have short_history 1.")
     if counted.any():
         line = unfamiliar_line(unfamiliar(model, total, counted))

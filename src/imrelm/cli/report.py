@@ -5,12 +5,12 @@ from typing import Annotated
 
 from typer import Option
 
-from imrelm.cli import options, series
+from imrelm.cli import options
 from imrelm.cli.output import show
 from imrelm.errors import require
 from imrelm.reading.options import ReadOptions
 
-_ROWS_DRAWN = 10_000
+_ROWS_DRAWN = 10_000  # More points would slow the page and hide each other.
 
 
 @options.reads_tables
@@ -22,7 +22,7 @@ def report(
         Path | None, Option(metavar="FILE.html", help="The page. [default: MODEL's name.html]")
     ] = None,
     target: options.OtherTargets = None,
-    lab: series.Lab = None,
+    lab: options.Lab = None,
 ) -> None:
     """Write one HTML page on a model, scored on DATA if that is given."""
     require("matplotlib", extra="plot")
@@ -37,7 +37,7 @@ def report(
     options.check_output(out, ".html", model_file, data, lab)
     model, trial = read_model(model_file), None
     if data:
-        source = labelled_rows(model, data, reading, target, lab)
+        source = labelled_rows(model, data, reading, targets=target, lab=lab)
         metrics = score(model, source)
         sample = source.sample(lambda rows: _ROWS_DRAWN / metrics["rows"], seed=0)
         trial = Trial(Path(source.name).name, metrics, sample, source.places)

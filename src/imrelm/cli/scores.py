@@ -2,18 +2,19 @@
 
 from typing import Any
 
-from imrelm.cli.notes import note_reading, note_short
 from imrelm.cli.output import note, show, table
 from imrelm.data.review import warn_strange
+from imrelm.errors import counted
 from imrelm.linalg.threads import block_rows
 from imrelm.model.model import Model
 from imrelm.model.prediction import METRIC_NAMES
 from imrelm.report.description import unfamiliar, unfamiliar_line
+from imrelm.series.description import history_line
 from imrelm.series.source import SeriesSource
 from imrelm.sources.files import FileSource
 from imrelm.training.progress import ConsoleProgress
 
-_MOST_COLUMNS = 30
+_MOST_COLUMNS = 30  # A wider confusion matrix is unreadable, so its commonest errors are listed.
 
 
 def score(
@@ -22,7 +23,7 @@ def score(
     size = block_rows(max(len(model.encoder.schema.names), model.task.width))
     with ConsoleProgress().task("Scoring") as watch:
         total = source.reduce(model.tally, size, watch)
-    note_reading(source)
+    note(*source.notes)
     if total is None:  # An update of a series may have no new row.
         return {"rows": 0}
     if not learning:  # An update warns of them itself.
@@ -42,6 +43,12 @@ def score(
     if unknown := result.get("rows_of_unknown_class"):
         note(f"Warning: the model lacks the class of {unknown:,} of the rows. They count as wrong.")
     return result
+
+
+def note_short(model: Model, count: int, more: str = "") -> None:
+    if count and model.series:
+        needs = history_line(model.series)
+        note(f"Too little history for {counted(count, 'row')}: the model reads {needs}.{more}")
 
 
 def show_scores(result: dict[str, Any], confusion: bool = True) -> None:
@@ -74,11 +81,11 @@ def _confusion(labels: list[str], counts: list[list[int]]) -> str:
     rows = list(zip(labels, counts, strict=True))
     if len(labels) <= _MOST_COLUMNS:
         return table(["Actual \\ predicted", *labels], ([label, *row] for label, row in rows))
-    slips = [
+    errors = [
         (actual, predicted, count)
         for actual, row in rows
         for predicted, count in zip(labels, row, strict=True)
         if count and predicted != actual
     ]
-    slips.sort(key=lambda slip: -slip[2])
-    return table(["Actual", "Most often mistaken for", "Rows"], slips[:_MOST_COLUMNS])
+    errors.sort(key=lambda error: -error[2])
+    return table(["Actual", "Most often mistaken for", "Rows"], errors[:_MOST_COLUMNS])

@@ -1,38 +1,51 @@
 """Opens the tables that a command gives to a fitted model."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from imrelm.data.spelling import GAP_WORDS, GAPS
 from imrelm.errors import InputError, listing
 from imrelm.model.model import Model
-from imrelm.reading.matching import open_like
+from imrelm.reading.matching import Match, open_like
 from imrelm.reading.options import ReadOptions
+from imrelm.reading.typed import TypedTable
 from imrelm.series.files import later_plant
 from imrelm.series.source import SeriesSource
 from imrelm.sources.files import FileSource
 from imrelm.sources.source import Layout
 
 
-def labelled_source(
+def labelled_rows(
     model: Model,
     data: str,
     reading: ReadOptions,
+    *,
     targets: Sequence[str] | None,
+    lab: str | None,
     weight: str | None = None,
-    spare: Collection[str] | None = None,
-) -> FileSource:
-    """Return rows with targets, to rate the model on or to teach it."""
-    targets = targets and in_model_order(model, targets)
+    learning: bool = False,
+) -> FileSource | SeriesSource:
+    """Return rows with targets, to score on. For `learning`, a series gives only its new ones."""
+    check_lab(model, lab)
+    targets = _in_model_order(model, targets) if targets else model.task.names
+    # A lab's table holds the targets and the weights, if there is one.
+    own, keep = ((), []) if lab else (targets, [weight] if weight else [])
+    spare = model.spare_in_updates if learning and not lab else model.spare
     table, match, names = open_like(
-        data,
-        reading,
-        model.schema,
-        targets or model.task.names,
-        model.origin,
-        model.spare if spare is None else spare,
-        [weight] if weight else [],
-        model.labels,
+        data, reading, model.schema, own, model.origin, spare, keep, model.labels
     )
+    layout = Layout(model.schema, model.task, from_text=True)
+    if not lab:
+        targets, weight = _find_columns(model, table, match, names, weight)
+    if not model.series:
+        return FileSource(layout, table, match, tuple(targets), weight)
+    plant = later_plant(model.series, model.task, table, match, lab, targets, weight, learning)
+    return SeriesSource.of(layout, plant, learning)
+
+
+def _find_columns(
+    model: Model, table: TypedTable, match: Match, names: Sequence[str], weight: str | None
+) -> tuple[tuple[str, ...], str | None]:
+    """Return the table's own names for the targets and the weights, which must be distinct."""
 
     def find(name: str, role: str) -> str:
         try:
@@ -42,7 +55,6 @@ def labelled_source(
             hint += " If a lab's table has it, pass --lab." if model.series else ""
             raise InputError(f"{error} {hint}") from None
 
-    layout = Layout(model.schema, model.task, from_text=True)
     found = tuple(find(name, "target") for name in names)
     weight = weight and find(weight, "weight")
     taken, classes = [*match.kinds, *found], () if model.task.labels is None else model.task.labels
@@ -57,11 +69,11 @@ def labelled_source(
         )
     if any(str(label).casefold() in GAPS and label not in GAP_WORDS for label in classes):
         table.literal |= set(found)  # A class such as NA.
-    table.compare_marks(dict(zip(model.task.names, found, strict=True)), layout.schema.dialect)
-    return FileSource(layout, table, match, found, weight)
+    table.compare_marks(dict(zip(model.task.names, found, strict=True)), model.schema.dialect)
+    return found, weight
 
 
-def in_model_order(model: Model, targets: Sequence[str]) -> list[str]:
+def _in_model_order(model: Model, targets: Sequence[str]) -> list[str]:
     """Return the columns given with --target, one for each of the model's targets."""
     if len(targets) != len(model.task.names):
         raise InputError(f"Give --target {len(model.task.names)} times, once for each target.")
@@ -71,31 +83,3 @@ def in_model_order(model: Model, targets: Sequence[str]) -> list[str]:
 def check_lab(model: Model, lab: str | None) -> None:
     if lab and not (model.series and model.series.timing.time):
         raise InputError("--lab joins by time, but this model was fitted without --time.")
-
-
-def labelled_rows(
-    model: Model,
-    data: str,
-    reading: ReadOptions,
-    targets: Sequence[str] | None,
-    lab: str | None,
-    weight: str | None = None,
-    learning: bool = False,
-) -> FileSource | SeriesSource:
-    """Return rows with targets for any model. For `learning`, a series gives only its new ones."""
-    check_lab(model, lab)
-    if not lab:
-        spare = model.spare_in_updates if learning else None
-        files = labelled_source(model, data, reading, targets, weight, spare)
-        if model.series is None:
-            return files
-        table, match, targets, weight = files.table, files.match, files.targets, files.weight
-    else:
-        targets = in_model_order(model, targets or model.task.names)
-        known = model.origin, model.spare, (), model.labels
-        table, match, _ = open_like(data, reading, model.schema, (), *known)
-    assert model.series
-    plant = later_plant(
-        model.series, model.task, table, match, lab, targets, weight, goes_on=learning
-    )
-    return SeriesSource.of(Layout(model.schema, model.task, from_text=True), plant, learning)

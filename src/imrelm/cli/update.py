@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from imrelm.cli import options, series
+from imrelm.cli import options
 from imrelm.cli.output import show, show_json
 from imrelm.reading.options import ReadOptions
 
@@ -16,7 +16,7 @@ def update(
     model_file: options.ModelFile,
     data: options.Data,
     target: options.OtherTargets = None,
-    lab: series.Lab = None,
+    lab: options.Lab = None,
     weight: options.Weight = None,
     out: Annotated[
         Path | None, Option(metavar="FILE", help="Save here, and leave MODEL as it is.")
@@ -45,7 +45,9 @@ def update(
         model = read_model(model_file)
         # Rows of weight 1 could count for nothing, or for everything, beside the weighted ones.
         weight = weight or (model.origin.weight if model.origin else None)
-        source = labelled_rows(model, data, reading, target, lab, weight, learning=True)
+        source = labelled_rows(
+            model, data, reading, targets=target, lab=lab, weight=weight, learning=True
+        )
         before = score(model, source, learning=True)
         updated = updating.update(model, source, ConsoleProgress(), accept_wild, bias_only)
         write_model(updated, out)

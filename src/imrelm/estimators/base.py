@@ -1,9 +1,13 @@
-"""What all the estimators share."""
+"""What all the estimators share.
+
+An estimator's parameters are its dataclass fields, which gives the constructor that scikit-learn
+asks for. Equality and `repr` are left to scikit-learn.
+"""
 
 import functools
 import io
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -12,8 +16,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from imrelm.data.cells import Cells, Schema
-from imrelm.errors import InputError, warn
-from imrelm.estimators.parameters import with_parameters
+from imrelm.errors import InputError, Remedy, warn
 from imrelm.methods import settings_for
 from imrelm.model.model import Model
 from imrelm.model.prediction import Prediction
@@ -32,12 +35,46 @@ _SETTINGS = set(Settings.__dataclass_fields__) - {"method"}
 
 
 class Check(NamedTuple):
+    """Each row's novelty score, and the column that contributes most to it."""
+
     novelty: NDArray
     column: NDArray
 
 
-@with_parameters
-class BaseELM(BaseEstimator):
+class Fitted(BaseEstimator):
+    """The attributes that estimators and soft sensors both read from their model."""
+
+    @property
+    def n_layers_(self) -> int:
+        """The number of hidden layers kept."""
+        return self._model.n_layers
+
+    @property
+    def history_(self) -> list[dict[str, Any]]:
+        """For each layer tried: `layer`, `error`, `alpha`, `correction`, `seconds` and `kept`."""
+        return [dict(record) for record in self._model.history]
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns in the X of `fit`."""
+        return len(self._schema.labels or self._schema.names)
+
+    @property
+    def feature_names_in_(self) -> NDArray:
+        """The names of the columns in the X of `fit`, if it had names."""
+        if not self._schema.named:
+            raise AttributeError("feature_names_in_ exists only after a fit on named columns.")
+        return np.array(self._schema.labels or self._schema.names, dtype=object)
+
+    @property
+    def _schema(self) -> Schema:
+        return self._model.encoder.schema
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class BaseELM(Fitted):
+    """An estimator of any method and any task."""
+
     n_hidden: int | str = Settings.n_hidden
     alpha: float | str = Settings.alpha
     ordered: bool = Settings.ordered
@@ -64,9 +101,29 @@ class BaseELM(BaseEstimator):
     ) -> Self:
         """Train on X and y.
 
-        X is an array, a sparse matrix, a pandas, polars or Arrow frame, or a Dask array or frame.
-        The penalty and the depth are chosen by leave-one-out, unless rows are not independent:
-        then give validation rows as `X_val` and `y_val`, or each row's group as `groups`.
+        The penalty and the depth are chosen by leave-one-out or cross-validation, which assume
+        independent rows. Otherwise give `X_val` and `y_val`, or `groups`, or set `ordered`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            An array, a sparse matrix, a pandas, polars or Arrow frame, or a Dask array or frame.
+            Frames may hold text, dates and missing values.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A non-negative weight for each row.
+        X_val : array-like of shape (n_validation, n_features), default=None
+            Validation rows, which make every choice and are not trained on.
+        y_val : array-like of shape (n_validation,) or (n_validation, n_outputs), default=None
+            Their targets.
+        groups : array-like of shape (n_samples,), default=None
+            Each row's group, such as its specimen. Validation leaves out whole groups.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
         """
         settings = self._settings()
         if (X_val is None) != (y_val is None):
@@ -104,75 +161,106 @@ class BaseELM(BaseEstimator):
             if settings.window:
                 raise InputError("With a window, forgetting cannot change. Call fit to change it.")
             model = replace(model, settings=replace(model.settings, forgetting=settings.forgetting))
-        if changed := self._changed(settings, model.settings):
-            warn(f"partial_fit ignores the change to {', '.join(changed)}. Call fit to apply it.")
-        return model
-
-    def _changed(self, settings: Settings, fitted: Settings) -> list[str]:
         names = _SETTINGS.intersection(vars(self))
         if isinstance(self.random_state, np.random.RandomState | np.random.Generator):
             names.remove("random_state")  # It gives another seed each time.
-        return sorted(name for name in names if getattr(settings, name) != getattr(fitted, name))
+        if changed := sorted(n for n in names if vars(settings)[n] != vars(model.settings)[n]):
+            text = f"partial_fit ignores the change to {', '.join(changed)}."
+            warn(text, "ignored parameter", remedy=Remedy("Call fit to apply it."))
+        return model
 
     def predict(self, X: Any) -> NDArray:
-        """Return the prediction for each row. Dask input gives a lazy Dask array."""
+        """Predict for each row. Dask input gives a lazy Dask array.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, in any form that `fit` takes. Named columns are matched by name.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_outputs)
+            The predictions, in the order of X.
+        """
         return self._predicted(X, Prediction.values)
 
     def staged_predict(self, X: Any) -> Iterator[NDArray]:
-        """Yield the predictions of the network as it stood at each kept depth."""
+        """Yield the predictions of the network as it stood at each kept depth.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, in any form that `fit` takes. Named columns are matched by name.
+
+        Yields
+        ------
+        ndarray of shape (n_samples,) or (n_samples, n_outputs)
+            The predictions, in the order of X.
+        """
         for network in self._model.network.stages():
             yield self._predicted(X, Prediction.values, network)
 
     def check(self, X: Any) -> Check:
-        """Return how unfamiliar each row is, where above 1 is too much, and the column to blame.
+        """Score how unlike the training rows each row is, as a named tuple.
 
-        That is a name, or a position if the fit had no names.
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, in any form that `fit` takes. Named columns are matched by name.
+
+        Returns
+        -------
+        novelty : ndarray of shape (n_samples,)
+            The novelty score. Above 1, the row is unlike the training rows.
+        column : ndarray of shape (n_samples,)
+            The column that contributes most to it: a name, or a position if the fit had no names.
         """
         model = self._model
         both = self._mapped(X, lambda cells: np.column_stack(model.check(cells)), warns=False)
         both = np.asarray(both)  # Names cannot wait in a Dask array.
         place = both[:, 1].astype(np.intp)
-        schema = model.encoder.schema
-        names = schema.labelled if schema.labels else np.array(model.names, object)
+        names = self._schema.labelled if self._schema.labels else np.array(model.names, object)
         return Check(both[:, 0], names[place] if model.schema.named else place)
 
     def explain(self, X: Any) -> tuple[Any, NDArray]:
-        """Return a base, and Shapley contributions by row, column and, given several, output.
+        """Estimate each column's Shapley value for each prediction.
 
-        They add up to the prediction, to its log under a log link, or to `decision_function`.
+        With the base, they add up to the prediction, to its log under a log link, or to
+        `decision_function`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, in any form that `fit` takes. Named columns are matched by name.
+
+        Returns
+        -------
+        base : float or ndarray of shape (n_outputs,)
+            The mean output over the background rows.
+        contributions : ndarray of shape (n_samples, n_features[, n_outputs])
+            What each column adds to the base.
         """
-        model, schema = self._model, self._model.encoder.schema
+        model, schema = self._model, self._schema
         base = model.explain(Cells.of_gaps(schema, 0))[0]
         contributions = self._mapped(X, lambda cells: schema.by_label(model.explain(cells)[1], 1))
         return (base, contributions) if len(base) > 1 else (base[0], contributions[:, :, 0])
 
     def encode(self, X: Any) -> NDArray:
-        """Return the numbers that enter the first layer."""
+        """Return the numbers that enter the first layer.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, in any form that `fit` takes. Named columns are matched by name.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_inputs)
+            The inputs after scaling, imputing and encoding.
+        """
         model = self._model
         encoder, dtype = model.encoder, model.settings.dtype
         return self._mapped(X, lambda cells: encoder(cells, dtype).take(encoder.standard, axis=1))
-
-    @property
-    def n_layers_(self) -> int:
-        """The number of hidden layers kept."""
-        return self._model.n_layers
-
-    @property
-    def history_(self) -> list[dict[str, Any]]:
-        """For each layer tried: `layer`, `error`, `alpha`, `correction`, `seconds` and `kept`."""
-        return [dict(record) for record in self._model.history]
-
-    @property
-    def n_features_in_(self) -> int:
-        schema = self._model.encoder.schema
-        return len(schema.labels or schema.names)
-
-    @property
-    def feature_names_in_(self) -> NDArray:
-        schema = self._model.encoder.schema
-        if not schema.named:
-            raise AttributeError("feature_names_in_ exists only after a fit on named columns.")
-        return np.array(schema.labels or schema.names, dtype=object)
 
     @property
     def _model(self) -> Model:
@@ -230,21 +318,20 @@ class BaseELM(BaseEstimator):
         return self._mapped(X, lambda cells: answer(model.predict(cells, network)))
 
     def _mapped(self, X: Any, function: Callable[[Cells], NDArray], warns: bool = True) -> NDArray:
-        encoder = self._model.encoder
-        columns = Columns(
-            encoder.schema, type(self).__name__, encoder.unused, self._model.gap_marks
-        )
-        nothing = Cells.of_gaps(encoder.schema, 0)
+        """Apply a function to X in blocks of rows, lazily if X is a Dask collection."""
+        model, schema = self._model, self._schema
+        columns = Columns(schema, type(self).__name__, model.encoder.unused, model.gap_marks)
+        nothing = Cells.of_gaps(schema, 0)
 
         def apply(part: Any) -> NDArray:
             blocks = zip(columns.read(part, least_rows=0).read())
-            results = list(predicting.predict(self._model, blocks, function, warns))
+            results = list(predicting.predict(model, blocks, function, warns))
             return (
                 results[0] if len(results) == 1 else np.concatenate([function(nothing), *results])
             )
 
         if is_dask(X):
-            return map_rows(apply, narrowed(X, encoder.schema, encoder.unused), function(nothing))
+            return map_rows(apply, narrowed(X, schema, model.encoder.unused), function(nothing))
         return apply(X)
 
 

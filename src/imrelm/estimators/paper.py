@@ -1,18 +1,18 @@
-"""The paper's models."""
+"""The estimators of the regularised extreme learning machine (RELM), and of FC-IMRELM."""
 
+from dataclasses import dataclass
 from typing import Any
 
 from numpy.typing import NDArray
 
 from imrelm.estimators.base import BaseELM
-from imrelm.estimators.parameters import with_parameters
 from imrelm.estimators.tasks import Classifier, Regressor
 from imrelm.network.layers import Linear
 from imrelm.network.network import Chain
 from imrelm.settings import Settings
 
 
-@with_parameters
+@dataclass(kw_only=True, eq=False, repr=False)
 class _Chained(BaseELM):
     activation: str = Settings.activation
 
@@ -27,7 +27,18 @@ class _Chained(BaseELM):
         return [linear.bias.copy() for linear in self._dense_maps()]
 
     def encode(self, X: Any) -> NDArray:
-        """Return the numbers that enter the first layer."""
+        """Return the numbers that enter the first layer.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, in any form that `fit` takes. Named columns are matched by name.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_inputs)
+            The inputs after scaling, imputing and encoding.
+        """
         model, entry = self._model, self._chain().entry
         if entry is None:
             return super().encode(X)
@@ -43,21 +54,147 @@ class _Chained(BaseELM):
         return [*hidden, readout.then(self._model.task.output_map())]
 
 
-@with_parameters
+@dataclass(kw_only=True, eq=False, repr=False)
 class RELMClassifier(Classifier, _Chained):
-    """A regularised extreme learning machine for classes: one random layer, one ridge solve."""
+    """Regularised extreme learning machine for classification.
+
+    One hidden layer has random weights, which stay fixed. The output weights are a ridge regression
+    on its activations [1]_.
+
+    Parameters
+    ----------
+    n_hidden : int or "auto", default=1000
+        The number of nodes in each hidden layer. "auto" chooses it, up to 1000, by the validation
+        error.
+    alpha : float or "auto", default="auto"
+        The ridge penalty, which is 1/C in the ELM literature. It is absolute, as in scikit-learn's
+        `Ridge`. "auto" chooses it for each layer by the validation error.
+    activation : {"sigmoid", "tanh", "relu"}, default="sigmoid"
+        The activation function of the hidden nodes.
+    class_weight : "balanced" or dict, default=None
+        A weight for each class. "balanced" gives all classes the same total weight.
+    spectra : str or list of str or int, default=None
+        The columns that are the channels of a spectrum: "auto", "FIRST:LAST", or their names or
+        positions. Scatter correction and derivatives are then chosen for them.
+    ordered : bool, default=False
+        Whether the rows are in time order. If so, the last fifth is the validation set.
+    forgetting : float, default=1.0
+        The forgetting factor, in (0, 1]. Each new row multiplies the weight of earlier rows by it.
+    window : int, default=None
+        The length of the sliding window, in rows. The model stores those rows.
+    standardize : bool, default=True
+        Whether to scale numeric inputs robustly, and to clip their extremes softly.
+    dtype : {"float64", "float32"}, default="float64"
+        The floating-point precision. "float32" is faster.
+    device : str, default="cpu"
+        Where to compute: "cpu", or through PyTorch "cuda", "cuda:N" or "torch:cpu".
+    random_state : int, RandomState or Generator, default=None
+        Controls the random weights and the subsample. Pass an int for repeatable results.
+    verbose : bool, default=False
+        Whether to show progress on standard error.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The class labels.
+    n_layers_ : int
+        The number of hidden layers kept.
+    history_ : list of dict
+        For each layer tried: `layer`, `error`, `alpha`, `correction`, `seconds` and `kept`.
+    coefs_, intercepts_ : list of ndarray
+        The weights and biases of each layer, as in scikit-learn's multilayer perceptron.
+    n_features_in_ : int
+        The number of input columns.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if X had names.
+
+    References
+    ----------
+    .. [1] G.-B. Huang, H. Zhou, X. Ding and R. Zhang, "Extreme learning machine for regression and
+       multiclass classification", IEEE Transactions on Systems, Man, and Cybernetics B, 2012.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from imrelm import RELMClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = RELMClassifier(n_hidden=50, random_state=0).fit(X[::2], y[::2])
+    >>> model.score(X[1::2], y[1::2]) > 0.9
+    True
+    """
 
     _method = "relm"
 
 
-@with_parameters
+@dataclass(kw_only=True, eq=False, repr=False)
 class RELMRegressor(Regressor, _Chained):
-    """A regularised extreme learning machine for quantities: one random layer, one ridge solve."""
+    """Regularised extreme learning machine for regression.
+
+    One hidden layer has random weights, which stay fixed. The output weights are a ridge regression
+    on its activations [1]_.
+
+    Parameters
+    ----------
+    n_hidden : int or "auto", default=1000
+        The number of nodes in each hidden layer. "auto" chooses it, up to 1000, by the validation
+        error.
+    alpha : float or "auto", default="auto"
+        The ridge penalty, which is 1/C in the ELM literature. It is absolute, as in scikit-learn's
+        `Ridge`. "auto" chooses it for each layer by the validation error.
+    activation : {"sigmoid", "tanh", "relu"}, default="sigmoid"
+        The activation function of the hidden nodes.
+    spectra : str or list of str or int, default=None
+        The columns that are the channels of a spectrum: "auto", "FIRST:LAST", or their names or
+        positions. Scatter correction and derivatives are then chosen for them.
+    ordered : bool, default=False
+        Whether the rows are in time order. If so, the last fifth is the validation set.
+    forgetting : float, default=1.0
+        The forgetting factor, in (0, 1]. Each new row multiplies the weight of earlier rows by it.
+    window : int, default=None
+        The length of the sliding window, in rows. The model stores those rows.
+    standardize : bool, default=True
+        Whether to scale numeric inputs robustly, and to clip their extremes softly.
+    dtype : {"float64", "float32"}, default="float64"
+        The floating-point precision. "float32" is faster.
+    device : str, default="cpu"
+        Where to compute: "cpu", or through PyTorch "cuda", "cuda:N" or "torch:cpu".
+    random_state : int, RandomState or Generator, default=None
+        Controls the random weights and the subsample. Pass an int for repeatable results.
+    verbose : bool, default=False
+        Whether to show progress on standard error.
+
+    Attributes
+    ----------
+    n_layers_ : int
+        The number of hidden layers kept.
+    history_ : list of dict
+        For each layer tried: `layer`, `error`, `alpha`, `correction`, `seconds` and `kept`.
+    coefs_, intercepts_ : list of ndarray
+        The weights and biases of each layer, as in scikit-learn's multilayer perceptron.
+    n_features_in_ : int
+        The number of input columns.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if X had names.
+
+    References
+    ----------
+    .. [1] G.-B. Huang, H. Zhou, X. Ding and R. Zhang, "Extreme learning machine for regression and
+       multiclass classification", IEEE Transactions on Systems, Man, and Cybernetics B, 2012.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from imrelm import RELMRegressor
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> model = RELMRegressor(n_hidden=50, random_state=0).fit(X[::2], y[::2])
+    >>> model.score(X[1::2], y[1::2]) > 0.3
+    True
+    """
 
     _method = "relm"
 
 
-@with_parameters
+@dataclass(kw_only=True, eq=False, repr=False)
 class _Grown(_Chained):
     layer_alpha: float | None = Settings.layer_alpha
     n_layers: int | str = Settings.n_layers
@@ -66,15 +203,163 @@ class _Grown(_Chained):
     tol: float = Settings.tol
 
 
-@with_parameters
+@dataclass(kw_only=True, eq=False, repr=False)
 class IMRELMClassifier(Classifier, _Grown):
-    """FC-IMRELM for classes: adds layers in closed form while the left-out error falls."""
+    """FC-IMRELM for classification: an extreme learning machine that chooses its depth.
+
+    It starts from one random hidden layer, and adds layers while the validation error falls. Every
+    added layer is solved in closed form, by a forced positive-definite Cholesky factorisation [1]_.
+
+    Parameters
+    ----------
+    n_hidden : int or "auto", default=1000
+        The number of nodes in each hidden layer. "auto" chooses it, up to 1000, by the validation
+        error.
+    alpha : float or "auto", default="auto"
+        The ridge penalty, which is 1/C in the ELM literature. It is absolute, as in scikit-learn's
+        `Ridge`. "auto" chooses it for each layer by the validation error.
+    layer_alpha : float, default=None
+        The ridge penalty on an added layer's weights. None takes the output layer's.
+    activation : {"sigmoid", "tanh"}, default="sigmoid"
+        The activation function of the hidden nodes. Added layers need its inverse.
+    n_layers : int or "auto", default="auto"
+        The number of hidden layers. "auto" adds layers while the validation error falls.
+    max_layers : int, default=10
+        The most layers that "auto" tries.
+    patience : int, default=2
+        Growth stops after this many layers without an improvement.
+    tol : float, default=0.005
+        The relative fall in the validation loss that counts as an improvement.
+    class_weight : "balanced" or dict, default=None
+        A weight for each class. "balanced" gives all classes the same total weight.
+    spectra : str or list of str or int, default=None
+        The columns that are the channels of a spectrum: "auto", "FIRST:LAST", or their names or
+        positions. Scatter correction and derivatives are then chosen for them.
+    ordered : bool, default=False
+        Whether the rows are in time order. If so, the last fifth is the validation set.
+    forgetting : float, default=1.0
+        The forgetting factor, in (0, 1]. Each new row multiplies the weight of earlier rows by it.
+    window : int, default=None
+        The length of the sliding window, in rows. The model stores those rows.
+    standardize : bool, default=True
+        Whether to scale numeric inputs robustly, and to clip their extremes softly.
+    dtype : {"float64", "float32"}, default="float64"
+        The floating-point precision. "float32" is faster.
+    device : str, default="cpu"
+        Where to compute: "cpu", or through PyTorch "cuda", "cuda:N" or "torch:cpu".
+    random_state : int, RandomState or Generator, default=None
+        Controls the random weights and the subsample. Pass an int for repeatable results.
+    verbose : bool, default=False
+        Whether to show progress on standard error.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The class labels.
+    n_layers_ : int
+        The number of hidden layers kept.
+    history_ : list of dict
+        For each layer tried: `layer`, `error`, `alpha`, `correction`, `seconds` and `kept`.
+    coefs_, intercepts_ : list of ndarray
+        The weights and biases of each layer, as in scikit-learn's multilayer perceptron.
+    n_features_in_ : int
+        The number of input columns.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if X had names.
+
+    References
+    ----------
+    .. [1] J. Liu and B. T. Le, "Incremental multiple hidden layers regularized extreme learning
+       machine based on forced positive-definite Cholesky factorization", Mathematical Problems in
+       Engineering, 2019. doi:10.1155/2019/6740523
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from imrelm import IMRELMClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = IMRELMClassifier(n_hidden=50, random_state=0).fit(X[::2], y[::2])
+    >>> model.score(X[1::2], y[1::2]) > 0.9
+    True
+    """
 
     _method = "imrelm"
 
 
-@with_parameters
+@dataclass(kw_only=True, eq=False, repr=False)
 class IMRELMRegressor(Regressor, _Grown):
-    """FC-IMRELM for quantities: adds layers in closed form while the left-out error falls."""
+    """FC-IMRELM for regression: an extreme learning machine that chooses its depth.
+
+    It starts from one random hidden layer, and adds layers while the validation error falls. Every
+    added layer is solved in closed form, by a forced positive-definite Cholesky factorisation [1]_.
+
+    Parameters
+    ----------
+    n_hidden : int or "auto", default=1000
+        The number of nodes in each hidden layer. "auto" chooses it, up to 1000, by the validation
+        error.
+    alpha : float or "auto", default="auto"
+        The ridge penalty, which is 1/C in the ELM literature. It is absolute, as in scikit-learn's
+        `Ridge`. "auto" chooses it for each layer by the validation error.
+    layer_alpha : float, default=None
+        The ridge penalty on an added layer's weights. None takes the output layer's.
+    activation : {"sigmoid", "tanh"}, default="sigmoid"
+        The activation function of the hidden nodes. Added layers need its inverse.
+    n_layers : int or "auto", default="auto"
+        The number of hidden layers. "auto" adds layers while the validation error falls.
+    max_layers : int, default=10
+        The most layers that "auto" tries.
+    patience : int, default=2
+        Growth stops after this many layers without an improvement.
+    tol : float, default=0.005
+        The relative fall in the validation loss that counts as an improvement.
+    spectra : str or list of str or int, default=None
+        The columns that are the channels of a spectrum: "auto", "FIRST:LAST", or their names or
+        positions. Scatter correction and derivatives are then chosen for them.
+    ordered : bool, default=False
+        Whether the rows are in time order. If so, the last fifth is the validation set.
+    forgetting : float, default=1.0
+        The forgetting factor, in (0, 1]. Each new row multiplies the weight of earlier rows by it.
+    window : int, default=None
+        The length of the sliding window, in rows. The model stores those rows.
+    standardize : bool, default=True
+        Whether to scale numeric inputs robustly, and to clip their extremes softly.
+    dtype : {"float64", "float32"}, default="float64"
+        The floating-point precision. "float32" is faster.
+    device : str, default="cpu"
+        Where to compute: "cpu", or through PyTorch "cuda", "cuda:N" or "torch:cpu".
+    random_state : int, RandomState or Generator, default=None
+        Controls the random weights and the subsample. Pass an int for repeatable results.
+    verbose : bool, default=False
+        Whether to show progress on standard error.
+
+    Attributes
+    ----------
+    n_layers_ : int
+        The number of hidden layers kept.
+    history_ : list of dict
+        For each layer tried: `layer`, `error`, `alpha`, `correction`, `seconds` and `kept`.
+    coefs_, intercepts_ : list of ndarray
+        The weights and biases of each layer, as in scikit-learn's multilayer perceptron.
+    n_features_in_ : int
+        The number of input columns.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if X had names.
+
+    References
+    ----------
+    .. [1] J. Liu and B. T. Le, "Incremental multiple hidden layers regularized extreme learning
+       machine based on forced positive-definite Cholesky factorization", Mathematical Problems in
+       Engineering, 2019. doi:10.1155/2019/6740523
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from imrelm import IMRELMRegressor
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> model = IMRELMRegressor(n_hidden=50, random_state=0).fit(X[::2], y[::2])
+    >>> model.score(X[1::2], y[1::2]) > 0.3
+    True
+    """
 
     _method = "imrelm"

@@ -1,11 +1,12 @@
-"""An estimator that reads a plant's past."""
+"""The soft sensor: a meta-estimator that adds lagged inputs and earlier lab results."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import get_tags
@@ -13,8 +14,8 @@ from sklearn.utils.metaestimators import available_if
 
 from imrelm.data.cells import Schema
 from imrelm.data.spelling import name_key
-from imrelm.errors import InputError, listing, warn
-from imrelm.estimators.base import BaseELM, Check
+from imrelm.errors import InputError, Remedy, listing, warn
+from imrelm.estimators.base import BaseELM, Check, Fitted
 from imrelm.model.model import Model
 from imrelm.reading.frames import FrameTable, is_frame
 from imrelm.reading.options import ReadOptions
@@ -30,49 +31,87 @@ from imrelm.sources.source import Layout
 from imrelm.workflow import fitting
 from imrelm.workflow.updating import update
 
-_FITTED = "n_layers_", "history_", "classes_"
+
+def _if_estimator_has(name: str) -> Any:
+    return available_if(lambda sensor: hasattr(sensor.estimator, name))
 
 
-def _answer(name: str) -> Any:
-    """Offer a method of the wrapped estimator, on rows that have been given their past."""
+@dataclass(eq=False, repr=False)
+class SoftSensor(MetaEstimatorMixin, Fitted):
+    """Predicts a lab's results from a plant's current and past readings.
 
-    def method(self: "SoftSensor", X: Any, *arguments: Any, y: Any = None, **options: Any) -> Any:
-        return getattr(self._fitted, name)(self._inputs(X, y), *arguments, **options)
-
-    method.__name__ = name
-    method.__doc__ = f"Return the estimator's `{name}`. `y` is as in `predict`."
-    return available_if(lambda self: hasattr(self.estimator, name))(method)
-
-
-class SoftSensor(MetaEstimatorMixin, BaseEstimator):
-    """Predicts from each row of a plant and from the rows before it.
+    It sorts the rows by time, joins the lab's results to them, adds lagged inputs, and validates on
+    later rows [1]_.
 
     Parameters
     ----------
     estimator : one of imrelm's estimators
-    time : default=None
+        The model to fit on the lagged inputs. It is cloned.
+    time : str or int, default=None
         The column of X with each row's time, as dates or numbers. Without it, a pandas index of
         dates is the time, and otherwise rows are evenly spaced, oldest first.
-    lags : default="auto"
-        How many steps of each input's past to read, or 'auto' to choose that on later rows.
-    lab_delay : default=None
-        How late results arrive, in steps or as in '2h'. If set, earlier results are inputs too.
+    lags : int or "auto", default="auto"
+        How many steps of each input's past to read. "auto" chooses by forward validation.
+    lab_delay : int, str or timedelta, default=None
+        How late results arrive, in steps or as in "2h". If set, earlier results are inputs too.
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        The fitted clone, whose columns include the lags.
+    lags_ : int
+        The steps of history that a row needs.
+    n_layers_ : int
+        The number of hidden layers kept.
+    history_ : list of dict
+        For each layer tried: `layer`, `error`, `alpha`, `correction`, `seconds` and `kept`.
+    classes_ : ndarray of shape (n_classes,)
+        The class labels, for a classifier.
+    feature_importances_ : ndarray
+        For a guided model, each column's importance, summed over its lags.
+    n_features_in_ : int
+        The number of input columns.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if X had names.
+
+    References
+    ----------
+    .. [1] L. Fortuna, S. Graziani, A. Rizzo and M. G. Xibilia, "Soft Sensors for Monitoring and
+       Control of Industrial Processes", Springer, 2007.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from imrelm import RELMRegressor, SoftSensor
+    >>> X = np.random.default_rng(0).normal(size=(300, 2))
+    >>> y = np.roll(X[:, 0], 2)  # A dead time of two steps.
+    >>> sensor = SoftSensor(RELMRegressor(n_hidden=50, random_state=0), lags=3)
+    >>> sensor.fit(X[:200], y[:200]).score(X[200:], y[200:]) > 0.8
+    True
     """
 
-    def __init__(
-        self,
-        estimator: BaseELM,
-        time: str | int | None = None,
-        lags: int | str = "auto",
-        lab_delay: Any = None,
-    ) -> None:
-        self.estimator, self.time, self.lags, self.lab_delay = estimator, time, lags, lab_delay
+    estimator: BaseELM
+    time: str | int | None = None
+    lags: int | str = "auto"
+    lab_delay: Any = None
 
     def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         """Train on the rows that have a result. All rows serve as history.
 
-        y has an entry for each row of X, with NaN where there is no result. Or it is a lab's
-        table, with the time and the targets, which is joined to X by time.
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The plant's readings, in memory.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs), or a frame
+            An entry for each row of X, with NaN where there is no result. Or the lab's table, with
+            the time and the targets, which is joined to X by time.
+        sample_weight : array-like, default=None
+            A non-negative weight for each row of y.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
         """
         if not isinstance(self.estimator, BaseELM):
             kind = type(self.estimator).__name__
@@ -109,9 +148,29 @@ class SoftSensor(MetaEstimatorMixin, BaseEstimator):
         bias_only: bool = False,
         accept_wild: bool = False,
     ) -> Self:
-        """Learn the results that are new, or with `bias_only` just their mean error.
+        """Learn the results that are new. A first call is a `fit`.
 
-        The last rows of earlier calls serve as history. A first call is a `fit`.
+        The last rows of earlier calls serve as history.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The plant's readings, in memory.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs), or a frame
+            An entry for each row of X, with NaN where there is no result. Or the lab's table, with
+            the time and the targets, which is joined to X by time.
+        sample_weight : array-like, default=None
+            A non-negative weight for each row of y.
+        bias_only : bool, default=False
+            Whether only to shift all predictions by their mean error on the new results.
+        accept_wild : bool, default=False
+            Whether to learn outliers: targets far outside the range seen so far. By default they
+            are left out, with a warning.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
         """
         if not self.__sklearn_is_fitted__():
             return self.fit(X, y, sample_weight)
@@ -124,19 +183,160 @@ class SoftSensor(MetaEstimatorMixin, BaseEstimator):
         return self
 
     def predict(self, X: Any, y: Any = None) -> NDArray:
-        """Return a prediction for each row, in X's order.
+        """Predict for each row.
 
-        With `lab_delay`, `y` gives the results as in `fit`, unless X has the target's column. Each
-        row sees only those that had arrived by its time.
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The plant's readings, in memory.
+        y : array-like or frame, default=None
+            The lab's results, as in `fit`. They are read only with `lab_delay`, and are not needed
+            if X has the target's column. A row sees only those that had arrived by its time.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_outputs)
+            The predictions, in the order of X.
         """
         return self._fitted.predict(self._inputs(X, y))
 
-    predict_interval, predict_quantiles = _answer("predict_interval"), _answer("predict_quantiles")
-    predict_proba, decision_function = _answer("predict_proba"), _answer("decision_function")
-    staged_predict, encode = _answer("staged_predict"), _answer("encode")
+    @_if_estimator_has("predict_interval")
+    def predict_interval(
+        self, X: Any, coverage: float = 0.9, *, y: Any = None
+    ) -> tuple[NDArray, NDArray]:
+        """Return conformal prediction intervals.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The plant's readings, in memory.
+        coverage : float, default=0.9
+            The share of targets that the intervals should hold, between 0 and 1.
+        y : array-like or frame, default=None
+            The lab's results, as in `fit`. They are read only with `lab_delay`, and are not needed
+            if X has the target's column. A row sees only those that had arrived by its time.
+
+        Returns
+        -------
+        low, high : ndarray of shape (n_samples,) or (n_samples, n_outputs)
+            The ends of each interval.
+        """
+        return self._fitted.predict_interval(self._inputs(X, y), coverage)
+
+    @_if_estimator_has("predict_quantiles")
+    def predict_quantiles(self, X: Any, quantiles: ArrayLike, *, y: Any = None) -> NDArray:
+        """Return quantiles of each row's target.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The plant's readings, in memory.
+        quantiles : array-like of shape (n_quantiles,)
+            The probabilities, each between 0 and 1.
+        y : array-like or frame, default=None
+            The lab's results, as in `fit`. They are read only with `lab_delay`, and are not needed
+            if X has the target's column. A row sees only those that had arrived by its time.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_quantiles) or (n_samples, n_outputs, n_quantiles)
+            The quantiles, which never cross.
+        """
+        return self._fitted.predict_quantiles(self._inputs(X, y), quantiles)
+
+    @_if_estimator_has("predict_proba")
+    def predict_proba(self, X: Any, *, y: Any = None) -> NDArray:
+        """Return calibrated class probabilities.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The plant's readings, in memory.
+        y : array-like or frame, default=None
+            The lab's results, as in `fit`. They are read only with `lab_delay`, and are not needed
+            if X has the target's column. A row sees only those that had arrived by its time.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The probabilities, in the order of `classes_`. A multilabel y has a column for each
+            label.
+        """
+        return self._fitted.predict_proba(self._inputs(X, y))
+
+    @_if_estimator_has("decision_function")
+    def decision_function(self, X: Any, *, y: Any = None) -> NDArray:
+        """Return a score for each class or label.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The plant's readings, in memory.
+        y : array-like or frame, default=None
+            The lab's results, as in `fit`. They are read only with `lab_delay`, and are not needed
+            if X has the target's column. A row sees only those that had arrived by its time.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+            The scores. Two classes share one, which is positive for the second.
+        """
+        return self._fitted.decision_function(self._inputs(X, y))
+
+    def staged_predict(self, X: Any, *, y: Any = None) -> Iterator[NDArray]:
+        """Yield the predictions of the network as it stood at each kept depth.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The plant's readings, in memory.
+        y : array-like or frame, default=None
+            The lab's results, as in `fit`. They are read only with `lab_delay`, and are not needed
+            if X has the target's column. A row sees only those that had arrived by its time.
+
+        Yields
+        ------
+        ndarray of shape (n_samples,) or (n_samples, n_outputs)
+            The predictions, in the order of X.
+        """
+        return self._fitted.staged_predict(self._inputs(X, y))
+
+    def encode(self, X: Any, *, y: Any = None) -> NDArray:
+        """Return the numbers that enter the first layer.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The plant's readings, in memory.
+        y : array-like or frame, default=None
+            The lab's results, as in `fit`. They are read only with `lab_delay`, and are not needed
+            if X has the target's column. A row sees only those that had arrived by its time.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_inputs)
+            The inputs after scaling, imputing and encoding.
+        """
+        return self._fitted.encode(self._inputs(X, y))
 
     def check(self, X: Any, *, y: Any = None) -> Check:
-        """Return the estimator's `check`. `y` is as in `predict`."""
+        """Score how unlike the training rows each row is, as a named tuple.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The plant's readings, in memory.
+        y : array-like or frame, default=None
+            The lab's results, as in `fit`. They are read only with `lab_delay`, and are not needed
+            if X has the target's column. A row sees only those that had arrived by its time.
+
+        Returns
+        -------
+        novelty : ndarray of shape (n_samples,)
+            The novelty score. Above 1, the row is unlike the training rows.
+        column : ndarray of shape (n_samples,)
+            The column that contributes most to it: a name, or a position if the fit had no names.
+        """
         novelty, column = self._fitted.check(self._inputs(X, y))
         if (schema := self._answered).labels and schema.named:
             labels = dict(zip(schema.names, schema.labelled, strict=True))
@@ -144,17 +344,67 @@ class SoftSensor(MetaEstimatorMixin, BaseEstimator):
         return Check(novelty, column)
 
     def explain(self, X: Any, *, y: Any = None) -> tuple[Any, NDArray]:
-        """Return the estimator's `explain`. `y` is as in `predict`."""
+        """Estimate each column's Shapley value for each prediction.
+
+        With the base, they add up to the prediction, to its log under a log link, or to
+        `decision_function`. A column's lags count together. With `lab_delay`, each target adds a
+        column for its earlier results.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The plant's readings, in memory.
+        y : array-like or frame, default=None
+            The lab's results, as in `fit`. They are read only with `lab_delay`, and are not needed
+            if X has the target's column. A row sees only those that had arrived by its time.
+
+        Returns
+        -------
+        base : float or ndarray of shape (n_outputs,)
+            The mean output over the background rows.
+        contributions : ndarray of shape (n_samples, n_features[, n_outputs])
+            What each column adds to the base.
+        """
         base, contributions = self._fitted.explain(self._inputs(X, y))
         return base, self._answered.by_label(contributions, 1)
 
     def short_history(self, X: Any, y: Any = None) -> NDArray:
-        """Mark the rows that lack some of the past that the model reads."""
+        """Mark the rows that lack some of the past that the model reads.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The plant's readings, in memory.
+        y : array-like or frame, default=None
+            The lab's results, as in `fit`. They are read only with `lab_delay`, and are not needed
+            if X has the target's column. A row sees only those that had arrived by its time.
+
+        Returns
+        -------
+        ndarray of bool, of shape (n_samples,)
+            True where some history is missing.
+        """
         blocks = self._plant(X, y if self._series.targets else None).blocks()
         return np.concatenate([np.zeros(0, dtype=bool), *(short for _, short in blocks)])
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
-        """Return R² or the accuracy, on the rows that have a result."""
+        """Score the predictions on the rows that have a result.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The plant's readings, in memory.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs), or a frame
+            An entry for each row of X, with NaN where there is no result. Or the lab's table, with
+            the time and the targets, which is joined to X by time.
+        sample_weight : array-like, default=None
+            A non-negative weight for each row of y.
+
+        Returns
+        -------
+        float
+            R² for a regressor, or the accuracy for a classifier.
+        """
         model, plant = self._model, self._plant(X, y, sample_weight)
         source = SeriesSource.of(Layout(plant.series.schema, model.task), plant)
         predicted = np.concatenate([model.predict(rows.cells).values() for rows in source.read()])
@@ -167,22 +417,14 @@ class SoftSensor(MetaEstimatorMixin, BaseEstimator):
         return self._series.reach
 
     @property
-    def n_features_in_(self) -> int:
-        return len(self._series.schema.labels or self._series.schema.names)
+    def classes_(self) -> NDArray:
+        """The class labels, if the estimator is a classifier."""
+        return self._fitted.classes_
 
     @property
-    def feature_names_in_(self) -> NDArray:
-        schema = self._series.schema
-        if not schema.named:
-            raise AttributeError("feature_names_in_ exists only after a fit on named columns.")
-        return np.array(schema.labels or schema.names, dtype=object)
-
-    def __getattr__(self, name: str) -> Any:
-        if name == "feature_importances_":
-            return self._answered.by_label(getattr(self._fitted, name))
-        if name in _FITTED:
-            return getattr(self._fitted, name)
-        raise AttributeError(f"This SoftSensor has no attribute {name!r}.")
+    def feature_importances_(self) -> NDArray:
+        """Each column's importance, summed over its lags, if the estimator is a guided model."""
+        return self._answered.by_label(self._fitted.feature_importances_)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "estimator_" in vars(self)
@@ -216,6 +458,10 @@ class SoftSensor(MetaEstimatorMixin, BaseEstimator):
         return self._model.series
 
     @property
+    def _schema(self) -> Schema:
+        return self._series.schema
+
+    @property
     def _answered(self) -> Schema:
         """The columns that answers speak of: those of X, and then the earlier results."""
         schema, names = self._series.schema, self._series.names
@@ -235,7 +481,8 @@ class SoftSensor(MetaEstimatorMixin, BaseEstimator):
             if table.has(series.targets):
                 sheet = read_sheet(table, model.task, map(table.find, series.targets))
         if series.targets and not sheet.name:
-            warn(f"This model uses earlier results of {listing(series.targets)}. Pass them as y.")
+            text = f"This model uses earlier results of {listing(series.targets)}."
+            warn(text, "no results", series.targets, remedy=Remedy("Pass them as y."))
         return Plant.later("X", series, lined(inputs), sheet, goes_on)
 
     def _inputs(self, X: Any, y: Any) -> Inputs:
@@ -276,4 +523,4 @@ def _delay(asked: Any) -> Any:
 
 def _warn_of(plant: Plant) -> None:
     for text in plant.notes:
-        warn(text)
+        warn(text, "series")

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +13,6 @@ from sklearn.metrics import accuracy_score, r2_score
 
 from imrelm.errors import InputError
 from imrelm.estimators.base import BaseELM
-from imrelm.estimators.parameters import with_parameters
 from imrelm.model.prediction import Prediction
 from imrelm.settings import Settings
 from imrelm.sources.dask import gathered, is_dask, narrowed
@@ -23,8 +23,10 @@ from imrelm.tasks.regression import Regression
 from imrelm.tasks.task import Task
 
 
-@with_parameters
+@dataclass(kw_only=True, eq=False, repr=False)
 class Classifier(ClassifierMixin, BaseELM):
+    """A classifier of any method."""
+
     class_weight: str | dict | None = Settings.class_weight
 
     def partial_fit(
@@ -34,23 +36,79 @@ class Classifier(ClassifierMixin, BaseELM):
         classes: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
     ) -> Self:
-        """Learn more rows. A first call may name, in `classes`, classes that are still to come."""
+        """Learn more rows. If that fails, the model is left as it was.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, in any form that `fit` takes. Named columns are matched by name.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The targets.
+        classes : array-like of shape (n_classes,), default=None
+            In a first call, the classes that are still to come.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A non-negative weight for each row.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         return self._partial_fit(X, y, sample_weight, classes)
 
     def predict_proba(self, X: Any) -> NDArray:
-        """Return a calibrated probability for each class, or for each label of a multilabel y."""
+        """Return calibrated class probabilities.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, in any form that `fit` takes. Named columns are matched by name.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The probabilities, in the order of `classes_`. A multilabel y has a column for each
+            label.
+        """
         return self._predicted(X, Prediction.probabilities)
 
     def decision_function(self, X: Any) -> NDArray:
-        """Return a score for each class or label. Two classes share one, for the second."""
+        """Return a score for each class or label.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, in any form that `fit` takes. Named columns are matched by name.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+            The scores. Two classes share one, which is positive for the second.
+        """
         return self._predicted(X, Prediction.decision)
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
-        """Return the accuracy."""
+        """Return the accuracy.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, in any form that `fit` takes. Named columns are matched by name.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A non-negative weight for each row.
+
+        Returns
+        -------
+        float
+            The weighted share of rows whose labels are all right.
+        """
         return _score(self, accuracy_score, X, y, sample_weight)
 
     @property
     def classes_(self) -> NDArray:
+        """The class labels, or the labels' positions for a multilabel y."""
         task = self._model.task
         return np.arange(task.width) if task.labels is None else task.labels
 
@@ -71,25 +129,86 @@ class Classifier(ClassifierMixin, BaseELM):
 
 
 class Regressor(RegressorMixin, BaseELM):
+    """A regressor of any method."""
+
     def partial_fit(
         self, X: Any, y: Any, sample_weight: ArrayLike | None = None, *, accept_wild: bool = False
     ) -> Self:
-        """Learn more rows. Those with targets far from all others need `accept_wild`."""
+        """Learn more rows. If that fails, the model is left as it was.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, in any form that `fit` takes. Named columns are matched by name.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A non-negative weight for each row.
+        accept_wild : bool, default=False
+            Whether to learn outliers: targets far outside the range seen so far. By default they
+            are left out, with a warning.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         return self._partial_fit(X, y, sample_weight, None, accept_wild)
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[NDArray, NDArray]:
-        """Return the low and high ends of conformal intervals that hold that share of targets."""
+        """Return conformal prediction intervals.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, in any form that `fit` takes. Named columns are matched by name.
+        coverage : float, default=0.9
+            The share of targets that the intervals should hold, between 0 and 1.
+
+        Returns
+        -------
+        low, high : ndarray of shape (n_samples,) or (n_samples, n_outputs)
+            The ends of each interval.
+        """
         ends = self._predicted(X, lambda answer: np.stack(answer.interval(coverage), axis=1))
         return ends[:, 0], ends[:, 1]
 
     def predict_quantiles(self, X: Any, quantiles: ArrayLike) -> NDArray:
-        """Return quantiles of each row's target, which never cross, along the last axis."""
+        """Return quantiles of each row's target.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, in any form that `fit` takes. Named columns are matched by name.
+        quantiles : array-like of shape (n_quantiles,)
+            The probabilities, each between 0 and 1.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_quantiles) or (n_samples, n_outputs, n_quantiles)
+            The quantiles, which never cross.
+        """
         if not (shares := np.ravel(quantiles).tolist()):
             raise InputError("Give at least one quantile, such as [0.1, 0.5, 0.9].")
         return self._predicted(X, lambda answer: answer.quantiles(shares))
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
-        """Return R²."""
+        """Return the coefficient of determination.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, in any form that `fit` takes. Named columns are matched by name.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A non-negative weight for each row.
+
+        Returns
+        -------
+        float
+            R², averaged over the outputs.
+        """
         return _score(self, r2_score, X, y, sample_weight)
 
     def _task(self, y: Any, classes: ArrayLike | None) -> Task:

@@ -1,0 +1,74 @@
+"""The flags that `fit` and `compare` share, and the rows that they open."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from typer import Option
+
+from imrelm.cli.options import Lab, Weight, columns_option
+from imrelm.errors import InputError
+from imrelm.reading.options import ReadOptions
+
+
+@dataclass(frozen=True)
+class Training:
+    """The flags that say what to learn from a table, and how its rows depend on each other."""
+
+    target: Annotated[list[str] | None, columns_option("The column to predict.")] = None
+    task: Annotated[
+        Literal["classification", "regression"] | None,
+        Option(help="Overrides what the target suggests."),
+    ] = None
+    drop: Annotated[list[str] | None, columns_option("Leave this column out.")] = None
+    categorical: Annotated[list[str] | None, columns_option("Read this as categories.")] = None
+    weight: Weight = None
+    spectra: Annotated[
+        str | None, Option(metavar="auto|FIRST:LAST", help="Treat these columns as a spectrum.")
+    ] = None
+    group: Annotated[str | None, Option(metavar="COL", help="Validate on whole groups.")] = None
+    ordered: Annotated[bool, Option("--ordered", help="The rows are in time order.")] = False
+    time: Annotated[
+        str | None, Option(metavar="COL", help="Sort the rows by this, and validate on later ones.")
+    ] = None
+    lags: Annotated[
+        str | None, Option(metavar="auto|N", help="Add each input's past, back to N steps.")
+    ] = None
+    lab: Lab = None
+    lab_delay: Annotated[
+        str | None, Option(metavar="2h|N", help="Use earlier results, which arrive this late.")
+    ] = None
+    seed: Annotated[int, Option(help="Controls the random weights and the subsample.")] = 0
+
+    @property
+    def is_series(self) -> bool:
+        return (self.time, self.lags, self.lab_delay) != (None, None, None)
+
+    def open(self, data: str, reading: ReadOptions) -> tuple[Any, Any, str]:
+        """Return the table's source, the source to learn from, and the reason for the task."""
+        from imrelm.series.files import first_series
+        from imrelm.series.timing import Timing
+        from imrelm.sources.roles import Roles, training_source
+
+        roles = Roles(self.target, self.weight, self.group, self.drop, self.categorical, self.task)
+        if self.lab and self.time is None:
+            raise InputError("--lab joins by time. Name the column that holds it with --time.")
+        if not self.is_series:
+            files, why = training_source(data, reading, roles)
+            return files, files, why
+        if self.group:
+            raise InputError(
+                "A series is validated on later rows, not on groups. Leave --group out."
+            )
+        delay = self.lab_delay and number(number(self.lab_delay, int), float)
+        timing = Timing(self.time, number(self.lags or "0", int), delay)
+        files, series, why = first_series(data, reading, roles, timing, self.lab)
+        files.unlabelled = max(len(series.plant.timeline) - series.count(), 0)
+        return files, series, why
+
+
+def number(text: Any, kind: type) -> Any:
+    """Convert the text if it is a number. Whoever takes it says what is wrong with any other."""
+    try:
+        return kind(text) if isinstance(text, str) else text
+    except ValueError:
+        return text
