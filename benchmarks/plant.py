@@ -5,8 +5,10 @@ python -m benchmarks.plant FOLDER    # with debutanizer.csv.gz and sru.csv.gz
 
 import warnings
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -16,6 +18,7 @@ from sklearn.linear_model import RidgeCV
 
 from benchmarks.harness import main
 from imrelm import DataWarning, GuidedELMRegressor, IMRELMRegressor, RELMRegressor, SoftSensor
+from imrelm.series.lag_search import LagSearch
 
 SEEDS, BATCH = 5, 50
 
@@ -61,16 +64,16 @@ def coverage_while_updating(sensor: SoftSensor, case: Case) -> float:
 def guided(folder: Path) -> None:
     """test RMSE of guided layers with automatic lags, over five seeds"""
     for case in cases(folder):
-        errors, honesty, coverage = [], [], []
+        errors, ratios, coverage = [], [], []
         for seed in range(SEEDS):
             sensor = case.fitted(GuidedELMRegressor(random_state=seed))
             errors.append(case.error(sensor.predict(case.X, case.y)))
-            honesty.append(sensor.history_[sensor.n_layers_ - 1]["error"] / errors[-1])
+            ratios.append(sensor.history_[sensor.n_layers_ - 1]["error"] / errors[-1])
             coverage.append(coverage_while_updating(sensor, case))
         print(
-            f"{case.name}: reach {sensor.lags_}, median {np.median(errors):.4f}, worst seed "
-            f"{max(errors) / np.median(errors):.2f}×, reported over test {min(honesty):.2f} to "
-            f"{max(honesty):.2f}, coverage while updating at least {min(coverage):.1%}",
+            f"{case.name}: longest lag {sensor.lags_}, median {np.median(errors):.4f}, worst seed "
+            f"{max(errors) / np.median(errors):.2f}×, reported over test {min(ratios):.2f} to "
+            f"{max(ratios):.2f}, coverage while updating at least {min(coverage):.1%}",
             flush=True,
         )
 
@@ -118,14 +121,42 @@ def simulated(_: Path) -> None:
     for case in map(simulated_case, range(8)):
         sensors = [case.fitted(GuidedELMRegressor(random_state=0), lags) for lags in (0, "auto")]
         none, auto = (case.error(sensor.predict(case.X)) for sensor in sensors)
-        reported, spread = sensors[1].history_[sensors[1].n_layers_ - 1]["error"], case.y.std()
+        reported = sensors[1].history_[sensors[1].n_layers_ - 1]["error"]
+        deviation = case.y.std()
         print(
-            f"{case.name}: no lags {none / spread:.2f}, auto {auto / spread:.2f} with reach "
+            f"{case.name}: no lags {none / deviation:.2f}, auto {auto / deviation:.2f} with longest lag "
             f"{sensors[1].lags_}, reported over test {reported / auto:.2f}",
             flush=True,
         )
 
 
+def lag_search(folder: Path) -> None:
+    """test RMSE of a small RELM with one part of the lag search changed, over that with none"""
+    best_trial = LagSearch.best_trial
+    changes = {
+        "never refine": patch.object(LagSearch, "refined_if_better", lambda _, start, *__: start),
+        "always refine": patch.object(LagSearch, "refined_if_better", LagSearch.refined),
+        "no squares": patch.object(LagSearch, "_squared", lambda _, column, option: option),
+        "one resolution": patch("imrelm.series.lags._PER_OCTAVE", (1,)),
+        "ignore delay": patch.object(
+            LagSearch, "best_trial", lambda search, trials, _: best_trial(search, trials, 0)
+        ),
+    }
+
+    def error(case: Case, change: AbstractContextManager) -> float:
+        with change:
+            sensor = case.fitted(RELMRegressor(n_hidden=100, random_state=0))
+        return case.error(sensor.predict(case.X, case.y))
+
+    ratios = {}
+    for case in *cases(folder), *map(simulated_case, range(8)):
+        usual = error(case, nullcontext())
+        ratios[case.name] = {name: error(case, change) / usual for name, change in changes.items()}
+    table = pd.DataFrame(ratios).T
+    table.loc["Geometric mean"] = np.exp(np.log(table).mean())
+    print(table.round(3).to_string())
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore", DataWarning)
-    main(guided, paper, simulated, needs_data=True)
+    main(guided, paper, simulated, lag_search, needs_data=True)

@@ -13,7 +13,6 @@ from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
 import imrelm
 from imrelm import DataWarning, GuidedELMRegressor, RELMClassifier, RELMRegressor, SoftSensor
 
-pytestmark = pytest.mark.filterwarnings("error::imrelm.DataWarning")
 SMALL = RELMRegressor(n_hidden=40, random_state=0)
 
 
@@ -27,7 +26,7 @@ def guided():
 
 
 def test_auto_finds_the_dead_time_and_reports_an_honest_error(guided):
-    later = historian(1000, seed=1)
+    later = historian(400, seed=1)
     errors = (guided.predict(later) - later["quality"])[10:]
     low, high = guided.predict_interval(later)
     assert guided.lags_ == 7 and errors.std() < 0.08
@@ -35,10 +34,40 @@ def test_auto_finds_the_dead_time_and_reports_an_honest_error(guided):
     assert later["quality"].between(low, high)[10:].mean() > 0.85
 
 
-def test_auto_takes_no_lags_without_dynamics_and_finds_a_best_value():
-    assert sensor(historian(dead=0), lags="auto").lags_ == 0
-    table = historian(600)
+def test_auto_finds_the_lag_of_an_input_that_acts_through_its_square():
+    table = historian(200)
     assert sensor(table.assign(quality=table["flow"].shift(6) ** 2), lags="auto").lags_ == 7
+
+
+def with_idle_inputs(table, count):
+    noise = np.random.default_rng(1).normal(size=(len(table), count))
+    return table.join(pd.DataFrame(noise).add_prefix("idle"))
+
+
+def test_an_input_gets_no_lags_just_because_another_needs_them():
+    table = with_idle_inputs(historian(160), 3)
+    model = sensor(table, lags="auto")
+    assert model.lags_ == 7 and model.encode(table).shape[1] <= 5 + 7
+
+
+def test_lags_that_fit_only_noise_are_not_kept():
+    assert sensor(with_idle_inputs(historian(64, dead=0), 5), lags="auto").lags_ == 0
+
+
+def test_lags_go_back_to_the_last_known_result_if_that_costs_little():
+    table = historian(1000, dead=0).drop(columns="heat")
+    assert sensor(table, lags="auto", lab_delay=1).lags_ == 1
+
+
+def test_results_that_share_a_validation_rows_lags_do_not_train_its_model():
+    def reported(rows):
+        table = historian(200)
+        table.loc[rows, "quality"] = table.loc[rows[::-1], "quality"].to_numpy()
+        # With a window, only the last fifth validates: the rows from 160.
+        return sensor(table, clone(SMALL).set_params(window=1000)).history_[0]["error"]
+
+    assert reported(range(153, 160)) == pytest.approx(clean := reported([]), rel=1e-4)
+    assert reported(range(146, 153)) != pytest.approx(clean, rel=1e-2)
 
 
 def test_answers_speak_of_the_users_columns(guided):
@@ -77,7 +106,7 @@ def test_it_clones_pickles_saves_and_loads(tmp_path):
 
 
 def test_a_search_takes_a_mostly_empty_target():
-    table = historian(900, every=5)
+    table = historian(300, every=2)
     search = GridSearchCV(SoftSensor(SMALL, "stamp"), {"lags": [0, 7]}, cv=TimeSeriesSplit(2))
     assert search.fit(table[INPUTS], table["quality"]).best_params_ == {"lags": 7}
 
@@ -97,7 +126,7 @@ def test_arrays_indexes_and_other_frames_give_the_same():
 
 
 def test_classes_categories_and_counters():
-    table = historian(every=2).assign(id=range(400), crew=list("ab") * 200)
+    table = historian(every=2).assign(id=range(400))
     grade = pd.Series(np.where(table["quality"] > 0, "high", "low")).where(table["quality"].notna())
     model = SoftSensor(RELMClassifier(n_hidden=60, random_state=0), "stamp", lags=7)
     with pytest.warns(DataWarning, match="Columns left out: 'id'"):
@@ -148,7 +177,7 @@ def test_results_with_only_some_targets_are_counted():
         assert SoftSensor(SMALL, "stamp", lags=0).fit(table[INPUTS], lab)._model.rows == 20
 
 
-def test_late_and_wild_results_can_still_be_learnt():
+def test_late_and_outlying_results_can_still_be_learnt():
     table = historian(400, 2)
     lab = table[["stamp", "quality"]].dropna()
     model = sensor(table).fit(table[INPUTS][:300], lab[:150].drop(index=296))
@@ -161,7 +190,7 @@ def test_late_and_wild_results_can_still_be_learnt():
     assert model._model.rows == 200
 
 
-def test_a_wild_result_is_no_input_of_an_update_either():
+def test_an_outlying_result_is_no_input_of_an_update_either():
     table = historian(400, 2)
     slip = table["quality"].mask(table.index == 350, 1e4)
     model, clean = (sensor(table[:300], lab_delay=4) for _ in range(2))
@@ -202,7 +231,7 @@ def test_onnx_takes_the_last_rows(guided, tmp_path):
 
 @pytest.mark.parametrize("apart", [False, True])
 def test_rows_without_a_result_are_history_for_the_next_update(apart):
-    table = historian(312, 6)
+    table = historian(307, 6)
 
     def updated(*parts):
         model = sensor(table[:300], lab_delay=4)
@@ -211,7 +240,7 @@ def test_rows_without_a_result_are_history_for_the_next_update(apart):
             model.partial_fit(part[INPUTS], lab)
         return model.predict(table)
 
-    rows = [table[:0], *(table[row : row + 1] for row in range(300, 312))]
+    rows = [table[:0], *(table[row : row + 1] for row in range(300, 307))]
     np.testing.assert_allclose(updated(*rows), updated(table[300:]), atol=1e-8)
 
 

@@ -9,6 +9,7 @@ from scipy.stats import linregress
 from sklearn.cross_decomposition import PLSRegression
 
 import imrelm as package
+from imrelm.comparison.cross_validation import METHODS
 from imrelm.comparison.pls import _path
 
 FIT = "fit old.csv --target quality --method relm --n-hidden 40 --time stamp --lags 7"
@@ -103,7 +104,7 @@ def test_evaluate_gives_bias_slope_and_rpd(imrelm, table):
 
 
 def test_compare_adds_pls_and_the_last_result(imrelm, monkeypatch):
-    monkeypatch.setattr("imrelm.comparison.cross_validation.METHODS", ("relm",))
+    monkeypatch.setattr("imrelm.comparison.cross_validation.METHODS", {"relm": METHODS["relm"]})
     table = historian(120)
     table.to_csv("old.csv", index=False)
     command = (

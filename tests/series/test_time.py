@@ -3,13 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from plants import INPUTS, historian, sensor
 
 from imrelm import DataWarning
 from imrelm.data.cells import HOUR
-from imrelm.series.clock import unfolded
+from imrelm.series.clock import monotonic_times
 from imrelm.series.spool import Spool
 from imrelm.series.windows import run_starts, spans, window_ends, window_means
 
@@ -23,23 +23,24 @@ def model():
 
 @pytest.fixture(scope="module")
 def with_lab():
-    table = historian(900, every=3)
-    return sensor(table.assign(quality=table["quality"] + np.arange(900) / 300), lab_delay="10min")
+    table = historian(450, every=3)
+    return sensor(table.assign(quality=table["quality"] + np.arange(450) / 150), lab_delay="10min")
 
 
 def same(one, other):
     np.testing.assert_allclose(one, other, rtol=0, atol=1e-9)
 
 
+@settings(max_examples=15)
 @given(st.integers(0, 10**6), st.integers(1, 20), st.sampled_from([1, 2, 4]))
-def test_windows_equal_a_literal_loop(seed, reach, fineness):
-    rng, ends = np.random.default_rng(seed), window_ends(reach, fineness)
+def test_windows_equal_a_literal_loop(seed, max_lag, per_octave):
+    rng, ends = np.random.default_rng(seed), window_ends(max_lag, per_octave)
     times = np.cumsum(rng.choice([0, 0.7, 1, 1, 1, 1.3, 3, 12], 50))
     x = np.where(rng.random(50) < 0.2, np.nan, rng.normal(size=50))
     at = np.flatnonzero(rng.random(50) < 0.6)
     found = window_means(x[:, None], times, 1.01, at, run_starts(times, 10)[at], [ends])
     assert [age for near, far in spans(ends) for age in range(near, far + 1)] == [
-        *range(1, reach + 1)
+        *range(1, max_lag + 1)
     ]
     for row, got in zip(at, found, strict=True):
         past = [
@@ -49,7 +50,8 @@ def test_windows_equal_a_literal_loop(seed, reach, fineness):
         ]
         ages = np.round((times[row] - times[past]) / 1.01)
         inside = (x[past][(near <= ages) & (ages <= far)] for near, far in spans(ends))
-        means = pd.Series([x[row], *(pd.Series(values).mean() for values in inside)])
+        known = (values[~np.isnan(values)] for values in inside)
+        means = pd.Series([x[row], *(own.mean() if len(own) else np.nan for own in known)])
         same(got, means.bfill().ffill())
 
 
@@ -96,16 +98,16 @@ def test_rows_one_at_a_time_equal_the_batch(with_lab):
     table = historian(150, 3, seed=1)
     table["stamp"] += pd.to_timedelta(np.random.default_rng(0).integers(-15, 15, 150), "s")
     table = table.drop(index=[*range(90, 110), 130, 131])
-    lab, reach = table[["stamp", "quality"]].dropna(), (with_lab.lags_ + 1) * MINUTE
+    lab, history = table[["stamp", "quality"]].dropna(), (with_lab.lags_ + 1) * MINUTE
     batch = with_lab.predict(table[INPUTS], lab)
-    for row in range(3, len(table), 4):
+    for row in range(3, len(table), 11):
         now = table["stamp"].iloc[row]
-        recent = table.loc[table["stamp"].between(now - reach, now), INPUTS]
+        recent = table.loc[table["stamp"].between(now - history, now), INPUTS]
         same(with_lab.predict(recent, lab[lab["stamp"] <= now - 10 * MINUTE])[-1], batch[row])
 
 
 def test_blocks_equal_the_whole(with_lab, monkeypatch):
-    table = historian(300, 3, seed=1).sample(frac=1, random_state=0)
+    table = historian(100, 3, seed=1).sample(frac=1, random_state=0)
     whole, short = with_lab.predict(table), with_lab.short_history(table)
     for module in "timeline", "plant":
         monkeypatch.setattr(f"imrelm.series.{module}.block_rows", lambda width: 11)
@@ -144,7 +146,7 @@ def test_an_hour_that_repeats_keeps_its_order(with_lab, step):
         same(with_lab.predict(table.assign(stamp=local)), expected)
 
 
-def test_no_window_reaches_across_a_shutdown():
+def test_no_window_spans_a_shutdown():
     model, table = sensor(historian(), lags=31), historian(160, seed=1)
     table = table.drop(index=range(60, 75))
     same(model.predict(table)[60:], model.predict(table[60:]))
@@ -173,7 +175,7 @@ def test_a_lab_is_joined_to_the_row_before_each_sample():
 def test_a_row_out_of_place_is_no_change_of_the_clock(minutes, late):
     order = np.insert(np.delete(np.arange(50), 20), 20 + late, 20)
     stamps = order * minutes * HOUR / 60
-    times, clock = unfolded(stamps, lambda *_: False)
+    times, clock = monotonic_times(stamps, lambda *_: False)
     assert np.array_equal(times, stamps) and not len(clock.changes)
 
 

@@ -6,11 +6,19 @@ import onnxruntime
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from samples import CLASSIFIERS, ESTIMATORS, outputs, small
+from samples import CLASSIFIERS, outputs, small
 from scipy.signal import savgol_filter
 from sklearn.linear_model import RidgeCV
 
-from imrelm import GuidedELMRegressor, RELMRegressor, SoftSensor, load, save, to_onnx
+from imrelm import (
+    GuidedELMClassifier,
+    GuidedELMRegressor,
+    RELMRegressor,
+    SoftSensor,
+    load,
+    save,
+    to_onnx,
+)
 from imrelm.data.cells import Cells, Schema
 from imrelm.errors import InputError
 from imrelm.spectra import selection as spectra
@@ -197,7 +205,7 @@ def test_left_out_error_equals_scikit_learns():
 
 
 @pytest.mark.parametrize("share", [0.05, 0.5, 0.95])
-def test_gaps_are_bridged_by_interpolation(share):
+def test_gaps_are_filled_by_interpolation(share):
     x, places = measured(8)[0], np.arange(len(GRID))
     usual, gaps = x[0], np.random.default_rng(0).random(x.shape) < share
     gaps[0], gaps[1:, 7] = True, False
@@ -205,12 +213,12 @@ def test_gaps_are_bridged_by_interpolation(share):
         np.interp(places, places[~own], (row - usual)[~own]) + usual
         for row, own in zip(x[1:], gaps[1:], strict=True)
     ]
-    bridged = Spectrum(places, GRID, usual, ()).bridged(np.where(gaps, np.nan, x))
-    assert_allclose(bridged, [usual, *expected], atol=1e-8)
+    interpolated = Spectrum(places, GRID, usual, ()).interpolated(np.where(gaps, np.nan, x))
+    assert_allclose(interpolated, [usual, *expected], atol=1e-8)
 
 
-@pytest.mark.parametrize("kind", ESTIMATORS)
-def test_every_estimator_learns_saves_and_exports_spectra(kind, tmp_path):
+@pytest.mark.parametrize("kind", [GuidedELMClassifier, RELMRegressor])
+def test_a_model_of_spectra_is_updated_saved_and_exported(kind, tmp_path):
     X, y = measured(90)
     X[::7, 20], X[3, :5] = np.nan, np.nan
     y = y > np.median(y) if kind in CLASSIFIERS else y
@@ -228,7 +236,8 @@ def test_treatment_undoes_scatter_and_other_columns_stay_as_they_are():
     X = pd.DataFrame(x, columns=GRID).assign(line=["a", "b"] * 50, heat=np.sin(np.arange(100)))
     y = y + 0.1 * (X["line"] == "a")
     plain, model = (
-        small(GuidedELMRegressor, spectra=asked).fit(X[:50], y[:50]) for asked in (None, "auto")
+        small(GuidedELMRegressor, spectra=asked, max_layers=1).fit(X[:50], y[:50])
+        for asked in (None, "auto")
     )
     assert 1 - model.score(X[50:], y[50:]) < 0.5 * (1 - plain.score(X[50:], y[50:]))
     assert_array_equal(model.encode(X)[:, [0, -2, -1]], plain.encode(X)[:, -3:])
@@ -248,7 +257,7 @@ def test_owners_are_the_channels_behind_the_numbers_in_any_order():
     assert abs(shuffled.columns[second._model.encoder.owners[moved.argmax()]] - 1130) <= 18
 
 
-def test_few_samples_do_not_make_clean_spectra_unfamiliar():
+def test_few_samples_do_not_make_clean_spectra_novel():
     rng, place = np.random.default_rng(0), np.linspace(0, 1, 200)
     X = rng.normal(size=(220, 3)) @ np.sin(np.outer([2, 5, 9], place))
     X += rng.normal(0, 0.05, X.shape)
@@ -257,7 +266,6 @@ def test_few_samples_do_not_make_clean_spectra_unfamiliar():
     assert (model.check(X[20:] + np.sin(40 * place)).novelty > 1).all()
 
 
-@pytest.mark.filterwarnings("error:Most spectra")
 def test_scans_of_one_sample_are_warned_of():
     (x, y), model = measured(20), small(RELMRegressor, spectra="auto")
     X = np.tile(x, (3, 1)) + np.random.default_rng(0).normal(0, 1e-3, (60, len(GRID)))

@@ -1,4 +1,4 @@
-"""Puts time stamps in order, through a night on which the clocks went back."""
+"""Time stamps: their order, their sampling interval, and the hour that daylight saving repeats."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,20 +8,20 @@ from numpy.typing import NDArray
 
 from imrelm.data.cells import DAY, HOUR
 
-_HOLE_STEPS = 10
-_MOST_JUMPS = 0.01  # With more of them backwards, the rows are in no order to go by.
+_OUTAGE_STEPS = 10  # Fewer would cut the history at a few lost readings. More would span shutdowns.
+_MOST_JUMPS = 0.01  # If a greater share of the stamps go backwards, the rows are simply unsorted.
 
 
 @dataclass(frozen=True)
 class Clock:
-    """Turns local stamps into times that run on evenly when an hour repeats, and back again."""
+    """Converts between local `stamps`, in which an hour may repeat, and monotonic `times`."""
 
     changes: NDArray  # The last stamp before each change.
 
     def times(self, stamps: NDArray) -> NDArray:
         """A stamp within a repeated hour is taken for the earlier of its two times."""
         return (
-            stamps + HOUR * np.searchsorted(self.changes, stamps) if len(self.changes) else stamps
+            stamps + HOUR * np.searchsorted(self.changes, stamps) if self.changes.size else stamps
         )
 
     def stamps(self, times: NDArray) -> NDArray:
@@ -29,6 +29,7 @@ class Clock:
 
 
 def in_units(values: NDArray, dated: bool) -> NDArray:
+    """Turn dates from days into whole milliseconds, which compare exactly. Copy plain numbers."""
     return np.round(values * DAY) if dated else np.array(values)
 
 
@@ -36,7 +37,7 @@ def runs_backwards(stamps: NDArray) -> bool:
     return bool((stamps[1:] < stamps[:-1]).sum() > (stamps[1:] > stamps[:-1]).sum())
 
 
-def unfolded(stamps: NDArray, same: Callable[[int, int], bool]) -> tuple[NDArray, Clock]:
+def monotonic_times(stamps: NDArray, same: Callable[[int, int], bool]) -> tuple[NDArray, Clock]:
     """Find where stamps that otherwise rise go back an hour. Return the times, and the clock.
 
     Exports that overlap by an hour look alike, but their rows are the `same` both times.
@@ -62,10 +63,13 @@ def unfolded(stamps: NDArray, same: Callable[[int, int], bool]) -> tuple[NDArray
 
 
 def spacing(times: NDArray) -> tuple[float, float]:
-    """Return the usual time between rows, and the longest that is not yet a hole."""
+    """Return the median time between rows, and the longest pause that is not yet an outage.
+
+    A long series is measured on 20 stretches, which saves a copy of all its times.
+    """
     gaps = np.concatenate([np.diff(part[:5000]) for part in np.array_split(times, 20)])
     gaps = np.diff(times) if len(times) < 100_000 else gaps
     if not len(gaps := gaps[gaps > 0]):
-        return 1.0, float(_HOLE_STEPS)
+        return 1.0, float(_OUTAGE_STEPS)
     step, long = np.quantile(gaps, [0.5, 0.9], method="lower").tolist()
-    return step, max(_HOLE_STEPS * step, 3 * long)
+    return step, max(_OUTAGE_STEPS * step, 3 * long)

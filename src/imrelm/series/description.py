@@ -1,4 +1,4 @@
-"""A soft sensor in plain words and numbers: the past that it reads, and which delays matter."""
+"""Describes a soft sensor for `inspect` and the report: its lags, and which of them matter."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ import numpy as np
 from imrelm.errors import counted
 from imrelm.series.timing import Series
 
-MOST_SHOWN = 12
+MOST_SHOWN = 12  # Lags to list. More would bury those that matter.
 
 
 def describe_series(series: Series) -> dict[str, Any]:
@@ -50,8 +50,7 @@ def for_users(series: Series, columns: list[dict[str, Any]]) -> list[dict[str, A
             past = f"{counted(len(ends), 'window')} back to {series.duration(ends[-1])}"
             own[place]["detail"] = ", ".join(filter(None, (own[place]["detail"], past)))
         if own[place]["name"] == series.timing.time:
-            own[place]["detail"] = f"the time, in steps of {series.step:g}"
-            if series.dated:
-                own[place]["detail"] = f"the time, every {series.duration(1)}"
+            step = f"every {series.duration(1)}" if series.dated else f"in steps of {series.step:g}"
+            own[place]["detail"] = f"the time, {step}"
     labs = series.names[len(own) :]
     return own + [{"name": name, "kind": "number", "detail": "earlier results"} for name in labs]

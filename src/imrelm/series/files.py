@@ -1,21 +1,20 @@
-"""A historian's export and a lab's sheet, as the commands get them."""
+"""Opens a historian's export and a lab's sheet for the commands."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from numpy.typing import NDArray
-
-from imrelm.data.cells import Cells
 from imrelm.data.dialect import Dialect
-from imrelm.errors import InputError, listing, warn
+from imrelm.errors import InputError, Remedy, listing, warn
 from imrelm.reading.columns import NoRowsError
 from imrelm.reading.files import open_table
 from imrelm.reading.matching import Match
 from imrelm.reading.options import WORKBOOK_SUFFIXES, ReadOptions
 from imrelm.reading.typed import TypedTable
-from imrelm.series.plant import Plant, Sheet, read_sheet
+from imrelm.series.lab import read_sheet
+from imrelm.series.plant import Plant
 from imrelm.series.source import SeriesSource
+from imrelm.series.timeline import Lines, Sheet
 from imrelm.series.timing import Series, Timing, check_time
 from imrelm.sources.files import FileSource
 from imrelm.sources.roles import Roles, training_source
@@ -26,7 +25,7 @@ def first_series(
     data: str, reading: ReadOptions, roles: Roles, timing: Timing, lab: str | None
 ) -> tuple[FileSource, SeriesSource, str]:
     """Return the table as it was understood, its rows with a result, and the task's reason."""
-    results = open_lab(lab, data, reading, roles.targets or (), timing.time) if lab else None
+    results = _open_lab(lab, data, reading, roles.targets or (), timing.time) if lab else None
     files, why = training_source(data, reading, roles, results, timing.time)
     schema, table = files.layout.schema, files.table
     timing = replace(timing, time=timing.time and table.find(timing.time))
@@ -39,14 +38,14 @@ def first_series(
     return files, SeriesSource.of(files.layout, _noted(plant, table, results)), why
 
 
-def open_lab(
+def _open_lab(
     lab: str, data: str, reading: ReadOptions, targets: Sequence[str], time: str | None
 ) -> TypedTable:
     """A lab's sheet comes from another program, so its layout and its dates are its own."""
     own = replace(reading, sep=None, header=True, dates=None, dialect=Dialect())
     expected = [*targets, *filter(None, [time])]
     if own.sheet is not None and Path(data).suffix.lower() in WORKBOOK_SUFFIXES:
-        try:
+        try:  # The sheet's name was given for the historian's workbook, but may serve both.
             shared = open_table(lab, own, expected).has(targets)
         except InputError:
             shared = False
@@ -68,46 +67,34 @@ def later_plant(
     goes_on: bool = False,
 ) -> Plant:
     """Read a table for a soft sensor, with whatever results it or the lab's sheet holds."""
-    sheet, results = Sheet.empty(task), None
+    sheet, results, time = Sheet.empty(task, lab or ""), None, series.timing.time
     if lab:
-        results, sheet = _lab_sheet(series, task, lab, table, targets, weight)
+        assert time is not None
+        try:
+            results = _open_lab(lab, table.name, table.options, targets, time)
+        except NoRowsError:  # No result has come in since the last export.
+            table.note(f"There is no result in {lab}.")
+        else:
+            targets, weight = list(map(results.find, targets)), weight and results.find(weight)
+            sheet = read_sheet(results, task, targets, weight, (series.schema, time))
     elif targets and table.has(targets):
         sheet = read_sheet(table, task, map(table.find, targets), weight)
     elif series.targets:
-        warn(f"This model uses earlier results of {listing(series.targets)}. Give them with --lab.")
+        text = f"This model uses earlier results of {listing(series.targets)}."
+        warn(text, "no results", series.targets, remedy=Remedy(command="Give them with --lab."))
     plant = Plant.later(table.name, series, _lined(table, match), sheet, goes_on)
     return _noted(plant, table, results)
-
-
-def _lab_sheet(
-    series: Series,
-    task: Task,
-    lab: str,
-    data: TypedTable,
-    targets: Sequence[str],
-    weight: str | None,
-) -> tuple[TypedTable | None, Sheet]:
-    time = series.timing.time
-    assert time is not None
-    try:
-        table = open_lab(lab, data.name, data.options, targets, time)
-    except NoRowsError:  # No result has come in since the last export.
-        data.note(f"There is no result in {lab}.")
-        return None, Sheet.empty(task, lab)
-    weight = weight and table.find(weight)
-    return table, read_sheet(table, task, map(table.find, targets), weight, (series.schema, time))
 
 
 def validation_series(series: Series, files: FileSource, lab: str | None) -> SeriesSource:
     """Give validation rows the windows of the fit, and results from the same lab."""
     task = files.layout.task
     targets = task.names if lab else files.targets
-    return SeriesSource.of(
-        files.layout, later_plant(series, task, files.table, files.match, lab, targets)
-    )
+    plant = later_plant(series, task, files.table, files.match, lab, targets)
+    return SeriesSource.of(files.layout, plant)
 
 
-def _lined(table: TypedTable, match: Match) -> Iterator[tuple[Cells, NDArray]]:
+def _lined(table: TypedTable, match: Match) -> Lines:
     return ((match.cells(block), block.lines) for block in table.blocks(match.kinds))
 
 

@@ -1,19 +1,20 @@
-"""The X and y that Python users give a soft sensor, as a plant's rows and a sheet of results."""
+"""Reads the X and y that Python users give a soft sensor, as a plant's rows and its results."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.data.cells import Cells, Schema
+from imrelm.data.cells import Schema
 from imrelm.errors import InputError
 from imrelm.reading.frames import FrameTable, is_frame
 from imrelm.reading.notation import gap_numbers
 from imrelm.reading.options import ReadOptions
-from imrelm.series.plant import Sheet, lab_time, read_times, warn_partial
-from imrelm.series.timeline import Results
+from imrelm.series.clock import in_units
+from imrelm.series.lab import lab_time, sheet_of
+from imrelm.series.timeline import Lines, Results, Sheet, require
+from imrelm.series.timing import is_dated
 from imrelm.sources.arrays import Inputs
 from imrelm.sources.python import check_index, check_length, checked_weights, target_names
 from imrelm.tasks.task import Task
@@ -22,25 +23,25 @@ from imrelm.tasks.task import Task
 def dated_index(table: Any) -> str | None:
     """Return the name of a pandas index that holds dates."""
     index = getattr(table, "index", None)
-    is_dated = getattr(getattr(index, "dtype", None), "kind", "") == "M"
-    return str(getattr(index, "name", None) or "index") if is_dated else None
+    dated = getattr(getattr(index, "dtype", None), "kind", "") == "M"
+    return str(getattr(index, "name", None) or "index") if dated else None
 
 
 def with_time(table: Any, time: str | None) -> Any:
     """Make a column of a pandas index, if that is where the time is."""
-    checks = nw.dependencies
-    if time is None or not (checks.is_pandas_dataframe(table) or checks.is_pandas_series(table)):
+    is_series = nw.dependencies.is_pandas_series(table)
+    if time is None or not (is_series or nw.dependencies.is_pandas_dataframe(table)):
         return table
     if time in getattr(table, "columns", ()) or not (
         dated_index(table) or table.index.name == time
     ):
         return table
-    if checks.is_pandas_series(table):
-        table = table.to_frame(target_names(table)[0][0])
+    table = table.to_frame(target_names(table)[0][0]) if is_series else table
     return table.assign(**{time: table.index})
 
 
-def lined(inputs: Inputs) -> Iterator[tuple[Cells, NDArray]]:
+def lined(inputs: Inputs) -> Lines:
+    """Number the rows from 0, for messages."""
     start = 0
     for cells in inputs.read():
         yield cells, np.arange(start, start := start + len(cells))
@@ -48,9 +49,8 @@ def lined(inputs: Inputs) -> Iterator[tuple[Cells, NDArray]]:
 
 def parted(X: Any, y: Any, schema: Schema, time: str | None) -> tuple[Any, NDArray | None]:
     """Return the targets, and their own times if y is a lab's table."""
-    if time is None or (dated_index(y) and y.index.equals(getattr(X, "index", None))):
-        return y, None
-    if not is_frame(lab := with_time(y, time)):
+    aligned = dated_index(y) and y.index.equals(getattr(X, "index", None))
+    if time is None or aligned or not is_frame(lab := with_time(y, time)):
         return y, None
     table = FrameTable(lab, ReadOptions())
     table.name = "y"
@@ -59,17 +59,18 @@ def parted(X: Any, y: Any, schema: Schema, time: str | None) -> tuple[Any, NDArr
     stamp, frame = lab_time(table, schema, time), nw.from_native(lab)
     targets = frame.drop(frame.columns[table.names.index(stamp)])
     values = targets[targets.columns[0]] if len(targets.columns) == 1 else targets
-    return nw.to_native(values), read_times(table, stamp, schema, time)
+    blocks = table.blocks({stamp: "date" if (dated := is_dated(schema, time)) else "number"})
+    times = np.concatenate([np.empty(0), *(block.columns[stamp] for block in blocks)])
+    return nw.to_native(values), in_units(times, dated)
 
 
 def as_sheet(
     X: Any, y: Any, times: NDArray | None, weight: Any, task: Task, gap_marks: tuple[str, ...] = ()
 ) -> Sheet:
     """Keep the rows of y that have a value for every target."""
+    values = np.asarray(y)
     if is_frame(y) and set(task.names) <= set(given := target_names(y)[0]):
-        values = np.asarray(y)[:, list(map(given.index, task.names))]
-    else:
-        values = np.asarray(y)
+        values = values[:, list(map(given.index, task.names))]
     if times is None:
         check_index("y", y, X)
         check_length("y", values, X.shape[0] if hasattr(X, "shape") else len(X))
@@ -80,15 +81,16 @@ def as_sheet(
         )
     missing = _missing(values, gap_numbers(gap_marks))
     rows = np.flatnonzero(~missing.any(axis=1))
-    warn_partial("y", int((~missing.all(axis=1)).sum()) - len(rows))
+    incomplete = int((~missing.all(axis=1)).sum()) - len(rows)
     weight = None if weight is None else checked_weights(weight, len(values), 0)[rows]
     stamps = np.zeros(len(rows)) if times is None else times[rows]
-    if np.isnan(stamps).any():
-        raise InputError(f"In y, row {rows[np.isnan(stamps).argmax()]} needs a time.")
-    if not len(rows):
-        return Sheet.empty(task, "y")
-    results = Results(stamps, task.from_array(values[rows], 0, ()), weight, rows, rows)
-    return Sheet("y", results, stamped=times is not None)
+    require(~np.isnan(stamps), "y", rows, "a time")
+    found = (
+        [Results(stamps, task.from_array(values[rows], 0, ()), weight, rows, rows)]
+        if len(rows)
+        else []
+    )
+    return sheet_of("y", task, found, times is not None, incomplete)
 
 
 def _missing(values: NDArray, codes: list[float]) -> NDArray:

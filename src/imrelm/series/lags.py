@@ -1,6 +1,7 @@
-"""Chooses each column's windows, by the errors of a ridge on later rows.
+"""Selects a soft sensor's lags: it builds the candidate windows, and `lag_search` compares them.
 
-First all columns share one reach and one fineness. Then each in turn may take its own, or none.
+First all inputs share one maximum lag and one resolution. Then each may take its own, or none.
+Inputs are numbered as the plant's numeric columns, followed by each target's earlier results.
 """
 
 import secrets
@@ -10,124 +11,124 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.data.encoder import Levels
-from imrelm.errors import InputError
+from imrelm.data.ranges import widened
+from imrelm.errors import InputError, Remedy
 from imrelm.linalg.threads import one_blas_thread
 from imrelm.methods.paper.method import RELM
-from imrelm.series.lag_ridge import Judge, LagChoice, Option, forward_folds
+from imrelm.series.lag_search import LagChoice, LagSearch, Option
 from imrelm.series.source import SeriesSource
 from imrelm.series.timing import Series
-from imrelm.series.windows import Ends, window_ends
+from imrelm.series.windows import Ends, spans, window_ends
 from imrelm.settings import Settings
 from imrelm.training.progress import Progress
 from imrelm.training.survey import survey
+from imrelm.validation.splitter import forward_folds
 
-_FINENESS = 1, 2, 4
-_REACHES = 1, 3, 7, 15, 31, 63, 127, 255, 511, 1023
-_RESULT_REACHES, _FIRST_RESULTS = (0, 1, 3, 7, 15), 2
-_ROWS_PER_STEP = 16  # The series must be this many times as long as the reach.
-_ROWS, _LEAST_ROWS, _NUMBERS = 4000, 20, 20_000_000
+_PER_OCTAVE = 1, 2, 4  # Windows to each doubling of the lag. More place a dead time better.
+_MAX_LAGS = 1, 3, 7, 15, 31, 63, 127, 255, 511, 1023  # Each ends a whole octave.
+_RESULT_LAGS = 0, 1, 3, 7, 15  # The same for earlier results, counted in results.
+_FIRST_RESULTS = _RESULT_LAGS.index(3)  # Their option while the other inputs are being tried.
+_ROWS_PER_LAG = 16  # A longer lag than this allows would leave too many rows without history.
+_FOLD_STARTS = 0.4, 0.55, 0.7, 0.85  # Four folds, so that nested validation has two on each side.
+_LEAST_ROWS = 20  # With fewer, a fold would hold a row or two.
+_SEARCH_ROWS = 500, 4000  # The bounds of the subsample. More rows choose better but more slowly.
+_SEARCH_CELLS = 312_500  # Rows times inputs. At about 64 windows each, that is 160 MB.
 
 
-def with_windows(source: SeriesSource, seed: int) -> SeriesSource:
-    series = source.plant.series
-    lags, sensors = series.timing.lags, len(series.windows)
-    if not (lags or series.targets):
+def lagged(source: SeriesSource, seed: int | None) -> SeriesSource:
+    """Give a plant's rows the lags that were asked for, or that validate best."""
+    series, task = source.plant.series, source.layout.task
+    if series.timing.lab_delay is not None:
+        if not task.has_intervals:
+            quantity = "If the target is a quantity with few values,"
+            remedy = Remedy(f"{quantity} use a regressor.", f"{quantity} pass --task regression.")
+            raise InputError("The lab's delay is for quantities. Leave it out for classes.", remedy)
+        source = source.reading(series := replace(series, targets=task.names))
+    if not (series.timing.lags or series.targets):
         return source
+    ends = _selected(source, secrets.randbits(63) if seed is None else seed)
+    return source.reading(_with_windows(series, ends))
+
+
+def _selected(source: SeriesSource, seed: int) -> dict[int, Ends]:
+    """Return the windows of each input that is a number and not constant."""
+    series, schema = source.plant.series, source.layout.schema
+    lags, sensors = series.timing.lags, len(series.windows)
     found = survey(RELM(), Settings(), source, seed, Progress())
-    encoder, schema = found.coder.encoder, source.layout.schema
-    moving = [
-        column
+    encoder, longest = found.coder.encoder, len(source.plant.timeline) // _ROWS_PER_LAG
+    tried = [0, *(lag for lag in _MAX_LAGS if lag <= longest)] if isinstance(lags, str) else [lags]
+    max_lags = {
+        column: tried if column < sensors else list(_RESULT_LAGS)
         for column, place in enumerate(schema.numeric)
         if schema.kinds[place] == "number" and schema.names[place] not in encoder.unused
-    ]
-    longest = len(source.plant.timeline) // _ROWS_PER_STEP
-    reaches = [0, *(r for r in _REACHES if r <= longest)] if isinstance(lags, str) else [lags]
-    most = int(np.clip(_NUMBERS // (64 * max(len(moving), 1)), 500, _ROWS))
+    }
+    most = int(np.clip(_SEARCH_CELLS // max(len(max_lags), 1), *_SEARCH_ROWS))
     rows = found.subsample[:: -(-len(found.subsample) // most)]
-    if len(rows) < _LEAST_ROWS:  # Too few to choose by.
-        ends = window_ends(0 if isinstance(lags, str) else lags, 1)
-        return source.reading(_taking(series, {c: ends for c in moving if c < sensors}))
+    if len(rows) < _LEAST_ROWS:
+        return {column: window_ends(tried[0], 1) for column in max_lags if column < sensors}
 
-    candidates, options = _candidates(source, rows.index, moving, reaches)
+    candidates, options = _candidates(source, rows.index, max_lags)
     fixed = encoder(rows.cells)[:, encoder.places_of(Levels)]
-    target = found.coder.task.encode(rows.y)
-    gap = -(-source.reading(_taking(series, {})).gap * len(rows) // source.count())
+    gap = -(-source.gap * len(rows) // source.count())
+    folds = forward_folds([int(share * len(rows)) for share in _FOLD_STARTS], len(rows), gap)
+    search = LagSearch(fixed, candidates, found.coder.task.encode(rows.y), folds)
+    results = {column: own for column, own in options.items() if column >= sensors}
     with one_blas_thread():
-        judge = Judge(fixed, candidates, target, forward_folds(len(target), gap))
-        # A result says most beside the inputs of its own time, so windows should reach that far.
-        chosen, alpha = judge.shared(_trials(options, sensors), series.delay / series.step)
-        chosen = judge.refined(chosen, {c: options[c] for c in moving if c >= sensors}, alpha)
-        if isinstance(lags, str):
-            chosen = judge.refined_if_sound(chosen, options, alpha)
-    return source.reading(_taking(series, {column: own.ends for column, own in chosen.items()}))
+        # A result says most beside the inputs of its own time, so lags should go back that far.
+        chosen, alpha = search.best_trial(_trials(options, results), series.delay / series.step)
+        if free := options if lags == "auto" else results:
+            chosen = search.refined_if_better(chosen, free, alpha)
+    return {column: own.ends for column, own in chosen.items()}
 
 
-def _trials(options: dict[int, list[Option]], sensors: int) -> list[LagChoice]:
+def _trials(options: dict[int, list[Option]], results: dict[int, list[Option]]) -> list[LagChoice]:
     """Give all sensors each of their options in turn, beside the last few results."""
-    results = {c: own[_FIRST_RESULTS] for c, own in options.items() if c >= sensors}
-    inputs = {c: own for c, own in options.items() if c < sensors}
-    alike = zip(*inputs.values(), strict=True)
-    return [dict(zip(inputs, own, strict=True)) | results for own in alike] or [results]
+    last = {column: own[_FIRST_RESULTS] for column, own in results.items()}
+    sensors = {column: own for column, own in options.items() if column not in results}
+    alike = zip(*sensors.values(), strict=True)
+    return [dict(zip(sensors, own, strict=True)) | last for own in alike] or [last]
 
 
-def _taking(series: Series, ends: dict[int, Ends]) -> Series:
-    """Give the series these windows. Columns beyond the sensors are results, which share theirs."""
+def _with_windows(series: Series, ends: dict[int, Ends]) -> Series:
+    """Give the series these windows. All targets' earlier results share the longest set."""
     sensors = len(series.windows)
     results = max((own for column, own in ends.items() if column >= sensors), key=len, default=())
     windows = tuple(ends.get(column, ()) for column in range(sensors))
     series = replace(series, windows=windows, result_windows=results)
-    # A pause that is short beside the windows leaves most of their rows.
+    # A pause that is short beside the windows leaves most of their rows, so it is no outage.
     return replace(series, hole=max(series.hole, series.reach * series.step / 4))
 
 
 def _candidates(
-    source: SeriesSource, index: NDArray, moving: list[int], reaches: list[int]
+    source: SeriesSource, index: NDArray, max_lags: dict[int, list[int]]
 ) -> tuple[dict[int, NDArray], dict[int, list[Option]]]:
-    """Return each column with all the windows that it might have, and its options among them."""
-    series, sensors = source.plant.series, len(source.plant.series.windows)
-    columns: dict[int, dict[tuple[int, int], NDArray]] = {column: {} for column in moving}
-    options: dict[int, dict[Ends, Option]] = {column: {} for column in moving}
-    for fineness in _FINENESS:
-        own = {c: reaches if c < sensors else _RESULT_REACHES for c in moving}
-        trial = _taking(series, {c: window_ends(own[c][-1], fineness) for c in moving})
-        trial = replace(trial, hole=series.hole)
+    """Return each input with all the windows that it might have, and its options among them."""
+    series = source.plant.series
+    places = [*series.schema.numeric, *range(len(series.schema.names), len(series.names))]
+    columns: dict[int, dict[tuple[int, int], NDArray]] = {column: {} for column in max_lags}
+    options: dict[int, dict[Ends, Option]] = {column: {} for column in max_lags}
+    for per_octave in _PER_OCTAVE:
+        widest = {column: window_ends(own[-1], per_octave) for column, own in max_lags.items()}
+        trial = replace(_with_windows(series, widest), hole=series.hole)
         numbers = source.reading(trial).plant.rows(source.results[index], index).cells.numbers
-        places = [*series.schema.numeric, *range(len(series.schema.names), len(series.names))]
         windows = [(place, 0, 0) for place in series.schema.numeric] + trial.derived
         for values, (place, near, far) in zip(numbers.T, windows, strict=True):
             if (known := columns.get(places.index(place))) is not None:
-                known.setdefault((near, far), _standard(values))
-        for column in moving:
-            spans = list(columns[column])
-            for ends in (window_ends(reach, fineness) for reach in own[column]):
-                ages = [(0, 0), *zip((1, *(end + 1 for end in ends)), ends, strict=False)]
-                options[column][ends] = Option(ends, [spans.index(age) for age in ages])
-    return (
-        {column: np.column_stack(list(known.values())) for column, known in columns.items()},
-        {column: list(known.values()) for column, known in options.items()},
-    )
+                known.setdefault((near, far), _standardised(values))
+        for column, own in max_lags.items():
+            for ends in (window_ends(lag, per_octave) for lag in own):
+                positions = map(list(columns[column]).index, [(0, 0), *spans(ends)])
+                options[column][ends] = Option(ends, list(positions))
+    candidates = {c: np.column_stack(list(known.values())) for c, known in columns.items()}
+    return candidates, {column: list(known.values()) for column, known in options.items()}
 
 
-def _standard(x: NDArray) -> NDArray:
-    """Tame outliers, scale to unit variance, and put gaps at the mean."""
-    known = x[~np.isnan(x)]
-    if not len(known):
+def _standardised(x: NDArray) -> NDArray:
+    """Clip outliers, scale to unit variance, and put gaps at the mean."""
+    if np.isnan(x).all():
         return np.zeros(len(x))
-    low, high = np.quantile(known, [0.01, 0.99])
-    if high > low:
-        x = np.clip((x - low) / (high - low), -1.0, 2.0)
+    low, high = np.nanquantile(x, [0.01, 0.99])
+    if high > low:  # Dividing by the range keeps the squares of huge values finite.
+        x = (np.clip(x, *widened(low, high, 1.0)) - low) / (high - low)
     x = np.nan_to_num(x - np.nanmean(x))
     return x / (x.std() or 1.0)
-
-
-def lagged(source: SeriesSource, seed: int | None) -> SeriesSource:
-    """Give a plant's rows the past that was asked for."""
-    series, task = source.plant.series, source.layout.task
-    if series.timing.lab_delay is not None:
-        if not task.has_intervals:
-            raise InputError(
-                "The lab's delay is for quantities. Leave it out to predict classes, or pass "
-                "--task regression if the target is a quantity with few values."
-            )
-        source = source.reading(replace(series, targets=task.names))
-    return with_windows(source, secrets.randbits(63) if seed is None else seed)

@@ -1,4 +1,4 @@
-"""The rows of a plant that have a result, with their past, as a source to learn from."""
+"""The training rows of a soft sensor: each lab result, with the lag features of its row."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -14,8 +14,8 @@ from imrelm.series.timeline import Results, known_results
 from imrelm.series.timing import Series, Tail
 from imrelm.sources.source import Layout, LocalSource
 
-_MOST_TIMES = 10_000
-_TAIL_ROWS = 64, 5000
+_MOST_TIMES = 10_000  # Times of learnt results to keep. More admit later ones, in a larger file.
+_TAIL_ROWS = 64, 5000  # The least and most rows to keep for late results, at a cost in file size.
 
 
 @dataclass
@@ -27,10 +27,10 @@ class SeriesSource(LocalSource):
     @classmethod
     def of(cls, layout: Layout, plant: Plant, only_new: bool = False) -> "SeriesSource":
         """Take the results that have a row. With `only_new`, there may be none."""
-        results, series = plant.results, plant.series
+        results, series, name = plant.results, plant.series, plant.timeline.name
         wanted, joined = results.line >= 0, results.row >= 0
         if not (wanted.any() or (only_new and plant.lab)):
-            raise InputError(f"No row of {plant.lab or plant.name} has a value for every target.")
+            raise InputError(f"No row of {plant.lab or name} has a value for every target.")
         stamps = plant.timeline.clock.stamps(results.time)
         old = wanted & ((stamps < series.learnt_before) | np.isin(stamps, series.learnt))
         if only_new and old.any():
@@ -38,17 +38,16 @@ class SeriesSource(LocalSource):
             rows = counted(int(old.sum()), "row")
             plant.notes.append(f"Skipped {rows} that the model has already learnt.")
         elif series.timing.time and (seen := int((old & joined).sum())):
-            plant.notes.append(
-                f"The model has already learnt {seen:,} of these rows, so its scores flatter it."
-            )
-        if lone := int((wanted & ~joined).sum()):
+            known = f"The model has already learnt {seen:,} of these rows"
+            plant.notes.append(f"{known}, so its scores are optimistic.")
+        if unmatched := int((wanted & ~joined).sum()):
             if not (joined.any() or only_new):
                 raise InputError(
-                    f"No result in {plant.lab} falls within the times of {plant.name}. Check the "
+                    f"No result in {plant.lab} falls within the times of {name}. Check the "
                     "dates of both, and the order of day and month."
                 )
             plant.notes.append(
-                f"Left out {counted(lone, 'result')} of {plant.lab}, as {plant.name} has no row "
+                f"Left out {counted(unmatched, 'result')} of {plant.lab}, as {name} has no row "
                 "at or shortly before that time."
             )
         wanted &= joined
@@ -69,7 +68,7 @@ class SeriesSource(LocalSource):
 
     @property
     def name(self) -> str:
-        return self.plant.name
+        return self.plant.timeline.name
 
     @property
     def notes(self) -> list[str]:
@@ -84,19 +83,21 @@ class SeriesSource(LocalSource):
 
     def count_short(self) -> int:
         """Count the rows that lack history."""
-        plant, rows = self.plant, self.results.row
-        parts = split(len(rows), plant.block_rows)
-        return sum(
-            int(plant.timeline.cells(plant.series, rows[part], plant.results)[1].sum())
-            for part in parts
+        plant, parts = self.plant, split(self.count(), self.plant.block_rows)
+        found = (
+            plant.timeline.cells(plant.series, self.results.row[p], plant.results) for p in parts
         )
+        return sum(int(short.sum()) for _, short in found)
 
     def places(self, index: NDArray) -> list[str]:
         return [f"row {line}" for line in self.results.line[index].tolist()]
 
     @property
     def gap(self) -> int:
-        """How many results before a row share its windows, or were still on their way."""
+        """The results to leave out before a validation fold (purging), as a median count.
+
+        They share the windows of its first rows, or had not yet come back from the lab.
+        """
         series, times = self.plant.series, self.results.time
         now = times[:: len(times) // 1000 + 1]
         since = now - max(series.reach * series.step, series.delay)

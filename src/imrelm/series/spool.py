@@ -1,4 +1,4 @@
-"""Rows of numbers that can be read in any order: in memory while few, and then on disk."""
+"""A temporary matrix with random access to its rows: in memory while small, and then on disk."""
 
 import weakref
 from tempfile import SpooledTemporaryFile
@@ -6,8 +6,10 @@ from tempfile import SpooledTemporaryFile
 import numpy as np
 from numpy.typing import NDArray
 
-_MEMORY_BYTES = 2**24
-_PAGE_BYTES = 2**16
+_MEMORY_BYTES = (
+    2**24
+)  # More would spare mid-sized tables the disk, and add to every large one's peak.
+_PAGE_BYTES = 2**16  # Larger pages take fewer reads, but carry more rows that are not wanted.
 
 
 class Spool:
@@ -24,6 +26,7 @@ class Spool:
         self.rows += len(rows)
 
     def between(self, start: int, stop: int) -> NDArray:
+        """Return a range of rows. Like a slice, it may stop beyond the end."""
         self._file.seek(8 * self.width * int(start))
         content = self._file.read(8 * self.width * int(stop - start))
         return np.frombuffer(content).reshape(-1, self.width)

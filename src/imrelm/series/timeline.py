@@ -1,23 +1,30 @@
-"""A plant's rows in time order, beside its results. Only times and results are held in memory."""
+"""Sorts a plant's rows by time on disk, and reads them back with their lag features.
+
+Memory holds only each row's time and position, so an export may be larger than memory.
+"""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.data.cells import Cells, Schema
+from imrelm.errors import InputError
 from imrelm.linalg.arrays import Aligned
 from imrelm.linalg.threads import block_rows, split
-from imrelm.series.clock import Clock, in_units, runs_backwards, unfolded
+from imrelm.series.clock import Clock, in_units, monotonic_times, runs_backwards
 from imrelm.series.spool import Spool, by_page
 from imrelm.series.timing import Series, Tail, is_dated
 from imrelm.series.windows import run_starts, window_means
+from imrelm.tasks.task import Task
+
+Lines = Iterable[tuple[Cells, NDArray]]  # Blocks of rows, with each row's line for messages.
 
 
 @dataclass(frozen=True)
 class Results(Aligned):
-    """Values of the targets, in time order."""
+    """Values of the targets, each with its time of sampling."""
 
     time: NDArray
     y: NDArray
@@ -26,30 +33,61 @@ class Results(Aligned):
     row: NDArray  # The place in the timeline of the row that each belongs to, or −1.
 
 
+@dataclass(frozen=True)
+class Sheet:
+    """Results as they were read: `stamped` with their own times, or else on rows of the plant."""
+
+    name: str
+    results: Results
+    stamped: bool
+
+    @classmethod
+    def empty(cls, task: Task, name: str = "") -> "Sheet":
+        nothing, rows = np.empty(0), np.empty(0, np.intp)
+        y = task.from_columns([nothing] * len(task.names))[0]
+        return cls(name, Results(nothing, y, None, rows, rows), stamped=False)
+
+
+def require(holds: NDArray, name: str, lines: NDArray, wanted: str) -> None:
+    """Refuse the first row for which a condition fails."""
+    if not holds.all():
+        raise InputError(f"In {name}, row {lines[np.argmin(holds)]} needs {wanted}.")
+
+
 class Timeline:
-    """`places` gives the place in time of each row that came. A `tail` goes before them."""
+    """Rows sorted by `times`. `places` gives the sorted position of each row that was read.
+
+    The `tail` of an earlier table goes before them, as history. Without a time column, the times
+    are row numbers.
+    """
 
     def __init__(
-        self, schema: Schema, time: str | None, blocks: Iterable[Cells], tail: Tail | None = None
+        self, name: str, schema: Schema, time: str | None, blocks: Lines, tail: Tail | None = None
     ) -> None:
-        self.schema, self._codes = schema, dict[str | None, int]()
+        self.name, self.schema, self._codes = name, schema, dict[str | None, int]()
         self._column = None if time is None else schema.numeric.index(schema.names.index(time))
         self._spool, self.clock = Spool(len(schema.names)), Clock(np.empty(0))
-        stamps = np.concatenate([np.empty(0), *map(self._add, blocks)])
+        self._page, stamps = block_rows(8 * len(schema.names)), [np.empty(0)]
+        for cells, lines in blocks:
+            stamps.append(self._add(cells))
+            require(~np.isnan(stamps[-1]), name, lines, f"a time in {time!r}")
         count = self._spool.rows
         order: NDArray = np.arange(count, dtype=np.int32 if count < 2**30 else np.int64)
         if time is None:
             times = order + (float(tail.times[-1] + 1 - self._overlap(tail)) if tail else 0.0)
         else:
-            times = stamps = in_units(stamps, dated := is_dated(schema, time))
+            times = np.concatenate(stamps)
+            del stamps  # Each copy of the times adds to the peak of memory.
+            times = in_units(times, dated := is_dated(schema, time))
             if runs_backwards(times):
                 times, order = times[::-1], order[::-1]
             if dated:
-                times, self.clock = unfolded(times, lambda i, j: self.same(*order[[[i], [j]]])[0])
+                times, self.clock = monotonic_times(
+                    times, lambda i, j: self.same(*order[[[i], [j]]])[0]
+                )
             if (times[1:] < times[:-1]).any():
                 ranked = np.argsort(times, kind="stable")
                 times, order = times[ranked], order[ranked]
-        del stamps
         if tail and (early := int(np.searchsorted(tail.times, times[0] if count else np.inf))):
             self._add(tail.cells[:early])
             times = np.append(tail.times[:early], times)
@@ -61,10 +99,6 @@ class Timeline:
             unsorted, self._spool = self._spool, Spool(len(schema.names))
             for part in split(len(order), self._page):
                 self._spool.append(unsorted.take(order[part]))
-
-    @property
-    def _page(self) -> int:
-        return block_rows(8 * len(self.schema.names))
 
     def _add(self, cells: Cells) -> NDArray:
         """Spool some rows without their stamps, which are no input, and return those."""
@@ -86,44 +120,45 @@ class Timeline:
 
     def _overlap(self, tail: Tail) -> int:
         """Without times, find the tail's end among the rows. Return how many lead up to it."""
-        ours = tail.cells.dense_numbers()
+        old = tail.cells.dense_numbers()
 
-        def agree(old: NDArray, new: NDArray) -> NDArray:
-            new = new[..., : ours.shape[1]]
-            return (np.isclose(old, new, rtol=1e-12, atol=0) | np.isnan(old - new)).all(axis=-1)
+        def new(start: int, stop: int) -> NDArray:
+            return self._spool.between(max(start, 0), stop)[:, : old.shape[1]]
 
-        def alike(old: NDArray, new: NDArray) -> NDArray:
-            return agree(old, new) & ~np.isnan(old - new[..., : ours.shape[1]]).all(axis=-1)
+        def agree(one: NDArray, other: NDArray) -> NDArray:
+            return (np.isclose(one, other, rtol=1e-12, atol=0) | np.isnan(one - other)).all(axis=1)
 
-        # Go by the last row that is like no other. Frozen readings would match by chance.
-        _, places, counts = np.unique(np.nan_to_num(ours), True, False, True, axis=0)
-        single = (i for i in np.sort(places[counts == 1])[::-1] if alike(ours[i], ours).sum() == 1)
-        if (mark := next(single, None)) is None:
+        def matches(row: NDArray, rows: NDArray) -> NDArray:
+            return np.flatnonzero(agree(row, rows) & ~np.isnan(row - rows).all(axis=1))
+
+        # Search for the last row that is unique, as frozen readings would match by chance.
+        _, places, counts = np.unique(np.nan_to_num(old), True, False, True, axis=0)
+        unique = (i for i in np.sort(places[counts == 1])[::-1] if len(matches(old[i], old)) == 1)
+        if (anchor := next(unique, None)) is None:
             return 0
         for part in split(self._spool.rows, self._page):
-            found = alike(ours[mark], self._spool.between(part.start, part.stop))
-            for start in (np.flatnonzero(found) + part.start - mark).tolist():
-                rows = self._spool.between(max(start, 0), min(start + len(ours), self._spool.rows))
-                if agree(ours[max(-start, 0) :][: len(rows)], rows).all():
-                    return start + len(ours)
+            for start in matches(old[anchor], new(part.start, part.stop)) + part.start - anchor:
+                rows = new(start, start + len(old))
+                if agree(old[max(-start, 0) :][: len(rows)], rows).all():
+                    return int(start) + len(old)
         return 0
 
     def __len__(self) -> int:
         return len(self.times)
 
     def own_cells(self, places: NDArray) -> Cells:
-        """Return rows as they came."""
+        """Return rows as they were read, without lag features."""
         return self._cells(*np.hsplit(self._spool.take(places), [len(self.schema.numeric)]))
 
     def _cells(self, numbers: NDArray, codes: NDArray) -> Cells:
         return Cells(numbers, self._texts[codes.astype(np.intp)])
 
     def cells(self, series: Series, places: NDArray, results: Results) -> tuple[Cells, NDArray]:
-        """Return rows with their derived columns, and which of those rows lack history."""
+        """Return rows with their lag features, and which of those rows lack history."""
         width, span = len(self.schema.numeric), (series.reach + 0.5) * series.step
         numbers = np.empty((len(places), width + len(series.derived)), order="F")
         codes = np.empty((len(places), len(self.schema.textual)))
-        short, sensed = np.zeros(len(places), dtype=bool), width + sum(map(len, series.windows))
+        short, lab_start = np.zeros(len(places), dtype=bool), width + sum(map(len, series.windows))
         for own in by_page(places, self._page):
             at = places[own]
             # The rows before the windows show whether the history goes on beyond them.
@@ -132,43 +167,44 @@ class Timeline:
             rows, times = self._spool.between(start, at[-1] + 1), self.times[start : at[-1] + 1]
             at = at - start
             first = run_starts(times, series.hole)[at]
-            numbers[own, :sensed] = window_means(
+            numbers[own, :lab_start] = window_means(
                 rows[:, :width], times, series.step, at, first, series.windows
             )
             codes[own], blank = rows[at, width:], np.isnan(rows[:, :width]).all(axis=1)
             resumed = times[run_starts(times, series.hole, blank)[at]]
             short[own] = times[at] - resumed < span - series.step
             if series.targets:
-                numbers[own, sensed:], lacking = known_results(series, results, times[at])
+                numbers[own, lab_start:], lacking = known_results(series, results, times[at])
                 short[own] |= lacking
         return self._cells(numbers, codes), short
 
-    def joined(self, results: Results, step: float, hole: float) -> Results:
-        """Give each result the last row at or before its time, unless that row is stale."""
-        row = np.searchsorted(self.times, results.time, "right") - 1
+    def rows_as_of(self, times: NDArray, series: Series) -> NDArray:
+        """An as-of join: return the last row at or before each time, or −1 if that row is stale."""
+        row = np.searchsorted(self.times, times, "right") - 1
         if not len(self):
-            return replace(results, row=row)
+            return row
         before, after = self.times[row], self.times[np.minimum(row + 1, len(self) - 1)]
-        running = (after > before) & (after - before <= hole)
-        return replace(results, row=np.where(running | (results.time - before < step), row, -1))
+        running = (after > before) & (after - before <= series.hole)
+        return np.where(running | (times - before < series.step), row, -1)
 
 
 def known_results(series: Series, results: Results, now: NDArray) -> tuple[NDArray, NDArray]:
-    """Return the last results that had arrived at these rising times, and where some are lacking.
+    """Return the autoregressive features at these rising times, and where results are lacking.
 
-    A result never serves the row of its own time, even without a delay.
+    They are the last result that had arrived, and window means of those before it. A result never
+    serves the row of its own time, even without a delay.
     """
     ends, width = series.result_windows, results.y.shape[1]
-    reach, slack = max(ends, default=0), 1e-6 * series.step
+    max_lag, slack = max(ends, default=0), 1e-6 * series.step
     last = np.searchsorted(results.time, now - max(series.delay - slack, slack), "right") - 1
     known = last >= 0
     known[known] = now[known] - series.delay - results.time[last[known]] <= series.result_hole
     numbers, lacking = np.full((len(now), width * (1 + len(ends))), np.nan), ~known
     if len(last := last[known]):
-        start = max(last[0] - reach, 0)
+        start = max(last[0] - max_lag, 0)
         near, at = results[start : last[-1] + 1], last - start
         first = run_starts(near.time, series.result_hole)[at]
         counts = np.arange(len(near), dtype=float)
         numbers[known] = window_means(near.y, counts, 1.0, at, first, [ends] * width)
-        lacking[known] = at - first < reach
+        lacking[known] = at - first < max_lag
     return numbers, lacking

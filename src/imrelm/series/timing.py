@@ -1,6 +1,7 @@
-"""What a soft sensor knows of time: which past it reads, and which results it has learnt.
+"""What a model file keeps of a time series: its sampling interval, lags and latest rows.
 
-The encoder's schema is the user's, followed by the columns that are derived here.
+Times are in milliseconds if they are dates, and lags are in steps of the sampling interval. The
+encoder's columns are the user's, followed by the lag features that are listed here.
 """
 
 import re
@@ -13,12 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.data.cells import DAY, HOUR, Cells, Schema
-from imrelm.data.spelling import Kind
-from imrelm.errors import InputError, counted, warn
+from imrelm.errors import InputError, Remedy, counted, warn
 from imrelm.records import stored
 from imrelm.series.windows import Ends, spans
 
-MAX_LAGS = 10_000
+MAX_LAGS = 10_000  # Each prediction reads, and a model file keeps, so many rows of history.
 TIME = "the time"  # Why that column is no input.
 _UNITS = {"d": DAY, "h": HOUR, "min": HOUR / 60, "s": 1000.0}
 _DURATION = re.compile(r"(\d+(?:\.\d+)?) ?(d(?:ays?)?|h(?:ours?)?|m(?:in(?:ute)?s?)?|s(?:ecs?)?)")
@@ -74,11 +74,13 @@ class Tail:
 
 @stored("series")
 class Series:
+    """The lag structure of a soft sensor, and the state that its updates need."""
+
     timing: Timing
     schema: Schema  # The user's columns, with the time among them.
-    step: float  # The usual time between rows.
-    hole: float  # A longer time between rows parts them.
-    result_hole: float  # The same for results.
+    step: float  # The sampling interval: the median time between rows.
+    hole: float  # A longer pause is an outage, which no window spans.
+    result_hole: float  # The same for results. After so long, the last one is stale.
     windows: tuple[Ends, ...]  # For each numeric column.
     targets: tuple[str, ...] = ()  # Those whose earlier results are inputs.
     result_windows: Ends = ()  # Their ages count results, back from the last one known.
@@ -97,7 +99,7 @@ class Series:
 
     @cached_property
     def reach(self) -> int:
-        """How many steps back the windows go."""
+        """The greatest lag of any input, in steps."""
         return max((ends[-1] for ends in self.windows if ends), default=0)
 
     @property
@@ -127,8 +129,7 @@ class Series:
     def widened(self) -> Schema:
         """The schema that the encoder sees."""
         names = [f"{self.names[own]}, {self.age(own, *ages)}" for own, *ages in self.derived]
-        kind: Kind = "number"
-        kinds = self.schema.kinds + (kind,) * len(names)
+        kinds: tuple[Any, ...] = self.schema.kinds + ("number",) * len(names)
         every = (*self.schema.names, *names)
         return replace(self.schema, names=every, kinds=kinds, labels=(), lagged=tuple(names))
 
@@ -161,7 +162,8 @@ def check_time(schema: Schema, timing: Timing) -> None:
         )
     if timing.time is None and "date" in schema.kinds:
         name = schema.names[schema.kinds.index("date")]
-        warn(
-            f"Rows are taken as evenly spaced and oldest first. To go by {name!r} instead, name it "
-            "as the time: with --time, or time= in Python."
+        text = f"Rows are taken as evenly spaced and oldest first, whatever {name!r} says."
+        remedy = Remedy(
+            "To go by it instead, pass it as time=.", "To go by it, name it with --time."
         )
+        warn(text, "unused dates", [name], remedy=remedy)

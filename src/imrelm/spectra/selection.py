@@ -1,8 +1,8 @@
-"""Blends a spectrum's treatments by their left-out error.
+"""Selects a spectrum's preprocessing by the leave-one-out error of ridge regression.
 
-Each treatment, with its channels on one scale or each on its own, is rated by a ridge with
-leave-one-out. Fifty rows cannot tell the best few apart, so those enter the network side by side,
-scaled so that their kernels add with weights.
+Each treatment is tried with its channels only centred, and also autoscaled. Fifty rows cannot tell
+the best few apart, so those are concatenated, and scaled so that their linear kernels form a
+weighted sum, as in multiple kernel learning.
 """
 
 import itertools
@@ -16,17 +16,19 @@ from numpy.typing import NDArray
 
 from imrelm.data.cells import Rows
 from imrelm.data.encoder import Encoder, Scaled
+from imrelm.linalg.ridge import RidgePath
 from imrelm.linalg.threads import map_blocks
 from imrelm.spectra.treatments import TAPS_PER_STRIDE, Prepared, Spectrum, Treatment, bands
 
 _FILTERS = (0, 1), (1, 7), (1, 19), (1, 51), (2, 11), (2, 27), (2, 67)  # Order, and channels.
-_MOST_KEPT = 4
-_ROWS = 400
-_FEWEST_ROWS = 10
-_PENALTIES = 10.0 ** np.arange(-9, 1, 0.25)  # Over the kernel's trace.
+_MOST_KEPT = 4  # More would hedge the choice better, but each widens the network's input.
+_LEAST_WEIGHT = 0.05  # Beside the best treatment's. A lighter one would add little but width.
+_ROWS = 400  # Each candidate costs an eigendecomposition, which is cubic in the rows.
+_FEWEST_ROWS = 10  # With fewer, the choice would be noise, so the spectrum is taken as measured.
+_PENALTIES = 10.0 ** np.arange(-9, 1, 0.25)  # Relative to the kernel's trace.
 
 
-class _Rated(NamedTuple):
+class _Candidate(NamedTuple):
     error: float
     treatment: Treatment
     centre: NDArray
@@ -36,45 +38,45 @@ class _Rated(NamedTuple):
 def with_spectrum(
     encoder: Encoder, channels: NDArray, wavelengths: NDArray, subsample: Rows, target: NDArray
 ) -> Encoder:
-    """Add the channels to an encoder of the other columns. `subsample` is weighted by importance."""
+    """Add the channels to an encoder of the other columns. `subsample` has sampling weights."""
     rows = _independent(subsample)
     cells, target, weight = subsample.cells[rows], target[rows], subsample.weight[rows]
     share, x = weight / weight.sum(), cells.dense_numbers(channels)
     usual = np.ma.median(np.ma.masked_invalid(x), axis=0).filled(np.nan)
     usual = np.where(np.isnan(usual), (encoder.low + encoder.high)[channels] / 2, usual)
     spectrum = Spectrum(channels, wavelengths, usual, ())
-    x, others = spectrum.bridged(x), _kernel(encoder(cells), share) / len(channels)
+    x, others = spectrum.interpolated(x), _kernel(encoder(cells), share) / len(channels)
 
-    def rate(treatment: Treatment) -> Iterator[_Rated]:
+    def candidates(treatment: Treatment) -> Iterator[_Candidate]:
         z = treatment(x, len(channels))
         centre = share @ z
-        spread = np.sqrt(share @ np.square(z - centre))
-        if spread.max() > 1e-12 * np.abs(z).max():
-            own = np.maximum(spread, 0.01 * np.sqrt(np.mean(spread**2)))
-            for scale in np.ones(len(spread)), own:
-                scale = scale * np.linalg.norm(spread / scale)
+        deviation = np.sqrt(share @ np.square(z - centre))
+        if deviation.max() > 1e-12 * np.abs(z).max():
+            own = np.maximum(deviation, 0.01 * np.sqrt(np.mean(deviation**2)))
+            for scale in np.ones(len(deviation)), own:
+                scale = scale * np.linalg.norm(deviation / scale)
                 error = _left_out_error(_kernel(z / scale, share) + others, target, share)
-                yield _Rated(error, treatment, centre, scale)
+                yield _Candidate(error, treatment, centre, scale)
 
     treatments = list(_treatments(wavelengths))[: None if len(rows) >= _FEWEST_ROWS else 1]
-    rated = itertools.chain(*map_blocks(lambda each: list(rate(each)), treatments))
-    best = sorted(rated, key=lambda each: each.error)[:_MOST_KEPT]
-    best = best or [_Rated(1.0, treatments[0], usual, np.ones(len(usual)))]
+    tried = itertools.chain(*map_blocks(lambda each: list(candidates(each)), treatments))
+    best = sorted(tried, key=lambda each: each.error)[:_MOST_KEPT]
+    best = best or [_Candidate(1.0, treatments[0], usual, np.ones(len(usual)))]
     # With more rows, a smaller difference in error tells.
     weights = np.array([best[0].error / each.error for each in best]) ** np.sqrt(len(rows))
-    best = best[: np.count_nonzero(weights > 0.05)]
+    best = best[: np.count_nonzero(weights > _LEAST_WEIGHT)]
     weights = weights[: len(best)] / weights[: len(best)].sum()
     centre = np.concatenate([each.centre for each in best])
     scale = np.concatenate([e.scale / np.sqrt(w) for e, w in zip(best, weights, strict=True)])
     scale /= np.sqrt(len(scale))  # On average they are at unit scale, like any other inputs.
-    reach, places = 1e6 * scale, np.arange(len(scale))
-    scaled = Scaled(places, centre, centre, scale, centre - reach, centre + reach, 0 * scale)
+    limit, places = 1e6 * scale, np.arange(len(scale))
+    scaled = Scaled(places, centre, centre, scale, centre - limit, centre + limit, 0 * scale)
     spectrum = replace(spectrum, treatments=tuple(each.treatment for each in best))
     return replace(encoder, numeric=(*encoder.numeric, Prepared(spectrum, scaled)))
 
 
 def _independent(subsample: Rows) -> NDArray:
-    """Pick rows to rate on. Two scans of one sample would favour what only tells samples apart."""
+    """Pick validation rows. Two scans of one sample would favour what only tells samples apart."""
     rows = np.arange(len(subsample))
     if subsample.group is not None:
         firsts = np.sort(np.unique(subsample.group, return_index=True)[1])
@@ -86,7 +88,7 @@ def _independent(subsample: Rows) -> NDArray:
 
 
 def _treatments(wavelengths: NDArray) -> Iterator[Treatment]:
-    count, band = len(wavelengths), bands(wavelengths)  # No filter reaches from one to the next.
+    count, band = len(wavelengths), bands(wavelengths)  # No filter spans two bands.
     for snv, (order, width) in itertools.product((False, True), _FILTERS):
         half = width // 2
         starts = np.flatnonzero(band[2 * half :] == band[: max(count - 2 * half, 0)])
@@ -102,15 +104,13 @@ def _kernel(x: NDArray, share: NDArray) -> NDArray:
 
 
 def _left_out_error(kernel: NDArray, target: NDArray, share: NDArray) -> float:
-    """Return a ridge's least leave-one-out error, from its weighted and centred kernel."""
-    eigenvalues, vectors = np.linalg.eigh(kernel)
-    eigenvalues = np.maximum(eigenvalues, 0.0)[:, None]
-    kept = eigenvalues / (eigenvalues + _PENALTIES * eigenvalues.sum())
+    """Return the least leave-one-out error of ridge regression, from a weighted, centred kernel K.
+
+    With G = α(K + αI)⁻¹, row i's error is (Gy)ᵢ / (Gᵢᵢ − shareᵢ), where the share is the
+    intercept's leverage (Rifkin and Lippert, "Notes on regularized least squares", 2007).
+    """
     target = (target - share @ target) * np.sqrt(share)[:, None]
-    along = vectors.T @ target
-    slack = np.maximum(1 - share[:, None] - vectors**2 @ kept, 1e-12)
-    errors = (
-        np.square((target - vectors @ (own[:, None] * along)) / left[:, None]).sum()
-        for own, left in zip(kept.T, slack.T, strict=True)
-    )
-    return min(errors) + 1e-30
+    path = RidgePath(kernel, target, alphas := _PENALTIES * np.trace(kernel))
+    slack = np.maximum(alphas * path.products(path.vectors, path.vectors) - share[:, None], 1e-12)
+    errors = path.predictions(path.vectors) * (alphas / slack)[:, :, None]
+    return np.square(errors).sum(axis=(0, 2)).min() + 1e-30

@@ -1,4 +1,4 @@
-"""A spectrum's preparation: gaps are bridged, and then it is seen in a few ways side by side."""
+"""Spectral preprocessing: interpolation of gaps, SNV, and Savitzky–Golay derivatives."""
 
 import numpy as np
 import scipy
@@ -36,6 +36,8 @@ class Treatment:
 
 @stored("spectrum")
 class Spectrum:
+    """The channels of a spectrum, and the treatments whose outputs are concatenated."""
+
     columns: NDArray  # The channels, by rising wavelength.
     wavelengths: NDArray  # The numbers in their names, or else their places.
     usual: NDArray  # Each channel's median.
@@ -46,7 +48,7 @@ class Spectrum:
         return np.concatenate([self.columns[each.centres] for each in self.treatments])
 
     def __call__(self, x: Array) -> Array:
-        x, width = self.bridged(x), len(self.columns)
+        x, width = self.interpolated(x), len(self.columns)
         return namespace(x).concatenate([each(x, width) for each in self.treatments], axis=1)
 
     def __str__(self) -> str:
@@ -54,14 +56,15 @@ class Spectrum:
         return f"{len(self.columns):,} channels ({ways})"
 
     def spread(self, shares: NDArray) -> NDArray:
-        """Return the channels' shares of the numbers', smoothed across those that filters skip."""
+        """Return the channels' importances, smoothed across those that the filters skip."""
         stride = max(len(each.taps) // TAPS_PER_STRIDE for each in self.treatments)
         return scipy.ndimage.gaussian_filter1d(shares[self.columns], max(stride, 1) / 2)
 
-    def bridged(self, x: Array) -> Array:
-        """Fill gaps with the usual spectrum, moved to meet the channels on either side.
+    def interpolated(self, x: Array) -> Array:
+        """Fill gaps by linear interpolation of each row's offset from the median spectrum.
 
         A fixed value would be a spike on a row with another baseline, which derivatives magnify.
+        The nearest channel on each side is found by doubling shifts, so that ONNX needs no loop.
         """
         xp, places = namespace(x), np.arange(len(self.columns))
         if xp is np and not np.isnan(x).any():
@@ -70,14 +73,13 @@ class Spectrum:
         for side in -1, 1:
             offset = x - self.usual
             distance = offset * 0.0
-            for reach in 2 ** np.arange(len(places).bit_length()):
-                gap, beside = xp.isnan(offset), np.clip(places + side * reach, 0, places[-1])
+            for shift in 2 ** np.arange(len(places).bit_length()):
+                gap, beside = xp.isnan(offset), np.clip(places + side * shift, 0, places[-1])
                 offset = xp.where(gap, pick_columns(offset, beside), offset)
-                distance = xp.where(gap, pick_columns(distance, beside) + reach, distance)
-            found = xp.where(xp.isnan(offset), 0.0, 1.0)
-            distance = xp.where(xp.isnan(offset), 1.0, distance + 1e-9)
-            total = xp.where(xp.isnan(offset), 0.0, offset) / distance + total
-            mass = found / distance + mass
+                distance = xp.where(gap, pick_columns(distance, beside) + shift, distance)
+            gap = xp.isnan(offset)
+            weight = xp.where(gap, 0.0, 1.0) / xp.where(gap, 1.0, distance + 1e-9)
+            total, mass = xp.where(gap, 0.0, offset) * weight + total, weight + mass
         return xp.where(xp.isnan(x), total / (mass + 1e-30) + self.usual, x)
 
 
