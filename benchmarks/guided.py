@@ -1,11 +1,15 @@
-"""Guided layers beside boosted trees."""
+"""Guided models beside boosted trees, and what each of their parts adds."""
 
 import pickle
 import time
+import warnings
+from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from timeit import timeit
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -17,13 +21,32 @@ from sklearn.metrics import log_loss
 from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import main, race, synthetic
-from benchmarks.suite import Split, averaged, halves, load_split, ratio, suite_names, summarise
-from imrelm import GuidedELMClassifier, GuidedELMRegressor, save, to_onnx
+from benchmarks.suite import (
+    Split,
+    averaged,
+    catalogue,
+    halves,
+    load_raw,
+    load_split,
+    ratio,
+    suite_names,
+    summarise,
+)
+from imrelm import DataWarning, GuidedELMClassifier, GuidedELMRegressor, save, to_onnx
+from imrelm.methods.guided.members import AdditiveModel, BoostedTrees, KernelRidge, LinearRidge
+from imrelm.methods.guided.method import GuidedMethod, network
+from imrelm.methods.guided.stacking import Stacker
 
 LEARNERS = {
     "guided": (GuidedELMRegressor, GuidedELMClassifier),
     "hgb": (HistGradientBoostingRegressor, HistGradientBoostingClassifier),
     "catboost": (CatBoostRegressor, CatBoostClassifier),
+}
+PARTS = {
+    "additive": AdditiveModel,
+    "+ linear": LinearRidge,
+    "+ trees": BoostedTrees,
+    "+ kernels": KernelRidge,
 }
 QUIET = {"catboost": {"verbose": 0, "allow_writing_files": False}}
 
@@ -86,7 +109,7 @@ def full(folder: Path) -> None:
 def serving(folder: Path) -> None:
     """prediction on one thread over CatBoost's, and sizes, for models of 7,500 × 15"""
     X, y = synthetic(10_000, 15, 1)
-    # Sharp effects draw many grid nodes, which are the slowest to serve.
+    # Sharp effects take many trees, which are the slowest to serve.
     targets = {"smooth": y[:, 0], "sharp": y[:, 0] + (X[:, 0] > 0.5) * X[:, 1] + np.abs(X[:, 2])}
     table = {name: _served(X[:7500], y[:7500], X[7500:]) for name, y in targets.items()}
     print(pd.DataFrame(table).round(2).to_string())
@@ -113,6 +136,40 @@ def _served(X: NDArray, y: NDArray, new: NDArray) -> dict[str, float]:
     return found | {"pickle, MB": len(pickle.dumps(model)) / 1e6}
 
 
+def _parts(split: Split, seed: int) -> dict[str, float]:
+    """Fit once, stack more and more kinds of member, and return each stack's test error."""
+    kind, found, finish = LEARNERS["guided"][split.classification], {}, GuidedMethod.finish
+    with patch.object(GuidedMethod, "finish", autospec=True, side_effect=finish) as spy:
+        model = kind(random_state=seed, n_layers=5).fit(split.X, split.y)
+    _, problem, stage, *_ = spy.call_args.args
+    kinds: tuple[type, ...] = ()
+    for name, added in PARTS.items():
+        kinds += (added,)
+        members = [member for member in stage.members if type(member.recipe) in kinds]
+        stacked = network(problem, members, [Stacker(problem)(members)])
+        only = replace(model._model, network=replace(model._model.network, frozen=stacked))
+        with patch.object(model, "_model", only):
+            if split.classification:
+                found[name] = log_loss(
+                    split.y_test, model.predict_proba(split.X_test), labels=model.classes_
+                )
+            else:
+                found[name] = split.error(model.predict(split.X_test))
+    return found
+
+
+def parts(folder: Path) -> None:
+    """test RMSE or log loss as each kind of member joins the stack, on either suite"""
+    raw = "suite" not in catalogue(folder)
+    names, load = (catalogue(folder).index, load_raw) if raw else (suite_names(folder), load_split)
+    with warnings.catch_warnings(action="ignore", category=DataWarning):  # Of unseen categories.
+        table = averaged(folder, names, _parts, load)
+    print(table.round(4).to_string())
+    for half, part in halves(table).items():
+        for before, after in pairwise(PARTS):
+            print(f"{half}, {after}, over without:", summarise(ratio(part, after, before)))
+
+
 def spectra(folder: Path) -> None:
     """tecator beside RidgeCV, with all training rows and with 60, over 10 seeds"""
     for rows in 161, 60:
@@ -127,4 +184,4 @@ def spectra(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(accuracy, full, serving, spectra, needs_data=True)
+    main(accuracy, full, serving, spectra, parts, needs_data=True)

@@ -1,4 +1,4 @@
-"""Guided layers beside CatBoost on raw tables: categories, dates, gaps and rare classes."""
+"""Guided models beside CatBoost on raw tables: categories, dates, gaps and rare classes."""
 
 import time
 import warnings

@@ -7,7 +7,8 @@ from samples import small, smooth
 
 from imrelm import GuidedELMRegressor, load, save, to_onnx
 from imrelm.linalg.arrays import namespace
-from imrelm.methods.guided import method as rule
+from imrelm.methods.guided import method
+from imrelm.methods.guided.members import KernelRidge
 from imrelm.network.node import Node
 from imrelm.network.stacked import Guided
 from imrelm.records import stored
@@ -18,8 +19,8 @@ class Waves(Node):
     frequencies: np.ndarray
 
     @classmethod
-    def drawn(cls, guide):
-        return Guided(None, None, (cls(np.kron(np.eye(guide.x.shape[1]), np.arange(1.0, 12))),))
+    def drawn(cls, sampler):
+        return Guided(None, None, (cls(np.kron(np.eye(sampler.x.shape[1]), np.arange(1.0, 12))),))
 
     def __call__(self, x):
         return namespace(x).sin(x @ self.frequencies)
@@ -37,9 +38,9 @@ def assert_travels(model, X, folder):
 
 
 def test_a_toy_node_trains_saves_loads_and_exports(monkeypatch, tmp_path):
-    monkeypatch.setattr(rule, "KINDS", (Waves.drawn,))
+    monkeypatch.setattr(method, "KINDS", (KernelRidge(Waves.drawn),))
     X = smooth(300)[0]
     y = np.sin(11 * X[:, 1])
-    model = small(GuidedELMRegressor, standardize=False).fit(X[:200], y[:200])
+    model = small(GuidedELMRegressor, standardize=False, max_layers=2).fit(X[:200], y[:200])
     assert model.score(X[200:], y[200:]) > 0.99 and model.feature_importances_[1] > 0.9
     assert_travels(model, X, tmp_path)

@@ -8,7 +8,7 @@ from samples import CLASSIFIERS, ESTIMATORS, REGRESSORS, data_for, outputs, smal
 from sklearn.datasets import make_blobs
 
 from imrelm import DataWarning, RELMClassifier, RELMRegressor
-from imrelm.methods.guided.guide import Guide
+from imrelm.methods.guided import method, tree_inputs
 
 classifiers = pytest.mark.parametrize("kind", CLASSIFIERS)
 regressors = pytest.mark.parametrize("kind", REGRESSORS)
@@ -18,7 +18,7 @@ everyone = pytest.mark.parametrize("kind", ESTIMATORS)
 @classifiers
 def test_two_classes_get_two_probabilities(kind):
     X = np.arange(20)[:, None]
-    model = kind(random_state=0).fit(X, X[:, 0] >= 10)
+    model = small(kind).fit(X, X[:, 0] >= 10)
     chances = model.predict_proba(X)
     assert chances.shape == (20, 2)
     assert_allclose(chances.sum(axis=1), 1)
@@ -29,17 +29,17 @@ def test_two_classes_get_two_probabilities(kind):
 @classifiers
 def test_probabilities_are_sure_only_with_reason(kind):
     X, y = make_blobs(180, centers=[[0, 0], [20, 0], [0, 20]], random_state=0)
-    assert kind(random_state=0).fit(X[:90], y[:90]).predict_proba(X[90:]).max(1).min() > 0.9
+    assert small(kind).fit(X[:90], y[:90]).predict_proba(X[90:]).max(1).min() > 0.9
     shuffled = np.random.default_rng(0).permutation(y[:90])
-    assert kind(random_state=0).fit(X[:90], shuffled).predict_proba(X[90:]).max(1).mean() < 0.45
+    assert small(kind).fit(X[:90], shuffled).predict_proba(X[90:]).max(1).mean() < 0.45
 
 
 @regressors
 def test_units_do_not_matter(kind, monkeypatch):
     # Two parts of a guided model are in the user's units on purpose.
-    monkeypatch.setattr("imrelm.methods.guided.views._MOST_PAIRS", 0)
-    monkeypatch.setattr("imrelm.methods.guided.method._LINEAR_KINDS", (Guide.linear,))
-    X, y = smooth(200)
+    monkeypatch.setattr(tree_inputs, "_MOST_PAIRS", 0)
+    monkeypatch.setattr(method, "LINEAR", method.LINEAR[:1])
+    X, y = smooth(80)
     raw = (X + 3) * [0.1, 20, 3e3, 5e5]
     expected = small(kind, dtype="float64").fit(X, y).predict(X) + 90
     assert_allclose(small(kind, dtype="float64").fit(raw, y + 90).predict(raw), expected, atol=1e-5)
@@ -48,21 +48,21 @@ def test_units_do_not_matter(kind, monkeypatch):
 @regressors
 def test_an_even_function_is_learnt(kind):
     x, between = np.linspace(-1, 1, 100)[:, None], np.linspace(-0.95, 0.95, 37)[:, None]
-    assert kind(random_state=0).fit(x, x[:, 0] ** 2).score(between, between[:, 0] ** 2) > 0.999
+    assert small(kind).fit(x, x[:, 0] ** 2).score(between, between[:, 0] ** 2) > 0.999
 
 
 @regressors
 def test_no_spike_where_width_equals_rows(kind):
     (X, y), test = smooth(30, noise=0.5), smooth(500, seed=1, noise=0.5)
-    errors = [1 - small(kind, n_hidden=width).fit(X, y).score(*test) for width in (10, 30, 300)]
+    errors = [1 - small(kind, n_hidden=width).fit(X, y).score(*test) for width in (10, 30, 100)]
     assert errors[1] < 1.3 * max(errors[0], errors[2]) and errors[1] < 1
 
 
 @everyone
 def test_a_row_of_weight_zero_is_not_there(kind):
     X, y = data_for(kind, 10)
-    wild = np.insert(X, 4, 1e9, axis=0), np.insert(y, 4, y[0] if kind in CLASSIFIERS else 1e9)
-    with_it, without = small(kind).fit(*wild, np.arange(11) != 4), small(kind).fit(X, y)
+    extreme = np.insert(X, 4, 1e9, axis=0), np.insert(y, 4, y[0] if kind in CLASSIFIERS else 1e9)
+    with_it, without = small(kind).fit(*extreme, np.arange(11) != 4), small(kind).fit(X, y)
     assert_array_equal(with_it.encode(X), without.encode(X))
     assert [r["alpha"] for r in with_it.history_] == [r["alpha"] for r in without.history_]
     assert_allclose(outputs(with_it, X), outputs(without, X))
@@ -75,7 +75,7 @@ def test_repeated_rows_without_a_penalty(kind, second):
     X, y = np.tile(rng.normal(size=(5, 20)), (2, 1)), np.tile(rng.normal(size=5), 2)
     y[5:] += second
     model = small(kind, alpha=0).fit(X, y)
-    if second and kind._method == "guided":  # Its blend also has layers that keep a penalty.
+    if second and kind._method == "guided":  # Its stack also has members that keep a penalty.
         assert model.score(X[:5], y[:5] + 0.5) > 0.7
     else:
         assert_allclose(model.predict(X[:5]), y[:5] + second / 2, atol=0.02)
@@ -92,7 +92,7 @@ def test_a_stuck_column_is_ignored_and_a_tiny_one_used(kind):
 
 
 @regressors
-@pytest.mark.parametrize("rows", [1, 2, 60])
+@pytest.mark.parametrize("rows", [1, 2, 20])
 def test_constant_targets_and_inputs(kind, rows):
     X, y = smooth(rows)
     assert_allclose(small(kind).fit(X, np.full(rows, 7.3)).predict(X + 1), 7.3)
@@ -110,11 +110,11 @@ def test_a_class_with_one_row(kind):
 
 
 @regressors
-def test_a_wild_input_gives_a_tame_prediction(kind):
+def test_an_extreme_input_gives_a_bounded_prediction(kind):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(150, 1)) + 1e-3 * rng.normal(size=(150, 6))  # As alike as a spectrum's.
     y = 1e3 * (X[:, 0] - X[:, 1])
-    model = small(kind, n_hidden=200).fit(X, y)
+    model = small(kind, n_hidden=100).fit(X, y)
     for far in 10, 1e300:
         predicted = model.predict(X + far * np.eye(6)[0])
         assert (np.abs(predicted - y.mean()) < 2 * np.ptp(y)).all()
@@ -165,7 +165,7 @@ def test_texts_may_come_in_any_array():
         model.predict([{"1": 1, "2": "x"}])
 
 
-def test_a_young_stream_refuses_text_labels_after_numbers():
+def test_a_new_stream_refuses_text_labels_after_numbers():
     X, y = smooth(20)
     model = small(RELMClassifier).partial_fit(X, (y > 0) * 1)
     with pytest.raises(ValueError, match="text, and others numbers"):

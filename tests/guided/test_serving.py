@@ -10,14 +10,15 @@ from samples import small, smooth
 from threadpoolctl import threadpool_limits
 
 from imrelm import GuidedELMRegressor, save
-from imrelm.methods.guided import regions, sharp
+from imrelm.linalg.ridge import ridge_factor
+from imrelm.methods.guided import local_ridge, members
 from imrelm.network.radial import Centres
 from imrelm.network.stacked import Stacked
 from imrelm.storage import file
 from imrelm.storage.distinct import Distinct
-from imrelm.training.ridge import factor_moments, readout
+from imrelm.training.ridge import readout
 
-X, Y = smooth(400, 2)
+X, Y = smooth(150, 2)
 Y[:, 0] += X[:, 2] > 0.5
 
 
@@ -26,16 +27,16 @@ def model():
     return small(GuidedELMRegressor, n_layers=5).fit(X, Y)
 
 
-def test_a_lean_network_equals_the_whole_at_each_depth(model, monkeypatch, tmp_path):
-    monkeypatch.setattr(Stacked, "lean", lambda self: self)
+def test_a_compacted_network_equals_the_whole_at_each_depth(model, monkeypatch, tmp_path):
+    monkeypatch.setattr(Stacked, "compacted", lambda self: self)
     whole = small(GuidedELMRegressor, n_layers=5).fit(X, Y)
     assert_allclose([*model.staged_predict(X)], [*whole.staged_predict(X)], atol=1e-9)
-    save(model, tmp_path / "lean"), save(whole, tmp_path / "whole")
-    assert (tmp_path / "lean").stat().st_size < (tmp_path / "whole").stat().st_size
+    save(model, tmp_path / "compacted"), save(whole, tmp_path / "whole")
+    assert (tmp_path / "compacted").stat().st_size < (tmp_path / "whole").stat().st_size
 
 
 def test_a_row_alone_equals_that_row_among_many(model):
-    many = np.tile(X, (4, 1))
+    many = np.tile(X, (10, 1))
     alone = [model.predict(row[None])[0] for row in many[::150]]
     assert_allclose(alone, model.predict(many)[::150], atol=1e-9)
 
@@ -57,31 +58,31 @@ def test_arrays_are_kept_once_and_narrowed_only_without_loss():
         assert_array_equal(narrow, array)
 
 
-def test_grids_in_the_background_give_the_same_model(model, monkeypatch):
-    grow, threads = sharp.boost_trees, []
+def test_trees_in_the_background_give_the_same_model(model, monkeypatch):
+    grow, threads = members.boost_trees, []
 
     def watched(*arguments):
         threads.append(threading.current_thread())
         return grow(*arguments)
 
-    monkeypatch.setattr(sharp, "grow_grids", watched)
+    monkeypatch.setattr(members, "boost_trees", watched)
     with threadpool_limits(2, "blas"):
         beside = small(GuidedELMRegressor, n_layers=5).fit(X, Y)
     assert threads[0] is not threading.current_thread()
     assert_allclose(beside.predict(X), model.predict(X), atol=1e-9)
 
 
-def test_a_blind_read_out_in_dual_form_equals_the_primal(monkeypatch):
-    without, checked = regions._without, []
+def test_a_read_out_without_some_rows_in_dual_form_equals_the_primal(monkeypatch):
+    without, checked = local_ridge._without, []
 
     def compared(ridge, hidden, alpha):
         found, rows = without(ridge, hidden, alpha), ridge.problem.subsample[~hidden]
-        rest = regions.Moments.of(ridge.own[~hidden], rows.target, rows.weight)
-        expected = readout(rest, factor_moments(rest, alpha).solve(rest.cross))
+        rest = local_ridge.Moments.of(ridge.own[~hidden], rows.target, rows.weight)
+        expected = readout(rest, ridge_factor(rest.gram, alpha).solve(rest.cross))
         assert_allclose(found(ridge.own), expected(ridge.own), atol=1e-7)
         checked.append(len(ridge.own) < ridge.own.shape[1])
         return found
 
-    monkeypatch.setattr(regions, "_without", compared)
+    monkeypatch.setattr(local_ridge, "_without", compared)
     small(GuidedELMRegressor, n_layers=4).fit(X[:30], Y[:30], np.linspace(1, 5, 30))
     assert any(checked)

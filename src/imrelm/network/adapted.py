@@ -1,4 +1,4 @@
-"""A frozen network, and a correction to it that updates learn."""
+"""A frozen stack, and a random layer that learns its errors online."""
 
 import functools
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,4 @@
-"""A sum of one curve for each number, and one effect for each level of each category."""
+"""An additive model: a curve for each number, and an effect for each level of each category."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ from imrelm.records import stored
 
 @stored("ramps")
 class Ramps(Node):
-    """Each rises from 0 to 1 along one input, between two knots."""
+    """A basis of linear splines: each rises from 0 to 1 along one input, between two knots."""
 
     columns: NDArray
     start: NDArray
@@ -38,6 +38,8 @@ class Lookup(Node):
 
 @stored("additive")
 class Additive(Node):
+    """The weighted sum of the ramps, plus the effect of each category."""
+
     ramps: Ramps
     heights: Linear
     effects: tuple[Lookup, ...]

@@ -12,7 +12,7 @@ from imrelm.linalg.arrays import Array
 class Node(ABC):
     """A frozen map from rows to rows. Its fields, under `@stored`, are what a model file keeps."""
 
-    least_alpha: ClassVar[float] = 0.0  # For its read-out, over the mean eigenvalue.
+    least_alpha: ClassVar[float] = 0.0  # Its read-out's least penalty, over the mean eigenvalue.
     in_strips: ClassVar[bool] = True  # False if it does better with many rows at once.
 
     @abstractmethod
@@ -20,7 +20,7 @@ class Node(ABC):
         """Return the outputs. Use only `namespace(x)`, so that PyTorch and ONNX can follow."""
 
     def slopes(self, x: NDArray, pull: NDArray) -> NDArray:
-        """Turn a gradient with respect to the outputs into one with respect to x."""
+        """Turn `pull`, a gradient with respect to the outputs, into one with respect to x."""
         raise NotImplementedError
 
     def built(self, view: Callable[[Array], Array]) -> "Node":
@@ -35,6 +35,6 @@ class Node(ABC):
         """Return nodes and a read-out that give the same scores more cheaply."""
         return self, readout
 
-    def lean(self, built: "Node", readout: Any) -> tuple["Node", Any]:
+    def compacted(self, built: "Node", readout: Any) -> tuple["Node", Any]:
         """Return what to store for those scores, if the read-out will never change."""
         return self.folded(readout)

@@ -1,9 +1,8 @@
-"""Nodes that look along single inputs."""
+"""Nodes that each read a single input, and products of those."""
 
 import math
 
 import numpy as np
-import scipy
 from numpy.typing import NDArray
 
 from imrelm.linalg.arrays import Array, namespace, pick_columns
@@ -11,7 +10,7 @@ from imrelm.network.activations import tanh
 from imrelm.network.node import Node
 from imrelm.records import stored
 
-_LEAST_RUN = 0.5  # In deviations. Over a shorter run, one steep stair would outweigh the rest.
+_LEAST_RUN = 0.5  # In deviations. Over a shorter run, one steep step would outweigh the rest.
 
 
 @stored("unbounded")
@@ -29,7 +28,7 @@ class Unbounded(Node):
 
 
 @stored("stairs")
-class Stairs(Node):
+class SoftSteps(Node):
     """Smooth steps from −1 to 1, each along a single input."""
 
     columns: NDArray
@@ -43,31 +42,26 @@ class Stairs(Node):
         return tanh(z)
 
     def slopes(self, x: NDArray, pull: NDArray) -> NDArray:
-        # Stairs are flat at nearly every row, so take the rise to another row's value.
+        # Steps are flat at nearly every row, so take the secant to another row's value.
         run, height = np.roll(x, 1, axis=0) - x, self(x)
-        rise = _summed_by(self.columns, pull * (np.roll(height, 1, axis=0) - height), x.shape[1])
+        rise = np.zeros(x.shape)
+        np.add.at(rise.T, self.columns, (pull * (np.roll(height, 1, axis=0) - height)).T)
         return rise / np.copysign(np.maximum(np.abs(run), _LEAST_RUN), run)
 
 
 @stored("gates")
 class Gates(Node):
-    """Products of stairs, each turned to run between 0 and 1: soft boxes, like a tree's leaves.
+    """Products of soft steps, each turned to run between 0 and 1: soft boxes, like a tree's leaves.
 
     Only models of format 1 have them.
     """
 
-    picks: tuple[NDArray, ...]  # For each factor, the stair that each node takes.
+    picks: tuple[NDArray, ...]  # For each factor, the step that each node takes.
     tilts: tuple[NDArray, ...]  # ½ to face up it, −½ to face down it, and 0 to do without.
 
-    def __call__(self, stairs: Array) -> Array:
+    def __call__(self, steps: Array) -> Array:
         pairs = zip(self.picks, self.tilts, strict=True)
         first, *others = (
-            pick_columns(stairs, pick) * tilt + (1 - abs(tilt)) for pick, tilt in pairs
+            pick_columns(steps, pick) * tilt + (1 - abs(tilt)) for pick, tilt in pairs
         )
         return math.prod(others, start=first)
-
-
-def _summed_by(columns: NDArray, values: NDArray, width: int) -> NDArray:
-    """Add each column of `values` into the column that `columns` names."""
-    entries = np.ones(len(columns)), (columns, np.arange(len(columns)))
-    return (scipy.sparse.csr_array(entries, (width, len(columns))) @ values.T).T

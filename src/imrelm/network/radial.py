@@ -1,4 +1,4 @@
-"""Radial nodes, which sit on training rows."""
+"""Nyström features of radial kernels. A ridge on them is kernel ridge regression."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -14,15 +14,14 @@ from imrelm.network.layers import Linear
 from imrelm.network.node import Node
 from imrelm.records import stored
 
-# Radial nodes are rebuilt from their centres when a model is loaded, so these two are part of the
-# file format. The first rounds off a peak, where a root would magnify the rounding of a zero.
-_PEAK = 1e-5
-_JITTER = 0.003
+# Kernel features are rebuilt when a model is loaded, so these two are part of the file format.
+_PEAK = 1e-5  # Rounds off a peak, where a root would magnify the rounding of a zero.
+_JITTER = 0.003  # On the kernel matrix's diagonal, to keep it positive definite.
 
 
 @dataclass(frozen=True)
-class Bumps(Node):
-    """exp(−r) for each centre c, where r is ‖z − c‖ / width or, if `squared`, its square."""
+class Kernel(Node):
+    """The Laplace kernel exp(−‖z − c‖ / width) for each centre c or, if `squared`, the Gaussian."""
 
     offset: Linear  # Gives (‖c‖² − 2z·c) / width².
     width: float
@@ -34,10 +33,10 @@ class Bumps(Node):
         return xp.clip(squares, _PEAK / 2, None, out=squares)
 
     def __call__(self, z: Array) -> Array:
-        xp, reach = namespace(z), self.square_distances(z)
-        reach = reach if self.squared else xp.sqrt(reach, out=reach)
-        reach *= -1.0
-        return xp.exp(reach, out=reach)
+        xp, distance = namespace(z), self.square_distances(z)
+        distance = distance if self.squared else xp.sqrt(distance, out=distance)
+        distance *= -1.0
+        return xp.exp(distance, out=distance)
 
     def slopes(self, x: NDArray, pull: NDArray) -> NDArray:
         rate = 1.0 if self.squared else 0.5 / np.sqrt(self.square_distances(x))
@@ -47,27 +46,22 @@ class Bumps(Node):
 
 
 @dataclass(frozen=True)
-class Radial(Node):
-    """Bumps, whitened by their values at their own centres. A ridge on them is a kernel ridge."""
+class Nystroem(Node):
+    """Kernel values times K^(−½), for the centres' kernel matrix K (Williams and Seeger, 2001)."""
 
-    bumps: Bumps
+    kernel: Kernel
     whitening: NDArray
 
-    @classmethod
-    def on(cls, bumps: Bumps, centres: NDArray) -> "Radial":
-        kernel = bumps(centres) + _JITTER * np.eye(len(centres))
-        return cls(bumps, scipy.linalg.lapack.dtrtri(np.linalg.cholesky(kernel).T)[0])
-
     def __call__(self, z: Array) -> Array:
-        return self.bumps(z) @ self.whitening
+        return self.kernel(z) @ self.whitening
 
     def folded(self, readout: Linear) -> tuple[Node, Linear]:
-        return self.bumps, Linear(self.whitening @ readout.weights, readout.bias)
+        return self.kernel, Linear(self.whitening @ readout.weights, readout.bias)
 
 
 @stored("centres")
 class Centres(Node):
-    """Radial nodes as they are stored: by the training rows that they sit on."""
+    """Kernel features as they are stored: by the training rows that are their centres."""
 
     rows: NDArray
     width: float
@@ -84,27 +78,30 @@ class Centres(Node):
         with one_blas_thread():  # Or a loaded model would round unlike the one that was saved.
             centres = view(self.rows if self.picks is None else self.rows[self.picks])
             exact = to_numpy(centres)  # In float32 the kernel may not be positive definite.
-            bumps = self._bumps(exact)
-            nodes = Radial.on(bumps, exact) if self.whitened else bumps
+            kernel = self._kernel(exact)
+            nodes: Node = kernel
+            if self.whitened:
+                root = np.linalg.cholesky(kernel(exact) + _JITTER * np.eye(len(exact)))
+                nodes = Nystroem(kernel, scipy.linalg.lapack.dtrtri(root.T)[0])
         return map_arrays(lambda array: like(array, centres), nodes)
 
     def traced(self, view: Callable[[Array], Array], xp: Any) -> Node:
         """Have a graph's runtime view the centres when it loads them, as a model file does."""
         if self.whitened or self.picks is None:
             return self.built(view)
-        return self._bumps(view(xp.take(self.rows, self.picks, axis=0)))
+        return self._kernel(view(xp.take(self.rows, self.picks, axis=0)))
 
-    def _bumps(self, centres: Array) -> Bumps:
+    def _kernel(self, centres: Array) -> Kernel:
         scaled = centres / self.width
         squares = namespace(centres).sum(scaled * scaled, axis=1, keepdims=False)
         offset = Linear(centres.T * (-2 / self.width**2), squares + _PEAK)
-        return Bumps(offset, self.width, self.squared)
+        return Kernel(offset, self.width, self.squared)
 
-    def lean(self, built: Node, readout: Linear) -> tuple[Node, Linear]:
+    def compacted(self, built: Node, readout: Linear) -> tuple[Node, Linear]:
         return replace(self, whitened=False), built.folded(readout)[1]
 
 
-def pooled(all_centres: list[Centres]) -> list[Centres]:
+def deduplicated(all_centres: list[Centres]) -> list[Centres]:
     """Keep each row once, though it is a centre in several regions and layers."""
     if len(all_centres) < 2:
         return all_centres

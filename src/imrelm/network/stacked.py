@@ -1,4 +1,4 @@
-"""The guided kind of network: layers side by side, whose outputs are added with weights."""
+"""The network of the guided method: members side by side, whose scores are added with weights."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -14,7 +14,7 @@ from imrelm.linalg.threads import map_blocks
 from imrelm.network.layers import Linear, forward, outputs
 from imrelm.network.network import EVERY_ROW, Features, Network, Places
 from imrelm.network.node import Node
-from imrelm.network.radial import Centres, pooled
+from imrelm.network.radial import Centres, deduplicated
 from imrelm.records import stored
 
 
@@ -28,7 +28,7 @@ class Same(Node):
 
 @stored("router")
 class Router:
-    """Shares each row among regions: the leaves of a tree whose splits are short ramps."""
+    """A soft decision tree, whose splits are short ramps. It shares each row among its leaves."""
 
     levels: tuple[Linear, ...]  # For each depth, the ramp on the way to each leaf.
 
@@ -41,9 +41,9 @@ class Router:
 
 @stored("guided")
 class Guided:
-    """A guided layer. It may be cut into regions, each with its own nodes and read-out."""
+    """A member of a stack. It may be cut into regions, each with its own nodes and read-out."""
 
-    view: Node | None  # How the router and the nodes see the inputs.
+    view: Node | None  # Transforms the inputs, for the router and the nodes.
     router: Router | None
     regions: tuple[Node, ...]
     inputs: NDArray | None = None  # The encoded numbers that it takes, if not all.
@@ -89,21 +89,21 @@ class Guided:
             scores[rows] += region(k, z[rows]) * share[:, None]
         return scores
 
-    def lean(self, readouts: Sequence[Linear]) -> tuple[Self, tuple[Linear, ...]]:
+    def compacted(self, readouts: Sequence[Linear]) -> tuple[Self, tuple[Linear, ...]]:
         """Fold into the read-outs whatever is linear. They can then learn no more."""
         if isinstance(line := self.regions[0], Linear):
             return replace(self, regions=(Same(),)), (line.then(readouts[0]),)
         parts = zip(self.regions, self.nodes, readouts, strict=True)
-        regions, folded = zip(*(own.lean(*rest) for own, *rest in parts), strict=True)
+        regions, folded = zip(*(own.compacted(*rest) for own, *rest in parts), strict=True)
         return replace(self, regions=regions), folded
 
-    def slopes(self, x: NDArray, readouts: Sequence[Linear], mixes: NDArray) -> NDArray:
-        """Return each row's gradient of its own mix of the scores. Regions' edges are ignored."""
+    def slopes(self, x: NDArray, readouts: Sequence[Linear], projections: NDArray) -> NDArray:
+        """Return each row's gradient of its projection of the scores, ignoring regions' edges."""
         z = self._viewed(x)
         slopes = np.zeros(z.shape)
         for built, own, (rows, share) in zip(self.nodes, readouts, self.shares(z), strict=True):
             nodes, readout = built.folded(own)
-            pull = (mixes[rows] * share[:, None]) @ readout.weights.T
+            pull = (projections[rows] * share[:, None]) @ readout.weights.T
             slopes[rows] += nodes.slopes(z[rows], pull)
         return slopes if self.view is None else self.view.slopes(x, slopes)
 
@@ -115,7 +115,9 @@ def _inside(shares: NDArray) -> tuple[NDArray, NDArray]:
 
 @stored("blend")
 class Stacked(Network):
-    layers: tuple[Guided, ...]  # In the order of their depths, after those that are not counted.
+    """A weighted sum of members, with other weights at each depth."""
+
+    layers: tuple[Guided, ...]  # In the order of their depths, after those that add none.
     readouts: tuple[tuple[Linear, ...], ...]  # For each region of each layer.
     weights: tuple[tuple[float, ...], ...]  # For each depth, of its layers.
     biases: tuple[NDArray, ...] = ()  # For each depth.
@@ -139,13 +141,15 @@ class Stacked(Network):
             by_layer[i] = tuple(itertools.islice(new, len(by_layer[i])))
         return replace(self, readouts=tuple(by_layer))
 
-    def lean(self) -> "Stacked":
+    def compacted(self) -> "Stacked":
         """Keep only what the scores at each depth need."""
         depths = itertools.zip_longest(*self.weights, fillvalue=0.0)
         kept = [i for i, weights in enumerate(depths) if any(weights) or not i]
-        layers, readouts = zip(*(self.layers[i].lean(self.readouts[i]) for i in kept), strict=True)
+        layers, readouts = zip(
+            *(self.layers[i].compacted(self.readouts[i]) for i in kept), strict=True
+        )
         regions = [own for layer in layers for own in layer.regions]
-        centres = iter(pooled([own for own in regions if isinstance(own, Centres)]))
+        centres = iter(deduplicated([own for own in regions if isinstance(own, Centres)]))
 
         def sharing(layer: Guided) -> Guided:
             own = (next(centres) if isinstance(own, Centres) else own for own in layer.regions)

@@ -1,4 +1,8 @@
-"""Learns the spread: a few small grids for a high quantile of the errors on each side."""
+"""Fits the lower and upper scale of each row's error, by which conformal intervals are normalised.
+
+It is quantile regression (Koenker and Bassett, 1978) of the errors on each side, by a few shallow
+boosted trees on the prediction and the inputs.
+"""
 
 from dataclasses import replace
 
@@ -6,25 +10,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.data.cells import Batch
-from imrelm.methods.guided.trees import Pace, Ranking, boost_trees
+from imrelm.methods.guided.boosting import Boosting, Folds, Ranking, boost_trees
 from imrelm.network.losses import Gamma
 from imrelm.network.spread import Spread
+from imrelm.validation.splitter import FOLDS, blocked_folds
 
-LEAST_ROWS = 200
-MOST_ROWS = 5000
-_MOST_TARGETS = 10
-_MOST_INPUTS = 300
-_TAIL = 0.07
-_FOLDS = 5
-_BLUR = 0.25  # Of the typical error.
-_MOST_STRIDES = 80  # Nodes times their haste.
-_PACE = Pace(patience=8, steps=2, search_rows=1500)
-_ROW_WEIGHT = 0.05  # Few rows are in a tail, so a box needs many to move.
-_INPUT_TRUST = 0.33  # The score is the likeliest guide to the error, so an input must win clearly.
+LEAST_ROWS = 200  # With fewer, a tail holds only a handful of rows.
+MOST_ROWS, _MOST_TARGETS, _MOST_INPUTS = 5000, 10, 300  # They bound its share of a fit's time.
+_TAIL = 0.07  # Near the tail of a usual interval. A smaller one leaves fewer rows to learn from.
+_JITTER = 0.25  # Of the median error. More hides more of how the error varies with the score.
+_ROW_WEIGHT = 0.05  # Few rows are in a tail, so a leaf needs many to move.
+_INPUT_GAIN = 0.33  # The score is the likeliest guide to the error, so an input must win clearly.
 
 
 class _Pinball(Gamma):
-    """The score is the log of the quantile that a share `_TAIL` of the targets exceeds."""
+    """The pinball loss of the quantile 1 − `_TAIL`, with a log link."""
 
     def __call__(self, target: NDArray, scores: NDArray) -> NDArray:
         quantile = self.mean(scores)
@@ -37,34 +37,27 @@ class _Pinball(Gamma):
 def fit_spread(
     rows: Batch, scores: NDArray, residual: NDArray, inputs: NDArray, seed: int
 ) -> tuple[Spread, NDArray] | tuple[None, None]:
-    """Return the spread, and each row's sides from a fold that left it out."""
+    """Return the model of the scales, and each row's out-of-fold scales."""
     size = np.abs(residual).mean(axis=0) if len(rows) >= LEAST_ROWS else np.zeros(1)
     if len(size) > _MOST_TARGETS or not size.all():
         return None, None
-    reach = np.maximum(np.hstack([-residual, residual]), 0.0)
-    level = np.maximum(np.quantile(reach, 1 - _TAIL, axis=0), np.tile(size, 2) / 2)
+    errors = np.maximum(np.hstack([-residual, residual]), 0.0)
+    level = np.maximum(np.quantile(errors, 1 - _TAIL, axis=0), np.tile(size, 2) / 2)
     spread = Spread(inputs[:: 1 + len(inputs) // _MOST_INPUTS], level)
     # Leaving a row out moves its score against its error. Where rows share a prediction, that
-    # small move is all that parts their scores, and the grids would read the error off it.
-    blur = _BLUR * np.median(np.abs(residual), axis=0)
-    seen = spread.seen(rows.x, np.random.default_rng([seed, 1]).normal(scores, blur)).T
+    # small move is all that parts their scores, and the trees would read the error off it.
+    jitter = _JITTER * np.median(np.abs(residual), axis=0)
+    seen = spread.tree_inputs(rows.x, np.random.default_rng([seed, 1]).normal(scores, jitter)).T
     ranking = Ranking.of(list(seen))
-    trust = np.where(np.arange(len(seen)) < len(size), 1.0, _INPUT_TRUST)
+    factors = np.where(np.arange(len(seen)) < len(size), 1.0, _INPUT_GAIN)
+    # Each target adds to a tree's cost, so with several take fewer trees at a higher rate.
+    most, rate = (40, 0.16) if len(size) <= 2 else (20, 0.32)
+    options = Boosting(most, factors, patience=8, depth=2, search_rows=1500, learning_rate=rate)
     # Neighbours in a series share their errors, so each fold is a stretch of rows.
-    folds = np.arange(len(rows)) * _FOLDS // len(rows)
-    left_out, weight = folds == np.arange(_FOLDS)[:, None], rows.weight / rows.weight.mean()
-    haste = 2 if len(size) <= 2 else 4  # Each target adds to a node's cost, so take fewer nodes.
-    nodes, logs = boost_trees(
-        _Pinball(),
-        ranking(seen, _FOLDS),
-        trust,
-        reach / level,
-        np.zeros((_FOLDS, *reach.shape)),
-        _ROW_WEIGHT * weight * ~left_out,
-        weight * left_out,
-        _MOST_STRIDES // haste,
-        np.random.default_rng(seed),
-        _PACE._replace(haste=haste),
-    )
-    spread = replace(spread, grids=ranking.grids(nodes) if nodes else None)
-    return spread, spread.sides(logs[folds, np.arange(len(rows))])
+    fold = blocked_folds(np.arange(len(rows)), group=rows.group)
+    start, weight = np.zeros((FOLDS, *errors.shape)), rows.weight / rows.weight.mean()
+    folds = Folds.of(fold, ranking(seen), errors / level, start, weight)
+    folds = folds._replace(weight=_ROW_WEIGHT * folds.weight)
+    trees, logs = boost_trees(_Pinball(), folds, options, np.random.default_rng(seed))
+    spread = replace(spread, grids=ranking.ensemble(trees, len(level)) if trees else None)
+    return spread, spread.scales(logs[fold, np.arange(len(rows))])

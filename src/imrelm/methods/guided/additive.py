@@ -1,29 +1,38 @@
-"""Fits the additive layer by damped Newton steps, with a penalty for each column.
+"""A generalised additive model (Hastie and Tibshirani, 1986) of linear splines and level effects.
 
-The penalties are by empirical Bayes. With A the penalised Gram matrix and λ a column's penalty, its
-weights β use γ = Σ(1 − λ·A⁻¹ᵢᵢ) degrees of freedom, and MacKay's rule makes their variance ‖β‖²/γ.
+Damped Newton steps fit the weights, and each term's ridge penalty maximises the evidence (MacKay,
+1992). With A the penalised Gram matrix and λ a term's penalty, its weights β use γ = Σ(1 − λ·A⁻¹ᵢᵢ)
+degrees of freedom, and their prior variance is updated to ‖β‖²/γ.
 """
 
 import itertools
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import scipy
 from numpy.typing import NDArray
 
 from imrelm.data.encoder import RAW_LIMIT
-from imrelm.linalg.cholesky import factor_gram
-from imrelm.linalg.factor import CholeskyFactor
-from imrelm.methods.guided.sample import FOLDS, Sample
+from imrelm.linalg.ridge import ridge_factor
+from imrelm.methods.guided.sample import Sample
 from imrelm.network.additive import Additive, Lookup, Ramps
 from imrelm.network.layers import Linear
+from imrelm.validation.splitter import FOLDS
 
-_MOST_KNOTS = 24
+# A Newton step takes time cubic in the number of features, which these three bound.
+_MOST_KNOTS = 24  # For one input.
 _MOST_RAMPS = 500
-_MOST_LEVELS = 1000  # The commonest, over all columns. Grids see the others' mean targets.
-_MOST_NUMBERS = 12_000_000
-_STEPS = 8
-_LINE, _CURVE, _LEVELS = range(3)
+_MOST_LEVELS = 1000  # The commonest, over all columns. The trees see the others' mean targets.
+_MOST_NUMBERS = 12_000_000  # Rows times ramps, which bounds the memory.
+_STEPS = 8  # A fixed number bounds the time, though the penalties may not have converged.
+_LINE, _CURVE, _LEVELS = range(3)  # The kinds of term. Those of a kind pool their variances.
+
+
+class AdditiveFit(NamedTuple):
+    node: Additive
+    by_fold: NDArray  # Each fold's scores for every row of the sample.
+    gains: NDArray  # The loss that each input saves.
 
 
 @dataclass(frozen=True)
@@ -50,8 +59,8 @@ class _Design:
         return _Design(self.dense[rows], self.sparse[rows])
 
 
-def fit_additive(sample: Sample) -> tuple[Additive, NDArray, NDArray]:
-    """Return the layer, each fold's scores for the sample, and the loss that each input saves."""
+def fit_additive(sample: Sample) -> AdditiveFit:
+    """Fit a curve for each number and an effect for each level."""
     (rows, inputs), outputs = sample.x.shape, sample.target.shape[1]
     # Each output with a curvature of its own has its own Gram matrix.
     budget = min(1.0, 2 / outputs) if sample.loss.linked else 1.0
@@ -65,19 +74,19 @@ def fit_additive(sample: Sample) -> tuple[Additive, NDArray, NDArray]:
     weights, by_fold = _solve(sample, design, kinds * inputs + owners, inputs)
 
     heights, effects = weights[1 : len(centre) + 1], []
-    saved = np.zeros(inputs)
+    gains = np.zeros(inputs)
     curvature = sample.loss.newton(sample.target, by_fold[0])[1] * sample.weight[:, None]
     for column in np.unique(ramps.columns):
         own = ramps.columns == column
-        saved[column] = (np.square((dense[:, own] - centre[own]) @ heights[own]) * curvature).sum()
+        gains[column] = (np.square((dense[:, own] - centre[own]) @ heights[own]) * curvature).sum()
     for column in np.unique(levels[:, 0]):
         own, table = levels[:, 0] == column, np.zeros((sample.levels[column], outputs))
         table[levels[own, 1]] = weights[len(centre) + 1 :][own]
         effects.append(Lookup(int(column), table))
         effect = effects[-1](sample.x)
-        saved[column] = (np.square(effect - effect.mean(axis=0)) * curvature).sum()
+        gains[column] = (np.square(effect - effect.mean(axis=0)) * curvature).sum()
     layer = Additive(ramps, Linear(heights, weights[0] - centre @ heights), tuple(effects))
-    return layer, by_fold, saved
+    return AdditiveFit(layer, by_fold, gains)
 
 
 def _ramps(sample: Sample, most: int) -> tuple[Ramps, NDArray]:
@@ -90,8 +99,8 @@ def _ramps(sample: Sample, most: int) -> tuple[Ramps, NDArray]:
         knots = np.unique(np.quantile(values, np.linspace(0, 1, max(count, 1) + 1), method="lower"))
         knots = knots[np.diff(knots, prepend=-np.inf) > 1e-5 * np.ptp(knots)]  # Not rounding.
         if len(knots) > 1:
-            reach = 2 * np.ptp(knots)  # The line goes on a little beyond the rows.
-            found.append((column, knots[0] - reach / 4, reach, _LINE))
+            run = 2 * np.ptp(knots)  # The line goes on a little beyond the rows.
+            found.append((column, knots[0] - run / 4, run, _LINE))
         if len(knots) > 2:
             found += [(column, a, b - a, _CURVE) for a, b in itertools.pairwise(knots)]
     if not found and sample.x.size:  # ONNX cannot multiply by nothing, so add one that is all 0.
@@ -119,7 +128,7 @@ def _solve(sample: Sample, design: _Design, keys: NDArray, inputs: int) -> tuple
     distinct, groups = np.unique(keys, return_inverse=True)
     kinds, outputs = distinct // inputs, target.shape[1]
     weights = np.zeros((len(keys) + 1, outputs))
-    weights[0] = loss.link(np.average(target, axis=0, weights=sample.weight))
+    weights[0] = sample.constant
     scores, penalty = design @ weights, np.where(kinds == _LINE, 0.3, 10.0)
     shared = [slice(k, k + 1) for k in range(outputs)] if loss.linked else [slice(None)]
     grams: list[NDArray] = []
@@ -135,7 +144,7 @@ def _solve(sample: Sample, design: _Design, keys: NDArray, inputs: int) -> tuple
         slope = design.cross(residual) - diagonal * weights
         move = np.hstack([inv @ slope[:, own] for inv, own in zip(inverses, shared, strict=True)])
         shift = design @ move
-        costs = {
+        costs = {  # A line search.
             size: sample.weight @ loss(target, scores + size * shift)
             + (diagonal * np.square(weights + size * move)).sum() / 2
             for size in ((1.0, 0.5, 0.25, 0.06, 0.01, 0.0) if loss.linked else (1.0,))
@@ -148,18 +157,18 @@ def _solve(sample: Sample, design: _Design, keys: NDArray, inputs: int) -> tuple
         freedom = np.bincount(groups, np.maximum(1 - unused[1:], 1e-9))
         squares = np.bincount(groups, np.square(weights[1:]).mean(axis=1))
         usual = np.bincount(kinds, squares)[kinds] / np.bincount(kinds, freedom)[kinds]
-        noise = sample.noise(scores) / max(1 - freedom.sum() / len(target), 0.1)
+        noise = sample.dispersion(scores) / max(1 - freedom.sum() / len(target), 0.1)
         penalty = noise * (freedom + pooling) / (squares + pooling * usual + 1e-30)
         penalty = np.clip(penalty, 1e-7 * len(target), 1e6)
 
     residual = loss.newton(target, scores)[0] * weight
 
     def without(rows: NDArray) -> NDArray:
-        """Return the scores after a Newton step that forgets these rows."""
+        """Approximate a refit without these rows by one Newton step."""
         gone, moves = design[rows], []
         for gram, own in zip(grams, shared, strict=True):
-            rest = gram - gone.gram(curvature[rows, own][:, 0]) + np.diagflat(diagonal)
-            moves.append(CholeskyFactor(*factor_gram(rest)).solve(gone.cross(residual[rows, own])))
+            rest = gram - gone.gram(curvature[rows, own][:, 0])
+            moves.append(ridge_factor(rest, diagonal[:, 0]).solve(gone.cross(residual[rows, own])))
         return scores - design @ np.hstack(moves)
 
     return weights, np.array([without(sample.folds == fold) for fold in range(FOLDS)])

@@ -1,4 +1,4 @@
-"""One long job that a single core must do, beside others."""
+"""Runs a long single-threaded job while the other cores do something else."""
 
 import threading
 from collections.abc import Callable

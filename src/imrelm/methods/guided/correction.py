@@ -1,4 +1,4 @@
-"""Readies a guided network for updates, with a random layer that will learn its errors."""
+"""Readies a stack for updates: it is frozen, and a random layer will learn its errors online."""
 
 from dataclasses import replace
 
@@ -14,8 +14,8 @@ from imrelm.training.method import Stage, Trained
 from imrelm.training.problem import Problem
 from imrelm.training.readouts import held_moments
 
-_ROWS = 2500
-_ALPHA_PER_NODE = 0.002
+_ROWS = 2500  # So many stand for the rows of the fit. Each costs a prediction.
+_ALPHA_PER_NODE = 0.002  # The errors to come are unknown, so the penalty cannot be validated.
 
 
 def with_correction(problem: Problem, stage: Stage, window: Batch | None, seed: int) -> Trained:
@@ -24,13 +24,10 @@ def with_correction(problem: Problem, stage: Stage, window: Batch | None, seed: 
     The rows of the fit count as rows that the network gets right. They hold the correction at zero,
     as firmly as they would hold a read-out in place, until they fade or are outnumbered.
     """
-    settings, inputs, loss = (
-        problem.settings,
-        problem.coder.encoder.standard,
-        problem.coder.task.loss,
-    )
+    settings, inputs = problem.settings, problem.coder.encoder.standard
+    loss = problem.coder.task.loss
     assert isinstance(stage.network, Stacked)
-    frozen = stage.network.lean()
+    frozen = stage.network.compacted()
     drawn = draw_weights(np.random.default_rng(seed), len(inputs), settings.width)
     layer = problem.cast(Guided(None, None, (Dense(drawn, "sigmoid"),), inputs))
     network = Adapted(frozen, loss, layer)
@@ -45,9 +42,8 @@ def with_correction(problem: Problem, stage: Stage, window: Batch | None, seed: 
         rows = replace(rows, weight=rows.weight * (problem.importance.sum() / rows.weight.sum()))
         moments = held_moments(network, as_predicted(rows), 1.0, problem.seen)
     else:
-        moments = held_moments(
-            network, window := as_predicted(window), settings.forgetting, problem.seen
-        )
+        window = as_predicted(window)
+        moments = held_moments(network, window, settings.forgetting, problem.seen)
     weight, alpha = problem.subsample.weight, settings.alpha
     if isinstance(alpha, str):
         alpha = _ALPHA_PER_NODE * settings.width * float(weight / weight.sum() @ weight)

@@ -1,4 +1,4 @@
-"""The rows that the additive layer and the grids learn from: the subsample, or more."""
+"""The rows that the additive model and the trees learn from: the subsample, or more."""
 
 from dataclasses import dataclass
 
@@ -9,18 +9,20 @@ from imrelm.data.encoder import Codes, Cycles, Gaps, Levels, Raw, Scaled
 from imrelm.network.losses import Loss
 from imrelm.spectra.treatments import Prepared
 from imrelm.training.problem import Problem
-
-FOLDS = 5
+from imrelm.validation.splitter import k_folds
 
 
 @dataclass(frozen=True)
 class Sample:
+    """Encoded rows in stratified folds, with the places of each kind of input."""
+
     x: NDArray
     target: NDArray  # In as few columns as the loss allows.
     weight: NDArray  # With a mean of 1, so that penalties count in rows.
     loss: Loss
     widening: NDArray  # From its scores to the network's.
     folds: NDArray  # The one that leaves each row out.
+    group: NDArray | None
     in_subsample: NDArray  # The place of each subsample row.
     numbers: NDArray  # The places in x of standardised numbers,
     raw: NDArray  # of the same in the user's units,
@@ -41,7 +43,8 @@ class Sample:
             weight / weight.mean(),
             loss,
             widening,
-            np.argsort(order) % FOLDS,
+            k_folds(np.argsort(order), group=rows.group),
+            rows.group,
             np.searchsorted(rows.index, problem.subsample.index),
             encoder.places_of(Scaled, Gaps, Cycles, Prepared),
             encoder.places_of(Raw),
@@ -49,8 +52,17 @@ class Sample:
             dict(zip(encoder.places_of(Codes).tolist(), sizes, strict=True)),
         )
 
-    def noise(self, scores: NDArray) -> float:
-        """Return the dispersion: the variance of r, over h."""
+    @property
+    def constant(self) -> NDArray:
+        """The best scores that are the same for every row."""
+        return self.loss.link(np.average(self.target, axis=0, weights=self.weight))
+
+    def out_of_fold(self, by_fold: NDArray) -> NDArray:
+        """Pick for each row the scores of the fold that left it out."""
+        return by_fold[self.folds, np.arange(len(self.x))]
+
+    def dispersion(self, scores: NDArray) -> float:
+        """Return Pearson's estimate: the mean squared gradient of the loss over its curvature."""
         if not self.loss.dispersed:
             return 1.0
         residual, curvature = self.loss.newton(self.target, scores)

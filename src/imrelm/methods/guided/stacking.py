@@ -1,100 +1,78 @@
-"""Learns how much each layer counts, from scores for rows that it has not learnt."""
+"""Non-negative stacking on out-of-fold scores (Wolpert, 1992; Breiman, 1996).
 
-from dataclasses import dataclass
+Under squared error the stack is a weighted mean. Under a link it is a generalised linear model of
+the members' scores, after those that were fitted by least squares have been scaled to the link.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import minimize, nnls
+from scipy.optimize import minimize
 
-from imrelm.data.cells import Batch
-from imrelm.network.layers import Linear
-from imrelm.network.losses import Loss
-from imrelm.network.stacked import Guided
+from imrelm.methods.guided.averaging import convex_weights, pruned
+from imrelm.methods.guided.members import Member
+from imrelm.training.problem import Problem
 
-
-@dataclass(frozen=True)
-class Member:
-    """A layer, with what the blend needs to know of it."""
-
-    layer: Guided
-    readouts: tuple[Linear, ...]
-    scores: NDArray  # For the rated rows, which it has not learnt.
-    alpha: float
-    correction: float
-    # The loss that each input saves. A layer without it is smooth, and was fitted by least squares.
-    saved: NDArray | None = None
-    straight: bool = False  # Whether it is a plain ridge.
-    size: int | None = None  # The number of grid nodes, in each fold.
-    guidance: NDArray | tuple[()] = ()  # The weights of the smooth layers that aimed it.
+# Penalties, in rows, on the distance of the weights from their prior. That of a member's own scale
+# only keeps it finite. That of the stack holds it where the rows cannot tell members apart.
+_SCALE_PENALTY, _STACK_PENALTY = 0.01, 20.0
 
 
-def blend(
-    loss: Loss, members: list[Member], rated: Batch, scales: list[float]
-) -> tuple[NDArray, NDArray]:
-    """Return the weights, none below 0, and the bias that give the least loss on the rated rows.
-
-    `scales` remembers, from one call to the next, each member's scale under the link.
-    """
-    if not loss.linked:
-        errors = [member.scores - rated.target for member in members]
-        return mean_weights(errors, rated.weight), np.zeros(rated.target.shape[1])
-    weight = rated.weight / rated.weight.max()
-    weight *= weight.sum() / (weight @ weight)  # They now sum to the number of rows that count.
-    # As in Platt's scaling, softened targets keep a faultless record from meaning certainty.
-    doubt = 1 / (weight.sum() + 2)
-    target = rated.target * (1 - doubt) + doubt * loss.mean(0 * rated.target)
-    loss, target, widening = loss.narrowed(target)
-    scores = np.array([member.scores for member in members]) @ np.linalg.pinv(widening)
-    # A smooth layer was fitted by least squares, so first find its scale under the link.
-    smooth = np.array([member.saved is None for member in members])
-    for i in range(len(scales), len(members)):
-        alone = scores[[i]], target, weight, np.ones(1), 1e-2
-        scales.append(_fitted(loss, *alone)[0][0] if smooth[i] else 1.0)
-    prior = 0.5 * (smooth & ~np.array([member.straight for member in members]))
-    prior /= max(np.count_nonzero(prior), 1)
-    prior[np.flatnonzero(~smooth)[-1]] = 1 - prior.sum()
-    scores *= np.reshape(scales, (-1, 1, 1))
-    weights, bias = _fitted(loss, scores, target, weight, prior, 20.0)
-    return weights * scales, bias @ widening
+class Stack(NamedTuple):
+    weights: NDArray  # One for each member.
+    bias: NDArray
 
 
-def _fitted(
-    loss: Loss, scores: NDArray, target: NDArray, weight: NDArray, prior: NDArray, pull: float
-) -> tuple[NDArray, NDArray]:
-    """Minimise the loss, plus pull/2 times the squared distance of the weights from the prior."""
-    count, centres = len(scores), np.average(scores, axis=1, weights=weight)
-    # With each output together in memory, sums across outputs run at full speed.
-    flat = (scores - centres[:, None]).transpose(0, 2, 1).reshape(count, -1)
-    target, total = np.asfortranarray(target), weight.sum()
+class Stacker:
+    """Finds the stack with the least loss on the validation rows, for a growing list of members."""
 
-    def cost(point: NDArray) -> tuple[float, NDArray]:
-        weights, bias = point[:count], point[count:]
-        blended = ((weights @ flat).reshape(len(bias), -1) + bias[:, None]).T
-        residual, gap = loss.newton(target, blended)[0].T * weight, weights - prior
-        slope = np.concatenate([pull * gap - flat @ residual.ravel(), -residual.sum(axis=1)])
-        return (weight @ loss(target, blended) + pull * gap @ gap / 2) / total, slope / total
+    def __init__(self, problem: Problem) -> None:
+        self.rows, loss = problem.validation, problem.coder.task.loss
+        self.weight = self.rows.weight / self.rows.weight.max()
+        self.weight *= self.weight.sum() / (self.weight @ self.weight)  # To the effective size.
+        # As in Platt's scaling, smoothed targets keep a faultless record from meaning certainty.
+        share = 1 / (self.weight.sum() + 2)
+        target = self.rows.target * (1 - share) + share * loss.mean(0 * self.rows.target)
+        self.loss, self.target, self.widening = loss.narrowed(target)
+        self.scales: list[float] = []  # Of each member so far, under the link.
 
-    start = np.concatenate([prior, loss.link(np.average(target, axis=0, weights=weight))])
-    bounds = [(0.0, None)] * count + [(None, None)] * target.shape[1]
-    tight = {"ftol": 1e-13, "gtol": 1e-9, "maxiter": 100, "maxcor": 30}
-    point = minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds, options=tight).x
-    weights = _pruned(point[:count])
-    return weights, point[count:] - weights @ centres
+    def __call__(self, members: Sequence[Member]) -> Stack:
+        if not self.loss.linked:
+            errors = [member.scores - self.rows.target for member in members]
+            return Stack(convex_weights(errors, self.rows.weight), np.zeros(errors[0].shape[1]))
+        scores = np.array([member.scores for member in members]) @ np.linalg.pinv(self.widening)
+        ridges = np.array([member.recipe.least_squares for member in members])
+        for i in range(len(self.scales), len(members)):
+            scale = self._fit(scores[[i]], np.ones(1), _SCALE_PENALTY)[0][0] if ridges[i] else 1.0
+            self.scales.append(scale)
+        # Kernels share half of the prior. The last member to minimise the loss has the rest.
+        prior = 0.5 * np.array([member.recipe.is_kernel for member in members])
+        prior /= max(np.count_nonzero(prior), 1)
+        prior[np.flatnonzero(~ridges)[-1]] = 1 - prior.sum()
+        scores *= np.reshape(self.scales, (-1, 1, 1))
+        weights, bias = self._fit(scores, prior, _STACK_PENALTY)
+        return Stack(weights * self.scales, bias @ self.widening)
 
+    def _fit(self, scores: NDArray, prior: NDArray, penalty: float) -> Stack:
+        """Minimise the loss plus penalty/2 · ‖weights − prior‖², with no weight below 0."""
+        loss, target, weight = self.loss, np.asfortranarray(self.target), self.weight
+        count, centres = len(scores), np.average(scores, axis=1, weights=weight)
+        # With each output together in memory, sums across outputs run at full speed.
+        flat = (scores - centres[:, None]).transpose(0, 2, 1).reshape(count, -1)
+        total = weight.sum()
 
-def mean_weights(errors: list[NDArray], weight: NDArray) -> NDArray:
-    """Return the weights, at least 0 and summing to 1, whose mean of the errors is least."""
-    share = weight / weight.sum()
-    system = np.column_stack([(error * np.sqrt(share)[:, None]).ravel() for error in errors])
-    system /= max(np.linalg.norm(system, axis=0).min(), 1e-12)
-    # A penalty worth ten rows spreads the weight where the rows cannot tell layers apart.
-    spread = np.sqrt(10 * share @ share) * np.eye(len(errors))
-    # The last row asks for a sum of 1. It is met only roughly, but that changes just the scale.
-    system = np.vstack([system, spread, np.ones(len(errors))])
-    weights = nnls(system, np.arange(len(system)) == len(system) - 1, maxiter=100 * len(errors))[0]
-    weights = _pruned(weights)
-    return weights / weights.sum()
+        def cost(point: NDArray) -> tuple[float, NDArray]:
+            weights, bias = point[:count], point[count:]
+            stacked = ((weights @ flat).reshape(len(bias), -1) + bias[:, None]).T
+            residual, gap = loss.newton(target, stacked)[0].T * weight, weights - prior
+            slope = np.concatenate([penalty * gap - flat @ residual.ravel(), -residual.sum(axis=1)])
+            return (weight @ loss(target, stacked) + penalty * gap @ gap / 2) / total, slope / total
 
-
-def _pruned(weights: NDArray) -> NDArray:
-    return np.where(weights < 0.02 * weights.max(), 0.0, weights)  # Not worth the time to predict.
+        start = np.concatenate([prior, loss.link(np.average(target, axis=0, weights=weight))])
+        bounds = [(0.0, None)] * count + [(None, None)] * target.shape[1]
+        tight = {"ftol": 1e-13, "gtol": 1e-9, "maxiter": 100, "maxcor": 30}
+        point = minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds, options=tight).x
+        weights = pruned(point[:count])
+        return Stack(weights, point[count:] - weights @ centres)

@@ -1,4 +1,4 @@
-"""Columns as they are, for layers that cut and look up rather than multiply."""
+"""Adds unscaled numbers and categories' codes, for the trees and the additive model."""
 
 from collections import Counter
 from dataclasses import replace
@@ -10,7 +10,7 @@ from imrelm.data.cells import Cells
 from imrelm.data.encoder import Codes, Encoder, Raw, Scaled
 from imrelm.data.spelling import category_key, group_spellings
 
-_COMMON = 0.01
+_COMMON = 0.01  # The share of the rows that a level needs to keep its one-hot column.
 
 
 def with_raw_columns(encoder: Encoder, sample: Cells) -> Encoder:
@@ -23,7 +23,7 @@ def with_raw_columns(encoder: Encoder, sample: Cells) -> Encoder:
         spellings = group_spellings(Counter(text or "" for text in texts.tolist()), declared)
         spellings.sort(key=lambda own: (category_key(own[0]), own[0]))
         codes.append(Codes(part.column, tuple(map(tuple, spellings))))
-        # The codes serve rare levels better, and to smooth layers their one-hots are mostly noise.
+        # The codes serve rare levels better, and to ridge members their one-hots are mostly noise.
         counts = np.bincount(part.places(texts) + 1, minlength=part.width + 1)[1:]
         if common := tuple(compress(part.spellings, counts >= max(_COMMON * len(texts), 2))):
             one_hots.append(replace(part, spellings=common))

@@ -1,7 +1,7 @@
-"""Aims fresh nodes by the slopes of the network so far.
+"""Draws the features of ridge members: linear ones, kernels on training rows, and random nodes.
 
-With J the Jacobian of the output, M is the mean of JᵀJ at a mean diagonal of 1. Nodes measure
-distance by M + floor·I, so that they spend their detail where the output changes.
+Distances and directions follow M + floor·I, for the metric M of `metric_learning.py`, so that the
+features spend their detail where the output changes.
 """
 
 from dataclasses import dataclass
@@ -10,28 +10,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.network.layers import Dense, Linear, outputs
-from imrelm.network.nodes import Stairs, Unbounded
+from imrelm.network.nodes import SoftSteps, Unbounded
 from imrelm.network.radial import Centres
 from imrelm.network.stacked import Guided, Router
 
-_FLOOR = 0.05
-_MOST_DIRECTIONS = 512
-_MOST_LINEAR = 2048
-_STAIRS = 256
-_MOST_SPLITS = 5
+_FLOOR = 0.05  # Keeps every direction in play, as the earlier members may have missed some.
+_MOST_DIRECTIONS, _MOST_LINEAR = 512, 2048  # Wider inputs are projected at random, to save time.
+_STEPS = 256  # More resolve each input more finely, and slow prediction.
+_MOST_SPLITS = 5  # Each doubles the regions, and so the size of the model.
 # The share of a region's weight on each side of a split, so that the sides overlap. It is no round
 # number, or rounding would decide the side of a row.
 _SIDE = np.pi**-0.5
 
 
 @dataclass(frozen=True)
-class Guide:
-    """Draws layers. It sees the inputs, and the targets only through `slopes`."""
+class Sampler:
+    """Draws layers. It sees the inputs, and the targets only through the metric."""
 
     rng: np.random.Generator
     x: NDArray
     weight: NDArray
-    slopes: NDArray  # Rows whose Gram matrix is M.
+    jacobian: NDArray  # Rows whose Gram matrix is M.
     n_hidden: int
     scale: NDArray  # How the encoder divided and bounded each input.
     softness: NDArray
@@ -44,23 +43,25 @@ class Guide:
         """The same in the user's units, as scaling magnifies a spectrum's empty channels."""
         return self._linear(self.scale / (self.scale.max() or 1.0))
 
-    def dense(self) -> Guided:
-        """Tanh nodes along likely directions, from nearly linear to mildly curved."""
+    def tanh_features(self) -> Guided:
+        """Random tanh nodes with the metric as covariance, from nearly linear to mildly curved."""
         weights = self._directions(self.n_hidden)
-        spread = (self._typical(1000) @ weights).std(axis=0)
-        weights *= self._log_uniform(0.25, 2, self.n_hidden) / np.where(spread > 1e-9, spread, 1.0)
+        deviation = (self._typical(1000) @ weights).std(axis=0)
+        weights *= self._log_uniform(0.25, 2, self.n_hidden) / np.where(
+            deviation > 1e-9, deviation, 1.0
+        )
         bias = -np.einsum("ij,ji->i", self._typical(self.n_hidden), weights)
         return Guided(None, None, (Dense(Linear(weights, bias), "tanh"),))
 
-    def smooth_radial(self) -> Guided:
-        """Laplace nodes in the guided distance."""
+    def laplace_kernel(self) -> Guided:
+        """The Laplace kernel exp(−d), for the Mahalanobis distance d under the metric."""
         root = self._root(_MOST_DIRECTIONS)
         centre = np.average(self.x, axis=0, weights=self.weight)  # Far from 0, distances cancel.
-        return self._radial(Linear(root, -centre @ root), squared=False)
+        return self._kernel(Linear(root, -centre @ root), squared=False)
 
-    def sharp_radial(self) -> Guided:
-        """Nodes that fade with the number of stairs between a row and their centre."""
-        return self._radial(self._stairs(3, 50), squared=True)
+    def step_kernel(self) -> Guided:
+        """A Gaussian kernel on soft steps, so it decays with the thresholds between two rows."""
+        return self._kernel(self._steps(), squared=True)
 
     def _linear(self, scale: NDArray) -> Guided:
         weights = scale[:, None] * self._root(_MOST_LINEAR)
@@ -68,7 +69,8 @@ class Guide:
             Unbounded(self.softness), None, (Linear(weights, np.zeros(weights.shape[1])),)
         )
 
-    def _radial(self, view: Linear | Stairs, squared: bool) -> Guided:
+    def _kernel(self, view: Linear | SoftSteps, squared: bool) -> Guided:
+        """Centre a kernel on training rows, with its width by the median heuristic."""
         gaps = np.linalg.norm(np.diff(view(self._typical(500)), axis=0), axis=1)
         # The jitter of a plant that mostly idles must not set the width.
         width = float(np.median(gaps[gaps >= 0.02 * gaps.max()])) if gaps.max() > 1e-9 else 1.0
@@ -78,9 +80,7 @@ class Guide:
             return Guided(view, None, (Centres(centres, width, squared),))
         # Regions let every row be a centre, at a cost that grows with the rows and not their cube.
         each = -(-self.n_hidden // 2)
-        most = min(
-            max(self.n_hidden.bit_length() - 4, 1), _MOST_SPLITS
-        )  # No swarm of tiny regions.
+        most = min(max(self.n_hidden.bit_length() - 4, 1), _MOST_SPLITS)  # No tiny regions.
         splits = min(int(np.ceil(np.log(each / rows) / np.log(_SIDE))), most)
         router, shares = self._router(outputs([view], self.x), splits)
         inside = ((np.flatnonzero(share), share * self.weight) for share in shares)
@@ -122,34 +122,36 @@ class Guide:
             list({(row + 0.0).tobytes(): row for row in rows[: 4 * most]}.values())[:most]
         )
 
-    def _stairs(self, softest: float, steepest: float) -> Stairs:
-        """Share stairs among the inputs by their slopes, and space each input's evenly by rank."""
-        count = int(np.clip(2 * self.x.shape[1], _STAIRS, 4 * _STAIRS))
-        edges = np.cumsum(np.sqrt(np.square(self.slopes).sum(axis=0) + _FLOOR))
+    def _steps(self) -> SoftSteps:
+        """Share steps among the inputs by M's diagonal, and space each input's evenly by rank."""
+        count = int(np.clip(2 * self.x.shape[1], _STEPS, 4 * _STEPS))
+        edges = np.cumsum(np.sqrt(np.square(self.jacobian).sum(axis=0) + _FLOOR))
         columns = np.searchsorted(edges, self._even(count) * edges[-1])
         typical, threshold = np.sort(self._typical(2000), axis=0), np.empty(count)
         for column in np.unique(columns):
             own = columns == column
             threshold[own] = _cuts(typical[:, column], self._even(int(own.sum())))
-        return Stairs(columns, threshold, self._log_uniform(softest, steepest, count))
+        return SoftSteps(columns, threshold, self._log_uniform(3, 50, count))
 
     def _root(self, most: int) -> NDArray:
         """Return R with RRᵀ = M + floor·I: exactly, or on average if that is too wide."""
         inputs = self.x.shape[1]
         if inputs > most:
             return self._directions(most) / np.sqrt(most)
-        return np.linalg.cholesky(self.slopes.T @ self.slopes + _FLOOR * np.eye(inputs))
+        return np.linalg.cholesky(self.jacobian.T @ self.jacobian + _FLOOR * np.eye(inputs))
 
     def _directions(self, count: int) -> NDArray:
         if (inputs := self.x.shape[1]) <= _MOST_DIRECTIONS:
             return self._root(inputs) @ self.rng.normal(size=(inputs, count))
-        aimed = self.slopes.T @ self.rng.normal(size=(len(self.slopes), count))
-        return aimed + np.sqrt(_FLOOR) * self.rng.normal(size=aimed.shape)
+        learnt = self.jacobian.T @ self.rng.normal(size=(len(self.jacobian), count))
+        return learnt + np.sqrt(_FLOOR) * self.rng.normal(size=learnt.shape)
 
     def _typical(self, count: int) -> NDArray:
+        """Draw rows in proportion to their weights."""
         return self.x[self.rng.permutation(by_weight(self.weight, self._even(count)))]
 
     def _even(self, count: int) -> NDArray:
+        """Return a systematic sample of the interval from 0 to 1."""
         return (np.arange(count) + self.rng.random()) / count
 
     def _log_uniform(self, low: float, high: float, count: int) -> NDArray:
@@ -165,7 +167,7 @@ def by_weight(weight: NDArray, positions: NDArray) -> NDArray:
 def _cuts(values: NDArray, ranks: NDArray) -> NDArray:
     """Return points near the ranks of sorted values, but halfway between two that differ.
 
-    A stair on a value of a discrete input would show a slope that no change in it can follow.
+    A step on a value of a discrete input would show a slope that no change in it can follow.
     """
     last = np.flatnonzero(np.diff(values))
     if not len(last):

@@ -1,31 +1,39 @@
-"""What grids cut: the inputs, each level's mean target and count, and pairs of numbers."""
+"""What the trees split on: the inputs, target and count encodings, and pairs of numbers.
+
+A target encoding is a level's mean target, shrunk to the overall mean (Micci-Barreca, 2001). It is
+cross-fitted, so that it does not leak. A pair is the difference, ratio or product of two numbers,
+which splits on single inputs could only approximate.
+"""
 
 import numpy as np
 import scipy
 from numpy.typing import NDArray
 
-from imrelm.methods.guided.sample import FOLDS, Sample
-from imrelm.methods.guided.trees import PENALTY
+from imrelm.methods.guided.boosting import PENALTY
+from imrelm.methods.guided.sample import Sample
 from imrelm.network.additive import Lookup
 from imrelm.network.node import Node
 from imrelm.network.trees import Pairs, Picked, SideBySide
+from imrelm.validation.splitter import FOLDS, k_folds
 
-_INNER_FOLDS = 10
+_INNER_FOLDS = 10  # A row's encoding then uses 90% of the rows, so it is near the served one.
 _FEW_LEVELS = 4  # One-hots alone can tell these apart.
-_MOST_MEANS = 8
-_CANDIDATE_PAIRS = 300
-_MOST_PAIRS = 12
-_PAIR_ROWS = 10_000
-_BINS = 32
+_MOST_MEANS = 8  # The outputs that are encoded. Each adds a column for every category.
+_MOST_PAIRS = 12  # Each competes with the inputs for a place among a split's candidates.
+_CANDIDATE_PAIRS, _PAIR_ROWS, _BINS = (
+    300,
+    10_000,
+    32,
+)  # They bound the time of the search for pairs.
 _OPERATIONS = "difference", "ratio", "product"
 
 
-def fit_view(
+def fit_tree_inputs(
     sample: Sample, scores: NDArray, rng: np.random.Generator
 ) -> tuple[SideBySide, list[NDArray], NDArray]:
-    """Return the view, its columns as the folds learn them, and the two inputs behind each column.
+    """Return the node that serves the columns, their training values and each one's two inputs.
 
-    Pairs are chosen for what the left-out `scores` miss.
+    Values are by row and fold. Pairs are chosen for what the out-of-fold `scores` miss.
     """
     common = (sample.x[:, sample.others] > 0).mean(axis=0) > 0.005
     plain = np.concatenate([sample.raw, sample.others[common]])
@@ -33,20 +41,18 @@ def fit_view(
     parts: list[Node] = [Picked(plain), *chosen]
     owners = [np.column_stack([plain, plain])]
     owners += [np.column_stack([pairs.first, pairs.second]) for pairs in chosen]
-    seen, inner = (
-        [part(sample.x)[None] for part in parts],
-        rng.permutation(len(scores)) % _INNER_FOLDS,
-    )
+    seen = [part(sample.x)[None] for part in parts]
+    inner = k_folds(rng.permutation(len(scores)), _INNER_FOLDS, sample.group)
     for column, size in sample.levels.items():
         if size > _FEW_LEVELS + 1:
-            lookup, left_out = _level_means(sample, column, inner)
+            lookup, left_out = _target_encoding(sample, column, inner)
             parts.append(lookup)
             seen.append(left_out.astype(sample.x.dtype))
             owners.append(np.full((left_out.shape[2], 2), column))
     return SideBySide(tuple(parts)), [own for part in seen for own in part.T], np.vstack(owners)
 
 
-def _level_means(sample: Sample, column: int, inner: NDArray) -> tuple[Lookup, NDArray]:
+def _target_encoding(sample: Sample, column: int, inner: NDArray) -> tuple[Lookup, NDArray]:
     """Return each level's count and shrunk mean target, and what each fold's rows see instead.
 
     No row sees its own target, nor that of a row which the fold leaves out.
@@ -75,7 +81,7 @@ def _level_means(sample: Sample, column: int, inner: NDArray) -> tuple[Lookup, N
 
 
 def _best_pairs(sample: Sample, scores: NDArray, rng: np.random.Generator) -> list[Pairs]:
-    """Among correlated numbers, pick in turn the pairs that best explain what is left."""
+    """Among correlated numbers, pick greedily the pairs with the most gain on the residual."""
     rows = rng.permutation(len(scores))[:_PAIR_ROWS]
     x, bins = sample.x[rows], int(np.clip(len(rows) // 50, 2, _BINS))
     ranks = {
@@ -112,7 +118,7 @@ def _best_pairs(sample: Sample, scores: NDArray, rng: np.random.Generator) -> li
     while places and len(chosen) < _MOST_PAIRS:
         best, *places = sorted(places, key=gain, reverse=True)[: 5 * _MOST_PAIRS]
         chosen.append(best)
-        # Half of what it explains is taken out, so that its twins do not fill the list.
+        # Half of what it explains is taken out, so that its near copies do not fill the list.
         G, H = sums(best)
         residual -= 0.5 * curvature * (G / (H + PENALTY))[binned[best]]
     # One node for each operation is quicker to serve than one for each pair.
