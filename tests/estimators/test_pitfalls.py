@@ -12,6 +12,7 @@ from imrelm.methods.guided import method, tree_inputs
 
 classifiers = pytest.mark.parametrize("kind", CLASSIFIERS)
 regressors = pytest.mark.parametrize("kind", REGRESSORS)
+extrapolates = pytest.mark.filterwarnings("ignore:There are values far outside")
 everyone = pytest.mark.parametrize("kind", ESTIMATORS)
 
 
@@ -52,6 +53,7 @@ def test_an_even_function_is_learnt(kind):
 
 
 @regressors
+@extrapolates
 def test_no_spike_where_width_equals_rows(kind):
     (X, y), test = smooth(30, noise=0.5), smooth(500, seed=1, noise=0.5)
     errors = [1 - small(kind, n_hidden=width).fit(X, y).score(*test) for width in (10, 30, 100)]
@@ -93,6 +95,7 @@ def test_a_stuck_column_is_ignored_and_a_tiny_one_used(kind):
 
 @regressors
 @pytest.mark.parametrize("rows", [1, 2, 20])
+@extrapolates
 def test_constant_targets_and_inputs(kind, rows):
     X, y = smooth(rows)
     assert_allclose(small(kind).fit(X, np.full(rows, 7.3)).predict(X + 1), 7.3)
@@ -110,6 +113,7 @@ def test_a_class_with_one_row(kind):
 
 
 @regressors
+@extrapolates
 def test_an_extreme_input_gives_a_bounded_prediction(kind):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(150, 1)) + 1e-3 * rng.normal(size=(150, 6))  # As alike as a spectrum's.

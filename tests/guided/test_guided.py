@@ -104,6 +104,7 @@ def test_stacking_weights_suit_all_folds_and_not_only_the_last(monkeypatch):
     assert pooled < 0.7 * error()
 
 
+@pytest.mark.filterwarnings("ignore:There are values far outside")
 def test_spectra_are_as_good_as_ridge():
     rng = np.random.default_rng(0)
     channels = np.linspace(0, 1, 400)

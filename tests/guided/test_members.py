@@ -9,7 +9,7 @@ from samples import classes, small, smooth
 from scipy.special import expit
 from sklearn import metrics
 
-from imrelm import GuidedELMClassifier, GuidedELMRegressor, load, save, to_onnx
+from imrelm import DataWarning, GuidedELMClassifier, GuidedELMRegressor, load, save, to_onnx
 from imrelm.methods.guided.boosting import Boosting, Folds, Ranking, boost_trees
 from imrelm.network.losses import LOSSES, Logistic, Softmax
 
@@ -98,7 +98,8 @@ def test_a_log_link_learns_updates_saves_and_exports(loss, tmp_path):
         X[:1000], y[:1000]
     )
     assert np.abs(np.log(model.predict(X) / mean)).mean() < 0.25
-    assert model.predict(5 * X).min() > 0
+    with pytest.warns(DataWarning, match="far outside"):
+        assert model.predict(5 * X).min() > 0
     for _ in range(4):
         model.partial_fit(X[1000:], 2 * y[1000:])
     assert model.predict(X).mean() == pytest.approx(2 * y.mean(), rel=0.1)
