@@ -10,8 +10,6 @@ below it, and uses the pivot d_j = max(δ, |c_jj|, θ²/β²). The factor n in �
 without it, the rounding noise of a singular Gram matrix grows until E dwarfs A.
 """
 
-from typing import NoReturn
-
 import numpy as np
 import scipy  # Its submodules load on first use, which keeps prediction quick to start.
 from numpy.typing import NDArray
@@ -26,12 +24,15 @@ _STRIP = 64  # So many rows and their transpose stay in the cache.
 
 
 def factor_checked(matrix: NDArray, tolerance: float) -> Factors:
-    """Factor a user's matrix, which must be finite and symmetric to a relative tolerance."""
-    on_diagonal, off_diagonal = _magnitudes(matrix)
-    tolerance *= max(on_diagonal, off_diagonal)
-    if not (np.isfinite(on_diagonal + off_diagonal) and _is_symmetric(matrix, tolerance)):
-        _refuse(matrix)
-    return _factor(matrix, on_diagonal, off_diagonal, unit=1.0)
+    """Factor a user's finite matrix, which must be symmetric to a relative tolerance."""
+    magnitudes = _magnitudes(matrix)
+    if not _is_symmetric(matrix, tolerance * max(magnitudes)):
+        row, column = np.unravel_index(np.argmax(np.abs(matrix - matrix.T)), matrix.shape)
+        raise InputError(
+            f"A must be symmetric, but A[{row}, {column}] is {matrix[row, column]} and "
+            f"A[{column}, {row}] is {matrix[column, row]}. Pass (A + A.T) / 2 if that is meant."
+        )
+    return _factor(matrix, *magnitudes, unit=1.0)
 
 
 def factor_gram(gram: NDArray, alpha: float | NDArray = 0.0, least_scale: float = 0.0) -> Factors:
@@ -52,7 +53,7 @@ def _magnitudes(matrix: NDArray) -> tuple[float, float]:
     """Return γ and ξ."""
     # In rows of n + 1 entries, the diagonal falls in one column, so this view leaves it out.
     others = matrix.ravel("K")[1:].reshape(-1, len(matrix) + 1)[:, :-1]
-    largest = np.maximum(others.max(initial=0.0), -others.min(initial=0.0))
+    largest = max(others.max(initial=0.0), -others.min(initial=0.0))
     return float(np.abs(matrix.diagonal()).max()), float(largest)
 
 
@@ -65,67 +66,17 @@ def _is_symmetric(matrix: NDArray, tolerance: float) -> bool:
     return True
 
 
-def _refuse(matrix: NDArray) -> NoReturn:
-    if not np.isfinite(matrix).all():
-        row, column = np.argwhere(~np.isfinite(matrix))[0]
-        raise InputError(f"A must be finite, but A[{row}, {column}] is {matrix[row, column]}.")
-    row, column = np.unravel_index(np.argmax(np.abs(matrix - matrix.T)), matrix.shape)
-    raise InputError(
-        f"A must be symmetric, but A[{row}, {column}] is {matrix[row, column]} and "
-        f"A[{column}, {row}] is {matrix[column, row]}. Pass (A + A.T) / 2 if that is meant."
-    )
-
-
 def _factor(matrix: NDArray, on_diagonal: float, off_diagonal: float, unit: float) -> Factors:
-    """Let LAPACK take the steps that need no forcing, and take the rest here."""
+    """Let LAPACK factor a definite matrix, which needs no forcing, and force any other."""
     n = len(matrix)
     bound = max(on_diagonal, off_diagonal / max(1.0, np.sqrt(n * n - 1.0)), EPSILON * unit)
     least = n * EPSILON * max(on_diagonal + off_diagonal, unit)
-    correction = np.zeros(n)
-    work, order, done = _symmetric_copy(matrix), np.arange(n), 0
-
-    diagonal = matrix.diagonal()
-    if diagonal.max() > max(least, -diagonal.min(), off_diagonal**2 / bound / 4):
-        work, pivots, rank, _ = scipy.linalg.lapack.dpstrf(work, least, lower=1, overwrite_a=1)
-        pivots = pivots.astype(np.intp) - 1
+    if matrix.diagonal().min() > least:
+        work = _symmetric_copy(matrix)
+        root, pivots, rank, _ = scipy.linalg.lapack.dpstrf(work, least, lower=1, overwrite_a=1)
         if rank == n:  # A definite matrix cannot break the bounds.
-            return work, pivots, correction
-        done = _unforced_steps(np.tril(work[:, :rank]), diagonal[pivots], bound)
-        order = _swapped(pivots[:done], n)
-        work[:, :done] = work[np.argsort(pivots)[order], :done]
-
-    rest = order[done:]
-    schur = matrix.take(rest, 0).take(rest, 1).T if done else _symmetric_copy(matrix)
-    if done:
-        schur = _subtract_square(schur, work[done:, :done])
-    tail, inner, correction[rest] = _forced_steps(schur, bound, least)
-    work[done:, :done] = work[done:, :done][inner]
-    work[done:, done:] = tail
-    order[done:] = rest[inner]
-    return work, order, correction
-
-
-def _unforced_steps(columns: NDArray, diagonal: NDArray, bound: float) -> int:
-    """Count LAPACK's leading steps that Algorithm 1 would also have taken."""
-    squares = columns**2
-    pivots = squares.diagonal().copy()
-    np.fill_diagonal(squares, 0.0)
-    remaining = diagonal[:, None] - (np.cumsum(squares, axis=1) - squares)
-    forced = (squares.max(axis=0) > bound) | (remaining.min(axis=0) < -pivots)
-    return int(np.argmax(forced)) if forced.any() else len(pivots)
-
-
-def _swapped(pivots: NDArray, n: int) -> NDArray:
-    """Return the order after swapping each pivot to the front, which decides later ties."""
-    order, place = list(range(n)), list(range(n))
-    for j, pivot in enumerate(pivots.tolist()):
-        displaced, q = order[j], place[pivot]
-        order[j], order[q], place[displaced] = pivot, displaced, q
-    return np.array(order)
-
-
-def _subtract_square(lower: NDArray, columns: NDArray) -> NDArray:
-    return scipy.linalg.blas.dsyrk(-1.0, columns, 1.0, lower, lower=1, overwrite_c=1)
+            return root, pivots.astype(np.intp) - 1, np.zeros(n)
+    return _forced_steps(_symmetric_copy(matrix), bound, least)
 
 
 def _forced_steps(schur: NDArray, bound: float, least: float) -> Factors:
@@ -163,7 +114,8 @@ def _forced_steps(schur: NDArray, bound: float, least: float) -> Factors:
         keep = np.flatnonzero(alive)
         labels, order = labels[keep], np.searchsorted(keep, order[width:])
         if len(keep):
-            schur = _subtract_square(schur.T.take(keep, 0).take(keep, 1).T, panel.T.take(keep, 1).T)
+            rest, done = schur.T.take(keep, 0).take(keep, 1).T, panel.T.take(keep, 1).T
+            schur = blas.dsyrk(-1.0, done, 1.0, rest, lower=1, overwrite_c=1)
 
     order = np.concatenate(pivots)
     root = np.zeros((n, n), order="F")

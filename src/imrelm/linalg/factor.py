@@ -51,19 +51,20 @@ def forced_cholesky(A: ArrayLike) -> "CholeskyFactor":
     [2.771, 5.016, 2.243]
     """
     single = getattr(A, "dtype", None) == np.float32
-    matrix = _real_array(A, "A", check_finite=False)
+    matrix = _real_array(A, "A")
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or matrix.size == 0:
         raise InputError(f"A must be a square matrix with at least one row, not {matrix.shape}.")
     return CholeskyFactor(*factor_checked(matrix, 1e-5 if single else 1e-10))
 
 
-def _real_array(values: ArrayLike, name: str, check_finite: bool = True) -> NDArray:
+def _real_array(values: ArrayLike, name: str) -> NDArray:
     """Return `values` as float64, or say why they cannot be."""
     array = np.asarray(values)
     if array.dtype.kind not in "biuf":
         raise InputError(f"{name} must be a dense array of real numbers, not {array.dtype}.")
-    if check_finite and not np.isfinite(array).all():
-        raise InputError(f"{name} must be finite, but it holds NaN or infinity.")
+    if not np.isfinite(array).all():
+        place = np.argwhere(~np.isfinite(array))[0].tolist()
+        raise InputError(f"{name} must be finite, but {name}{place} is {array[tuple(place)]}.")
     return array.astype(np.float64, copy=False)
 
 

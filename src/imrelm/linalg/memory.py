@@ -19,12 +19,13 @@ _CGROUP_FILES = {
 
 
 def check_memory(numbers: int, n_hidden: int, mend: str = "Lower n_hidden.") -> None:
-    if (needed := 8 * numbers) <= 2**28:
+    """Raise an `InputError` if so many float64 numbers do not fit in the free memory."""
+    if (needed := 8 * numbers) <= 2**28:  # Small fits are spared the system calls.
         return
     free, where = min([(psutil.virtual_memory().available, ""), *_ulimits(), *_cgroup_limits()])
     if needed > free:
         raise InputError(
-            f"With n_hidden={n_hidden:,} this needs about {needed / _GIB:,.1f} GiB of memory, "
+            f"With {n_hidden:,} nodes this needs about {needed / _GIB:,.1f} GiB of memory, "
             f"but {max(free, 0) / _GIB:,.1f} GiB is free{where}. {mend}"
         )
 

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.data.cells import Batch, Rows
-from imrelm.errors import InputError
+from imrelm.errors import InputError, Remedy
 from imrelm.linalg.arrays import map_arrays
 from imrelm.linalg.factor import CholeskyFactor
 from imrelm.linalg.memory import check_memory
@@ -35,10 +35,8 @@ from imrelm.trust.novelty_fitting import followed, merged, recollection
 def state_of(model: Model) -> UpdateState:
     """Return what a model keeps for updates, or say why it has none."""
     if model.state is None:
-        raise InputError(
-            "This model was saved with updatable=False, so it cannot learn more rows. "
-            "Fit it again, or use a copy that was saved whole."
-        )
+        remedy = Remedy("Fit it again, or save it without updatable=False.", "Fit it again.")
+        raise InputError("This model was saved only to predict, so it cannot learn rows.", remedy)
     return model.state
 
 
