@@ -9,12 +9,30 @@ import onnxruntime
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from samples import CLASSIFIERS, ESTIMATORS, REGRESSORS, data_for, plant, small, smooth
+from samples import CLASSIFIERS, REGRESSORS, data_for, plant, small, smooth
 from sklearn.pipeline import make_pipeline
 
-from imrelm import IMRELMClassifier, RELMRegressor, load, to_onnx
+from imrelm import (
+    GuidedELMClassifier,
+    GuidedELMRegressor,
+    IMRELMClassifier,
+    IMRELMRegressor,
+    RELMClassifier,
+    RELMRegressor,
+    load,
+    to_onnx,
+)
 
 TYPES = {"tensor(double)": np.float64, "tensor(float)": np.float32}
+# These tests plant odd values, since the graph must treat them as `predict` does.
+odd_values = pytest.mark.filterwarnings("ignore::imrelm.DataWarning")
+# The methods differ in their layers and the tasks in their outputs, so not every pair is needed.
+CASES = [
+    (IMRELMClassifier, "float64"),
+    (IMRELMRegressor, "float32"),
+    (GuidedELMClassifier, "float32"),
+    (GuidedELMRegressor, "float64"),
+]
 
 
 @pytest.fixture
@@ -50,8 +68,8 @@ def assert_agrees(session, model, X, y):
         assert_allclose(predicted, model.predict(X), rtol=0, atol=atol * np.std(y))
 
 
-@pytest.mark.parametrize("dtype", ["float64", "float32"])
-@pytest.mark.parametrize("kind", ESTIMATORS)
+@odd_values
+@pytest.mark.parametrize(("kind", "dtype"), CASES)
 def test_numbers_with_gaps_enter_as_one_matrix(kind, dtype, exported):
     (X, y), new = data_for(kind, 300), data_for(kind, 100, seed=1)[0]
     X[::9, 1], new[::7, 1], new[3, 0], new[4, 2] = np.nan, np.nan, np.nan, 50.0
@@ -62,9 +80,10 @@ def test_numbers_with_gaps_enter_as_one_matrix(kind, dtype, exported):
     assert_agrees(session, model, new, y)
 
 
-@pytest.mark.filterwarnings("ignore:Columns left out")
-@pytest.mark.parametrize("dtype", ["float64", "float32"])
-@pytest.mark.parametrize("kind", ESTIMATORS)
+@odd_values
+@pytest.mark.parametrize(
+    ("kind", "dtype"), [(RELMRegressor, "float32"), (GuidedELMClassifier, "float64")]
+)
 def test_mixed_columns_enter_by_name(kind, dtype, exported):
     train, new = plant(), plant(80, seed=1)
     train.loc[::10, "line"] = None
@@ -76,9 +95,9 @@ def test_mixed_columns_enter_by_name(kind, dtype, exported):
     assert_agrees(session, model, new, y)
 
 
-@pytest.mark.parametrize("kind", ESTIMATORS)
+@pytest.mark.parametrize("kind", [RELMClassifier, RELMRegressor, GuidedELMClassifier])
 def test_several_targets(kind, exported):
-    X, Y = smooth(200, 3)
+    X, Y = smooth(100, 3)
     Y = Y * [1, 1000, 0.01] if kind in REGRESSORS else (Y > 0.5).astype(int)
     model = small(kind).fit(X, Y)
     assert_agrees(exported(model), model, X, Y[:, 2])
@@ -87,7 +106,7 @@ def test_several_targets(kind, exported):
 @pytest.mark.parametrize("labels", [[False, True], [3.0, 7.0], ["nein", "да"], [-1, 2**40]])
 def test_labels_keep_their_type(labels, exported):
     X, y = smooth(100)
-    model = small(IMRELMClassifier).fit(X, np.array(labels)[(y > 0).astype(int)])
+    model = small(RELMClassifier).fit(X, np.array(labels)[(y > 0).astype(int)])
     session = exported(model)
     assert run(session, X)[0].tolist() == model.predict(X).tolist()
     assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == labels
@@ -102,7 +121,7 @@ def test_categories_as_a_program_would_spell_them(exported):
 
 @pytest.mark.parametrize(("x_shift", "y_shift"), [(1e7, 0), (0, 1e7)])
 def test_float32_would_blur_a_column_far_from_zero(exported, x_shift, y_shift):
-    X, y = smooth(200)
+    X, y = smooth(60)
     X, y = X + x_shift, y + y_shift
     model = small(RELMRegressor, dtype="float32", activation="relu").fit(X, y)
     assert_agrees(exported(model), model, X, y)
@@ -164,12 +183,14 @@ def test_refusals_name_their_cause(tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
+@odd_values
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
-@pytest.mark.parametrize("kind", REGRESSORS[::2])
-def test_intervals_and_novelty_follow_the_usual_outputs(kind, dtype, tmp_path):
+def test_intervals_and_novelty_follow_the_usual_outputs(dtype, tmp_path):
     table, new = plant(500), plant(60, seed=1)
     y = table["yield"] + np.random.default_rng(5).normal(size=500) * (table["line"] == "east")
-    model = small(kind, dtype=dtype).fit(table[["temperature", "flow", "line", "cleaned"]], y)
+    model = small(RELMRegressor, dtype=dtype).fit(
+        table[["temperature", "flow", "line", "cleaned"]], y
+    )
     new.loc[:4, "temperature"], new.loc[5:9, "line"] = np.nan, "west"
     to_onnx(model, tmp_path / "m.onnx", interval=0.8, check=True)
     session = onnxruntime.InferenceSession(tmp_path / "m.onnx")

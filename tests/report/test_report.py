@@ -12,8 +12,9 @@ from samples import plant, small, smooth
 
 from imrelm import IMRELMRegressor, RELMRegressor, load, plot_growth, save
 from imrelm.data.cells import Cells
-from imrelm.model.model import Model
-from imrelm.report.plots import _short
+from imrelm.errors import Finding, Remedy
+from imrelm.report.page import render_report
+from imrelm.report.plots import draw_importance
 
 
 class Page(HTMLParser):
@@ -36,7 +37,7 @@ class Page(HTMLParser):
 
 @pytest.fixture
 def files(imrelm):
-    plant().to_csv("plant.csv", index=False)
+    plant().drop(columns=["flow", "day"]).to_csv("plant.csv", index=False)
     plant(400, seed=1).to_csv("new.csv", index=False)
 
 
@@ -69,8 +70,9 @@ def test_a_worst_row_has_its_number_in_the_file(imrelm):
     assert re.search(r"Unfamiliar in\s+6\s+9.25\s", Page("a.html").text)
 
 
-def test_without_data_the_remembered_rows_are_drawn(imrelm, files):
-    imrelm("fit plant.csv --target grade --drop yield --n-hidden 40 --method guided")
+def test_without_data_the_remembered_rows_are_drawn(imrelm):
+    plant(60)[["temperature", "grade"]].to_csv("plant.csv", index=False)
+    imrelm("fit plant.csv --target grade --n-hidden 20 --method guided")
     imrelm("report plant.imrelm --out whole.html")
     assert "poor" in Page("whole.html").pictures["Confusion matrix"]
     assert "temperature" in Page("whole.html").pictures["Feature importance"]
@@ -81,7 +83,11 @@ def test_without_data_the_remembered_rows_are_drawn(imrelm, files):
 
 def test_users_text_stays_text(imrelm):
     name, label = "<script>a()</script> $\\nope$ 温度", '"><b>{{ 7 * 7 }} $x^$'
-    frame = plant().rename(columns={"temperature": name}).replace("good", label)
+    frame = (
+        plant(60)[["temperature", "grade"]]
+        .rename(columns={"temperature": name})
+        .replace("good", label)
+    )
     frame.to_csv("odd.csv", index=False)
     imrelm("fit odd.csv --target grade --n-hidden 20")
     assert imrelm("report odd.imrelm odd.csv").status == 0
@@ -89,10 +95,21 @@ def test_users_text_stays_text(imrelm):
     assert not page.tags & {"script", "b"}
     assert name in page.text and label in page.text
     assert name in page.pictures["Feature importance"]
+    assert "Average precision" in page.text and "Warnings" not in page.text
+
+
+def test_findings_are_listed_once_as_text(tmp_path):
+    X, y = smooth(20)
+    model = small(RELMRegressor).fit(X[:, :1], y)._model.without_state()
+    finding = Finding("gap code", "'<b>x</b>' holds -999.", remedy=Remedy("Use NaN.", "Pass --na."))
+    (tmp_path / "m.html").write_text(render_report(model, "m", None, [finding] * 2), "utf-8")
+    page = Page(tmp_path / "m.html")
+    assert page.text.count("'<b>x</b>' holds -999. Pass --na.") == 1
+    assert "Gap code." in page.text and "b" not in page.tags
 
 
 def test_several_targets_and_too_few_rows_for_wide_intervals(imrelm):
-    plant(8).to_csv("few.csv", index=False)
+    plant(8)[["yield", "temperature", "line"]].to_csv("few.csv", index=False)
     imrelm("fit few.csv --target yield --target temperature --n-hidden 20")
     assert imrelm("report few.imrelm few.csv").status == 0
     shown = re.findall(r"\s(\d+)%\s+(\S+)", Page("few.html").text)
@@ -103,27 +120,37 @@ def test_several_targets_and_too_few_rows_for_wide_intervals(imrelm):
 
 
 def test_each_label_gets_its_pictures(imrelm):
-    plant(8).assign(a=[0, 1] * 4, b=[0, 0, 1, 1] * 2).to_csv("few.csv", index=False)
+    plant(8)[["temperature"]].assign(a=[0, 1] * 4, b=[0, 0, 1, 1] * 2).to_csv(
+        "few.csv", index=False
+    )
     imrelm("fit few.csv --target a --target b --n-hidden 20")
     assert imrelm("report few.imrelm few.csv").status == 0
     assert Page("few.html").text.count("Confusion matrix") == 2
 
 
 def test_long_names_stay_apart():
-    names = [f"Product grade family {letter} (export quality)" for letter in "AB"]
-    assert _short(names, 24) == ["… family A (export…", "… family B (export…"]
-    assert len(set(_short([*names, "other"], 24))) == 3
+    names = [
+        f"Product grade family {letter} (export quality, as shipped from the mill)"
+        for letter in "AB"
+    ]
+
+    def shown(names):
+        draw_importance(ax := Figure().subplots(), names, np.ones(len(names)))
+        return sorted(label.get_text() for label in ax.get_yticklabels())
+
+    assert shown(names) == ["… family A (export…", "… family B (export…"]
+    assert len(set(shown([*names, "other"]))) == 3
 
 
 def test_shuffling_finds_the_columns_that_matter():
     X, _ = smooth(500)
     model = small(RELMRegressor).fit(X, 2 * X[:, 0] + X[:, 2])
-    shares = Model.shuffling_importance(model._model, Cells.of_numbers(X))
+    shares = model._model.shuffling_importance(Cells.of_numbers(X))
     assert shares == pytest.approx([0.8, 0, 0.2, 0], abs=0.05)
 
 
 def test_the_growth_plot_shows_the_history_and_the_kept_depth():
-    model = small(IMRELMRegressor).fit(*smooth(200))
+    model = small(IMRELMRegressor).fit(*smooth(60))
     ax = Figure().subplots()
     assert plot_growth(model, ax) is ax
     curve, mark = ax.lines

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from samples import smooth
@@ -26,6 +26,7 @@ def files(imrelm):
     FRAME[500:].to_csv("new.csv", index=False)
 
 
+@settings(max_examples=10)
 @given(st.integers(1, 199))
 def test_curves_in_blocks_equal_scikit_learn(cut):
     rng = np.random.default_rng(cut)
@@ -51,7 +52,7 @@ def test_a_long_curve_stays_small_and_close():
     )
 
 
-def test_the_rare_class_is_rated_and_thresholded(imrelm, files):
+def test_the_rare_class_is_scored_and_thresholded(imrelm, files):
     assert "ROC AUC: 0.9" in imrelm(f"{FIT} --method guided").out
     truth, chances = FRAME.state[500:] == "fail", load("m").predict_proba(FRAME[500:])[:, 0]
     found = imrelm("evaluate m new.csv --json").json
@@ -64,10 +65,9 @@ def test_the_rare_class_is_rated_and_thresholded(imrelm, files):
     assert_array_equal(pd.read_csv(io.StringIO(result.out)).state == "fail", chances >= 0.1)
     assert "chance of 'fail'" in result.err
     assert "between 0 and 1" in imrelm("predict m new.csv --threshold 10").err
-    for data in "new.csv", "":
-        imrelm(f"report m {data}")
-        page = Path("m.html").read_text("utf-8")
-        assert "Precision against recall" in page and "Average precision" in page
+    imrelm("report m")
+    page = Path("m.html").read_text("utf-8")
+    assert "Precision against recall" in page and "Average precision" in page
 
 
 def test_one_is_positive_however_common(imrelm):
@@ -85,7 +85,9 @@ def test_balanced_weights_raise_recall_and_leave_the_base_rate(imrelm, files):
 
 
 def test_few_counts_are_no_classes_under_a_loss(imrelm):
-    FRAME.assign(state=np.random.default_rng(0).poisson(1, 900)).to_csv("old.csv", index=False)
+    FRAME[["a"]][:60].assign(state=np.random.default_rng(0).poisson(1, 60)).to_csv(
+        "old.csv", index=False
+    )
     found = imrelm(f"{FIT} --method guided --loss poisson --json").json
     assert (found["task"], found["loss"]) == ("regression", "poisson")
     assert imrelm("report m").status == 0

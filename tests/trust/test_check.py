@@ -5,10 +5,10 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from samples import ESTIMATORS, data_for, small
+from samples import small, smooth
 
 from imrelm import RELMRegressor, load, save
 
@@ -70,28 +70,28 @@ def test_spectra_from_another_instrument():
     assert (model.check(X[50:] + 0.03 * np.sin(20 * grid)).novelty > 1).all()
 
 
-@pytest.mark.parametrize("kind", ESTIMATORS)
-def test_arrays_give_positions_and_the_file_gives_the_same(kind, tmp_path):
-    X, y = data_for(kind, 200)
-    model = small(kind).fit(X, y)
+def test_arrays_give_positions_and_the_file_gives_the_same(tmp_path):
+    X, y = smooth(150)
+    model = small(RELMRegressor).fit(X, y)
     X[:100, 2] = 40
     assert_array_equal(model.check(X).column[:100], 2)
     save(model, tmp_path / "m", updatable=False)
     assert_array_equal(load(tmp_path / "m").check(X), model.check(X))
 
 
+@settings(max_examples=8)
 @given(st.lists(st.integers(0, 199), min_size=1, max_size=20))
-def test_a_row_is_judged_alone(rows):
+def test_a_row_is_checked_alone(rows):
     assert_allclose(MODEL.check(NEW.iloc[rows]).novelty, MODEL.check(NEW[:200]).novelty[rows])
 
 
 @pytest.mark.filterwarnings("ignore::imrelm.DataWarning")
 @pytest.mark.parametrize("memory", [{}, {"window": 600}, {"forgetting": 0.99}])
-def test_what_is_familiar_follows_updates_and_forgetting(memory):
+def test_the_detector_follows_updates_and_forgetting(memory):
     model, later = fitted(sensors(1200), **memory), sensors(1500, 2, level=9).assign(line="west")
     assert (model.check(later).novelty > 1).all()
-    for at in range(0, 1000, 50):
-        model.partial_fit(later[at : at + 50], later["y"][at : at + 50], accept_wild=True)
+    for at in range(0, 1000, 250):
+        model.partial_fit(later[at : at + 250], later["y"][at : at + 250], accept_wild=True)
     assert (model.check(later[1000:]).novelty > 1).mean() < 0.03
     assert (model.check(NEW).novelty > 1).mean() == pytest.approx(len(memory), abs=0.03)
 

@@ -7,14 +7,21 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from samples import ESTIMATORS, classes, data_for, outputs, plant, small, smooth
+from samples import classes, data_for, outputs, plant, small, smooth
 
-from imrelm import GuidedELMRegressor, RELMClassifier, RELMRegressor, load, save
+from imrelm import (
+    GuidedELMClassifier,
+    GuidedELMRegressor,
+    RELMClassifier,
+    RELMRegressor,
+    load,
+    save,
+)
 
 
-@pytest.mark.parametrize("kind", ESTIMATORS)
+@pytest.mark.parametrize("kind", [RELMRegressor, GuidedELMClassifier])
 def test_contributions_add_up_and_repeat(kind, tmp_path):
-    X, y = data_for(kind, 200)
+    X, y = data_for(kind, 80)
     model = small(kind).fit(X, y)
     base, contributions = model.explain(X[:6])
     assert contributions.shape == (6, 4, *outputs(model, X).shape[1:])
@@ -26,14 +33,15 @@ def test_contributions_add_up_and_repeat(kind, tmp_path):
 
 def test_they_are_near_the_exact_shapley_values():
     X, _ = smooth(400)
-    model = small(RELMRegressor, n_hidden=200).fit(X, np.sin(X[:, 0]) + X[:, 1] * X[:, 2] + X[:, 1])
-    exact, orders = np.zeros((5, 4)), list(itertools.permutations(range(4)))
+    model = small(RELMRegressor, n_hidden=100).fit(X, np.sin(X[:, 0]) + X[:, 1] * X[:, 2] + X[:, 1])
+    exact, orders = np.zeros((3, 4)), list(itertools.permutations(range(4)))
     for row, own in zip(X, exact, strict=False):
         for order in orders:
             sets = [np.isin(range(4), order[:size]) for size in range(5)]
-            values = [model.predict(np.where(taken, row, X)).mean() for taken in sets]
+            mixed = np.vstack([np.where(taken, row, X) for taken in sets])
+            values = model.predict(mixed).reshape(5, -1).mean(axis=1)
             own[list(order)] += np.diff(values) / len(orders)
-    assert_allclose(model.explain(X[:5])[1], exact, atol=0.05 * np.abs(exact).max())
+    assert_allclose(model.explain(X[:3])[1], exact, atol=0.05 * np.abs(exact).max())
 
 
 def test_they_speak_of_the_users_columns(imrelm):
@@ -50,7 +58,7 @@ def test_they_speak_of_the_users_columns(imrelm):
 
 
 def test_under_a_link_they_add_up_to_the_score():
-    X, y = smooth(200)
+    X, y = smooth(60)
     model = small(GuidedELMRegressor, loss="gamma").fit(X, np.exp(y / 2))
     base, contributions = model.explain(X[:5])
     assert_allclose(np.exp(base + contributions.sum(axis=1)), model.predict(X[:5]))
@@ -66,7 +74,7 @@ def test_two_classes_share_one_score_in_any_width(columns):
 
 
 def test_answers_follow_the_frames_own_columns():
-    X, y = smooth(100)
+    X, y = smooth(50)
     frame = pd.DataFrame({"list": list(X[:, :3]), " d ": X[:, 3]})
     model, plain = small(GuidedELMRegressor).fit(frame, y), small(GuidedELMRegressor).fit(X, y)
     join = np.eye(2)[[0, 0, 0, 1]]

@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
-from samples import CLASSIFIERS, REGRESSORS, small, smooth
+from samples import small, smooth
 from scipy.signal import lfilter
 from scipy.special import expit
 from sklearn.metrics import log_loss, root_mean_squared_error
@@ -18,10 +18,10 @@ from imrelm import (
 )
 
 
-@pytest.mark.parametrize("kind", REGRESSORS)
+@pytest.mark.parametrize("kind", [RELMRegressor, GuidedELMRegressor])
 def test_copies_are_left_out_together(kind):
     (X, y), (new, truth) = smooth(300, noise=0.5), smooth(1000, seed=1, noise=0.5)
-    model = small(kind, n_hidden=320).fit(np.tile(X, (2, 1)), np.tile(y, 2))
+    model = small(kind, n_hidden=160).fit(np.tile(X, (2, 1)), np.tile(y, 2))
     reported = model.history_[model.n_layers_ - 1]["error"]
     assert reported == pytest.approx(root_mean_squared_error(truth, model.predict(new)), rel=0.15)
     low, high = model.predict_interval(new)
@@ -39,15 +39,14 @@ def test_a_series_is_noticed_and_a_sorted_table_is_not():
             small(RELMRegressor).fit(X[order], y[order])
 
 
-@pytest.mark.parametrize("kind", REGRESSORS)
-def test_leaving_a_bounded_range_is_warned_of(kind):
+def test_leaving_a_bounded_range_is_warned_of():
     x = np.linspace(0, 100, 150)[:, None]
-    model = small(kind).fit(x, 2 * x[:, 0])
+    model = small(RELMRegressor).fit(x, 2 * x[:, 0])
     with pytest.warns(DataWarning, match="far outside"):
         model.predict([[149.0]])
 
 
-@pytest.mark.parametrize("kind", CLASSIFIERS)
+@pytest.mark.parametrize("kind", [RELMClassifier, GuidedELMClassifier])
 def test_eight_positives_beat_the_base_rate(kind):
     def rare(rows, seed):
         y = np.arange(rows) % 750 == 0

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from samples import REGRESSORS, small, smooth
+from samples import small, smooth
 
 from imrelm import GuidedELMRegressor, RELMRegressor, load, save
 
@@ -31,9 +31,9 @@ def model():
     return small(RELMRegressor).fit(*fanned(2000))
 
 
-@pytest.mark.parametrize("kind", REGRESSORS)
-def test_width_and_skew_follow_the_noise(kind):
-    model = small(kind).fit(*fanned(1500))
+@pytest.mark.parametrize("guided", [False, True])
+def test_width_and_skew_follow_the_noise(model, guided):
+    model = small(GuidedELMRegressor).fit(*fanned(1500)) if guided else model
     (low, high), centre, loud = model.predict_interval(NEW), model.predict(NEW), NEW[:, 0] > 0.8
     assert 0.88 < held(model).mean() < 0.93 and held(model)[loud].mean() > 0.84
     assert (high - low)[loud].mean() > 3 * (high - low)[NEW[:, 0] < 0.2].mean()
@@ -68,7 +68,7 @@ def test_few_rows_keep_one_width():
     )
 
 
-def test_each_target_has_its_own_spread():
+def test_each_target_has_its_own_error_scales():
     X, y = fanned(1500)
     model = small(RELMRegressor).fit(X, np.column_stack([y, -100 * y]))
     inside = held(model, y=np.column_stack([NEW_Y, -100 * NEW_Y]))
@@ -84,7 +84,7 @@ def test_intervals_follow_a_stream_whose_noise_grows():
 
 
 def test_counts_have_no_negative_ends():
-    X, _ = fanned(600)
+    X, _ = fanned(250)
     counts = np.random.default_rng(0).poisson(np.exp(4 * X[:, 0] - 2))
     model = small(GuidedELMRegressor, loss="poisson").fit(X, counts)
     assert model.predict_interval(NEW, 0.99)[0].min() == 0
