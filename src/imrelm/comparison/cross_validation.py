@@ -1,19 +1,18 @@
 """Cross-validation of the three methods and their peers."""
 
 import time
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn import model_selection
 
 from imrelm.comparison.peers import LAST_RESULT, PEERS, last_result, peer_prediction
 from imrelm.data.cells import Cells
 from imrelm.errors import InputError
 from imrelm.methods import METHODS, settings_for
+from imrelm.methods.paper.method import RELM
 from imrelm.model.prediction import Prediction
 from imrelm.series.source import SeriesSource
 from imrelm.settings import Settings
@@ -22,13 +21,14 @@ from imrelm.tasks.labels import CLASS_METRICS
 from imrelm.tasks.ranking import known_mean
 from imrelm.training.progress import Progress
 from imrelm.training.survey import survey
+from imrelm.validation.standard import standard_folds
 from imrelm.workflow.assembly import Purpose, fit_rows
 
 
 def sampled(settings: Settings, source: Source, most: int, progress: Progress) -> HeldRows:
     """Return up to about `most` rows, in their order."""
     seed = settings.random_state or 0
-    found = survey(METHODS[settings.method], settings, source, seed, progress)
+    found = survey(RELM(), settings, source, seed, progress)
     count, task = found.sampler.rows, found.coder.task
     task.check_learnable()
     progress.understood(count, found.coder.encoder, task)
@@ -84,18 +84,7 @@ def _folds(settings: Settings, held: HeldRows, folds: int) -> list[tuple[NDArray
             f"{folds} folds need at least {least} {units}, but there are {count}. "
             "Lower --folds, or raise --rows if that cut them short."
         )
-    shuffled = {"shuffle": True, "random_state": (settings.random_state or 0) % 2**32}
-    if settings.ordered:
-        splitter = model_selection.TimeSeriesSplit(folds)
-    elif rows.group is not None:
-        splitter = model_selection.GroupKFold(folds)
-    elif strata.any() and np.bincount(strata).max() >= folds:
-        splitter = model_selection.StratifiedKFold(folds, **shuffled)
-    else:
-        splitter = model_selection.KFold(folds, **shuffled)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The least populated class")
-        return list(splitter.split(rows.index, strata, rows.group))
+    return standard_folds(strata, folds, settings.random_state or 0, settings.ordered, rows.group)
 
 
 def _predicted(

@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import RidgeCV
-from sklearn.model_selection import KFold
 from sklearn.preprocessing import TargetEncoder
 
 from imrelm.comparison.pls import pls_scores
@@ -22,10 +21,12 @@ from imrelm.tasks.calibration import Outcomes
 from imrelm.tasks.task import Task
 from imrelm.training.progress import Progress
 from imrelm.training.survey import survey
+from imrelm.validation.splitter import FOLDS
+from imrelm.validation.standard import standard_folds
 
 PEERS, LAST_RESULT = ("ridge", "HistGradientBoosting", "PLS"), "last lab value"
 _ALPHAS = np.logspace(-6, 5, 23)
-_MOST_MEANS = 8
+_MOST_MEANS = 8  # Targets to encode a category by. Each costs a column and six fits.
 
 
 def peer_prediction(name: str, settings: Settings, train: HeldRows, cells: Cells) -> Prediction:
@@ -57,9 +58,8 @@ def peer_prediction(name: str, settings: Settings, train: HeldRows, cells: Cells
     elif name == "PLS":
         # Spectra do best in their own units, and other tables once they are scaled.
         raw = np.where(np.isnan(raw), np.nan_to_num(np.nanmean(raw[:known], axis=0)), raw)
-        scores = pls_scores(
-            [x, np.hstack([raw, x[:, raw.shape[1] :]])], rows.target, settings.ordered
-        )
+        views = [x, np.hstack([raw, x[:, raw.shape[1] :]])]
+        scores = pls_scores(views, rows.target, settings.ordered, rows.group)
     else:
         scores = RidgeCV(_ALPHAS).fit(x[:known], rows.target, rows.weight).predict(x)
     scores = scores.reshape(len(x), -1)
@@ -79,10 +79,9 @@ def _mean_targets(codes: NDArray, target: NDArray) -> NDArray:
     order, columns = np.random.default_rng(0).permutation(len(target)), []
     for y in target.T:
         means = TargetEncoder(target_type="continuous").fit(codes[: len(y)], y).transform(codes)
-        for kept, held in KFold(5).split(order):
-            encoder = TargetEncoder(target_type="continuous").fit(
-                codes[order[kept]], y[order[kept]]
-            )
+        for kept, held in standard_folds(np.zeros(len(y)), FOLDS, None, False, None):
+            encoder = TargetEncoder(target_type="continuous")
+            encoder.fit(codes[order[kept]], y[order[kept]])
             means[order[held]] = encoder.transform(codes[order[held]])
         columns.append(means)
     return np.hstack(columns)

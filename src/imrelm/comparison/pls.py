@@ -5,21 +5,23 @@ import warnings
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.cross_decomposition import PLSRegression
-from sklearn.model_selection import KFold, TimeSeriesSplit
 
-_MOST_COMPONENTS = 30
-_FOLDS = 5
+from imrelm.validation.splitter import FOLDS
+from imrelm.validation.standard import standard_folds
+
+_MOST_COMPONENTS = 30  # Calibrations rarely use half as many.
 
 
-def pls_scores(views: list[NDArray], target: NDArray, ordered: bool) -> NDArray:
+def pls_scores(
+    views: list[NDArray], target: NDArray, ordered: bool, group: NDArray | None
+) -> NDArray:
     """Return scores for all rows, of which the first are learnt.
 
     Cross-validation picks one of the `views` of the inputs, and the number of components.
     """
     errors = np.zeros((len(views), _MOST_COMPONENTS + 1))
-    if (folds := min(_FOLDS, len(target) - 1)) > 1:
-        splitter = TimeSeriesSplit(folds) if ordered else KFold(folds, shuffle=True, random_state=0)
-        for kept, held in splitter.split(target):
+    if (folds := min(FOLDS, len(target) - 1)) > 1:
+        for kept, held in standard_folds(np.zeros(len(target)), folds, 0, ordered, group):
             for own, x in zip(errors, views, strict=True):
                 weights = _path(x[kept], target[kept])
                 scores = (x[held] - x[kept].mean(axis=0)) @ weights + target[kept].mean(axis=0)

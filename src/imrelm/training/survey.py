@@ -1,4 +1,4 @@
-"""The first look at the data: the rows' weights, the targets, the encoder and the subsample."""
+"""The first passes over the rows, which settle the weights, the encoder and the subsample."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -19,14 +19,16 @@ from imrelm.training.method import Method
 from imrelm.training.problem import Coder
 from imrelm.training.progress import Progress
 
+# The subsample's size trades the noise in its choices against the time to try them. The smaller
+# size serves very wide tables, and fits with nothing to choose.
 SUBSAMPLE_ROWS = 10_000
 SMALL_SUBSAMPLE_ROWS = 2000
-_SUBSAMPLE_NUMBERS = 50_000_000
+_SUBSAMPLE_NUMBERS = 50_000_000  # 400 MB.
 
 
 @dataclass(frozen=True)
 class Sampler:
-    """Gives each row its chance to be in the subsample: in proportion to its weight, or above."""
+    """Poisson sampling: a row's inclusion probability is proportional to its weight."""
 
     size: int
     rows: int
@@ -57,6 +59,7 @@ class Survey:
 
     @property
     def importance(self) -> NDArray:
+        """The weight that each sampled row stands for: its own over its inclusion probability."""
         return self.subsample.weight / self.sampler(self.subsample)
 
     def thinned(self, size: int, seed: int) -> "Survey":

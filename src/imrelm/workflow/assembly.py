@@ -1,6 +1,7 @@
 """Puts a model together: survey the rows, grow the network, and calibrate it."""
 
 import secrets
+from collections import deque
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
@@ -90,8 +91,7 @@ def fit_rows(
         if any(split.trains for split in splits):
             progress.say("Training again on all rows, with these choices.")
             unrated = replace(whole, held_out=whole.subsample[:0])
-            for stage in regrow(method, unrated, seed, growth.stage, growth.depth):  # noqa: B007
-                pass
+            (stage,) = deque(regrow(method, unrated, seed, growth.stage, growth.depth), maxlen=1)
         window = _window(settings, source, coder, found.seen) if settings.window else None
         trained = method.finish(whole, stage, window, seed)
     if purpose is Purpose.FINAL:
