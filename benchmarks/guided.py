@@ -148,7 +148,7 @@ def _parts(split: Split, seed: int) -> dict[str, float]:
         members = [member for member in stage.members if type(member.recipe) in kinds]
         stacked = network(problem, members, [Stacker(problem)(members)])
         only = replace(model._model, network=replace(model._model.network, frozen=stacked))
-        with patch.object(model, "_model", only):
+        with patch.object(model, "_fitted", only):
             if split.classification:
                 found[name] = log_loss(
                     split.y_test, model.predict_proba(split.X_test), labels=model.classes_

@@ -39,7 +39,7 @@ class Stacker:
         self.scales: list[float] = []  # Of each member so far, under the link.
 
     def __call__(self, members: Sequence[Member]) -> Stack:
-        if not self.loss.linked:
+        if not self.loss.linked or len(members) == 1:  # Alone, it keeps a weight of 1.
             errors = [member.scores - self.rows.target for member in members]
             return Stack(convex_weights(errors, self.rows.weight), np.zeros(errors[0].shape[1]))
         scores = np.array([member.scores for member in members]) @ np.linalg.pinv(self.widening)
