@@ -124,8 +124,8 @@ def simulated(_: Path) -> None:
         reported = sensors[1].history_[sensors[1].n_layers_ - 1]["error"]
         deviation = case.y.std()
         print(
-            f"{case.name}: no lags {none / deviation:.2f}, auto {auto / deviation:.2f} with longest lag "
-            f"{sensors[1].lags_}, reported over test {reported / auto:.2f}",
+            f"{case.name}: no lags {none / deviation:.2f}, auto {auto / deviation:.2f} with "
+            f"longest lag {sensors[1].lags_}, reported over test {reported / auto:.2f}",
             flush=True,
         )
 

@@ -104,7 +104,7 @@ def test_evaluate_gives_bias_slope_and_rpd(imrelm, table):
 
 
 def test_compare_adds_pls_and_the_last_result(imrelm, monkeypatch):
-    monkeypatch.setattr("imrelm.comparison.cross_validation.METHODS", {"relm": METHODS["relm"]})
+    monkeypatch.setattr("imrelm.comparison.cross_validation.METHODS", {"imrelm": METHODS["imrelm"]})
     table = historian(120)
     table.to_csv("old.csv", index=False)
     command = (
@@ -185,6 +185,8 @@ def test_a_labs_other_columns_may_hold_anything(imrelm, table):
 
 
 def test_a_day_without_its_time_is_not_silently_taken_for_midnight(imrelm, table):
+    table = table[:30]
+    table[INPUTS].to_csv("old.csv", index=False)
     halves = {"stamp": table["stamp"].dt.date, "clock": table["stamp"].dt.time}
     split = "'stamp' has only the day, and 'clock' the time of day"
     table.assign(**halves).to_csv("split.csv", index=False)
@@ -216,9 +218,10 @@ def test_a_zone_on_only_one_side_is_warned_of(imrelm, table):
 
 
 def test_one_workbook_may_hold_the_rows_and_the_results(imrelm, table):
-    expected = imrelm(f"{FIT} --lab lab.csv --json").json["error"]
+    table = table[:60]
+    expected = sensor(table).history_[0]["error"]
     with pd.ExcelWriter("old.xlsx") as book:
-        table[INPUTS][:450].to_excel(book, sheet_name="rows", index=False)
+        table[INPUTS].to_excel(book, sheet_name="rows", index=False)
         table[["stamp", "quality"]].dropna().to_excel(book, sheet_name="lab", index=False)
     rewritten(table, "lab.xlsx")
     fit = f"{FIT.replace('csv', 'xlsx')} --json --lab"

@@ -32,9 +32,8 @@ def with_time(table: Any, time: str | None) -> Any:
     is_series = nw.dependencies.is_pandas_series(table)
     if time is None or not (is_series or nw.dependencies.is_pandas_dataframe(table)):
         return table
-    if time in getattr(table, "columns", ()) or not (
-        dated_index(table) or table.index.name == time
-    ):
+    in_index = dated_index(table) or table.index.name == time
+    if time in getattr(table, "columns", ()) or not in_index:
         return table
     table = table.to_frame(target_names(table)[0][0]) if is_series else table
     return table.assign(**{time: table.index})
@@ -85,12 +84,10 @@ def as_sheet(
     weight = None if weight is None else checked_weights(weight, len(values), 0)[rows]
     stamps = np.zeros(len(rows)) if times is None else times[rows]
     require(~np.isnan(stamps), "y", rows, "a time")
-    found = (
-        [Results(stamps, task.from_array(values[rows], 0, ()), weight, rows, rows)]
-        if len(rows)
-        else []
-    )
-    return sheet_of("y", task, found, times is not None, incomplete)
+    parts = []
+    if len(rows):
+        parts.append(Results(stamps, task.from_array(values[rows], 0, ()), weight, rows, rows))
+    return sheet_of("y", task, parts, times is not None, incomplete)
 
 
 def _missing(values: NDArray, codes: list[float]) -> NDArray:

@@ -84,10 +84,8 @@ class SeriesSource(LocalSource):
     def count_short(self) -> int:
         """Count the rows that lack history."""
         plant, parts = self.plant, split(self.count(), self.plant.block_rows)
-        found = (
-            plant.timeline.cells(plant.series, self.results.row[p], plant.results) for p in parts
-        )
-        return sum(int(short.sum()) for _, short in found)
+        rows = (self.results.row[part] for part in parts)
+        return sum(int(plant.timeline.cells(plant.series, r, plant.results)[1].sum()) for r in rows)
 
     def places(self, index: NDArray) -> list[str]:
         return [f"row {line}" for line in self.results.line[index].tolist()]
