@@ -1,4 +1,5 @@
 import io
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from sklearn.cross_decomposition import PLSRegression
 import imrelm as package
 from imrelm.comparison.cross_validation import METHODS
 from imrelm.comparison.pls import _path
+from imrelm.settings import Settings
 
 FIT = "fit old.csv --target quality --method relm --n-hidden 40 --time stamp --lags 7"
 
@@ -105,6 +107,7 @@ def test_evaluate_gives_bias_slope_and_rpd(imrelm, table):
 
 def test_compare_adds_pls_and_the_last_result(imrelm, monkeypatch):
     monkeypatch.setattr("imrelm.comparison.cross_validation.METHODS", {"imrelm": METHODS["imrelm"]})
+    monkeypatch.setattr("imrelm.settings.Settings", partial(Settings, n_hidden=20))
     table = historian(120)
     table.to_csv("old.csv", index=False)
     command = (
