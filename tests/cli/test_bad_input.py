@@ -25,9 +25,9 @@ def assert_refused(result, text):
 
 
 @pytest.fixture
-def model(imrelm):
+def model(fit_once):
     Path("good.csv").write_text(GOOD)
-    assert imrelm("fit good.csv --target y --n-hidden 9 --out m").status == 0
+    fit_once("fit good.csv --target y --n-hidden 9", "m")
     content = Path("m").read_bytes()
     yield
     assert Path("m").read_bytes() == content and not list(Path().glob(".*.part"))
@@ -53,7 +53,7 @@ def test_a_bad_file(imrelm, model, command, fault):
         ("fit good.csv --target y --drop y --out m", "named twice"),
         ("fit good.csv --target y --drop a --drop b --out m", "no column left"),
         ("fit good.csv --target y --n-hidden 99999999999 --out m", "memory"),
-        ("fit good.csv --target y --group a --ordered --out m", "not both"),
+        ("fit good.csv --target y --group a --ordered --out m", "either --group or --ordered"),
         ("predict good.csv good.csv", "not an imrelm model file"),
         ("predict nothing good.csv", "no model file"),
         ("predict m good.csv --interval 0.9", "for regression"),

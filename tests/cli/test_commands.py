@@ -1,4 +1,5 @@
 import io
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -9,14 +10,16 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import plant, small, smooth
 from sklearn import metrics
+from sklearn.base import clone
 
-from imrelm import RELMClassifier, RELMRegressor, load, save
+from imrelm import RELMClassifier, RELMRegressor, __version__, load, save
+from imrelm.methods import METHODS
 
 pytestmark = pytest.mark.filterwarnings("ignore:Columns left out")
 
 FRAME, NEW = plant(), plant(80, seed=1)
-YIELD = "fit plant.csv --target yield --drop grade --n-hidden 60"
-GRADE = "fit plant.csv --target grade --drop yield --n-hidden 60"
+YIELD = "fit plant.csv --target yield --drop grade --n-hidden 30"
+GRADE = "fit plant.csv --target grade --drop yield --n-hidden 30"
 
 
 @pytest.fixture(autouse=True)
@@ -161,7 +164,7 @@ def test_weights_groups_order_and_validation_reach_the_fit(imrelm):
     frame = FRAME.assign(w=np.arange(240) % 3)
     frame.to_csv("plant.csv", index=False)
     imrelm(f"{YIELD} --method relm --weight w")
-    expected = small(RELMRegressor, n_hidden=60).fit(FRAME.iloc[:, :6], FRAME["yield"], frame.w)
+    expected = small(RELMRegressor, n_hidden=30).fit(FRAME.iloc[:, :6], FRAME["yield"], frame.w)
     assert_allclose(load("plant.imrelm").predict(NEW), expected.predict(NEW))
     for flags in "--group w", "--ordered --drop w", "--validation new.csv --drop w":
         result = imrelm(f"{YIELD} --json {flags}").json
@@ -179,14 +182,14 @@ def test_the_order_of_dates_is_remembered(imrelm):
     assert_allclose(predicted, load("plant.imrelm").predict(row))
 
 
-def test_a_wild_target_gets_a_warning(imrelm):
+def test_an_outlying_target_gets_a_warning(imrelm):
     assert "Warning" not in imrelm(YIELD).err + imrelm("update plant.imrelm new.csv").err
     FRAME.assign(**{"yield": FRAME["yield"].mask(FRAME.index == 9, -999)}).to_csv("plant.csv")
     assert "range in 'yield' (1 of" in imrelm("update plant.imrelm plant.csv").err
     assert "'yield' reaches -999" in imrelm(YIELD).err
 
 
-def test_strange_inputs_get_a_warning(imrelm):
+def test_out_of_range_inputs_get_a_warning(imrelm):
     imrelm(YIELD)
     assert not imrelm("predict plant.imrelm new.csv").err
     NEW[:2].assign(temperature=[80, 500], line="west").to_csv("odd.csv", index=False)
@@ -207,6 +210,27 @@ def test_users_text_stays_text(imrelm):
     table = frame_of(imrelm("predict plant.imrelm plant.csv --keep =x"))
     assert list(table["'=x"][:8]) == [f"'{text}" for text in hostile[:4]] + hostile[4:]
     assert set(table.grade) <= {"'=A1", "[red]\x1b[0m"}
+
+
+def test_a_method_needs_no_estimator_class(imrelm, monkeypatch):
+    assert "imrelm or relm or guided" in imrelm(f"{YIELD} --method other").err
+    monkeypatch.setitem(METHODS, "other", METHODS["relm"])
+    assert imrelm(f"{YIELD} --method other").status == 0
+    model = load("plant.imrelm")
+    assert_allclose(model.predict(NEW), frame_of(imrelm("predict plant.imrelm new.csv"))["yield"])
+    assert clone(model).fit(NEW[["temperature"]], NEW["yield"]).n_layers_ == 1
+
+
+@pytest.mark.parametrize(
+    "command", ["fit", "predict", "evaluate", "update", "inspect", "compare", "report"]
+)
+def test_help_gives_every_flag_a_topic(imrelm, command):
+    topics, other = imrelm(f"{command} --help").out.split("Other:")
+    assert "Output:" in topics and re.findall("--[a-z-]+", other) == ["--help"]
+
+
+def test_the_version(imrelm):
+    assert imrelm("--version").out == f"imrelm {__version__}\n"
 
 
 def test_standard_input_and_a_light_start(imrelm):

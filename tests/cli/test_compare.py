@@ -4,10 +4,17 @@ import pytest
 from samples import plant
 from sklearn.model_selection import KFold, cross_val_score
 
-from imrelm import RELMRegressor
+from imrelm import RELMRegressor, methods
 
 METHODS = ["imrelm", "relm", "guided", "ridge", "HistGradientBoosting", "PLS"]
 RANKING = "Base rate ROC AUC Average precision Log loss"
+
+
+@pytest.fixture(autouse=True)
+def narrow_layers(monkeypatch):
+    """`compare` takes each method's defaults, whose width is most of its time."""
+    for method in methods.METHODS.values():
+        monkeypatch.setattr(method, "defaults", method.defaults | {"n_hidden": 30, "max_layers": 2})
 
 
 def scores(result):
@@ -20,7 +27,7 @@ def test_it_equals_cross_validation_in_python(imrelm):
     result = imrelm("compare plant.csv --target yield --folds 2 --json").json
     assert list(scores(result)) == METHODS
     expected = cross_val_score(
-        RELMRegressor(random_state=0),
+        RELMRegressor(n_hidden=30, random_state=0),
         frame.drop(columns="yield"),
         frame["yield"],
         cv=KFold(2, shuffle=True, random_state=0),
@@ -41,14 +48,14 @@ def test_classes_with_a_lone_row_in_a_sample(imrelm):
     assert "a sample of" in result.err
 
 
-@pytest.mark.parametrize("flag", ["--ordered", "--group run"])
-def test_ordered_and_grouped_folds_do_not_leak(imrelm, flag):
+def test_ordered_and_grouped_folds_do_not_leak(imrelm):
     run = np.arange(120) // 10
     level = np.random.default_rng(0).normal(size=12)[run]
     pd.DataFrame({"run": run, "x": run + 0.0, "y": level}).to_csv("runs.csv", index=False)
     command = "compare runs.csv --target y --folds 3 --json"
     assert scores(imrelm(command).json)["guided"] < 0.2
-    assert min(scores(imrelm(f"{command} {flag}").json).values()) > 0.3
+    for flag in "--ordered", "--group run":
+        assert min(scores(imrelm(f"{command} {flag}").json).values()) > 0.3
 
 
 def test_too_few_rows(imrelm):

@@ -7,8 +7,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from samples import plant
+
+from imrelm import load
 
 FRAME = plant(60).drop(columns="batch")
 CLEAN = FRAME.to_csv(index=False)
@@ -54,21 +56,21 @@ FORMS = {
 }
 
 
+FIT = "--target grade --method relm --alpha 0.1 --n-hidden 20"
+
+
 @pytest.mark.parametrize("form", FORMS)
-def test_a_form_gives_the_clean_result(imrelm, form):
+def test_a_form_gives_the_clean_result(imrelm, fit_once, form):
     content = FORMS[form]
     Path("form").write_bytes(content if isinstance(content, bytes) else content.encode())
     Path("clean").write_text(CLEAN)
-    for data in "clean", "form":
-        fitted = imrelm(f"fit {data} --target grade --n-hidden 20 --json").json
-        assert (fitted["rows"], fitted["features"], fitted["classes"]) == (60, 6, ["good", "poor"])
-    expected, *others = (
-        pd.read_csv(io.StringIO(imrelm(f"predict {pair} --proba").out))
-        for pair in ("clean.imrelm clean", "clean.imrelm form", "form.imrelm clean")
-    )
-    for other in others:
-        assert_array_equal(other.iloc[:, 0], expected.grade)
-        assert_allclose(other.p_good, expected.p_good, atol=1e-7)
+    fit_once(f"fit clean {FIT}", "clean.imrelm")
+    fitted = imrelm(f"fit form {FIT} --json").json
+    assert (fitted["rows"], fitted["features"], fitted["classes"]) == (60, 6, ["good", "poor"])
+    expected = load("clean.imrelm").predict_proba(FRAME)
+    assert_allclose(load("form.imrelm").predict_proba(FRAME), expected, atol=1e-7)
+    read = pd.read_csv(io.StringIO(imrelm("predict clean.imrelm form --proba").out))
+    assert_allclose(read[["p_good", "p_poor"]], expected, atol=1e-7)
 
 
 def test_another_encoding_names_the_flag(imrelm):

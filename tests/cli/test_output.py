@@ -9,9 +9,9 @@ from samples import plant
 
 
 @pytest.fixture(autouse=True)
-def model(imrelm):
+def model(fit_once):
     plant().to_csv("plant.csv", index=False)
-    imrelm("fit plant.csv --target yield --drop grade --n-hidden 9 --out m")
+    fit_once("fit plant.csv --target yield --drop grade --n-hidden 9", "m")
 
 
 def test_line_breaks_in_kept_cells_are_quoted(imrelm):

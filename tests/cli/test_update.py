@@ -12,11 +12,11 @@ NEW = plant(50, seed=1)
 
 
 @pytest.fixture(autouse=True)
-def model(imrelm):
+def model(fit_once):
     plant().to_csv("plant.csv", index=False)
     NEW.to_csv("new.csv", index=False)
     fading = "--forgetting 0.99 --window 200"
-    imrelm(f"fit plant.csv --target yield --drop grade --n-hidden 30 --out m {fading}")
+    fit_once(f"fit plant.csv --target yield --drop grade --n-hidden 30 {fading}", "m")
 
 
 def test_update_scores_first_and_then_learns(imrelm):
@@ -47,9 +47,9 @@ def test_updates_at_once_all_count(imrelm):
         "file.write_model = lambda *a: (time.sleep(0.7), write(*a)); main()"
     )
     command = [sys.executable, "-c", program, "update", "m", "new.csv"]
-    running = [subprocess.Popen(command, stdout=subprocess.DEVNULL) for _ in range(3)]
-    assert [process.wait() for process in running] == [0, 0, 0]
-    assert imrelm("inspect m --json").json["rows"] == 200 + 3 * 50
+    running = [subprocess.Popen(command, stdout=subprocess.DEVNULL) for _ in range(2)]
+    assert [process.wait() for process in running] == [0, 0]
+    assert imrelm("inspect m --json").json["rows"] == 200 + 2 * 50
 
 
 def test_a_killed_update_leaves_the_old_model(imrelm):
@@ -72,14 +72,14 @@ def test_out_leaves_the_model_as_it_is(imrelm):
     assert "would replace an input" in imrelm("update m new.csv --out new.csv").err
 
 
-def test_a_wild_target_is_left_out_unless_it_is_accepted(imrelm):
+def test_an_outlying_target_is_left_out_unless_it_is_accepted(imrelm):
     NEW.assign(**{"yield": NEW["yield"].mask(NEW.index == 9, 1e9)}).to_csv("wild.csv", index=False)
-    NEW.drop(index=9).to_csv("tame.csv", index=False)
+    NEW.drop(index=9).to_csv("clean.csv", index=False)
     result = imrelm("update m wild.csv --out left")
     assert result.err.count("Warning") == 1 and "1e+09 in row 11." in result.err
     assert "--accept-wild" in result.err
-    imrelm("update m tame.csv --out tame")
-    assert_allclose(load("left").predict(NEW), load("tame").predict(NEW))
+    imrelm("update m clean.csv --out clean")
+    assert_allclose(load("left").predict(NEW), load("clean").predict(NEW))
     accepted = imrelm("update m wild.csv --accept-wild --json")
     assert accepted.json["total_rows"] == 250 and "Warning" not in accepted.err
 

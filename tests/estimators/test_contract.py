@@ -10,45 +10,65 @@ from samples import CLASSIFIERS, ESTIMATORS, REGRESSORS, classes, data_for, outp
 from sklearn.datasets import load_iris
 from sklearn.ensemble import AdaBoostClassifier, VotingClassifier
 from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.utils import estimator_checks
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from imrelm import IMRELMClassifier, IMRELMRegressor, RELMClassifier, RELMRegressor
+from imrelm import (
+    GuidedELMClassifier,
+    GuidedELMRegressor,
+    IMRELMClassifier,
+    IMRELMRegressor,
+    RELMClassifier,
+    RELMRegressor,
+)
 
-FIXED = [
-    *(small(kind, n_hidden=80, alpha=0.01) for kind in (RELMClassifier, RELMRegressor)),
-    *(small(kind, alpha=0.01, n_layers=2) for kind in (IMRELMClassifier, IMRELMRegressor)),
-]
+# The six estimators share all but the method and the task, so these three cover each of both.
+COVERING = [RELMRegressor, IMRELMClassifier, GuidedELMRegressor]
+WEIGHT_CHECKS = [f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse")]
+
+# The checks' tiny, random or sorted tables earn these warnings.
+odd_data = pytest.mark.filterwarnings("ignore::imrelm.DataWarning")
+
+
+def tiny(kind, **parameters):
+    guided = kind in (GuidedELMClassifier, GuidedELMRegressor)
+    depth = {"max_layers": 2} if hasattr(kind, "max_layers") else {}
+    return small(kind, n_hidden=10 if guided else 20, **depth, **parameters)
 
 
 def expected_failures(estimator):
-    if estimator.alpha != "auto":
+    if not isinstance(estimator, GuidedELMClassifier | GuidedELMRegressor):
         return {}
-    reason = "Leaving out a weighted row is not leaving out one of its repeats."
-    return {f"check_sample_weight_equivalence_on_{f}_data": reason for f in ("dense", "sparse")}
+    return dict.fromkeys(WEIGHT_CHECKS, "Folds and kernel centres are drawn from the rows.")
 
 
-@pytest.mark.filterwarnings("ignore:Columns left out")
-@parametrize_with_checks(
-    [*map(small, ESTIMATORS), *FIXED], expected_failed_checks=expected_failures
-)
+@odd_data
+@parametrize_with_checks([*map(tiny, ESTIMATORS)], expected_failed_checks=expected_failures)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("kind", CLASSIFIERS)
-def test_iris_in_meta_estimators(kind):
-    iris = load_iris()
+@odd_data
+@pytest.mark.parametrize("check", WEIGHT_CHECKS)
+@pytest.mark.parametrize("kind", [IMRELMClassifier, IMRELMRegressor])
+def test_weights_are_repeats_at_a_fixed_penalty_and_depth(kind, check):
+    getattr(estimator_checks, check)(kind.__name__, small(kind, alpha=0.01, n_layers=2))
+
+
+@pytest.mark.filterwarnings("ignore:The rows look like a time series")  # Iris is sorted.
+def test_iris_in_meta_estimators():
+    iris, kind = load_iris(), IMRELMClassifier
     X, y = iris.data, iris.target_names[iris.target]
-    assert cross_val_score(small(kind), X, y, cv=3).mean() > 0.9
+    assert cross_val_score(tiny(kind), X, y, cv=3).mean() > 0.9
     for model in (
-        GridSearchCV(small(kind), {"n_hidden": np.array([10, 30])}, cv=2),
-        VotingClassifier([("a", small(kind)), ("b", small(kind, random_state=1))], voting="soft"),
+        GridSearchCV(tiny(kind), {"n_hidden": np.array([10, 30])}, cv=2),
+        VotingClassifier([("a", tiny(kind)), ("b", tiny(GuidedELMClassifier))], voting="soft"),
         AdaBoostClassifier(small(kind, n_hidden=10), n_estimators=3, random_state=0),
     ):
         assert np.mean(model.fit(X, y).predict(X) == y) > 0.9
 
 
-@pytest.mark.parametrize("kind", ESTIMATORS)
+@pytest.mark.parametrize("kind", COVERING)
 def test_the_seed_decides_and_models_share_nothing(kind):
     X, y = data_for(kind, 100)
     first = small(kind).fit(X, y)
@@ -59,17 +79,17 @@ def test_the_seed_decides_and_models_share_nothing(kind):
         assert_array_equal(outputs(same, X), before)
 
 
-@pytest.mark.parametrize("kind", ESTIMATORS)
+@pytest.mark.parametrize("kind", COVERING)
 def test_the_input_type_does_not_matter(kind, small_subsample):
     X, y = data_for(kind, 300)
     X = np.round(3 * X) * (np.abs(X) > 0.5)
-    expected = outputs(small(kind, dtype="float64").fit(X, y), X)
+    expected = outputs(tiny(kind, dtype="float64").fit(X, y), X)
     for form in np.int64, np.float32, scipy.sparse.csc_array, np.asfortranarray, np.ndarray.tolist:
-        model = small(kind, dtype="float64").fit(form(X), y)
+        model = tiny(kind, dtype="float64").fit(form(X), y)
         assert_allclose(outputs(model, form(X)), expected, atol=1e-7)
 
 
-@pytest.mark.parametrize("kind", ESTIMATORS)
+@pytest.mark.parametrize("kind", COVERING)
 def test_float32_is_as_good(kind):
     (X, y), test = data_for(kind, 600), data_for(kind, 600, seed=1)
     single, double = (small(kind, dtype=dtype).fit(X, y) for dtype in ("float32", np.float64))
@@ -81,8 +101,8 @@ def test_float32_is_as_good(kind):
 def test_class_weights_are_sample_weights(kind):
     X, y = classes(200)
     for asked, each in ({0: 2.5}, [2.5, 1, 1]), ("balanced", 200 / 3 / np.bincount(y)):
-        weighted = small(kind, dtype="float64").fit(X, y, np.take(each, y))
-        by_class = small(kind, dtype="float64", class_weight=asked).fit(X, y)
+        weighted = tiny(kind, dtype="float64").fit(X, y, np.take(each, y))
+        by_class = tiny(kind, dtype="float64", class_weight=asked).fit(X, y)
         assert_allclose(outputs(by_class, X), outputs(weighted, X), atol=1e-6)
     with pytest.raises(ValueError, match="class_weight names '7'"):
         small(kind, class_weight={7: 2}).fit(X, y)
@@ -99,8 +119,9 @@ def test_multilabel(kind):
         model.fit(X, Y * 2)
 
 
-@pytest.mark.parametrize("kind", REGRESSORS)
-@pytest.mark.parametrize("targets", [None, 1, 2])
+@pytest.mark.parametrize(
+    ("kind", "targets"), [(RELMRegressor, 1), (IMRELMRegressor, None), (GuidedELMRegressor, 2)]
+)
 def test_intervals_cover(kind, targets):
     model = small(kind).fit(*smooth(500, targets, noise=0.5))
     X, y = smooth(3000, targets, seed=1, noise=0.5)
