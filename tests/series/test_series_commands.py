@@ -107,6 +107,7 @@ def test_evaluate_gives_bias_slope_and_rpd(imrelm, table):
 
 def test_compare_adds_pls_and_the_last_result(imrelm, monkeypatch):
     monkeypatch.setattr("imrelm.comparison.cross_validation.METHODS", {"imrelm": METHODS["imrelm"]})
+    monkeypatch.setattr("imrelm.comparison.cross_validation.PEERS", ("PLS",))
     monkeypatch.setattr("imrelm.settings.Settings", partial(Settings, n_hidden=20))
     table = historian(120)
     table.to_csv("old.csv", index=False)
