@@ -23,3 +23,8 @@ def draw_weights(rng: np.random.Generator, inputs: int, nodes: int) -> Linear:
     gain = np.where(dense, log_uniform(0.5, 3), log_uniform(2, 12) / np.sqrt(counts.clip(1)))
     weights *= gain / np.linalg.norm(weights, axis=0).clip(1e-9)
     return Linear(weights, rng.normal(size=nodes) * np.maximum(1, 0.7 * gain))
+
+
+def uniform_weights(rng: np.random.Generator, inputs: int, nodes: int) -> Linear:
+    """Draw weights and biases uniformly from −1 to 1, as is usual in the literature."""
+    return Linear(rng.uniform(-1, 1, (inputs, nodes)), rng.uniform(-1, 1, nodes))
