@@ -2,7 +2,7 @@
 PYTHON ?= python3
 # More packages for the tests, such as torch or an older scikit-learn.
 WITH ?=
-# pip compiles nothing here, so let Python keep what it compiles for the processes that follow.
+# The installers compile nothing here, so let Python keep what it compiles for the processes that follow.
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-lowest lint extras clean
@@ -28,17 +28,13 @@ lint: .venv-test/ready
 extras: .venv-test/ready
 	$(if $(WITH),.venv-test/bin/pip install --quiet --no-compile $(WITH))
 
-.venv-test/ready: EXTRAS = [test]
+# uv installs in a fraction of pip's time, and can pick the lowest versions that are allowed.
+.venv-test/ready .venv-lowest/ready: EXTRAS = [test]
+.venv-lowest/ready: RESOLUTION = --resolution lowest-direct
 .venv-%/ready: pyproject.toml
 	$(PYTHON) -m venv --clear $(@D)
-	$(@D)/bin/pip install --quiet --disable-pip-version-check --no-compile --editable ".$(EXTRAS)"
-	touch $@
-
-# pip cannot pick the lowest versions that pyproject.toml allows, but uv can.
-.venv-lowest/ready: pyproject.toml
-	$(PYTHON) -m venv --clear $(@D)
 	$(@D)/bin/pip install --quiet --disable-pip-version-check uv
-	$(@D)/bin/uv pip install --quiet --python $(@D) --resolution lowest-direct --editable ".[test]"
+	$(@D)/bin/uv pip install --quiet --python $(@D) $(RESOLUTION) --editable ".$(EXTRAS)"
 	touch $@
 
 clean:

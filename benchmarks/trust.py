@@ -171,8 +171,8 @@ def cost(folder: Path) -> None:
     }
     found = {}
     with (
-        timed(calibrating, "fit_spread"),
-        timed(assembly, "first_familiar"),
+        timed(calibrating, "fit_error_scales"),
+        timed(assembly, "fit_detector"),
         timed(assembly, "draw_background"),
     ):
         for name in "telco_churn", "ames", "medical_insurance", "diamonds":

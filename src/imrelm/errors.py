@@ -3,7 +3,9 @@
 import importlib
 import sys
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from types import ModuleType
 from typing import NamedTuple
@@ -54,21 +56,38 @@ class MissingExtraError(ImportError):
     """An optional dependency is not installed."""
 
 
+_COLLECTORS = ContextVar[tuple[tuple[list[Finding], bool], ...]]("collectors", default=())
+
+
 def warn(
     text: str,
-    kind: str = "",
+    kind: str,
     columns: Iterable[str] = (),
     rows: int = 0,
     remedy: Remedy = _NO_REMEDY,
 ) -> None:
     """Raise a `Finding` as a `DataWarning` at the user's own line."""
     finding = Finding(kind, text, tuple(columns), int(rows), remedy)
+    for found, passed_on in reversed(_COLLECTORS.get()):
+        found.append(finding)
+        if not passed_on:
+            return
     warning = DataWarning(finding.for_python())
     warning._finding = finding
     level, frame = 2, sys._getframe(1)
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("imrelm."):
         level, frame = level + 1, frame.f_back
     warnings.warn(warning, stacklevel=level)
+
+
+@contextmanager
+def collecting(passed_on: bool = True) -> Iterator[list[Finding]]:
+    """Give a list that gathers the findings raised in this thread, which may be `passed_on` too."""
+    token = _COLLECTORS.set((*_COLLECTORS.get(), (found := list[Finding](), passed_on)))
+    try:
+        yield found
+    finally:
+        _COLLECTORS.reset(token)
 
 
 def for_commands(problem: object) -> str:

@@ -211,5 +211,5 @@ def test_no_result_is_doubled_after_a_change_of_the_clock(start):
     table["stamp"] = local.dt.tz_localize(None)
     lab = table[["stamp", "quality"]].dropna()
     model = sensor(table[:500], lab_delay="10min")
-    plant = model._plant(table[INPUTS][start:], lab, goes_on=True)
+    plant = model._plant(table[INPUTS][start:], lab, continues=True)
     assert sorted(plant.results.y[:, 0]) == sorted(lab["quality"])

@@ -22,7 +22,7 @@ from imrelm import (
 from imrelm.data.cells import Cells, Schema
 from imrelm.errors import InputError
 from imrelm.spectra import selection as spectra
-from imrelm.spectra.channels import check_grid, find_channels
+from imrelm.spectra.channels import check_wavelengths, find_channels
 from imrelm.spectra.treatments import Spectrum
 
 GRID = np.arange(1100, 1220, 2)
@@ -141,9 +141,9 @@ def test_numbered_sensors_are_no_spectrum(width):
 def test_another_grid_is_refused(other):
     names = tuple(f"wl{w}" for w in GRID)
     schema = schema_of(names, channels=names)
-    check_grid(schema, ["id", *names[::-1]], "new.csv", ())
+    check_wavelengths(schema, ["id", *names[::-1]], "new.csv", ())
     with pytest.raises(InputError, match=r"another wavelength grid.*60 channels from 'wl1100'"):
-        check_grid(schema, [f"WL{w}" for w in other], "new.csv", ())
+        check_wavelengths(schema, [f"WL{w}" for w in other], "new.csv", ())
 
 
 def test_a_soft_sensor_knows_its_channels():

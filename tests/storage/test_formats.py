@@ -18,6 +18,8 @@ from imrelm.storage.file import VERSION
 
 FOLDER = Path(__file__).with_name("formats")
 FIRST = FOLDER / "version-1.zip"  # Its answers have a layout of their own.
+LATEST = max(int(path.stem.split("-")[1]) for path in FOLDER.glob("*.json"))
+RELEASED = json.loads((FOLDER / f"version-{LATEST}.json").read_text())
 PINNED = {
     f"{path.stem} {name}": (path, name, *case)
     for path in sorted(set(FOLDER.glob("*.zip")) - {FIRST})
@@ -75,19 +77,22 @@ def test_format_1_has_one_width_and_asks_for_a_new_fit(unpack):
             answer(table)
 
 
-def test_the_format_changes_only_on_purpose():
+def test_a_released_format_changes_only_on_purpose():
     """A record's stored name and fields are the format. See CONTRIBUTING.md to change them."""
     declared = {
         name: " ".join(f.name for f in fields(record) if f.metadata.get("saved", True))
         for name, record in RECORDS.items()
         if record.__module__.startswith("imrelm.")
     }
-    assert declared == json.loads((FOLDER / f"version-{VERSION}.json").read_text())
+    if LATEST == VERSION:
+        assert declared == RELEASED
+    for name, own in RELEASED.items():
+        assert set(own.split()) <= set(declared[name].split())
 
 
-def test_every_record_is_in_a_pinned_file():
+def test_every_released_record_is_in_a_pinned_file():
     found = set()
     for path, name, *_ in PINNED.values():
         manifest = zipfile.Path(io.BytesIO(zipfile.Path(path, name).read_bytes()), "manifest.json")
         found |= {name.lower() for name in re.findall(r'"record": "(.*?)"', manifest.read_text())}
-    assert set(json.loads((FOLDER / f"version-{VERSION}.json").read_text())) - found == set()
+    assert set(RELEASED) - found == set()

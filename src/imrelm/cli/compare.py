@@ -37,7 +37,7 @@ def compare(
     narrator = Narrator(series or source, why, series and series.plant.series)
     held = sampled(settings, series or source, rows, narrator)
     results = cross_validate(settings, held, folds, note, series)
-    metric = held.layout.task.metric
+    metric = held.layout.task.scorer.metric
     if json:
         facts = {"task": held.layout.task.name, "rows": len(held.rows), "folds": folds}
         show_json(facts | {"metric": metric, "results": results})

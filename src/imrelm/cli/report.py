@@ -7,7 +7,7 @@ from typer import Option
 
 from imrelm.cli import options
 from imrelm.cli.output import show
-from imrelm.errors import require
+from imrelm.errors import Finding, collecting, require
 from imrelm.reading.options import ReadOptions
 
 _ROWS_DRAWN = 10_000  # More points would slow the page and hide each other.
@@ -36,12 +36,14 @@ def report(
     out = out or Path(f"{model_file.stem}.html")
     options.check_output(out, ".html", model_file, data, lab)
     model, trial = read_model(model_file), None
+    findings: list[Finding] = []
     if data:
-        source = labelled_rows(model, data, reading, targets=target, lab=lab)
-        metrics = score(model, source)
+        with collecting() as findings:
+            source = labelled_rows(model, data, reading, targets=target, lab=lab)
+            metrics = score(model, source)
         sample = source.sample(lambda rows: _ROWS_DRAWN / metrics["rows"], seed=0)
         trial = Trial(Path(source.name).name, metrics, sample, source.places)
-    page = render_report(model, model_file.name, trial)
+    page = render_report(model, model_file.name, trial, findings)
     with replacing(out) as file:
         file.write(page.encode(errors="replace"))
     show(f"Saved {out}.")

@@ -3,8 +3,8 @@
 from typing import Any
 
 from imrelm.cli.output import note, show, table
-from imrelm.data.review import warn_strange
-from imrelm.errors import counted
+from imrelm.data.review import warn_out_of_range
+from imrelm.errors import counted, warn
 from imrelm.linalg.threads import block_rows
 from imrelm.model.model import Model
 from imrelm.model.prediction import METRIC_NAMES
@@ -27,12 +27,14 @@ def score(
     if total is None:  # An update of a series may have no new row.
         return {"rows": 0}
     if not learning:  # An update warns of them itself.
-        warn_strange(model.encoder, total["strange"])
-    for name, count in zip(model.task.names, total.get("wild", ()), strict=False):
-        if count and not learning:  # An update names the rows that it leaves out.
-            where = f"{name!r} ({count:,} of the rows)"
-            note(f"Warning: targets far outside the training range in {where}.")
-    result = {"rows": total["rows"]} | model.task.metrics(total)
+        warn_out_of_range(model.encoder, total["strange"])
+        for name, count in zip(model.task.names, total.get("out_of_range", ()), strict=False):
+            if count:
+                text = (
+                    f"targets far outside the training range in {name!r} ({count:,} of the rows)."
+                )
+                warn(text, "outlying target", [name], count)
+    result = {"rows": total["rows"]} | model.task.scorer.metrics(total)
     if isinstance(source, SeriesSource) and source.plant.series.looks_back:
         result["short_history"] = source.count_short()
         note_short(model, result["short_history"])
@@ -41,7 +43,8 @@ def score(
             model, total["rows"], total["blamed"], total["unfamiliar"]
         )
     if unknown := result.get("rows_of_unknown_class"):
-        note(f"Warning: the model lacks the class of {unknown:,} of the rows. They count as wrong.")
+        text = f"the model lacks the class of {unknown:,} of the rows. They count as wrong."
+        warn(text, "unknown class", model.task.names, unknown)
     return result
 
 

@@ -12,6 +12,7 @@ from imrelm.series.files import later_plant
 from imrelm.series.source import SeriesSource
 from imrelm.sources.files import FileSource
 from imrelm.sources.source import Layout
+from imrelm.tasks.task import target_places
 
 
 def labelled_rows(
@@ -77,7 +78,7 @@ def _in_model_order(model: Model, targets: Sequence[str]) -> list[str]:
     """Return the columns given with --target, one for each of the model's targets."""
     if len(targets) != len(model.task.names):
         raise InputError(f"Give --target {len(model.task.names)} times, once for each target.")
-    return [targets[place] for place in model.task.arranged(targets)]
+    return [targets[place] for place in target_places(model.task.names, targets)]
 
 
 def check_lab(model: Model, lab: str | None) -> None:

@@ -17,8 +17,8 @@ from imrelm.model.prediction import Prediction
 from imrelm.series.source import SeriesSource
 from imrelm.settings import Settings
 from imrelm.sources.source import HeldRows, Source
-from imrelm.tasks.labels import CLASS_METRICS
 from imrelm.tasks.ranking import known_mean
+from imrelm.tasks.scoring import CLASS_METRICS
 from imrelm.training.progress import Progress
 from imrelm.training.survey import survey
 from imrelm.validation.standard import standard_folds
@@ -64,7 +64,7 @@ def cross_validate(
             else:
                 prediction = _predicted(name, settings, train, test.cells, gap)
             found = {"seconds": time.perf_counter() - started}
-            found |= prediction.task.metrics(prediction.tally(test.y))
+            found |= prediction.task.scorer.metrics(prediction.tally(test.y))
             run.append(found | {"score": prediction.score(test.y, test.weight)})
     results = []
     for name, run in runs.items():

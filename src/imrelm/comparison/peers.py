@@ -63,15 +63,17 @@ def peer_prediction(name: str, settings: Settings, train: HeldRows, cells: Cells
     else:
         scores = RidgeCV(_ALPHAS).fit(x[:known], rows.target, rows.weight).predict(x)
     scores = scores.reshape(len(x), -1)
-    outcomes = Outcomes(task.residual(rows.target, scores[:known]), rows.weight, rows.target)
-    return Prediction(task, task.calibrated(outcomes), scores[known:])
+    outcomes = Outcomes(
+        task.calibrator.residual(rows.target, scores[:known]), rows.weight, rows.target
+    )
+    return Prediction(task, task.calibrator.fit(outcomes), scores[known:])
 
 
 def last_result(train: HeldRows, last: NDArray) -> Prediction:
     """Predict that nothing has changed since the last result, or without one the mean."""
     coder = survey(RELM(), Settings(), train, 0, Progress()).coder
     task, scores = coder.task, np.nan_to_num(coder.task.encode(last))
-    return Prediction(task, task.calibrated(Outcomes(scores[:0], np.empty(0), None)), scores)
+    return Prediction(task, task.calibrator.fit(Outcomes(scores[:0], np.empty(0), None)), scores)
 
 
 def _mean_targets(codes: NDArray, target: NDArray) -> NDArray:

@@ -225,7 +225,7 @@ class Encoder:
         told = {id(p): replace(p, rare=rare(p)) for p in self.categories if not p.capped}
         return replace(self, levels=tuple(told.get(id(part), part) for part in self.levels))
 
-    def count_strange(self, cells: Cells, usual: tuple[NDArray, NDArray] | None) -> NDArray:
+    def count_out_of_range(self, cells: Cells, usual: tuple[NDArray, NDArray] | None) -> NDArray:
         """Count, for each column, numbers far outside the training range and unseen categories."""
         counts = np.zeros(len(self.schema.names), dtype=np.int64)
         low, high = usual or self._fences

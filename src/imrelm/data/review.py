@@ -34,7 +34,7 @@ def warn_merged(name: str, spellings: Iterable[Sequence[str]]) -> None:
         warn(f"Merged spellings in {name!r}: {_some(merged)}.", "spellings", [name], remedy=remedy)
 
 
-def warn_strange(encoder: Encoder, counts: NDArray | int) -> None:
+def warn_out_of_range(encoder: Encoder, counts: NDArray | int) -> None:
     """Warn of the inputs that `Encoder.count_strange` counted."""
     counts, schema = np.array(counts, ndmin=1), encoder.schema
     if not counts.any():

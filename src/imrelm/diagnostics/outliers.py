@@ -79,7 +79,7 @@ class _Inliers:
         return margins
 
 
-def warn_of_wild(task: Task, subsample: Rows, told: set[float]) -> None:
+def warn_of_outliers(task: Task, subsample: Rows, told: set[float]) -> None:
     """Warn of the outlying targets that a fit is about to learn, unless they were `told` of."""
     found, targets = dict[str, str](), task.quantities(subsample.y)
     for name, values, ends in zip(task.names, targets.T, task.extent.T, strict=False):
@@ -97,13 +97,13 @@ def warn_of_wild(task: Task, subsample: Rows, told: set[float]) -> None:
         )
 
 
-def can_judge(task: Task, rows: Rows) -> bool:
+def shows_outliers(task: Task, rows: Rows) -> bool:
     """Tell whether enough of these targets differ for an outlier among them to have stood out."""
     y = task.quantities(rows.y)
     return bool(((y != np.median(y, axis=0)).sum(axis=0) >= _ENOUGH_ROWS).all())
 
 
-def tame_among(source: Source) -> Source:
+def without_outliers(source: Source) -> Source:
     """Leave out, and name, the rows whose targets are outliers beside the others'."""
     count = source.count()
     rows = count and source.sample(lambda rows: SUBSAMPLE_ROWS / count * (rows.weight > 0), seed=0)
@@ -113,7 +113,7 @@ def tame_among(source: Source) -> Source:
     return _without_outliers(source, inliers) if inliers else source
 
 
-def tame_for(task: Task, outcomes: Outcomes, rows: int, source: Source) -> Source:
+def without_new_outliers(task: Task, outcomes: Outcomes, rows: int, source: Source) -> Source:
     """Leave out, and name, the rows whose targets are outliers beside the `rows` already learnt."""
     if not task.extent.size:
         return source

@@ -19,12 +19,14 @@ from imrelm.estimators.base import BaseELM, Check, Fitted
 from imrelm.model.model import Model
 from imrelm.reading.frames import FrameTable, is_frame
 from imrelm.reading.options import ReadOptions
-from imrelm.series.frames import as_sheet, dated_index, lined, parted, with_time
-from imrelm.series.plant import Plant, Sheet, read_sheet
+from imrelm.series.frames import as_sheet, dated_index, numbered, targets_and_times, with_time
+from imrelm.series.lab import read_sheet
+from imrelm.series.plant import Plant
 from imrelm.series.source import SeriesSource
+from imrelm.series.timeline import Sheet
 from imrelm.series.timing import Series, Timing, check_time
 from imrelm.settings import plain
-from imrelm.sources.arrays import Inputs
+from imrelm.sources.arrays import CheckedInputs
 from imrelm.sources.dask import is_dask
 from imrelm.sources.python import Columns, target_names
 from imrelm.sources.source import Layout
@@ -125,13 +127,13 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         schema = Columns.of(X, "SoftSensor").schema
         timing = Timing(_column(schema.names, asked), plain(self.lags), _delay(self.lab_delay))
         check_time(schema, timing)
-        y, times = parted(X, y, schema, timing.time)
+        y, times = targets_and_times(X, y, schema, timing.time)
         task = estimator._task(y, None)
         if schema.named:  # A table that holds its results too must not be given them as inputs.
             schema = _without(schema, target_names(y)[0])
         inputs = Columns(schema, "SoftSensor").read(X)
         sheet = as_sheet(X, y, times, sample_weight, task)
-        plant = Plant.first("X", schema, timing, lined(inputs), sheet)
+        plant = Plant.first("X", schema, timing, numbered(inputs), sheet)
         seen = inputs.match.seen if inputs.match else {}
         source = SeriesSource.of(Layout(schema, task, seen=seen), plant)
         _warn_of(plant)
@@ -174,7 +176,7 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         """
         if not self.__sklearn_is_fitted__():
             return self.fit(X, y, sample_weight)
-        model, plant = self._model, self._plant(X, y, sample_weight, goes_on=True)
+        model, plant = self._model, self._plant(X, y, sample_weight, continues=True)
         source = SeriesSource.of(Layout(plant.series.schema, model.task), plant, only_new=True)
         model = self.estimator._with_settings(model, ordered=True)
         _warn_of(plant)
@@ -414,7 +416,7 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
     @property
     def lags_(self) -> int:
         """How many steps of history a row needs."""
-        return self._series.reach
+        return self._series.max_lag
 
     @property
     def classes_(self) -> NDArray:
@@ -468,14 +470,16 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         labels = schema.labels and (*schema.labels, *names[len(schema.names) :])
         return replace(schema, names=names, labels=labels)
 
-    def _plant(self, X: Any, y: Any, weight: Any = None, goes_on: bool = False) -> Plant:
+    def _plant(self, X: Any, y: Any, weight: Any = None, continues: bool = False) -> Plant:
         model, series = self._model, self._series
         schema, time = series.schema, series.timing.time
         X = with_time(_in_memory(X), time)
         inputs = Columns(schema, "SoftSensor", model.spare, model.gap_marks).read(X, least_rows=0)
         sheet = Sheet.empty(model.task)
         if y is not None:
-            sheet = as_sheet(X, *parted(X, y, schema, time), weight, model.task, model.gap_marks)
+            sheet = as_sheet(
+                X, *targets_and_times(X, y, schema, time), weight, model.task, model.gap_marks
+            )
         elif series.targets and is_frame(X):
             table = FrameTable(X, ReadOptions(na=model.gap_marks, dialect=schema.dialect))
             if table.has(series.targets):
@@ -483,11 +487,11 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         if series.targets and not sheet.name:
             text = f"This model uses earlier results of {listing(series.targets)}."
             warn(text, "no results", series.targets, remedy=Remedy("Pass them as y."))
-        return Plant.later("X", series, lined(inputs), sheet, goes_on)
+        return Plant.later("X", series, numbered(inputs), sheet, continues)
 
-    def _inputs(self, X: Any, y: Any) -> Inputs:
+    def _inputs(self, X: Any, y: Any) -> CheckedInputs:
         plant = self._plant(X, y if self._series.targets else None)
-        return Inputs(lambda: (cells for cells, _ in plant.blocks()), len(plant.timeline))
+        return CheckedInputs(lambda: (cells for cells, _ in plant.blocks()), len(plant.timeline))
 
 
 def _in_memory(X: Any) -> Any:

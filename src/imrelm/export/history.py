@@ -36,7 +36,7 @@ def with_windows(graph: Graph, model: Model, history: Value) -> dict[int, Value]
 
     @cache
     def means(near: int, far: int) -> Value:
-        x = graph.take(history, series.reach - np.arange(near, far + 1), axis=1)
+        x = graph.take(history, series.max_lag - np.arange(near, far + 1), axis=1)
         gaps = graph.isnan(x)
         parts = graph.where(gaps, 0.0, x), graph.where(gaps, 0.0, 1.0)
         total, count = (graph.sum(part, axis=1, keepdims=False) for part in parts)

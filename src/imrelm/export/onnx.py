@@ -133,7 +133,7 @@ def _inputs(graph: Graph, model: Model) -> Callable[[Encoder], Value]:
 
     if not len(encoder.owners):
         raise InputError("This model uses none of its columns, so there is nothing to export.")
-    lagged = model.series.reach if model.series and model.series.looks_back else None
+    lagged = model.series.max_lag if model.series and model.series.looks_back else None
     if lagged is None and set(schema.kinds) == {"number"}:
         matrix = with_gaps(graph.input("X", graph.real, [len(schema.names)]))
         return lambda encoder: graph.concatenate(

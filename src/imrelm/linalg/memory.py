@@ -6,8 +6,9 @@ from pathlib import Path
 
 import psutil
 
-from imrelm.errors import InputError
+from imrelm.errors import InputError, Remedy
 
+FEWER_NODES = Remedy("Lower n_hidden.", "Lower --n-hidden.")
 _GIB = 2**30
 _OWN_CGROUPS = Path("/proc/self/cgroup")
 _CGROUPS = Path("/sys/fs/cgroup")
@@ -18,7 +19,7 @@ _CGROUP_FILES = {
 }
 
 
-def check_memory(numbers: int, n_hidden: int, mend: str = "Lower n_hidden.") -> None:
+def check_memory(numbers: int, n_hidden: int, remedy: Remedy = FEWER_NODES) -> None:
     """Raise an `InputError` if so many float64 numbers do not fit in the free memory."""
     if (needed := 8 * numbers) <= 2**28:  # Small fits are spared the system calls.
         return
@@ -26,7 +27,8 @@ def check_memory(numbers: int, n_hidden: int, mend: str = "Lower n_hidden.") -> 
     if needed > free:
         raise InputError(
             f"With {n_hidden:,} nodes this needs about {needed / _GIB:,.1f} GiB of memory, "
-            f"but {max(free, 0) / _GIB:,.1f} GiB is free{where}. {mend}"
+            f"but {max(free, 0) / _GIB:,.1f} GiB is free{where}.",
+            remedy,
         )
 
 

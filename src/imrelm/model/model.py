@@ -80,7 +80,7 @@ class Model:
         return frozenset(map(name_key, texts))
 
     @property
-    def young(self) -> bool:
+    def warming_up(self) -> bool:
         """Whether this is a stream in its warm-up, whose layers are not yet frozen."""
         return self.state is not None and self.state.warm_up is not None
 
@@ -107,7 +107,7 @@ class Model:
     @property
     def spare_in_updates(self) -> Collection[str]:
         """The columns that an update need not have. A refit in the warm-up may use any."""
-        return () if self.young else self.spare
+        return () if self.warming_up else self.spare
 
     def scores(self, cells: Cells, network: Network | None = None) -> NDArray:
         """Return the network's outputs: standardised targets, or near 0 to 1 for each class."""
@@ -164,9 +164,11 @@ class Model:
     def shuffling_importance(self, cells: Cells) -> NDArray:
         return shuffling_importance(self.network, self.encoder, cells, self.settings.dtype)
 
-    def count_strange(self, cells: Cells) -> NDArray:
+    def count_out_of_range(self, cells: Cells) -> NDArray:
         """Count each column's values that lie far outside its range, or are new categories."""
-        counts = self.encoder.count_strange(cells, self.familiar.usual if self.familiar else None)
+        counts = self.encoder.count_out_of_range(
+            cells, self.familiar.usual if self.familiar else None
+        )
         counts[len(self.schema.names) :] = 0  # A window only repeats what its column has shown.
         return counts[: len(self.names)]
 
@@ -178,7 +180,7 @@ class Model:
     def tally(self, rows: Rows) -> Tally:
         prediction, (new, blamed) = self.predict(rows.cells), self.count_unfamiliar(rows.cells)
         unfamiliar = replace(prediction, scores=prediction.scores[new]).tally(rows.y[new])
-        counts = {"strange": self.count_strange(rows.cells), "blamed": blamed}
+        counts = {"strange": self.count_out_of_range(rows.cells), "blamed": blamed}
         return Tally(prediction.tally(rows.y), **counts, unfamiliar=unfamiliar)
 
     def without_state(self) -> "Model":

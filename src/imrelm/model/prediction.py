@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from imrelm.errors import InputError
 from imrelm.linalg.arrays import Array
-from imrelm.network.spread import offset
+from imrelm.network.error_scales import offset
 from imrelm.tasks.calibration import Calibration
 from imrelm.tasks.regression import Regression
 from imrelm.tasks.task import Task

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from imrelm.linalg.arrays import Array
 from imrelm.linalg.moments import GramForm, Moments
 from imrelm.network.layers import Dense, Linear, Step, forward
-from imrelm.network.nodes import Unbounded
+from imrelm.network.univariate import Unbounded
 from imrelm.records import stored
 
 Places = slice | NDArray

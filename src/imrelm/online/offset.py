@@ -27,5 +27,5 @@ def update_offset(model: Model, source: Source, progress: Progress) -> Model:
 
 def _sums(model: Model, rows: Rows) -> Tally:
     predicted = np.reshape(model.predict(rows.cells).values(), rows.y.shape)
-    sums = Tally(weight=rows.weight.sum(), census=model.task.census(rows))
+    sums = Tally(weight=rows.weight.sum(), statistics=model.task.statistics(rows))
     return Tally(sums, actual=rows.weight @ rows.y, predicted=rows.weight @ predicted)

@@ -24,12 +24,12 @@ from imrelm.sources.source import Source, add
 from imrelm.tasks.calibration import MEMORY, Outcomes
 from imrelm.training.problem import Coder
 from imrelm.training.progress import Progress
-from imrelm.training.readouts import batch_moments, held_moments
+from imrelm.training.readouts import batch_moments, window_moments
 from imrelm.training.ridge import factor_moments, readout
 from imrelm.training.survey import fading
 from imrelm.trust.calibrating import outcome_memory
 from imrelm.trust.novelty import Reservoir
-from imrelm.trust.novelty_fitting import followed, merged, recollection
+from imrelm.trust.novelty_fitting import followed, merged, reservoir_of
 
 
 def state_of(model: Model) -> UpdateState:
@@ -47,7 +47,7 @@ class _Increment:
     rows: int
     moments: MomentsList
     outcomes: Outcomes
-    census: Any
+    statistics: Any
     window: list[Batch]
     recalled: Reservoir
 
@@ -56,7 +56,7 @@ class _Increment:
             self.rows + other.rows,
             self.moments + other.moments,
             Outcomes.join([self.outcomes, other.outcomes])[-MEMORY:],
-            self.census + other.census,
+            self.statistics + other.statistics,
             self.window + other.window,
             merged(self.recalled, other.recalled),
         )
@@ -85,9 +85,11 @@ def learn(model: Model, source: Source, progress: Progress) -> Model:
         familiar, memory = followed(settings, familiar, memory, new.recalled, state.seen)
     return replace(
         model,
-        task=task.widened(new.census),
+        task=task.widened(new.statistics),
         network=network.with_readouts(map_arrays(lambda a: a.astype(settings.dtype), readouts)),
-        calibration=model.calibration.followed(new.outcomes, outcome_memory(settings), task.tuned),
+        calibration=model.calibration.followed(
+            new.outcomes, outcome_memory(settings), task.calibrator.tuned
+        ),
         rows=model.rows + new.rows,
         state=replace(state, memory=memory),
         familiar=familiar,
@@ -107,14 +109,16 @@ def _measure(model: Model, count: int, rows: Rows) -> _Increment:
     x, target = batch.x[-MEMORY:], batch.target[-MEMORY:]
     scores = network(x).astype(float)
     scales = error_scales(x, scores) if error_scales else None
-    outcomes = Outcomes(coder.task.residual(target, scores), weight[-MEMORY:], target, scales)
+    outcomes = Outcomes(
+        coder.task.calibrator.residual(target, scores), weight[-MEMORY:], target, scales
+    )
     return _Increment(
         len(rows),
         batch_moments(network, batch, batch.weight * fading(settings, count, batch.index)),
         outcomes,
-        coder.task.census(rows),
+        coder.task.statistics(rows),
         [replace(batch, index=batch.index + seen)] if settings.window else [],
-        recollection(settings, replace(rows, index=rows.index + seen), seen + count, 0),
+        reservoir_of(settings, replace(rows, index=rows.index + seen), seen + count, 0),
     )
 
 
@@ -133,11 +137,11 @@ def _advanced(model: Model, new: _Increment, count: int) -> UpdateState:
         leaving = int(np.searchsorted(window.index, seen - (settings.window or 0)))
         if leaving:
             old, window = window[:leaving], window[leaving:]
-            gone = held_moments(network, old, settings.forgetting, seen)
+            gone = window_moments(network, old, settings.forgetting, seen)
             removed = removed + _weights(gone)
             # Subtraction leaves rounding behind, so sum afresh each time the window turns over.
             if (2 * removed > _weights(moments)).any():
-                moments = held_moments(network, window, settings.forgetting, seen)
+                moments = window_moments(network, window, settings.forgetting, seen)
                 factors, removed = None, 0.0
             else:
                 moments = tuple(map(Moments.__sub__, moments, gone))

@@ -48,7 +48,7 @@ def without_footer(table: TypedTable, rows: list[Row]) -> list[Row]:
                 end = i
             suspects.append(i)
     if suspects and (first := suspects[-1]) < end:
-        table.doubt(
+        table.warn_once(
             f"Read line {tail[first].line} of {table.name} as data, but it may sum up the rows "
             "above it. If so, remove it and any such lines below it.",
             "total row",

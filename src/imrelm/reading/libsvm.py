@@ -47,7 +47,9 @@ class LibsvmTable(TypedTable):
         if not named:  # Matched by position, so it matters where the numbers start.
             wanted = tuple(str(self._from + i) for i in range(len(wanted)))
             if self._from and wanted[-1] not in features:
-                self.doubt(f"Took the features of {self.name} to be numbered from 1, not from 0.")
+                self.warn_once(
+                    f"Took the features of {self.name} to be numbered from 1, not from 0."
+                )
         self.names = (*dict.fromkeys([*features, *filter(str.isdecimal, wanted)]), *self.targets)
 
     def stated_kind(self, name: str) -> Kind:

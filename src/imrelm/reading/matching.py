@@ -10,7 +10,7 @@ from imrelm.reading.files import open_table
 from imrelm.reading.options import Origin, ReadOptions
 from imrelm.reading.table import Block, Table
 from imrelm.reading.typed import TypedTable
-from imrelm.spectra.channels import check_grid
+from imrelm.spectra.channels import check_wavelengths
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Match:
         """Find the schema's columns in `table`, which need not have the `spare` ones."""
         if by_place:
             return cls.at(schema, table, dict(enumerate(table.names)))
-        spelt = check_grid(schema, table.names, table.name, spare)
+        spelt = check_wavelengths(schema, table.names, table.name, spare)
         table.expect(schema.names)
         names = {i: spelt.get(own, own) for i, own in enumerate(schema.names) if own not in spare}
         return cls.at(schema, table, {i: table.find(name) for i, name in names.items()})

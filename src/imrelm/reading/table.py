@@ -57,7 +57,7 @@ class Table:
         if text not in self.notes:  # Every pass meets the same rows again.
             self.notes.append(text)
 
-    def doubt(
+    def warn_once(
         self, text: str, kind: str = "reading", *columns: str, remedy: Remedy = _NO_REMEDY
     ) -> None:
         """Warn, once for all passes, of something that may have been misread."""

@@ -131,7 +131,7 @@ class TypedTable(Table, ABC):
                 if any(map(str.isdigit, text)):  # Such as "4+", which is probably a level.
                     self.note(f"{cause} {remedy.command}")
                 else:
-                    self.doubt(cause, "text among numbers", name, remedy=remedy)
+                    self.warn_once(cause, "text among numbers", name, remedy=remedy)
         return {name: self.stated_kind(name) or profiles[name].kind for name in names}
 
     def blocks(self, kinds: Mapping[str, Kind], verbatim: Sequence[str] = ()) -> Iterator[Block]:
@@ -186,7 +186,7 @@ class TypedTable(Table, ABC):
         for sign, (place, text) in first.items():
             if self.was_marked.get(name, sign) != sign:
                 rule = "5% is read as 0.05" if kind == "number" else "A time without one is UTC"
-                self.doubt(
+                self.warn_once(
                     f"In {place}: {text!r} has {'a' if sign else 'no'} {WORDS[kind]}, unlike the "
                     f"column in training. {rule}, so write the column as it was then.",
                     "changed notation",
@@ -203,7 +203,9 @@ class TypedTable(Table, ABC):
             if text.isalpha() and not ours and self.options.labels is None:  # It may be a name.
                 self.note(f"Read {text!r} in {name!r} as a gap.")
             if self._blanks[name] >= {"", "NA"} and "NA" not in self.options.na:
-                self.doubt(f"Read both 'NA' and empty cells in {name!r} as gaps.", "gap mark", name)
+                self.warn_once(
+                    f"Read both 'NA' and empty cells in {name!r} as gaps.", "gap mark", name
+                )
             return None
         if text.lower() in _TOTALS:
             self.note(f"Read rows with {text!r} in {name!r} as data. Remove them if they are sums.")
@@ -229,7 +231,7 @@ class TypedTable(Table, ABC):
             return _TRUTH.get(text.lower(), np.inf) if kind == "number" else np.inf
         if trained and choice != trained and READERS[kind](text, trained) not in (None, value):
             change = f"Read {kind}s with {WORDS[choice or '']}, unlike those in training."
-            self.doubt(change, "changed notation")
+            self.warn_once(change, "changed notation")
         return value
 
     def _search(self, kind: Kind) -> None:

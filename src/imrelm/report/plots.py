@@ -162,7 +162,7 @@ def draw_spectrum(ax: Axes, encoder: Encoder, importances: NDArray) -> None:
     """Draw the channels' importance over wavelength, in front of the usual spectrum."""
     spectrum = spectrum_of(encoder)
     assert spectrum
-    shares = spectrum.spread(importances[encoder.schema.numeric])
+    shares = spectrum.smoothed_importances(importances[encoder.schema.numeric])
     breaks = np.flatnonzero(np.diff(bands(spectrum.wavelengths))) + 1
     x, shares, usual = np.insert([spectrum.wavelengths, shares, spectrum.usual], breaks, np.nan, 1)
     ax.fill_between(x, 100 * shares, color=_BLUE, alpha=0.8, linewidth=0)

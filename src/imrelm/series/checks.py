@@ -56,7 +56,7 @@ def mostly(holds: Callable[[str], object], cells: Collection[str | None]) -> boo
 def check_sampling_rate(timeline: Timeline, series: Series) -> None:
     """Warn of rows sparser than in training. Their windows lack readings, yet none is flagged."""
     times = timeline.times[len(timeline) - len(timeline.places) :]
-    if series.reach and len(times) > FEW_ROWS and (steps := spacing(times)[0] / series.step) >= 2:
+    if series.max_lag and len(times) > FEW_ROWS and (steps := spacing(times)[0] / series.step) >= 2:
         text = (
             f"The rows of {timeline.name} are {series.duration(steps)} apart, but those of "
             f"training were {series.duration(1)} apart. The lags need the rows between too."

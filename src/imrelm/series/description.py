@@ -23,7 +23,7 @@ def describe_series(series: Series) -> dict[str, Any]:
     return {
         "time": series.timing.time,
         "step": series.step / 1000 if series.dated else series.step,
-        "lags": series.reach,
+        "lags": series.max_lag,
         "lab_delay": series.timing.lab_delay,
         "history": history_line(series),
         "delays": sorted(delays, key=lambda delay: -delay["importance"]),
@@ -32,9 +32,9 @@ def describe_series(series: Series) -> dict[str, Any]:
 
 def history_line(series: Series) -> str:
     """Word what a row needs before it."""
-    parts = [f"the last {series.duration(series.reach)}"] if series.reach else []
-    if series.reach and series.dated:
-        parts[0] += f" ({counted(series.reach, 'step')})"
+    parts = [f"the last {series.duration(series.max_lag)}"] if series.max_lag else []
+    if series.max_lag and series.dated:
+        parts[0] += f" ({counted(series.max_lag, 'step')})"
     if series.targets:
         count = 1 + max(series.result_windows, default=0)
         results = "the last result" if count == 1 else f"the last {count} results"

@@ -64,7 +64,7 @@ def later_plant(
     lab: str | None,
     targets: Sequence[str],
     weight: str | None = None,
-    goes_on: bool = False,
+    continues: bool = False,
 ) -> Plant:
     """Read a table for a soft sensor, with whatever results it or the lab's sheet holds."""
     sheet, results, time = Sheet.empty(task, lab or ""), None, series.timing.time
@@ -82,7 +82,7 @@ def later_plant(
     elif series.targets:
         text = f"This model uses earlier results of {listing(series.targets)}."
         warn(text, "no results", series.targets, remedy=Remedy(command="Give them with --lab."))
-    plant = Plant.later(table.name, series, _lined(table, match), sheet, goes_on)
+    plant = Plant.later(table.name, series, _lined(table, match), sheet, continues)
     return _noted(plant, table, results)
 
 

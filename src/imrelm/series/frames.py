@@ -15,7 +15,7 @@ from imrelm.series.clock import in_units
 from imrelm.series.lab import lab_time, sheet_of
 from imrelm.series.timeline import Lines, Results, Sheet, require
 from imrelm.series.timing import is_dated
-from imrelm.sources.arrays import Inputs
+from imrelm.sources.arrays import CheckedInputs
 from imrelm.sources.python import check_index, check_length, checked_weights, target_names
 from imrelm.tasks.task import Task
 
@@ -39,14 +39,16 @@ def with_time(table: Any, time: str | None) -> Any:
     return table.assign(**{time: table.index})
 
 
-def lined(inputs: Inputs) -> Lines:
+def numbered(inputs: CheckedInputs) -> Lines:
     """Number the rows from 0, for messages."""
     start = 0
     for cells in inputs.read():
         yield cells, np.arange(start, start := start + len(cells))
 
 
-def parted(X: Any, y: Any, schema: Schema, time: str | None) -> tuple[Any, NDArray | None]:
+def targets_and_times(
+    X: Any, y: Any, schema: Schema, time: str | None
+) -> tuple[Any, NDArray | None]:
     """Return the targets, and their own times if y is a lab's table."""
     aligned = dated_index(y) and y.index.equals(getattr(X, "index", None))
     if time is None or aligned or not is_frame(lab := with_time(y, time)):

@@ -98,12 +98,12 @@ def _compare_notations(lab: TypedTable, stamp: str, schema: Schema, time: str) -
     if own:  # The sheet shows its order, so it needs no other.
         lab.trained.pop("date", None)
     if own and usual and own != usual:
-        lab.doubt(
+        lab.warn_once(
             f"The dates of {lab.name} have {WORDS[own]}, unlike the historian's. A sheet with no "
             f"day above 12 would be read with {WORDS[usual]}, so write them like 2025-03-01."
         )
     if marked is not None and (time in marked) != (zoned := stamp in (dialect.marked or ())):
-        lab.doubt(
+        lab.warn_once(
             f"The times of {lab.name} have {'a' if zoned else 'no'} time zone, unlike the "
             "historian's. A time without one is read as UTC. If it is local, results are joined "
             "to the wrong rows: give both a zone, or neither."

@@ -43,11 +43,11 @@ def lagged(source: SeriesSource, seed: int | None) -> SeriesSource:
             quantity = "If the target is a quantity with few values,"
             remedy = Remedy(f"{quantity} use a regressor.", f"{quantity} pass --task regression.")
             raise InputError("The lab's delay is for quantities. Leave it out for classes.", remedy)
-        source = source.reading(series := replace(series, targets=task.names))
+        source = source.with_series(series := replace(series, targets=task.names))
     if not (series.timing.lags or series.targets):
         return source
     ends = _selected(source, secrets.randbits(63) if seed is None else seed)
-    return source.reading(_with_windows(series, ends))
+    return source.with_series(_with_windows(series, ends))
 
 
 def _selected(source: SeriesSource, seed: int) -> dict[int, Ends]:
@@ -96,7 +96,7 @@ def _with_windows(series: Series, ends: dict[int, Ends]) -> Series:
     windows = tuple(ends.get(column, ()) for column in range(sensors))
     series = replace(series, windows=windows, result_windows=results)
     # A pause that is short beside the windows leaves most of their rows, so it is no outage.
-    return replace(series, hole=max(series.hole, series.reach * series.step / 4))
+    return replace(series, hole=max(series.hole, series.max_lag * series.step / 4))
 
 
 def _candidates(
@@ -110,7 +110,7 @@ def _candidates(
     for per_octave in _PER_OCTAVE:
         widest = {column: window_ends(own[-1], per_octave) for column, own in max_lags.items()}
         trial = replace(_with_windows(series, widest), hole=series.hole)
-        numbers = source.reading(trial).plant.rows(source.results[index], index).cells.numbers
+        numbers = source.with_series(trial).plant.rows(source.results[index], index).cells.numbers
         windows = [(place, 0, 0) for place in series.schema.numeric] + trial.derived
         for values, (place, near, far) in zip(numbers.T, windows, strict=True):
             if (known := columns.get(places.index(place))) is not None:

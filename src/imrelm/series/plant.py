@@ -11,7 +11,6 @@ from imrelm.errors import InputError, counted
 from imrelm.linalg.threads import block_rows, split
 from imrelm.series.checks import check_held_results, check_sampling_rate, check_stamps
 from imrelm.series.clock import runs_backwards, spacing
-from imrelm.series.lab import read_sheet as read_sheet
 from imrelm.series.timeline import Lines, Results, Sheet, Timeline
 from imrelm.series.timing import Series, Timing
 
@@ -43,10 +42,10 @@ class Plant:
 
     @classmethod
     def later(
-        cls, name: str, series: Series, rows: Lines, sheet: Sheet, goes_on: bool = False
+        cls, name: str, series: Series, rows: Lines, sheet: Sheet, continues: bool = False
     ) -> "Plant":
         """Read rows for a fitted model. If the series `goes_on`, its tail is their history."""
-        tail = series.tail if goes_on else None
+        tail = series.tail if continues else None
         timeline = Timeline(name, series.schema, series.timing.time, rows, tail)
         results, notes = _joined(timeline, series, sheet)
         check_sampling_rate(timeline, series)

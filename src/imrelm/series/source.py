@@ -54,7 +54,7 @@ class SeriesSource(LocalSource):
         layout = replace(layout, schema=series.widened)
         return cls(layout, plant, results if wanted.all() else results[wanted])
 
-    def reading(self, series: Series) -> "SeriesSource":
+    def with_series(self, series: Series) -> "SeriesSource":
         """Return the same rows with other windows."""
         layout = replace(self.layout, schema=series.widened)
         return SeriesSource(layout, replace(self.plant, series=series), self.results)
@@ -98,7 +98,7 @@ class SeriesSource(LocalSource):
         """
         series, times = self.plant.series, self.results.time
         now = times[:: len(times) // 1000 + 1]
-        since = now - max(series.reach * series.step, series.delay)
+        since = now - max(series.max_lag * series.step, series.delay)
         return int(np.median(np.searchsorted(times, now) - np.searchsorted(times, since)))
 
     def last_results(self) -> NDArray:
@@ -107,7 +107,7 @@ class SeriesSource(LocalSource):
         now = self.plant.timeline.times[self.results.row]
         return known_results(series, self.plant.results, now)[0]
 
-    def remembered(self) -> Series:
+    def after_learning(self) -> Series:
         """Return the series as it is once these rows have been learnt."""
         series, clock = self.plant.series, self.plant.timeline.clock
         times = np.union1d(series.learnt, clock.stamps(self.results.time))
@@ -124,7 +124,7 @@ class SeriesSource(LocalSource):
         series, timeline, results = self.plant.series, self.plant.timeline, self.plant.results
         since = timeline.times[-1] - series.result_hole - series.delay
         count = np.clip(len(timeline) - np.searchsorted(timeline.times, since), *_TAIL_ROWS)
-        start = timeline.times[-min(count, len(timeline))] - (series.reach + 1) * series.step
+        start = timeline.times[-min(count, len(timeline))] - (series.max_lag + 1) * series.step
         places = np.arange(np.searchsorted(timeline.times, start), len(timeline))
         first = np.searchsorted(results.time, start - series.delay) - 1
         first = max(first - max(series.result_windows, default=0), 0)

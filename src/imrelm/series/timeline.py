@@ -155,7 +155,7 @@ class Timeline:
 
     def cells(self, series: Series, places: NDArray, results: Results) -> tuple[Cells, NDArray]:
         """Return rows with their lag features, and which of those rows lack history."""
-        width, span = len(self.schema.numeric), (series.reach + 0.5) * series.step
+        width, span = len(self.schema.numeric), (series.max_lag + 0.5) * series.step
         numbers = np.empty((len(places), width + len(series.derived)), order="F")
         codes = np.empty((len(places), len(self.schema.textual)))
         short, lab_start = np.zeros(len(places), dtype=bool), width + sum(map(len, series.windows))

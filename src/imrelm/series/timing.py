@@ -98,13 +98,13 @@ class Series:
         return self.timing.delay(self.step, self.dated) or 0.0
 
     @cached_property
-    def reach(self) -> int:
+    def max_lag(self) -> int:
         """The greatest lag of any input, in steps."""
         return max((ends[-1] for ends in self.windows if ends), default=0)
 
     @property
     def looks_back(self) -> bool:
-        return bool(self.reach or self.targets)
+        return bool(self.max_lag or self.targets)
 
     @cached_property
     def names(self) -> tuple[str, ...]:

@@ -15,7 +15,7 @@ from imrelm.sources.source import Layout, LocalSource
 
 
 @dataclass(frozen=True)
-class Inputs:
+class CheckedInputs:
     """X, checked: a numeric matrix, a table and the columns wanted of it, or a maker of cells."""
 
     data: Any
@@ -34,7 +34,7 @@ class Inputs:
 @dataclass
 class ArraySource(LocalSource):
     layout: Layout
-    inputs: Inputs
+    inputs: CheckedInputs
     y: NDArray
     weight: NDArray | None = None
     group: NDArray | None = None

@@ -21,9 +21,9 @@ from imrelm.reading.nested import flattened
 from imrelm.reading.notation import gap_numbers
 from imrelm.reading.options import ReadOptions
 from imrelm.reading.table import Table
-from imrelm.sources.arrays import ArraySource, Inputs
+from imrelm.sources.arrays import ArraySource, CheckedInputs
 from imrelm.sources.source import Layout, hash_groups
-from imrelm.tasks.task import Task
+from imrelm.tasks.task import Task, target_places
 
 _PLAIN = ReadOptions()
 
@@ -55,9 +55,9 @@ class Columns:
     def _options(self) -> ReadOptions:
         return ReadOptions(na=self.gap_marks, dialect=self.schema.dialect)
 
-    def read(self, X: Any, first: int = 0, least_rows: int = 1) -> Inputs:
+    def read(self, X: Any, first: int = 0, least_rows: int = 1) -> CheckedInputs:
         """Match X's columns: by name if both sides have names, otherwise by position."""
-        if isinstance(X, Inputs):  # A soft sensor has read it.
+        if isinstance(X, CheckedInputs):  # A soft sensor has read it.
             return X
         data, schema = _table_or_matrix(X, self.owner, least_rows, self._options), self.schema
         data = flattened(data, schema.names) if isinstance(data, FrameTable) else data
@@ -71,10 +71,10 @@ class Columns:
         if not isinstance(data, Table):
             check_finite(data, "X", first)
             if not (schema.textual or self.gap_marks):
-                return Inputs(data, data.shape[0])
+                return CheckedInputs(data, data.shape[0])
             X = data if isinstance(data, np.ndarray) else data.toarray()
             data = FrameTable(X, self._options)
-        return Inputs(data, len(X), Match.of(schema, data, self.spare, by_place))
+        return CheckedInputs(data, len(X), Match.of(schema, data, self.spare, by_place))
 
 
 def _table_or_matrix(X: Any, owner: str, least_rows: int, options: ReadOptions) -> Any:
@@ -153,7 +153,7 @@ def target_order(y: Any, task: Task) -> list[int] | slice:
     """Return what puts a frame's targets in the model's order."""
     labels = getattr(y, "column_names", getattr(y, "columns", ()))
     several = len(labels) == len(task.names) > 1
-    return task.arranged(list(map(str, labels))) if several else slice(None)
+    return target_places(task.names, list(map(str, labels))) if several else slice(None)
 
 
 def check_index(name: str, values: Any, X: Any) -> None:

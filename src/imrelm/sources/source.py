@@ -51,7 +51,7 @@ class Summary:
     def of(cls, task: Task, rows: Rows) -> "Summary":
         weightless, weight = int((rows.weight == 0).sum()), float(rows.weight.sum())
         inputs = Ranges.of(rows.cells.dense_numbers())
-        return cls(len(rows), weightless, weight, inputs, task.census(rows))
+        return cls(len(rows), weightless, weight, inputs, task.statistics(rows))
 
     def __add__(self, other: "Summary") -> "Summary":
         return Summary(*map(operator.add, vars(self).values(), vars(other).values()))

@@ -49,7 +49,7 @@ def find_channels(asked: str | tuple, schema: Schema, subsample: Cells) -> tuple
     return np.array([numeric[name] for name in names])[order], wavelengths[order]
 
 
-def check_grid(
+def check_wavelengths(
     schema: Schema, names: Collection[str], table: str, spare: Collection[str]
 ) -> dict[str, str]:
     """Refuse a table whose channels are not those of training, but for the `spare` ones.

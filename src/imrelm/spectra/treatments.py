@@ -55,7 +55,7 @@ class Spectrum:
         ways = "; ".join(dict.fromkeys(map(str, self.treatments)))
         return f"{len(self.columns):,} channels ({ways})"
 
-    def spread(self, shares: NDArray) -> NDArray:
+    def smoothed_importances(self, shares: NDArray) -> NDArray:
         """Return the channels' importances, smoothed across those that the filters skip."""
         stride = max(len(each.taps) // TAPS_PER_STRIDE for each in self.treatments)
         return scipy.ndimage.gaussian_filter1d(shares[self.columns], max(stride, 1) / 2)

@@ -18,7 +18,8 @@ from numpy.typing import NDArray
 from imrelm.data.cells import Cells
 from imrelm.errors import InputError
 from imrelm.model.model import Model
-from imrelm.network import adapted, additive, nodes, radial, trees
+from imrelm.network import adapted, additive, radial, trees
+from imrelm.network import univariate as nodes
 from imrelm.records import RECORDS
 from imrelm.spectra import treatments
 from imrelm.storage.atomic import PathLike, replacing

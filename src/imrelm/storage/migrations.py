@@ -29,7 +29,12 @@ def _from_1(name: str, fields: dict[str, Any]) -> Record:
     return _NAMES_OF_1.get(name, name.lower()), fields
 
 
-MIGRATIONS = (_from_1,)
+def _from_2(name: str, fields: dict[str, Any]) -> Record:
+    """Format 3 only adds records, and fields whose defaults keep the behaviour of format 2."""
+    return name, fields
+
+
+MIGRATIONS = _from_1, _from_2
 
 
 def migrated(name: str, fields: dict[str, Any], version: int) -> Record:

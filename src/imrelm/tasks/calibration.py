@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from imrelm.errors import InputError, Remedy
 from imrelm.linalg.arrays import Aligned, Array
+from imrelm.network.error_scales import ErrorScales
 from imrelm.network.losses import Loss
-from imrelm.network.spread import Spread
 from imrelm.records import stored
 
 MEMORY = (
@@ -43,7 +43,7 @@ class Calibration:
     outcomes: Outcomes
     sharpness: float = _UNTUNED  # The inverse temperature.
     untuned_rows: int = 0  # Those that came since the temperature was fitted.
-    spread: Spread | None = None  # Predicts each error's scale. Without it, all have one.
+    spread: ErrorScales | None = None  # Predicts each error's scale. Without it, all have one.
     slopes: NDArray | None = None  # Of a piecewise linear map from class scores to logits.
 
     def followed(self, new: Outcomes, memory: int, tune: Callable) -> "Calibration":

@@ -76,23 +76,23 @@ class Classification(Labelling):
             )
         return y
 
-    def census(self, rows: Rows) -> _Counts:
+    def statistics(self, rows: Rows) -> _Counts:
         counts = Counter(labels := rows.y.tolist())
         places = {label: i for i, label in enumerate(counts)}
         totals = np.bincount(list(map(places.__getitem__, labels)), rows.weight)
         return _Counts(counts, Counter(dict(zip(counts, totals.tolist(), strict=True))))
 
-    def with_classes(self, census: _Counts, from_text: bool) -> Self:
-        if not from_text and len({isinstance(label, str) for label in census.rows}) > 1:
+    def with_classes(self, statistics: _Counts, from_text: bool) -> Self:
+        if not from_text and len({isinstance(label, str) for label in statistics.rows}) > 1:
             raise InputError("Some labels so far are text, and others numbers. Convert them.")
-        labels = self._spelt(census.rows) if from_text else np.array(sorted(census.rows))
+        labels = self._spelt(statistics.rows) if from_text else np.array(sorted(statistics.rows))
         if self.width:
             new = labels[self.places(labels) < 0]
             labels = np.union1d(self.classes, new) if len(new) else np.unique(self.classes)
         if len(labels) > MAX_CLASSES:
             raise InputError(f"There are {len(labels):,} classes; the limit is {MAX_CLASSES:,}.")
         task = replace(self, classes=labels, class_weights=np.ones(len(labels)))
-        words, totals = tuple(text.casefold() for text in task.outputs), task._totals(census)
+        words, totals = tuple(text.casefold() for text in task.outputs), task._totals(statistics)
         first = len(words) == 2 and not _SAYS_WHICH.fullmatch(words[0]) and totals[0] < totals[1]
         return replace(task, positive=0 if first else 1)
 
@@ -108,8 +108,8 @@ class Classification(Labelling):
             return np.unique(list(map(int, keys)))
         return np.array([False, True]) if set(labels) == {"True", "False"} else np.unique(labels)
 
-    def with_class_weight(self, asked: str | dict, census: _Counts) -> Self:
-        weights, totals = np.ones(self.width), self._totals(census)
+    def with_class_weight(self, asked: str | dict, statistics: _Counts) -> Self:
+        weights, totals = np.ones(self.width), self._totals(statistics)
         if isinstance(asked, str):
             weights[totals > 0] = totals.sum() / (totals > 0).sum() / totals[totals > 0]
             return replace(self, class_weights=weights)
@@ -124,19 +124,19 @@ class Classification(Labelling):
         weights[places[known]] = np.array(list(asked.values()))[known]
         return replace(self, class_weights=weights)
 
-    def _totals(self, census: _Counts) -> NDArray:
-        places = self.places(np.array(list(census.weight), dtype=object))
-        return np.bincount(places, list(census.weight.values()), self.width)
+    def _totals(self, statistics: _Counts) -> NDArray:
+        places = self.places(np.array(list(statistics.weight), dtype=object))
+        return np.bincount(places, list(statistics.weight.values()), self.width)
 
     def weigh(self, rows: Rows) -> NDArray:
         return self.class_weights[self._known_places(rows.y)]
 
-    def least_chance(self, rows: Rows, census: _Counts, size: int) -> NDArray:
-        share = rows.weight / self._totals(census)[self.places(rows.y)]
+    def least_inclusion(self, rows: Rows, statistics: _Counts, size: int) -> NDArray:
+        share = rows.weight / self._totals(statistics)[self.places(rows.y)]
         return min(_RARE_CLASS_ROWS, size / self.width) * share
 
-    def absent(self, census: _Counts) -> list[str]:
-        return list(compress(self.outputs, self._totals(census) == 0))
+    def absent(self, statistics: _Counts) -> list[str]:
+        return list(compress(self.outputs, self._totals(statistics) == 0))
 
     def check_learnable(self) -> None:
         if self.width < 2:

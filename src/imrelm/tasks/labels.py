@@ -6,7 +6,6 @@ from typing import ClassVar, Self
 from imrelm.errors import InputError, Remedy
 from imrelm.network.losses import Loss, SquaredError
 from imrelm.tasks.probabilities import TemperatureScaling
-from imrelm.tasks.scoring import CLASS_METRICS as CLASS_METRICS  # FORWARDER
 from imrelm.tasks.task import Task
 
 

@@ -41,8 +41,8 @@ class Regression(Task):
     def with_loss(self, name: str, linked: bool) -> Self:
         return replace(self, loss=LOSSES[name])
 
-    def with_scale(self, census: Ranges, y: NDArray, weights: NDArray) -> Self:
-        low, high = self._allowed(census.low), census.high
+    def with_scale(self, statistics: Ranges, y: NDArray, weights: NDArray) -> Self:
+        low, high = self._allowed(statistics.low), statistics.high
         span = np.where(high > low, high - low, 1.0)
         position = (y - low) / span  # Squares of the raw values could overflow.
         mean = np.average(position, axis=0, weights=weights)
@@ -66,8 +66,8 @@ class Regression(Task):
     def extent(self) -> NDArray:
         return np.array([self.low, self.high])
 
-    def widened(self, census: Ranges) -> Self:
-        low, high = np.minimum(self.low, census.low), np.maximum(self.high, census.high)
+    def widened(self, statistics: Ranges) -> Self:
+        low, high = np.minimum(self.low, statistics.low), np.maximum(self.high, statistics.high)
         return replace(self, low=self._allowed(low), high=high)
 
     def moved(self, actual: NDArray, predicted: NDArray) -> Self:

@@ -50,7 +50,11 @@ class RegressionScorer(Scorer):
 
     def sums(self, y: NDArray, prediction: Prediction) -> dict[str, Any]:
         error, centred = prediction.values().reshape(y.shape) - y, y - self.centre
-        parts = {"squared": error**2, "absolute": np.abs(error), "wild": outside(y, *self.bounds)}
+        parts = {
+            "squared": error**2,
+            "absolute": np.abs(error),
+            "out_of_range": outside(y, *self.bounds),
+        }
         parts |= {"y": centred, "y_squared": centred**2, "error": error, "cross": error * centred}
         return {name: part.sum(axis=0) for name, part in parts.items()}
 

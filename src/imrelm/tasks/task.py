@@ -20,7 +20,7 @@ from imrelm.errors import InputError, listing, warn
 from imrelm.linalg.arrays import Array
 from imrelm.network.layers import Linear
 from imrelm.network.losses import Loss, SquaredError
-from imrelm.tasks.calibration import Calibration, Calibrator, Outcomes
+from imrelm.tasks.calibration import Calibration, Calibrator
 from imrelm.tasks.scoring import Scorer
 
 
@@ -61,7 +61,7 @@ class Task(ABC):
 
     # Fitting the task itself, in the order that `training.survey` does.
 
-    def census(self, rows: Rows) -> Any:
+    def statistics(self, rows: Rows) -> Any:
         """Summarise the targets, as ranges or class counts that add across blocks of rows."""
         return Ranges.of(rows.y)
 
@@ -69,24 +69,24 @@ class Task(ABC):
     def with_loss(self, name: str, linked: bool) -> Self:
         """Take the loss asked for. A method that is not `linked` has only squared error."""
 
-    def with_classes(self, census: Any, from_text: bool) -> Self:
+    def with_classes(self, statistics: Any, from_text: bool) -> Self:
         return self
 
-    def with_class_weight(self, asked: str | dict, census: Any) -> Self:
+    def with_class_weight(self, asked: str | dict, statistics: Any) -> Self:
         raise InputError("Class weights need one label for each row. Use sample weights.")
 
     def weigh(self, rows: Rows) -> NDArray:
         """Return the factor that class weights put on each row."""
         return np.ones(len(rows))
 
-    def least_chance(self, rows: Rows, census: Any, size: int) -> NDArray | float:
+    def least_inclusion(self, rows: Rows, statistics: Any, size: int) -> NDArray | float:
         """Return each row's least inclusion probability in a subsample, to keep rare classes."""
         return 0.0
 
-    def with_scale(self, census: Any, y: NDArray, weights: NDArray) -> Self:
+    def with_scale(self, statistics: Any, y: NDArray, weights: NDArray) -> Self:
         return self
 
-    def absent(self, census: Any) -> list[str]:
+    def absent(self, statistics: Any) -> list[str]:
         """Return the classes that no row has."""
         return []
 
@@ -103,7 +103,7 @@ class Task(ABC):
         """The least and the greatest value that each of those columns has had."""
         return np.empty((2, 0))
 
-    def widened(self, census: Any) -> Self:
+    def widened(self, statistics: Any) -> Self:
         """Extend the targets' range by those of an update."""
         return self
 
@@ -164,25 +164,6 @@ class Task(ABC):
     def explained(self, scores: NDArray) -> NDArray:
         """Return what contributions add up to, by row and output."""
         return self.output_map()(scores)
-
-    def arranged(self, given: Sequence[str]) -> list[int]:  # FORWARDER
-        return target_places(self.names, given)
-
-    @property
-    def metric(self) -> str:  # FORWARDER
-        return self.scorer.metric
-
-    def metrics(self, sums: dict[str, Any]) -> dict[str, Any]:  # FORWARDER
-        return self.scorer.metrics(sums)
-
-    def residual(self, target: NDArray, scores: NDArray) -> NDArray:  # FORWARDER
-        return self.calibrator.residual(target, scores)
-
-    def calibrated(self, outcomes: Outcomes) -> Calibration:  # FORWARDER
-        return self.calibrator.fit(outcomes)
-
-    def tuned(self, calibration: Calibration) -> Calibration:  # FORWARDER
-        return self.calibrator.tuned(calibration)
 
 
 def target_places(names: Sequence[str], given: Sequence[str]) -> list[int]:

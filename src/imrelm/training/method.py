@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from imrelm.data.cells import Batch, Cells
 from imrelm.data.encoder import Encoder
 from imrelm.errors import InputError, Remedy
-from imrelm.linalg.memory import check_memory
+from imrelm.linalg.memory import FEWER_NODES, check_memory
 from imrelm.linalg.moments import Moments
 from imrelm.network.network import Network
 from imrelm.settings import Settings
@@ -91,5 +91,7 @@ class Method(ABC):
 
 def check_fit_memory(n_hidden: int, for_nodes: int, for_inputs: int) -> None:
     """Refuse so many float64 numbers if they do not fit, and blame the larger part."""
-    mend = "Lower n_hidden." if for_nodes > for_inputs else "Use fewer input columns."
-    check_memory(for_nodes + for_inputs, n_hidden, mend)
+    fewer_inputs = Remedy("Use fewer input columns.", "Use fewer input columns.")
+    check_memory(
+        for_nodes + for_inputs, n_hidden, FEWER_NODES if for_nodes > for_inputs else fewer_inputs
+    )

@@ -106,7 +106,7 @@ class Problem:
         return weight if repeats else np.ones(len(weight))
 
     @property
-    def at_hand(self) -> bool:
+    def in_memory(self) -> bool:
         """Whether moments can come from the subsample's outputs, with no pass over the source."""
         return self.complete and self.settings.device == "cpu"
 
@@ -129,7 +129,7 @@ class Problem:
         """
         width = own.shape[1]
         form: GramForm = "none" if not gram else "rows" if self.rows < width else "square"
-        if self.at_hand:
+        if self.in_memory:
 
             def of_subsample(rows: slice) -> Moments:
                 target = targets(self.subsample.target[rows])

@@ -25,7 +25,7 @@ def batch_moments(network: Network, batch: Batch, weight: NDArray) -> MomentsLis
     return MomentsList(map(measure, network.features(batch.x)))
 
 
-def held_moments(network: Network, batch: Batch, forgetting: float, seen: int) -> MomentsList:
+def window_moments(network: Network, batch: Batch, forgetting: float, seen: int) -> MomentsList:
     """Return the moments of stored rows, as forgetting has faded them after `seen` rows."""
     weight = batch.weight * np.maximum(forgetting ** (seen - 1.0 - batch.index), 1e-100)
     blocks = split(len(batch), 2048)

@@ -98,14 +98,24 @@ class _Dual(_Primal):
 class Ridge:
     """One layer's outputs, ready for any penalty and any targets.
 
-    `own` is the layer's output on the subsample, and `rated` on the validation rows. They may
+    `own` is the layer's output on the subsample, and `validation_outputs` on the validation rows. They may
     stand for a larger number of `nodes`.
     """
 
     def __init__(
-        self, problem: Problem, moments: Moments, own: NDArray, rated: NDArray, nodes: int = 0
+        self,
+        problem: Problem,
+        moments: Moments,
+        own: NDArray,
+        validation_outputs: NDArray,
+        nodes: int = 0,
     ) -> None:
-        self.problem, self.moments, self.own, self.rated = problem, moments, own, rated
+        self.problem, self.moments, self.own, self.validation_outputs = (
+            problem,
+            moments,
+            own,
+            validation_outputs,
+        )
         dual = problem.complete and len(own) < own.shape[1]
         self.system = (_Dual if dual else _Primal)(problem, moments, own)
         self.scale = max(self.system.trace / (nodes or own.shape[1]), EPSILON * moments.weight)
@@ -116,7 +126,9 @@ class Ridge:
     def only(self, nodes: slice) -> "Ridge":
         """Keep some of the nodes."""
         own = self.own[:, nodes].copy()
-        held = own if self.rated is self.own else self.rated[:, nodes].copy()
+        held = (
+            own if self.validation_outputs is self.own else self.validation_outputs[:, nodes].copy()
+        )
         return Ridge(self.problem, self.moments.only(nodes), own, held)
 
     def solver(self, alpha: float | str) -> "Solver":
@@ -131,14 +143,14 @@ class Ridge:
 
     def losses(self, alphas: NDArray) -> NDArray:
         """Return the validation rows' weighted squared error at each penalty."""
-        if not len(self.rated):
+        if not len(self.validation_outputs):
             return np.zeros(len(alphas))
         right = self.system.right_side(self.moments, self.problem.subsample.target)
         return self._solver.losses(self, RidgePath(self.system.matrix, right, alphas), alphas)
 
     def by_blocks(self, function: Callable[[slice], T]) -> list[T]:
         """Apply a function to blocks of the validation rows, on all cores."""
-        return list(map_blocks(function, split(len(self.rated), 512)))
+        return list(map_blocks(function, split(len(self.validation_outputs), 512)))
 
     def residuals(self, rows: slice, predictions: NDArray) -> NDArray:
         """Return some validation rows' residuals, from centred predictions along a path."""
@@ -176,18 +188,18 @@ class Solver:
         return readout(moments, self.system.weights(solution))
 
     @property
-    def sound(self) -> bool:
+    def can_validate(self) -> bool:
         """Whether the validation rows' predictions exist."""
         return True
 
-    def rated(self, fitted: Linear, targets: NDArray) -> NDArray:
+    def validation_predictions(self, fitted: Linear, targets: NDArray) -> NDArray:
         """Return the validation rows' predictions, had `fitted` not seen them."""
-        return fitted(self.ridge.rated)
+        return fitted(self.ridge.validation_outputs)
 
     @staticmethod
     def losses(ridge: Ridge, path: RidgePath, alphas: NDArray) -> NDArray:
         def block(rows: slice) -> NDArray:
-            rotated = ridge.system.coordinates(ridge.rated[rows]) @ path.vectors
+            rotated = ridge.system.coordinates(ridge.validation_outputs[rows]) @ path.vectors
             return ridge.squares(rows, ridge.residuals(rows, path.predictions(rotated)))
 
         return np.sum(ridge.by_blocks(block), axis=0)
@@ -197,15 +209,15 @@ class _LeaveOneOut(Solver):
     """The same, validated on the subsample's own rows by the formula above."""
 
     @property
-    def sound(self) -> bool:
+    def can_validate(self) -> bool:
         return bool(1 - self._leverages[0].max() > _LEAST_SLACK)
 
-    def rated(self, fitted: Linear, targets: NDArray) -> NDArray:
-        ridge, predictions = self.ridge, super().rated(fitted, targets)
-        if not self.sound:
+    def validation_predictions(self, fitted: Linear, targets: NDArray) -> NDArray:
+        ridge, predictions = self.ridge, super().validation_outputs(fitted, targets)
+        if not self.can_validate:
             return predictions
         leverage, cross = self._leverages
-        own = predictions if ridge.rated is ridge.own else fitted(ridge.own)
+        own = predictions if ridge.validation_outputs is ridge.own else fitted(ridge.own)
         return predictions - (cross / (1 - leverage))[:, None] * (targets - own)
 
     @cached_property
@@ -245,5 +257,9 @@ class _LeaveOneOut(Solver):
 def _terms(ridge: Ridge, system: _Primal, rows: slice, transform: Transform) -> tuple[NDArray, ...]:
     """Return the coordinates of h and u, and the rows' part in the right side, all transformed."""
     h, part = system.own_terms(rows, transform)
-    u = h if ridge.rated is ridge.own else transform(system.coordinates(ridge.rated[rows]))
+    u = (
+        h
+        if ridge.validation_outputs is ridge.own
+        else transform(system.coordinates(ridge.validation_outputs[rows]))
+    )
     return h, u, part

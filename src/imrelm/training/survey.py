@@ -34,7 +34,7 @@ class Sampler:
     rows: int
     weight: float
     task: Task | None = None  # With its census, it tops up rare classes.
-    census: Any = None
+    statistics: Any = None
 
     @property
     def takes_all(self) -> bool:
@@ -45,7 +45,7 @@ class Sampler:
             return np.ones(len(rows))
         chance = self.size * (rows.weight / self.weight)
         if self.task:
-            chance = np.maximum(chance, self.task.least_chance(rows, self.census, self.size))
+            chance = np.maximum(chance, self.task.least_inclusion(rows, self.statistics, self.size))
         return np.minimum(chance, 1.0)
 
 

@@ -9,7 +9,7 @@ from imrelm.data.cells import uniform
 from imrelm.settings import Settings
 from imrelm.tasks.calibration import MEMORY, Calibration, Outcomes
 from imrelm.training.problem import Problem
-from imrelm.trust.spread_fitting import MOST_ROWS, fit_spread
+from imrelm.trust.error_scale_fitting import MOST_ROWS, fit_error_scales
 
 
 def calibrate(problem: Problem, scores: NDArray | None, seed: int) -> Calibration:
@@ -26,7 +26,9 @@ def calibrate(problem: Problem, scores: NDArray | None, seed: int) -> Calibratio
     rows, scores = replace(validation, weight=weight)[chosen], scores[chosen]
     residual, spread, sides = task.calibrator.residual(rows.target, scores), None, None
     if task.has_intervals:
-        spread, sides = fit_spread(rows, scores, residual, problem.coder.encoder.standard, seed)
+        spread, sides = fit_error_scales(
+            rows, scores, residual, problem.coder.encoder.standard, seed
+        )
     outcomes = Outcomes(residual, rows.weight, rows.target, sides)
     kept = np.isin(chosen, order[:MEMORY])
     if len(outcomes) and not settings.fades:

@@ -28,7 +28,7 @@ _FLAGGED = 0.004  # The share of left-out rows that each measure would flag.
 _UNSEEN = 0.005  # The share of rows that new categories may be expected to flag.
 
 
-def first_familiar(
+def fit_detector(
     settings: Settings, encoder: Encoder, subsample: Rows, seen: int, seed: int
 ) -> tuple[NoveltyDetector, Reservoir]:
     """Return a fit's detector, and the sample that it was fitted on."""
@@ -38,7 +38,7 @@ def first_familiar(
     columns = np.flatnonzero(list(used))
     numeric = (Raw(columns),) if len(columns) else ()
     observer = replace(encoder, numeric=numeric, levels=tuple(encoder.categories))
-    memory, ranges = recollection(settings, subsample, seen, seed), None
+    memory, ranges = reservoir_of(settings, subsample, seen, seed), None
     if not settings.fades:
         observer = _with_levels(observer, subsample.cells, keep=True)
         gaps = np.isin(columns, encoder.gapped)
@@ -57,7 +57,7 @@ def followed(
     return _fitted(settings, detector.observer, ranges, memory, seen), memory
 
 
-def recollection(settings: Settings, rows: Rows, seen: int, seed: int) -> Reservoir:
+def reservoir_of(settings: Settings, rows: Rows, seen: int, seed: int) -> Reservoir:
     """Return the reservoir sample of some rows."""
     draw = uniform(rows.index, seed)
     kept = _kept(rows.cells, rows.index, draw, seen - _horizon(settings))

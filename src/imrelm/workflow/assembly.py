@@ -13,7 +13,7 @@ from imrelm.data.cells import Batch, Schema
 from imrelm.diagnostics.copies import without_copies
 from imrelm.diagnostics.gap_codes import warn_of_gap_codes
 from imrelm.diagnostics.leakage import warn_of_scans, warn_of_series
-from imrelm.diagnostics.outliers import warn_of_wild
+from imrelm.diagnostics.outliers import warn_of_outliers
 from imrelm.errors import InputError, Remedy, counted
 from imrelm.linalg.device import check_device
 from imrelm.linalg.threads import block_rows, one_blas_thread
@@ -27,7 +27,7 @@ from imrelm.training.progress import Progress
 from imrelm.training.survey import SUBSAMPLE_ROWS, Sampler, subsample_size, survey
 from imrelm.trust.calibrating import calibrate
 from imrelm.trust.explanation import draw_background
-from imrelm.trust.novelty_fitting import first_familiar
+from imrelm.trust.novelty_fitting import fit_detector
 from imrelm.validation.splitter import Forward, GivenRows, Groups, Splitter
 
 # Threaded BLAS slows all solves up to this width, as NumPy's and SciPy's pools fight for the cores.
@@ -64,7 +64,7 @@ def fit_rows(
     progress.understood(rows, encoder, task)
     codes = warn_of_gap_codes(encoder, task, found.subsample)
     if purpose is Purpose.FINAL:
-        warn_of_wild(task, found.subsample, codes)
+        warn_of_outliers(task, found.subsample, codes)
 
     sample = replace(coder(sampled.subsample), weight=sampled.importance)
     subsample = sample[np.searchsorted(sample.index, found.subsample.index)]
@@ -105,7 +105,7 @@ def fit_rows(
     if trained.relevance is not None:
         totals = np.bincount(encoder.owners, trained.relevance, len(encoder.schema.names))
         importances = totals / (totals.sum() or 1.0)
-    familiar, memory = first_familiar(settings, encoder, sampled.subsample, found.seen, seed)
+    familiar, memory = fit_detector(settings, encoder, sampled.subsample, found.seen, seed)
     seen, cells = found.seen, found.subsample.cells
     return Model(
         settings=settings,
@@ -137,7 +137,7 @@ def _splitter(
         rows = source.sample(sampler, seed)
         return GivenRows(replace(coder(rows), weight=rows.weight / sampler(rows)))
     if grouped and settings.ordered:
-        remedy = Remedy("Give either groups or ordered.", "Give either --group or --ordered.")
+        remedy = Remedy("Give groups or ordered, not both.", "Give --group or --ordered, not both.")
         raise InputError("Groups and time order would each pick the held-out rows.", remedy)
     if settings.ordered:  # When old rows fade, only the end of the series matters.
         return Forward(gap or 0, earlier=gap is not None and not settings.fades)

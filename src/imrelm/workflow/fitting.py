@@ -56,7 +56,7 @@ def fit(
 
 def _as_sensor(model: Model, source: SeriesSource) -> Model:
     """Make the model speak of the user's columns, and keep the history that updates need."""
-    series, shares = source.remembered(), model.importances
+    series, shares = source.after_learning(), model.importances
     if shares is None and series.looks_back:
         index = np.arange(0, source.count(), source.count() // _SHUFFLED_ROWS + 1)
         shares = model.shuffling_importance(source.plant.rows(source.results[index], index).cells)

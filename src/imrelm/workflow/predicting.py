@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
-from imrelm.data.review import warn_strange
+from imrelm.data.review import warn_out_of_range
 from imrelm.linalg.threads import map_blocks
 from imrelm.model.model import Model
 
@@ -19,10 +19,10 @@ def predict(
     """
 
     def answered(block: tuple) -> tuple[T, Any]:
-        return answer(*block), model.count_strange(block[0]) if warns else 0
+        return answer(*block), model.count_out_of_range(block[0]) if warns else 0
 
     strange = 0
     for result, counts in map_blocks(answered, blocks):
         strange += counts
         yield result
-    warn_strange(model.encoder, strange)
+    warn_out_of_range(model.encoder, strange)

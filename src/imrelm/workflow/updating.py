@@ -9,8 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from imrelm.data.cells import Cells, Rows
-from imrelm.data.review import warn_strange
-from imrelm.diagnostics.outliers import can_judge, tame_among, tame_for
+from imrelm.data.review import warn_out_of_range
+from imrelm.diagnostics.outliers import shows_outliers, without_new_outliers, without_outliers
 from imrelm.errors import listing, warn
 from imrelm.linalg.threads import block_rows
 from imrelm.model.model import Model
@@ -32,7 +32,7 @@ def start_stream(
     settings: Settings, source: Source, progress: Progress, accept_wild: bool = False
 ) -> Model:
     """Fit on a stream's first rows, and keep them while they are too few to fix the layers."""
-    source = source if accept_wild else tame_among(source)
+    source = source if accept_wild else without_outliers(source)
     if source.count() < WARM_UP_ROWS:
         return _keeping(fit(settings, source, progress, purpose=Purpose.TRIAL), _gathered(source))
     model = fit(settings, source, progress, purpose=Purpose.STREAM)
@@ -59,21 +59,21 @@ def update(
     if isinstance(source, ArraySource) and source.count() < WARM_UP_ROWS:
         # Reading a frame is much of the work for a few rows, so do it only once.
         source = HeldRows(source.layout, Rows.join(list(source.read())))
-    if not model.young:
+    if not model.warming_up:
         size = block_rows(len(model.encoder.schema.names))
-        strange = source.reduce(lambda rows: model.count_strange(rows.cells), size)
-        warn_strange(model.encoder, 0 if strange is None else strange)
+        strange = source.reduce(lambda rows: model.count_out_of_range(rows.cells), size)
+        warn_out_of_range(model.encoder, 0 if strange is None else strange)
     given = source
     if not accept_wild:
-        source = tame_for(model.task, model.calibration.outcomes, model.rows, source)
+        source = without_new_outliers(model.task, model.calibration.outcomes, model.rows, source)
     if isinstance(source, SeriesSource):
-        series = source.remembered()
+        series = source.after_learning()
         model = replace(model, series=series if model.state else replace(series, tail=None))
     if (source is not given or model.series) and not source.count():
         return model
     if bias_only:
         return update_offset(model, source, progress)
-    if model.young:
+    if model.warming_up:
         return _warm_up(model, source, progress, accept_wild)
     return learn(model, source, progress)
 
@@ -88,7 +88,7 @@ def _warm_up(model: Model, source: Source, progress: Progress, accept_wild: bool
             new = HeldRows(source.layout, _gathered(source))
             return _keeping(learn(model, new, Progress()), rows)
     # An outlier among the very first targets shows only once there are others to judge it by.
-    judged = accept_wild or can_judge(model.task, state.warm_up[: state.fitted_on])
+    judged = accept_wild or shows_outliers(model.task, state.warm_up[: state.fitted_on])
     return replace(start_stream(model.settings, everything, progress, judged), origin=model.origin)
 
 

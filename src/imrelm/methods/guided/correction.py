@@ -12,7 +12,7 @@ from imrelm.network.random_layer import draw_weights
 from imrelm.network.stacked import Guided, Stacked
 from imrelm.training.method import Stage, Trained
 from imrelm.training.problem import Problem
-from imrelm.training.readouts import held_moments
+from imrelm.training.readouts import window_moments
 
 _ROWS = 2500  # So many stand for the rows of the fit. Each costs a prediction.
 _ALPHA_PER_NODE = 0.002  # The errors to come are unknown, so the penalty cannot be validated.
@@ -40,10 +40,10 @@ def with_correction(problem: Problem, stage: Stage, window: Batch | None, seed: 
         step = -(-len(problem.subsample) // _ROWS)
         rows = replace(problem.subsample, weight=problem.importance)[::step]
         rows = replace(rows, weight=rows.weight * (problem.importance.sum() / rows.weight.sum()))
-        moments = held_moments(network, as_predicted(rows), 1.0, problem.seen)
+        moments = window_moments(network, as_predicted(rows), 1.0, problem.seen)
     else:
         window = as_predicted(window)
-        moments = held_moments(network, window, settings.forgetting, problem.seen)
+        moments = window_moments(network, window, settings.forgetting, problem.seen)
     weight, alpha = problem.subsample.weight, settings.alpha
     if isinstance(alpha, str):
         alpha = _ALPHA_PER_NODE * settings.width * float(weight / weight.sum() @ weight)

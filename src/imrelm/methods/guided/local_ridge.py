@@ -41,7 +41,7 @@ def fit_local_ridge(
     z, all_nodes = layer.seen(problem.subsample.x), layer.nodes
     inside, z_val = layer.shares(z), problem.on_validation(layer.seen, z)
     inside_val = problem.on_validation(lambda _: layer.shares(z_val), inside)
-    summed = None if problem.at_hand else problem.summed(layer, problem.settings.width)
+    summed = None if problem.in_memory else problem.summed(layer, problem.settings.width)
 
     def ridge_of(k: int) -> Ridge:
         region, nodes = _within(problem, inside[k], inside_val[k]), all_nodes[k]
@@ -63,7 +63,11 @@ def fit_local_ridge(
         firm = max(penalty, _GRADIENT_ALPHA * ridge.scale)
         without = [_without(ridge, rows[inside[k][0]], firm) for rows in hidden]
         # A row of leverage 1 cannot be left out, so take the first fold's read-out.
-        scores = solver.rated(fitted, targets) if solver.sound else without[0](ridge.rated)
+        scores = (
+            solver.validation_predictions(fitted, targets)
+            if solver.can_validate
+            else without[0](ridge.validation_outputs)
+        )
         return fitted, without, scores, float(solver.factor.correction.max())
 
     readouts, without, parts, corrections = zip(*map_blocks(solve, range(len(ridges))), strict=True)

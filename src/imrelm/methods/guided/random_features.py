@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.network.layers import Dense, Linear, outputs
-from imrelm.network.nodes import SoftSteps, Unbounded
 from imrelm.network.radial import Centres
 from imrelm.network.stacked import Guided, Router
+from imrelm.network.univariate import SoftSteps, Unbounded
 
 _FLOOR = 0.05  # Keeps every direction in play, as the earlier members may have missed some.
 _MOST_DIRECTIONS, _MOST_LINEAR = 512, 2048  # Wider inputs are projected at random, to save time.

@@ -15,8 +15,8 @@ from imrelm.methods.paper.growing import GrowingChain
 from imrelm.methods.paper.width import NARROWEST, best_width
 from imrelm.network.layers import Dense, Linear
 from imrelm.network.network import Chain
-from imrelm.network.nodes import Unbounded
 from imrelm.network.random_layer import draw_weights
+from imrelm.network.univariate import Unbounded
 from imrelm.training.problem import Problem
 from imrelm.validation.splitter import FOLDS
 

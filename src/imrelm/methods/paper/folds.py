@@ -69,7 +69,7 @@ def is_significant(gains: NDArray, errors: float = 2) -> bool:
 
 def on_subsample(problem: Problem) -> Problem:
     """Let the subsample stand for all the rows, so that a trial makes no pass over the source."""
-    if problem.at_hand:
+    if problem.in_memory:
         return problem
     settings = replace(problem.settings, device="cpu")
     rows = replace(problem.subsample, weight=problem.importance)

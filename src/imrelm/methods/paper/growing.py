@@ -68,8 +68,12 @@ class GrowingChain:
     @property
     def scores(self) -> NDArray | None:
         """The validation rows' predictions, had the chain not seen them."""
-        exist = self._validated and self.solver.sound
-        return self.solver.rated(self.readout, self.problem.subsample.target) if exist else None
+        exist = self._validated and self.solver.can_validate
+        return (
+            self.solver.validation_predictions(self.readout, self.problem.subsample.target)
+            if exist
+            else None
+        )
 
     def row_losses(self) -> NDArray:
         """Return each validation row's weighted squared error."""
@@ -97,10 +101,10 @@ class GrowingChain:
         alpha = settings.layer_alpha
         solver = self.solver if alpha is None else self.ridge.solver(alpha)
         code = solver.fit(moments, wanted)
-        validation_codes, code = problem.cast((solver.rated(code, wanted), code))
+        validation_codes, code = problem.cast((solver.validation_predictions(code, wanted), code))
         codes = outputs([code], own)
         self.correction = float(solver.factor.correction.max())
-        self._validated &= solver.sound
+        self._validated &= solver.can_validate
         del self.ridge, self.solver, solver, own  # They hold the largest arrays.
 
         # Not in the paper: the layer's input is clipped to the ideal's range. Deep layers are

@@ -32,7 +32,7 @@ def width_losses(ridge: Ridge, alpha: float, widths: NDArray) -> NDArray:
     fitted_weight = problem.on_validation(lambda x: np.zeros(len(x)), problem.subsample.weight)
 
     def block(rows: slice) -> NDArray:
-        white, losses = (ridge.rated[rows] - moments.x_mean) @ whiten, []
+        white, losses = (ridge.validation_outputs[rows] - moments.x_mean) @ whiten, []
         errors = validation.target[rows] - moments.y_mean
         leverage = fitted_weight[rows] / moments.weight
         for nodes in map(slice, [0, *widths], widths):

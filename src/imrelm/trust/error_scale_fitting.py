@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from imrelm.data.cells import Batch
 from imrelm.methods.guided.boosting import Boosting, Folds, Ranking, boost_trees
+from imrelm.network.error_scales import ErrorScales
 from imrelm.network.losses import Gamma
-from imrelm.network.spread import Spread
 from imrelm.validation.splitter import FOLDS, blocked_folds
 
 LEAST_ROWS = 200  # With fewer, a tail holds only a handful of rows.
@@ -34,16 +34,16 @@ class _Pinball(Gamma):
         return ((target > self.mean(scores)) / np.float32(_TAIL) - 1) / 2, np.ones_like(scores)
 
 
-def fit_spread(
+def fit_error_scales(
     rows: Batch, scores: NDArray, residual: NDArray, inputs: NDArray, seed: int
-) -> tuple[Spread, NDArray] | tuple[None, None]:
+) -> tuple[ErrorScales, NDArray] | tuple[None, None]:
     """Return the model of the scales, and each row's out-of-fold scales."""
     size = np.abs(residual).mean(axis=0) if len(rows) >= LEAST_ROWS else np.zeros(1)
     if len(size) > _MOST_TARGETS or not size.all():
         return None, None
     errors = np.maximum(np.hstack([-residual, residual]), 0.0)
     level = np.maximum(np.quantile(errors, 1 - _TAIL, axis=0), np.tile(size, 2) / 2)
-    spread = Spread(inputs[:: 1 + len(inputs) // _MOST_INPUTS], level)
+    spread = ErrorScales(inputs[:: 1 + len(inputs) // _MOST_INPUTS], level)
     # Leaving a row out moves its score against its error. Where rows share a prediction, that
     # small move is all that parts their scores, and the trees would read the error off it.
     jitter = _JITTER * np.median(np.abs(residual), axis=0)

@@ -11,7 +11,7 @@ _MOST_LOG = 4.0  # Errors divided by a scale near 0 would blow up the widest int
 
 
 @stored("spread")
-class Spread:
+class ErrorScales:
     """Gives each row the lower scale of each target's error, and then the upper."""
 
     inputs: NDArray  # The encoded numbers that the trees split on, beside the scores.
