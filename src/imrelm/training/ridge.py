@@ -98,8 +98,8 @@ class _Dual(_Primal):
 class Ridge:
     """One layer's outputs, ready for any penalty and any targets.
 
-    `own` is the layer's output on the subsample, and `validation_outputs` on the validation rows. They may
-    stand for a larger number of `nodes`.
+    `own` is the layer's output on the subsample, and `validation_outputs` on the validation rows.
+    They may stand for a larger number of `nodes`.
     """
 
     def __init__(
@@ -213,7 +213,7 @@ class _LeaveOneOut(Solver):
         return bool(1 - self._leverages[0].max() > _LEAST_SLACK)
 
     def validation_predictions(self, fitted: Linear, targets: NDArray) -> NDArray:
-        ridge, predictions = self.ridge, super().validation_outputs(fitted, targets)
+        ridge, predictions = self.ridge, super().validation_predictions(fitted, targets)
         if not self.can_validate:
             return predictions
         leverage, cross = self._leverages
