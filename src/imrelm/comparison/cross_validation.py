@@ -1,19 +1,21 @@
-"""Cross-validation of the three methods and their peers."""
+"""Repeated cross-validation of several models on the same splits."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn import metrics
 
-from imrelm.comparison.peers import LAST_RESULT, PEERS, last_result, peer_prediction
-from imrelm.data.cells import Cells
-from imrelm.errors import InputError
-from imrelm.methods import METHODS, settings_for
+from imrelm.comparison.models import Entry, Trial
+from imrelm.comparison.peers import LAST_RESULT, PEERS
+from imrelm.comparison.results import Comparison
+from imrelm.comparison.significance import p_value
+from imrelm.errors import InputError, Remedy
+from imrelm.methods import METHODS
 from imrelm.methods.paper.method import RELM
-from imrelm.model.prediction import Prediction
 from imrelm.series.source import SeriesSource
 from imrelm.settings import Settings
 from imrelm.sources.source import HeldRows, Source
@@ -22,7 +24,15 @@ from imrelm.tasks.scoring import CLASS_METRICS
 from imrelm.training.progress import Progress
 from imrelm.training.survey import survey
 from imrelm.validation.standard import standard_folds
-from imrelm.workflow.assembly import Purpose, fit_rows
+
+_TWEEDIE_POWERS = {"poisson": 1, "gamma": 2}
+# A deviance needs positive predictions, which squared error does not promise. Those below this
+# share of the mean target, and below every positive target, are raised.
+_LEAST_SHARE = 0.01
+
+
+def default_models(has_last_result: bool = False) -> list[str]:
+    return [*METHODS, *PEERS, *[LAST_RESULT] * has_last_result]
 
 
 def sampled(settings: Settings, source: Source, most: int, progress: Progress) -> HeldRows:
@@ -40,58 +50,108 @@ def sampled(settings: Settings, source: Source, most: int, progress: Progress) -
 
 
 def cross_validate(
+    entries: Sequence[Entry],
     settings: Settings,
     held: HeldRows,
     folds: int,
+    repeats: int,
     say: Callable[[str], None],
     series: SeriesSource | None = None,
-) -> list[dict[str, Any]]:
-    """`held` may be a sample of a `series`, whose last result is then a peer too."""
-    runs: dict[str, list[dict[str, float]]] = {name: [] for name in (*METHODS, *PEERS)}
+) -> Comparison:
+    """Score each entry on every split. `held` may be a sample of a `series`."""
+    runs: dict[Entry, list[dict[str, Any]]] = {entry: [] for entry in entries}
     gap = -(-series.gap * len(held.rows) // series.count()) if series else None
-    if series and held.layout.task.has_intervals:
-        runs[LAST_RESULT], last = [], series.last_results()
-    for number, (past, future) in enumerate(_folds(settings, held, folds), start=1):
-        past = past[: max(len(past) - (gap or 0), len(past) // 2)]
-        say(f"Fold {number} of {folds}")
-        rows, test = replace(held.rows[past], index=np.arange(len(past))), held.rows[future]
-        alone = rows.group is not None and len(np.unique(rows.group)) == 1
-        train = HeldRows(held.layout, replace(rows, group=None) if alone else rows)
-        for name, run in runs.items():
-            started = time.perf_counter()
-            if name == LAST_RESULT:
-                prediction = last_result(train, last[test.index])
-            else:
-                prediction = _predicted(name, settings, train, test.cells, gap)
-            found = {"seconds": time.perf_counter() - started}
-            found |= prediction.task.scorer.metrics(prediction.tally(test.y))
-            run.append(found | {"score": prediction.score(test.y, test.weight)})
-    results = []
-    for name, run in runs.items():
-        scores = [found["score"] for found in run]
-        keys = (key for key in (*CLASS_METRICS[1:], "seconds") if key in run[0])
-        means = {key: known_mean(np.array([found[key] for found in run])) for key in keys}
-        result = {"method": name, "score": np.mean(scores), "spread": np.std(scores, ddof=1)}
-        results.append(result | means | {"folds": scores})
-    return results
+    splits = []
+    for repeat in range(repeats):
+        seeded = replace(settings, random_state=(settings.random_state or 0) + repeat)
+        for number, split in enumerate(_folds(seeded, held, folds, repeat), start=1):
+            say(f"Fold {number} of {folds}" + f", repeat {repeat + 1} of {repeats}" * (repeats > 1))
+            trial = _trial(seeded, held, *split, gap)
+            splits.append(trial.places)
+            for entry, run in runs.items():
+                run.append(_measured(entry, trial))
+
+    task = held.layout.task
+    errors = np.array([[found["error"] for found in run] for run in runs.values()])
+    best = errors.mean(axis=1).argmin()
+    results = [
+        {"method": entry.name, "n_hidden": entry.n_hidden, "n_layers": entry.n_layers}
+        | _summary(run)
+        | {"p_value": None if at == best else p_value(errors[at] - errors[best], splits)}
+        for at, (entry, run) in enumerate(runs.items())
+    ]
+    metric = f"{settings.loss}_deviance" if settings.loss in _TWEEDIE_POWERS else task.scorer.metric
+    return Comparison(task.name, len(held.rows), folds, repeats, metric, results)
 
 
-def _folds(settings: Settings, held: HeldRows, folds: int) -> list[tuple[NDArray, NDArray]]:
+def _folds(
+    settings: Settings, held: HeldRows, folds: int, repeat: int
+) -> list[tuple[NDArray, NDArray]]:
     rows, strata = held.rows, held.layout.task.places(held.rows.y)
+    if settings.ordered and rows.group is not None:
+        remedy = Remedy("Give either groups or ordered.", "Give either --group or --ordered.")
+        raise InputError("Groups and time order would each pick the folds.", remedy)
     units, least = ("rows", 2 * folds + 2) if rows.group is None else ("groups", folds)
     if (count := len(np.unique(rows.index if rows.group is None else rows.group))) < least:
         raise InputError(
-            f"{folds} folds need at least {least} {units}, but there are {count}. "
-            "Lower --folds, or raise --rows if that cut them short."
+            f"{folds} folds need at least {least} {units}, but there are {count}.",
+            Remedy("Lower folds.", "Lower --folds, or raise --rows if that cut them short."),
         )
-    return standard_folds(strata, folds, settings.random_state or 0, settings.ordered, rows.group)
+    seed, ordered = settings.random_state, settings.ordered
+    return standard_folds(strata, folds, seed, ordered, rows.group, shuffle_groups=repeat > 0)
 
 
-def _predicted(
-    name: str, settings: Settings, train: HeldRows, cells: Cells, gap: int | None
-) -> Prediction:
-    if name in PEERS:
-        return peer_prediction(name, settings, train, cells)
-    shared = {key: getattr(settings, key) for key in ("ordered", "random_state", "spectra")}
-    own = settings_for(name, **shared)
-    return fit_rows(own, train, Progress(), Purpose.TRIAL, gap=gap).predict(cells)
+def _trial(
+    settings: Settings, held: HeldRows, past: NDArray, future: NDArray, gap: int | None
+) -> Trial:
+    past = past[: max(len(past) - (gap or 0), len(past) // 2)]
+    rows = replace(held.rows[past], index=np.arange(len(past)))
+    alone = rows.group is not None and len(np.unique(rows.group)) == 1
+    train = HeldRows(held.layout, replace(rows, group=None) if alone else rows)
+    return Trial(settings, train, held.rows[future], (past, future), gap)
+
+
+def _measured(entry: Entry, trial: Trial) -> dict[str, Any]:
+    started = time.perf_counter()
+    outcome = entry.run(trial)
+    found = {"seconds": time.perf_counter() - started}
+    if (prediction := outcome.prediction) is not None:
+        found |= prediction.task.scorer.metrics(prediction.tally(trial.test.y))
+    found |= _scores(outcome.values, trial)
+    return found | {"depth": outcome.depth, "train_seconds": outcome.train_seconds}
+
+
+def _scores(values: NDArray, trial: Trial) -> dict[str, float]:
+    """Score bare predictions, which are all that some models give."""
+    task, y, weight = trial.train.layout.task, trial.test.y, trial.test.weight
+    values = values.reshape(y.shape)
+    if not task.has_intervals:
+        right = (task.encode(values) == task.encode(y)).all(axis=1)
+        accuracy = np.average(right, weights=weight)
+        return {"score": accuracy, "error": 1 - accuracy}
+    error = metrics.root_mean_squared_error(y, values, sample_weight=weight)
+    if power := _TWEEDIE_POWERS.get(trial.settings.loss):
+        known = trial.train.rows.y
+        least = np.minimum(
+            _LEAST_SHARE * task.scaling[1], known.min(0, initial=np.inf, where=known > 0)
+        )
+        pairs = zip(y.T, np.maximum(values, least).T, strict=True)
+        error = np.mean(
+            [
+                metrics.mean_tweedie_deviance(*pair, sample_weight=weight, power=power)
+                for pair in pairs
+            ]
+        )
+    return {"score": error, "error": error}
+
+
+def _summary(run: list[dict[str, Any]]) -> dict[str, Any]:
+    each = {key: [found[key] for found in run] for key in run[0]}
+    means = (key for key in ("score", "error", *CLASS_METRICS[1:], "seconds") if key in each)
+    return {key: float(known_mean(np.array(each[key]))) for key in means} | {
+        "spread": float(np.std(each["score"], ddof=1)),
+        "depth": None if None in each["depth"] else float(np.mean(each["depth"])),
+        # The median ignores the first fit's warm-up, and a moment's load on the machine.
+        "train_seconds": float(np.median(each["train_seconds"])),
+        "folds": list(map(float, each["score"])),
+    }

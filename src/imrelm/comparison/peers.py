@@ -9,7 +9,8 @@ from sklearn.linear_model import RidgeCV
 from sklearn.preprocessing import TargetEncoder
 
 from imrelm.comparison.pls import pls_scores
-from imrelm.data.cells import Cells
+from imrelm.comparison.stopwatch import Stopwatch
+from imrelm.data.cells import Batch, Cells
 from imrelm.data.encoder import MAX_LEVELS, RAW_LIMIT, Codes, Cycles, Gaps, Raw, Scaled
 from imrelm.errors import InputError
 from imrelm.methods.guided.method import GuidedMethod
@@ -29,10 +30,14 @@ _ALPHAS = np.logspace(-6, 5, 23)
 _MOST_MEANS = 8  # Targets to encode a category by. Each costs a column and six fits.
 
 
-def peer_prediction(name: str, settings: Settings, train: HeldRows, cells: Cells) -> Prediction:
+def peer_prediction(
+    name: str, settings: Settings, train: HeldRows, cells: Cells, watch: Stopwatch
+) -> Prediction:
     """Fit a peer, and give its scores to the task as if they were a network's."""
-    coder = survey(GuidedMethod(), replace(settings, spectra=None), train, 0, Progress()).coder
-    encoder, rows, trees = coder.encoder, coder(train.rows), name == "HistGradientBoosting"
+    trees = name == "HistGradientBoosting"
+    settings = replace(settings, spectra=None, loss=settings.loss if trees else Settings.loss)
+    coder = survey(GuidedMethod(), settings, train, 0, Progress()).coder
+    encoder, rows = coder.encoder, coder(train.rows)
     if not len(encoder.owners):
         raise InputError("No input column varies within a fold, so there is nothing to compare.")
     x, known = np.vstack([rows.x, encoder(cells)]), len(rows)
@@ -54,14 +59,17 @@ def peer_prediction(name: str, settings: Settings, train: HeldRows, cells: Cells
     )
 
     if trees:
-        scores = task.loss.link(_boosted(coder.task, x, native, rows.target, rows.weight))
+        scores = task.loss.link(_boosted(coder.task, x, native, rows, watch))
     elif name == "PLS":
         # Spectra do best in their own units, and other tables once they are scaled.
         raw = np.where(np.isnan(raw), np.nan_to_num(np.nanmean(raw[:known], axis=0)), raw)
         views = [x, np.hstack([raw, x[:, raw.shape[1] :]])]
-        scores = pls_scores(views, rows.target, settings.ordered, rows.group)
+        with watch:
+            scores = pls_scores(views, rows.target, settings.ordered, rows.group)
     else:
-        scores = RidgeCV(_ALPHAS).fit(x[:known], rows.target, rows.weight).predict(x)
+        with watch:
+            ridge = RidgeCV(_ALPHAS).fit(x[:known], rows.target, rows.weight)
+        scores = ridge.predict(x)
     scores = scores.reshape(len(x), -1)
     outcomes = Outcomes(
         task.calibrator.residual(rows.target, scores[:known]), rows.weight, rows.target
@@ -89,20 +97,23 @@ def _mean_targets(codes: NDArray, target: NDArray) -> NDArray:
     return np.hstack(columns)
 
 
-def _boosted(task: Task, x: NDArray, native: list, target: NDArray, weight: NDArray) -> NDArray:
+def _boosted(task: Task, x: NDArray, native: list, rows: Batch, watch: Stopwatch) -> NDArray:
     """Return the expected targets of all rows. The first ones are learnt."""
     # Early stopping is off up to 10,000 rows anyway, and it refuses a class of one row.
     options = {"early_stopping": False, "categorical_features": np.array(native, dtype=bool)}
-    known, means = x[: len(target)], []
+    known, target, means = x[: len(rows)], rows.target, []
     for y in [target.argmax(axis=1)] if task.labels is not None else target.T:
-        if not task.loss.linked:
-            trees = HistGradientBoostingRegressor(**options).fit(known, y, weight)
+        if task.has_intervals:
+            trees = HistGradientBoostingRegressor(loss=task.loss.name, **options)
+            with watch:
+                trees.fit(known, y, rows.weight)
             means.append(trees.predict(x)[:, None])
             continue
         classes, chances = np.unique(y).astype(int), np.zeros((len(x), max(task.width, 2)))
-        trees = HistGradientBoostingClassifier(**options)
-        chances[:, classes] = (
-            trees.fit(known, y, weight).predict_proba(x) if len(classes) > 1 else 1
-        )
+        chances[:, classes] = 1
+        if len(classes) > 1:
+            with watch:
+                trees = HistGradientBoostingClassifier(**options).fit(known, y, rows.weight)
+            chances[:, classes] = trees.predict_proba(x)
         means.append(chances[:, : task.width] if task.labels is not None else chances[:, 1:2])
     return np.hstack(means)

@@ -8,7 +8,12 @@ from sklearn import model_selection
 
 
 def standard_folds(
-    strata: NDArray, folds: int, seed: int | None, ordered: bool, group: NDArray | None
+    strata: NDArray,
+    folds: int,
+    seed: int | None,
+    ordered: bool,
+    group: NDArray | None,
+    shuffle_groups: bool = False,
 ) -> list[tuple[NDArray, NDArray]]:
     """Return each fold's training and test rows, by the splitter that suits them.
 
@@ -18,7 +23,11 @@ def standard_folds(
     if ordered:
         splitter = model_selection.TimeSeriesSplit(folds)
     elif group is not None and (groups := len(np.unique(group))) > 1:
-        return list(model_selection.GroupKFold(min(folds, groups)).split(strata, groups=group))
+        # Unshuffled, the folds are as even in size as the groups allow.
+        splitter = model_selection.GroupKFold(
+            min(folds, groups), **shuffled if shuffle_groups else {}
+        )
+        return list(splitter.split(strata, groups=group))
     elif strata.any() and np.bincount(strata).max() >= folds:
         splitter = model_selection.StratifiedKFold(folds, **shuffled)
     else:
