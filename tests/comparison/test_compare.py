@@ -26,6 +26,8 @@ def test_it_equals_cross_validation_in_python(imrelm):
     frame.to_csv("plant.csv", index=False)
     result = imrelm("compare plant.csv --target yield --folds 2 --json").json
     assert list(scores(result)) == METHODS
+    assert list(result) == ["task", "rows", "folds", "metric", "results"]
+    assert list(result["results"][0]) == ["method", "score", "spread", "seconds", "folds"]
     expected = cross_val_score(
         RELMRegressor(n_hidden=30, random_state=0),
         frame.drop(columns="yield"),

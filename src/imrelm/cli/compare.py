@@ -71,9 +71,9 @@ def compare(
         ordered=training.ordered or training.is_series,
         random_state=training.seed,
         spectra=training.spectra,
-        loss=loss or Settings.loss,
+        loss=loss or "squared_error",
     )
-    if settings.loss != Settings.loss:  # Counts look like classes.
+    if settings.loss != "squared_error":  # Counts look like classes.
         training = replace(training, task=training.task or "regression")
     _, source, why = training.open(data, reading)
     series = lagged(source, training.seed) if training.is_series else None
