@@ -7,7 +7,7 @@ from typing import Any
 
 from imrelm.comparison.plot import INCHES, draw_sizes
 from imrelm.comparison.text import as_csv, as_json, as_latex, as_text, table
-from imrelm.errors import counted, require
+from imrelm.errors import require
 
 _ERROR_NAMES = {
     "accuracy": "Error (%)",
@@ -61,10 +61,9 @@ class Comparison:
 
     def to_csv(self) -> str:
         """Return a line for each result, with unrounded numbers."""
-        lines = ([r[key] for key in _CSV[1:]] for r in self.results)
-        names = (as_text(result["method"]) for result in self.results)
-        rows = ([name, *line, self.metric] for name, line in zip(names, lines, strict=True))
-        return as_csv([[*_CSV, "metric"], *rows])
+        metric = "error_rate" if self.metric == "accuracy" else self.metric
+        lines = ([*(as_text(result[key]) for key in _CSV), metric] for result in self.results)
+        return as_csv([[*_CSV, "metric"], *lines])
 
     def to_json(self) -> str:
         """Return the attributes as one JSON object."""
@@ -122,7 +121,7 @@ class Comparison:
 
     @property
     def _notes(self) -> list[str]:
-        splits = f"{counted(self.repeats, 'repeat')} of {self.folds} folds"
+        splits = f"{self.repeats} repeats of " * (self.repeats > 1) + f"{self.folds} folds"
         return [
             f"Mean and standard deviation over {splits}, on {self.rows:,} rows.",
             "p is from the corrected resampled t-test against the best (Nadeau and Bengio, 2003).",
