@@ -7,7 +7,7 @@ out.
 """
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,34 +29,35 @@ _MOST_NAMED = 5  # In one message, which should stay readable.
 
 
 @dataclass(frozen=True)
-class _Inliers:
-    """One target's inliers: a sample of them, their range and their number."""
+class Inliers:
+    """One column's inliers: a sample of them, their range and their number."""
 
     sample: NDArray
     low: float
     high: float
     rows: int
+    least_margin: float = _LEAST_MARGIN
 
     @classmethod
-    def trimmed(cls, values: NDArray) -> "_Inliers":
+    def trimmed(cls, values: NDArray) -> "Inliers":
         """Trim the outermost few. More than a few are a mode of their own."""
         few = max(len(values) // 100, min(3, len(values) // 5))
         core = np.sort(values)[few : len(values) - few]
         return cls(core, core[0], core[-1], len(core))
 
-    def grown(self, values: NDArray) -> "_Inliers":
+    def grown(self, values: NDArray) -> "Inliers":
         """Take in the values that are near enough, and then those that are near enough to them."""
         inliers = self
-        while len(values) and (near := inliers._near(values)).any():
+        while len(values) and (near := inliers.near(values)).any():
             taken, values = values[near], values[~near]
             low, high = min(inliers.low, taken.min()), max(inliers.high, taken.max())
-            inliers = _Inliers(np.append(inliers.sample, taken), low, high, inliers.rows)
+            inliers = replace(inliers, sample=np.append(inliers.sample, taken), low=low, high=high)
         return inliers
 
     def exclude(self, values: NDArray) -> NDArray:
         return outside(values, self.low, self.high)
 
-    def _near(self, values: NDArray) -> NDArray:
+    def near(self, values: NDArray) -> NDArray:
         low, high = self.low, self.high
         odd = outside(values, *widened(low, high, 1.0)) | ((values < 0) & (low >= 0))
         far = is_usual_code(values) & odd
@@ -74,7 +75,7 @@ class _Inliers:
         for side in -offsets[offsets <= 0], offsets[offsets >= 0]:
             # The furthest over the typical is 5 for normal data, and 20 or more for prices.
             tail = side.max() / min(np.median(side[side > 0]), side.mean()) if side.any() else 0.0
-            margin = np.clip(tail**2 / 12, _LEAST_MARGIN, _MOST_TAIL_MARGIN)
+            margin = np.clip(tail**2 / 12, self.least_margin, _MOST_TAIL_MARGIN)
             margins.append(min(margin * widening, _MOST_MARGIN))
         return margins
 
@@ -83,7 +84,7 @@ def warn_of_outliers(task: Task, subsample: Rows, told: set[float]) -> None:
     """Warn of the outlying targets that a fit is about to learn, unless they were `told` of."""
     found, targets = dict[str, str](), task.quantities(subsample.y)
     for name, values, ends in zip(task.names, targets.T, task.extent.T, strict=False):
-        inliers = _Inliers.trimmed(values)
+        inliers = Inliers.trimmed(values)
         inliers = inliers.grown(np.append(values[inliers.exclude(values)], ends))
         far = (v for v in ends[inliers.exclude(ends)] if v not in told)
         found |= {f"{name!r} reaches {v:.6g}": name for v in far}
@@ -109,7 +110,7 @@ def without_outliers(source: Source) -> Source:
     rows = count and source.sample(lambda rows: SUBSAMPLE_ROWS / count * (rows.weight > 0), seed=0)
     if not rows:
         return source
-    inliers = [_Inliers.trimmed(values) for values in source.layout.task.quantities(rows.y).T]
+    inliers = [Inliers.trimmed(values) for values in source.layout.task.quantities(rows.y).T]
     return _without_outliers(source, inliers) if inliers else source
 
 
@@ -120,12 +121,12 @@ def without_new_outliers(task: Task, outcomes: Outcomes, rows: int, source: Sour
     centre, unit = task.scaling
     recent = outcomes.pairs()[0] * unit + centre
     inliers = [
-        _Inliers(y, low, high, rows) for y, low, high in zip(recent.T, *task.extent, strict=True)
+        Inliers(y, low, high, rows) for y, low, high in zip(recent.T, *task.extent, strict=True)
     ]
     return _without_outliers(source, inliers)
 
 
-def _without_outliers(source: Source, inliers: list[_Inliers]) -> Source:
+def _without_outliers(source: Source, inliers: list[Inliers]) -> Source:
     task = source.layout.task
 
     def gather(rows: Rows) -> list[tuple] | None:
@@ -156,6 +157,6 @@ def _without_outliers(source: Source, inliers: list[_Inliers]) -> Source:
     return source.without(functools.partial(_outlying, task, grown), index[outliers])
 
 
-def _outlying(task: Task, inliers: list[_Inliers], rows: Rows) -> NDArray:
+def _outlying(task: Task, inliers: list[Inliers], rows: Rows) -> NDArray:
     pairs = zip(inliers, task.quantities(rows.y).T, strict=True)
     return np.any([each.exclude(values) for each, values in pairs], axis=0) & (rows.weight > 0)

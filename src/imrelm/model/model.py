@@ -40,6 +40,8 @@ class UpdateState:
     removed: NDArray | float = 0.0  # The weight taken out of each since it was last summed afresh.
     warm_up: Rows | None = None  # A stream's first rows, kept while it may be refitted on them.
     memory: Reservoir | None = None  # The novelty detector's sample.
+    ranges: NDArray | None = None  # The least and greatest of each number, once updates have begun.
+    latest: NDArray | None = None  # The last rows learnt, whose runs the next rows may continue.
     factors: tuple[CholeskyFactor, ...] | None = field(default=None, metadata={"saved": False})
     factor_age: int = field(default=0, metadata={"saved": False})
 
