@@ -53,7 +53,7 @@ def test_a_bad_file(imrelm, model, command, fault):
         ("fit good.csv --target y --drop y --out m", "named twice"),
         ("fit good.csv --target y --drop a --drop b --out m", "no column left"),
         ("fit good.csv --target y --n-hidden 99999999999 --out m", "memory"),
-        ("fit good.csv --target y --group a --ordered --out m", "either --group or --ordered"),
+        ("fit good.csv --target y --group a --ordered --out m", "--group or --ordered, not both"),
         ("predict good.csv good.csv", "not an imrelm model file"),
         ("predict nothing good.csv", "no model file"),
         ("predict m good.csv --interval 0.9", "for regression"),

@@ -160,7 +160,7 @@ def test_without_times_an_overlap_is_found_despite_frozen_or_empty_rows(rows, va
     table.loc[rows, ["flow", "heat"]] = value
     model = sensor(table[:300], time=None)
     with pytest.warns(DataWarning, match="Skipped 150 rows"):
-        assert model.partial_fit(table, table["quality"])._model.rows == 200
+        assert model.partial_fit(table, table["quality"], accept_unfamiliar=True)._model.rows == 200
 
 
 def test_results_that_the_historian_holds_are_warned_of():

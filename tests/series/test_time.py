@@ -94,6 +94,7 @@ def test_without_a_delay_a_row_never_sees_its_own_result():
     assert np.flatnonzero(np.abs(model.predict(table) - model.predict(changed)) > 1e-9)[0] == 61
 
 
+@pytest.mark.filterwarnings("ignore:No row has all the history")
 def test_rows_one_at_a_time_equal_the_batch(with_lab):
     table = historian(150, 3, seed=1)
     table["stamp"] += pd.to_timedelta(np.random.default_rng(0).integers(-15, 15, 150), "s")

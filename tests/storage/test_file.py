@@ -81,7 +81,7 @@ def test_damage_is_never_silent(saved, data):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        (b'"version": 2', b'"version": 99', "version 99, from a newer imrelm"),
+        (b'"version": %d' % file.VERSION, b'"version": 99', "version 99, from a newer imrelm"),
         (b'"sigmoid"', b'"tanh"', "checksum"),
         (b"'shape': (5,), }         ", b"'shape': (5000000000,), }", "stated size"),
     ],

@@ -9,7 +9,7 @@ _TOPICS = {
     "Model": "method n_hidden n_layers alpha loss class_weight seed",
     "Validation": "folds rows group ordered validation",
     "Soft sensors": "time lags lab lab_delay",
-    "Online learning": "forgetting window accept_wild bias_only",
+    "Online learning": "forgetting window accept_wild accept_unfamiliar bias_only",
     "Answers": "proba threshold interval quantile check explain keep",
     "Reading files": "sep decimal no_header sheet na encoding dates",
     "Computing": "dtype device scheduler",

@@ -24,6 +24,9 @@ def update(
     accept_wild: Annotated[
         bool, Option("--accept-wild", help="Learn targets far outside the training range too.")
     ] = False,
+    accept_unfamiliar: Annotated[
+        bool, Option("--accept-unfamiliar", help="Learn rows that look like faults too.")
+    ] = False,
     bias_only: Annotated[
         bool, Option("--bias-only", help="Only move all predictions by their mean error here.")
     ] = False,
@@ -49,7 +52,10 @@ def update(
             model, data, reading, targets=target, lab=lab, weight=weight, learning=True
         )
         before = score(model, source, learning=True)
-        updated = updating.update(model, source, ConsoleProgress(), accept_wild, bias_only)
+        accept = updating.Accept.of(accept_wild, accept_unfamiliar)
+        updated = updating.update(
+            model, source, ConsoleProgress(), accept, "offset" if bias_only else "update"
+        )
         write_model(updated, out)
     if json:
         show_json(before | {"total_rows": updated.rows})

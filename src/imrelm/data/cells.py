@@ -19,6 +19,8 @@ class Cells(Aligned):
 
     numbers: Any  # Numbers and dates: an array of any real type, or a sparse matrix in rows.
     texts: NDArray  # Categories: `str` objects, and None for a gap.
+    # For the rows of a time series, the place of a column that is stuck. See `series.faults`.
+    stuck: NDArray | None = field(default=None, metadata={"saved": False})
 
     @classmethod
     def of_numbers(cls, numbers: Any) -> "Cells":

@@ -29,7 +29,7 @@ from imrelm.storage.file import dump, restore
 from imrelm.tasks.task import Task
 from imrelm.training.progress import ConsoleProgress, Progress
 from imrelm.workflow import fitting, predicting
-from imrelm.workflow.updating import start_stream, update
+from imrelm.workflow.updating import Accept, start_stream, update
 
 _SETTINGS = set(Settings.__dataclass_fields__) - {"method"}
 
@@ -53,6 +53,15 @@ class Fitted(BaseEstimator):
     def history_(self) -> list[dict[str, Any]]:
         """For each layer tried: `layer`, `error`, `alpha`, `correction`, `seconds` and `kept`."""
         return [dict(record) for record in self._model.history]
+
+    @property
+    def log_(self) -> list[dict[str, Any]]:
+        """An entry for the fit and for each of the latest updates, oldest first.
+
+        Each has its `kind`, `when` it was made, the `first` and `last` time of a series' results,
+        the rows `learnt` and `refused`, and the `error` and `bias` before they were learnt.
+        """
+        return [dict(entry) for entry in self._model.log]
 
     @property
     def n_features_in_(self) -> int:
@@ -139,17 +148,17 @@ class BaseELM(Fitted):
         return self
 
     def _partial_fit(
-        self, X: Any, y: Any, weight: Any, classes: ArrayLike | None, accept_wild: bool = False
+        self, X: Any, y: Any, weight: Any, classes: ArrayLike | None, accept: Accept
     ) -> Self:
         if not self.__sklearn_is_fitted__():
             source = _source(*self._describe(X, y, classes), X, y, weight)
-            self._fitted = start_stream(self._settings(), source, self._progress(), accept_wild)
+            self._fitted = start_stream(self._settings(), source, self._progress(), accept)
             return self
         model = self._with_settings(self._fitted)
         schema, owner = model.encoder.schema, type(self).__name__
         columns = Columns(schema, owner, model.spare_in_updates, model.gap_marks)
         source = _source(Layout(schema, model.task), columns, X, y, weight)
-        self._fitted = update(model, source, self._progress(), accept_wild)
+        self._fitted = update(model, source, self._progress(), accept)
         return self
 
     def _with_settings(self, model: Model, **implied: Any) -> Model:

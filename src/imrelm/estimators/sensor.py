@@ -1,7 +1,8 @@
 """The soft sensor: a meta-estimator that adds lagged inputs and earlier lab results."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,26 +13,35 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 
-from imrelm.data.cells import Schema
+from imrelm.data.cells import Cells, Schema
 from imrelm.data.spelling import name_key
 from imrelm.errors import InputError, Remedy, listing, warn
 from imrelm.estimators.base import BaseELM, Check, Fitted
 from imrelm.model.model import Model
 from imrelm.reading.frames import FrameTable, is_frame
 from imrelm.reading.options import ReadOptions
-from imrelm.series.frames import as_sheet, dated_index, numbered, targets_and_times, with_time
+from imrelm.series.frames import (
+    as_sheet,
+    counted_rows,
+    dated_index,
+    numbered,
+    targets_and_times,
+    with_time,
+)
+from imrelm.series.history import next_row
 from imrelm.series.lab import read_sheet
 from imrelm.series.plant import Plant
+from imrelm.series.results import Sheet
 from imrelm.series.source import SeriesSource
-from imrelm.series.timeline import Sheet
 from imrelm.series.timing import Series, Timing, check_time
 from imrelm.settings import plain
 from imrelm.sources.arrays import CheckedInputs
 from imrelm.sources.dask import is_dask
 from imrelm.sources.python import Columns, target_names
 from imrelm.sources.source import Layout
-from imrelm.workflow import fitting
-from imrelm.workflow.updating import update
+from imrelm.workflow import fitting, stepping
+from imrelm.workflow.stepping import Answer
+from imrelm.workflow.updating import Accept, start_stream, update
 
 
 def _if_estimator_has(name: str) -> Any:
@@ -115,6 +125,9 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         self
             The fitted estimator.
         """
+        return self._start(X, y, sample_weight, fitting.fit)
+
+    def _start(self, X: Any, y: Any, sample_weight: Any, fit: Callable[..., Model]) -> Self:
         if not isinstance(self.estimator, BaseELM):
             kind = type(self.estimator).__name__
             raise TypeError(f"SoftSensor wraps one of imrelm's estimators, not {kind}.")
@@ -137,7 +150,7 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         seen = inputs.match.seen if inputs.match else {}
         source = SeriesSource.of(Layout(schema, task, seen=seen), plant)
         _warn_of(plant)
-        estimator._fitted = fitting.fit(settings, source, estimator._progress())
+        estimator._fitted = fit(settings, source, estimator._progress())
         self.estimator_ = estimator
         return self
 
@@ -149,10 +162,12 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         *,
         bias_only: bool = False,
         accept_wild: bool = False,
+        accept_unfamiliar: bool = False,
     ) -> Self:
-        """Learn the results that are new. A first call is a `fit`.
+        """Learn the results that are new, and reach the state that `step` would.
 
-        The last rows of earlier calls serve as history.
+        The last rows of earlier calls serve as history. A first call starts a stream, which is
+        fitted again as it grows, until it has 1,000 results.
 
         Parameters
         ----------
@@ -168,21 +183,83 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         accept_wild : bool, default=False
             Whether to learn outliers: targets far outside the range seen so far. By default they
             are left out, with a warning.
+        accept_unfamiliar : bool, default=False
+            Whether to learn rows that look like faults: inputs that jump far outside their range
+            or are stuck, and outlying targets. By default they are left out, with a warning.
 
         Returns
         -------
         self
             The fitted estimator.
         """
+        accept = Accept.of(accept_wild, accept_unfamiliar)
         if not self.__sklearn_is_fitted__():
-            return self.fit(X, y, sample_weight)
+            return self._start(X, y, sample_weight, partial(start_stream, accept=accept))
         model, plant = self._model, self._plant(X, y, sample_weight, continues=True)
         source = SeriesSource.of(Layout(plant.series.schema, model.task), plant, only_new=True)
         model = self.estimator._with_settings(model, ordered=True)
         _warn_of(plant)
         progress = self.estimator._progress()
-        self._fitted._fitted = update(model, source, progress, accept_wild, bias_only)
+        self._fitted._fitted = update(
+            model, source, progress, accept, "offset" if bias_only else "update"
+        )
         return self
+
+    def step(
+        self, X: Any, y: Any = None, coverage: float = 0.9, *, accept_unfamiliar: bool = False
+    ) -> Answer:
+        """Take new readings and the results that have just arrived, and answer the readings.
+
+        The sensor keeps its own history and learns each result. It predicts by a pool of the
+        fitted model, the updated one, linear models and bias corrections, weighted by their recent
+        errors, and it steers the intervals to their coverage.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features), or None
+            The new rows, oldest first. NaN marks a reading that is missing.
+        y : a frame or a series, or array-like of shape (n_samples,), default=None
+            The results that have arrived, each with the time at which its sample was taken: in a
+            column, or in a pandas index. Without a time column, a pandas index that counts rows as
+            that of X does says which row each belongs to. An array holds the results of X's own
+            rows, with NaN for none. No result serves a row before `lab_delay` has passed.
+        coverage : float, default=0.9
+            The share of results that the intervals should hold.
+        accept_unfamiliar : bool, default=False
+            Whether to learn rows that look like faults: inputs that jump far outside their range
+            or are stuck, and outlying targets. By default they are left out, with a warning.
+
+        Returns
+        -------
+        answer : Answer
+            The arrays `prediction`, `low`, `high`, `status` and `reason`, with an entry for each
+            row. A status is "good", "suspect" or "bad", and the reason says why it is not good.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from imrelm import RELMRegressor, SoftSensor
+        >>> X = np.random.default_rng(0).normal(size=(201, 2))
+        >>> y = np.roll(X[:, 0], 1)
+        >>> sensor = SoftSensor(RELMRegressor(n_hidden=30, random_state=0), lags=1)
+        >>> answer = sensor.fit(X[:200], y[:200]).step(X[200:])
+        >>> answer.status[0], bool(abs(answer.prediction[0] - y[200]) < 0.5)
+        ('good', True)
+        """
+        model, series, sheet = self._model, self._series, None
+        cells = Cells.of_gaps(series.schema, 0)
+        if X is not None:
+            X = with_time(_in_memory(X), series.timing.time)
+            cells = Cells.join([*self._read(X, model.spare_in_updates).read()] or [cells])
+        if y is not None and len(y):
+            y, times = targets_and_times(X, y, series.schema, series.timing.time)
+            if series.timing.time is None:
+                times = counted_rows(X, y, next_row(series))
+            sheet = as_sheet(cells.numbers, y, times, None, model.task, model.gap_marks)
+            model = self.estimator._with_settings(model, ordered=True)
+        accept = Accept.of(False, accept_unfamiliar)
+        self._fitted._fitted, answer = stepping.step(model, cells, sheet, coverage, accept)
+        return answer
 
     def predict(self, X: Any, y: Any = None) -> NDArray:
         """Predict for each row.
@@ -470,11 +547,15 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         labels = schema.labels and (*schema.labels, *names[len(schema.names) :])
         return replace(schema, names=names, labels=labels)
 
+    def _read(self, X: Any, spare: Collection[str]) -> CheckedInputs:
+        columns = Columns(self._series.schema, "SoftSensor", spare, self._model.gap_marks)
+        return columns.read(X, least_rows=0)
+
     def _plant(self, X: Any, y: Any, weight: Any = None, continues: bool = False) -> Plant:
         model, series = self._model, self._series
         schema, time = series.schema, series.timing.time
         X = with_time(_in_memory(X), time)
-        inputs = Columns(schema, "SoftSensor", model.spare, model.gap_marks).read(X, least_rows=0)
+        inputs = self._read(X, model.spare_in_updates if continues else model.spare)
         sheet = Sheet.empty(model.task)
         if y is not None:
             sheet = as_sheet(
@@ -491,7 +572,18 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
 
     def _inputs(self, X: Any, y: Any) -> CheckedInputs:
         plant = self._plant(X, y if self._series.targets else None)
-        return CheckedInputs(lambda: (cells for cells, _ in plant.blocks()), len(plant.timeline))
+
+        def blocks() -> Iterator[Cells]:
+            short = 0
+            for cells, lacking in plant.blocks():
+                short += int(lacking.sum())
+                yield cells
+            if short == len(plant.timeline) > 0 and short <= max(self.lags_, 1):
+                text = "No row has all the history that the sensor reads, so expect large errors."
+                remedy = Remedy("Give the rows before them too, or use step, which keeps them.")
+                warn(text, "short history", rows=short, remedy=remedy)
+
+        return CheckedInputs(blocks, len(plant.timeline))
 
 
 def _in_memory(X: Any) -> Any:

@@ -21,6 +21,7 @@ from imrelm.tasks.classification import Classification
 from imrelm.tasks.multilabel import Multilabel
 from imrelm.tasks.regression import Regression
 from imrelm.tasks.task import Task
+from imrelm.workflow.updating import Accept
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -35,6 +36,8 @@ class Classifier(ClassifierMixin, BaseELM):
         y: Any,
         classes: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
+        *,
+        accept_unfamiliar: bool = False,
     ) -> Self:
         """Learn more rows. If that fails, the model is left as it was.
 
@@ -48,13 +51,16 @@ class Classifier(ClassifierMixin, BaseELM):
             In a first call, the classes that are still to come.
         sample_weight : array-like of shape (n_samples,), default=None
             A non-negative weight for each row.
+        accept_unfamiliar : bool, default=False
+            Whether to learn rows that look like faults: inputs that jump far outside their range
+            or are stuck, and outlying targets. By default they are left out, with a warning.
 
         Returns
         -------
         self
             The fitted estimator.
         """
-        return self._partial_fit(X, y, sample_weight, classes)
+        return self._partial_fit(X, y, sample_weight, classes, Accept.of(False, accept_unfamiliar))
 
     def predict_proba(self, X: Any) -> NDArray:
         """Return calibrated class probabilities.
@@ -132,7 +138,13 @@ class Regressor(RegressorMixin, BaseELM):
     """A regressor of any method."""
 
     def partial_fit(
-        self, X: Any, y: Any, sample_weight: ArrayLike | None = None, *, accept_wild: bool = False
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: ArrayLike | None = None,
+        *,
+        accept_wild: bool = False,
+        accept_unfamiliar: bool = False,
     ) -> Self:
         """Learn more rows. If that fails, the model is left as it was.
 
@@ -147,13 +159,18 @@ class Regressor(RegressorMixin, BaseELM):
         accept_wild : bool, default=False
             Whether to learn outliers: targets far outside the range seen so far. By default they
             are left out, with a warning.
+        accept_unfamiliar : bool, default=False
+            Whether to learn rows that look like faults: inputs that jump far outside their range
+            or are stuck, and outlying targets. By default they are left out, with a warning.
 
         Returns
         -------
         self
             The fitted estimator.
         """
-        return self._partial_fit(X, y, sample_weight, None, accept_wild)
+        return self._partial_fit(
+            X, y, sample_weight, None, Accept.of(accept_wild, accept_unfamiliar)
+        )
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[NDArray, NDArray]:
         """Return conformal prediction intervals.

@@ -19,13 +19,15 @@ from imrelm.model.prediction import Prediction, Tally
 from imrelm.network.network import Network
 from imrelm.reading.options import Origin
 from imrelm.records import stored
+from imrelm.series.faults import NOT_STUCK
+from imrelm.series.pool import Pool
 from imrelm.series.timing import Series
 from imrelm.settings import Settings
 from imrelm.tasks.calibration import Calibration
 from imrelm.tasks.task import Task
 from imrelm.trust.explanation import shapley_values
 from imrelm.trust.importance import shuffling_importance
-from imrelm.trust.novelty import NoveltyDetector, Reservoir
+from imrelm.trust.novelty import NEW, NoveltyDetector, Reservoir
 
 
 @stored("update state")
@@ -65,6 +67,8 @@ class Model:
     familiar: NoveltyDetector | None = None  # Format 1 has neither this nor a background.
     background: Cells | None = None  # The rows that explanations compare a row with.
     series: Series | None = None  # Of a soft sensor.
+    pool: Pool | None = None  # Of one that predicts quantities, from format 3 on.
+    log: tuple[dict[str, Any], ...] = ()  # Its fit and its latest updates.
 
     @property
     def n_layers(self) -> int:
@@ -84,7 +88,8 @@ class Model:
     @property
     def warming_up(self) -> bool:
         """Whether this is a stream in its warm-up, whose layers are not yet frozen."""
-        return self.state is not None and self.state.warm_up is not None
+        series = self.series and self.series.warm_up
+        return self.state is not None and (self.state.warm_up is not None or bool(series))
 
     @property
     def schema(self) -> Schema:
@@ -146,6 +151,9 @@ class Model:
     def check(self, cells: Cells) -> tuple[NDArray, NDArray]:
         """Return each row's novelty, and the place in `names` of the column most to blame."""
         novelty, place = self.novelty_detector().check(cells)
+        if cells.stuck is not None:
+            novelty = np.where(cells.stuck == NOT_STUCK, novelty, np.maximum(novelty, NEW))
+            place = np.where(cells.stuck < 0, place, cells.stuck)
         return novelty, self.owners[place]
 
     def explain(self, cells: Cells) -> tuple[NDArray, NDArray]:
@@ -190,5 +198,5 @@ class Model:
         outcomes = replace(self.calibration.outcomes, target=None)
         outcomes = outcomes if self.task.has_intervals else outcomes[:0]
         calibration = replace(self.calibration, outcomes=outcomes)
-        series = self.series and replace(self.series, tail=None)
-        return replace(self, calibration=calibration, state=None, series=series)
+        series = self.series and replace(self.series, tail=None, waiting=None, warm_up=0)
+        return replace(self, calibration=calibration, state=None, series=series, pool=None)

@@ -31,10 +31,16 @@ class Adapted(Network):
         return namespace(x).concatenate([nodes, scores], axis=1)
 
     def __call__(self, x: Array) -> Array:
+        return self.under_each(x, [self.readout])[0]
+
+    @property
+    def online_readout(self) -> Linear | None:
+        return self.readout
+
+    def under_each(self, x: Array, readouts: Sequence[Linear | None]) -> list[Array]:
         scores = self.frozen(x)
-        if self.readout is None:
-            return scores
-        return self.loss.stepped(scores, self.readout(self._values(x, scores)))
+        values = self._values(x, scores) if any(readouts) else None
+        return [self.loss.stepped(scores, own(values)) if own else scores for own in readouts]
 
     def features(self, x: Array) -> Iterator[Features]:
         scores = self.frozen(x)

@@ -55,6 +55,15 @@ class Network(ABC):
     def with_readouts(self, readouts: Sequence[Linear]) -> Self:
         """Replace the final read-outs."""
 
+    @property
+    def online_readout(self) -> Linear | None:
+        """All that updates change, in the form that `under_each` takes."""
+        return None
+
+    def under_each(self, x: Array, readouts: Sequence[Linear | None]) -> list[Array]:
+        """Return its scores as they were under each of these, for the price of one pass."""
+        return [self(x)] * len(readouts)
+
     @abstractmethod
     def stages(self) -> Iterator["Network"]:
         """Give the network as it stood at each depth."""
@@ -93,6 +102,14 @@ class Chain(Network):
 
     def features(self, x: Array) -> Iterator[Features]:
         yield Features(forward([*self.steps, self.mix] if self.mix else self.steps, x))
+
+    @property
+    def online_readout(self) -> Linear:
+        return self.readouts[-1]
+
+    def under_each(self, x: Array, readouts: Sequence[Linear | None]) -> list[Array]:
+        hidden = forward(self.steps, x)
+        return [(readout or self.online_readout)(hidden) for readout in readouts]
 
     def with_readouts(self, readouts: Sequence[Linear]) -> Self:
         (readout,) = readouts

@@ -22,7 +22,7 @@ def update_offset(model: Model, source: Source, progress: Progress) -> Model:
     if sums is None or not sums["weight"]:
         return model
     task = model.task.moved(sums["actual"] / sums["weight"], sums["predicted"] / sums["weight"])
-    return replace(model, task=task.widened(sums["census"]))
+    return replace(model, task=task.widened(sums["statistics"]))
 
 
 def _sums(model: Model, rows: Rows) -> Tally:

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from imrelm.data.cells import DAY
 from imrelm.errors import InputError, warn
 from imrelm.series.clock import spacing
-from imrelm.series.timeline import Sheet, Timeline
+from imrelm.series.results import Sheet
+from imrelm.series.timeline import Timeline
 from imrelm.series.timing import Series
 
 FEW_ROWS = 20  # Enough to show a column's kind or the usual spacing, and cheap to read.

@@ -13,8 +13,9 @@ from imrelm.reading.options import WORKBOOK_SUFFIXES, ReadOptions
 from imrelm.reading.typed import TypedTable
 from imrelm.series.lab import read_sheet
 from imrelm.series.plant import Plant
+from imrelm.series.results import Sheet
 from imrelm.series.source import SeriesSource
-from imrelm.series.timeline import Lines, Sheet
+from imrelm.series.timeline import Lines
 from imrelm.series.timing import Series, Timing, check_time
 from imrelm.sources.files import FileSource
 from imrelm.sources.roles import Roles, training_source

@@ -13,7 +13,8 @@ from imrelm.reading.notation import gap_numbers
 from imrelm.reading.options import ReadOptions
 from imrelm.series.clock import in_units
 from imrelm.series.lab import lab_time, sheet_of
-from imrelm.series.timeline import Lines, Results, Sheet, require
+from imrelm.series.results import Results, Sheet
+from imrelm.series.timeline import Lines, require
 from imrelm.series.timing import is_dated
 from imrelm.sources.arrays import CheckedInputs
 from imrelm.sources.python import check_index, check_length, checked_weights, target_names
@@ -63,6 +64,21 @@ def targets_and_times(
     blocks = table.blocks({stamp: "date" if (dated := is_dated(schema, time)) else "number"})
     times = np.concatenate([np.empty(0), *(block.columns[stamp] for block in blocks)])
     return nw.to_native(values), in_units(times, dated)
+
+
+def counted_rows(X: Any, y: Any, first: float) -> NDArray | None:
+    """Return the row of each result, if y's pandas index counts rows, and X starts at `first`."""
+    if not (nw.dependencies.is_pandas_series(y) or nw.dependencies.is_pandas_dataframe(y)):
+        return None
+    if y.index.equals(getattr(X, "index", None)):
+        return None
+    counts = nw.dependencies.is_pandas_dataframe(X) and len(X) and X.index.dtype.kind in "iu"
+    if not (counts and y.index.dtype.kind in "iu"):
+        raise InputError(
+            "This sensor has no time column, so it cannot tell which rows these results belong to. "
+            "Pass X and y with pandas indexes that count the rows, or fit with a time column."
+        )
+    return np.asarray(y.index, float) - X.index[0] + first
 
 
 def as_sheet(

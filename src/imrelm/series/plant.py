@@ -11,7 +11,8 @@ from imrelm.errors import InputError, counted
 from imrelm.linalg.threads import block_rows, split
 from imrelm.series.checks import check_held_results, check_sampling_rate, check_stamps
 from imrelm.series.clock import runs_backwards, spacing
-from imrelm.series.timeline import Lines, Results, Sheet, Timeline
+from imrelm.series.results import Results, Sheet
+from imrelm.series.timeline import Lines, Timeline
 from imrelm.series.timing import Series, Timing
 
 
@@ -49,7 +50,7 @@ class Plant:
         timeline = Timeline(name, series.schema, series.timing.time, rows, tail)
         results, notes = _joined(timeline, series, sheet)
         check_sampling_rate(timeline, series)
-        if tail is not None and series.targets:
+        if tail is not None and len(tail.result_times):
             absent = ~np.isin(tail.result_times, timeline.clock.stamps(results.time))
             times = timeline.clock.times(tail.result_times[absent])
             none = np.full(absent.sum(), -1)

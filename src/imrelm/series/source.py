@@ -9,13 +9,15 @@ from numpy.typing import NDArray
 from imrelm.data.cells import Rows
 from imrelm.errors import InputError, counted
 from imrelm.linalg.threads import split
+from imrelm.series.features import history_start, known_results
 from imrelm.series.plant import Plant
-from imrelm.series.timeline import Results, known_results
+from imrelm.series.results import Results
 from imrelm.series.timing import Series, Tail
 from imrelm.sources.source import Layout, LocalSource
 
 _MOST_TIMES = 10_000  # Times of learnt results to keep. More admit later ones, in a larger file.
-_TAIL_ROWS = 64, 5000  # The least and most rows to keep for late results, at a cost in file size.
+TAIL_ROWS, _LEAST_TAIL_ROWS = 5000, 64  # Rows to keep for late results, at a cost in file size.
+_STRAY_ROWS = 5  # After a far jump in time, so many rows show that the series goes on from there.
 
 
 @dataclass
@@ -36,7 +38,10 @@ class SeriesSource(LocalSource):
         if only_new and old.any():
             wanted &= ~old
             rows = counted(int(old.sum()), "row")
-            plant.notes.append(f"Skipped {rows} that the model has already learnt.")
+            plant.notes.append(
+                f"Skipped {rows} that the model has already learnt. To correct a result, go back "
+                "to a copy of the model from before it."
+            )
         elif series.timing.time and (seen := int((old & joined).sum())):
             known = f"The model has already learnt {seen:,} of these rows"
             plant.notes.append(f"{known}, so its scores are optimistic.")
@@ -50,6 +55,12 @@ class SeriesSource(LocalSource):
                 f"Left out {counted(unmatched, 'result')} of {plant.lab}, as {name} has no row "
                 "at or shortly before that time."
             )
+        if (stray := _stray_rows(series, plant.timeline.times)) < len(plant.timeline):
+            plant.notes.append(
+                f"The time {series.stamp(plant.timeline.times[stray])} in {name} lies far beyond "
+                "the rows before it. Until more rows follow it, it is taken for a wrong clock."
+            )
+            wanted &= (results.row < stray) | (not only_new)
         wanted &= joined
         layout = replace(layout, schema=series.widened)
         return cls(layout, plant, results if wanted.all() else results[wanted])
@@ -114,24 +125,47 @@ class SeriesSource(LocalSource):
         if len(times) > _MOST_TIMES:
             times = times[-_MOST_TIMES:].copy()
             series = replace(series, learnt_before=max(series.learnt_before, float(times[0])))
-        tail = self._tail() if len(self.plant.timeline) else None
-        if not tail or (series.tail and tail.times[-1] < series.tail.times[-1]):
-            tail = series.tail
-        return replace(series, learnt=times, tail=tail)
+        series, now = replace(series, learnt=times), self.plant.timeline.times
+        if not len(now):
+            return series
+        jump = series.jump
+        if jump and jump[0] < now[-1] < jump[1]:  # The clock has been put right.
+            jump = None
+        elif series.tail and clock.stamps(now[-1:])[0] < series.tail.times[-1]:
+            return series
+        if len(after := _jumps(series, now)):
+            jump = float(now[after[-1] - 1]), float(now[after[-1]])
+        return replace(series, tail=self._tail(), jump=jump)
 
     def _tail(self) -> Tail:
         """Keep enough rows for a result that is still to come, and for that row's windows."""
         series, timeline, results = self.plant.series, self.plant.timeline, self.plant.results
-        since = timeline.times[-1] - series.result_hole - series.delay
-        count = np.clip(len(timeline) - np.searchsorted(timeline.times, since), *_TAIL_ROWS)
-        start = timeline.times[-min(count, len(timeline))] - (series.max_lag + 1) * series.step
-        places = np.arange(np.searchsorted(timeline.times, start), len(timeline))
-        first = np.searchsorted(results.time, start - series.delay) - 1
-        first = max(first - max(series.result_windows, default=0), 0)
-        results = results[np.arange(first, len(results) if series.targets else 0)]
+        # After a far jump, keep the history before it too, in case the clock is put right.
+        ends = [*_jumps(series, timeline.times[-TAIL_ROWS:]), min(len(timeline), TAIL_ROWS)]
+        times = timeline.times[: max(len(timeline) - TAIL_ROWS, 0) + ends[0]]
+        count = len(times) - np.searchsorted(times, times[-1] - series.result_hole - series.delay)
+        oldest = max(len(times) - np.clip(count, _LEAST_TAIL_ROWS, TAIL_ROWS), 0)
+        places = np.arange(
+            0 if series.warm_up else history_start(series, times, oldest), len(timeline)
+        )
+        first = np.searchsorted(results.time, times[places[0]] - series.delay) - 1
+        first = 0 if series.warm_up else max(first - max(series.result_windows, default=0), 0)
+        kept = bool(series.targets or series.warm_up)
+        results = results[np.arange(first, len(results) if kept else 0)]
         # The next file's stamps go on from the last of these, whatever the clock did before.
         shift = timeline.times[-1] - timeline.clock.stamps(timeline.times[-1:])[0]
-        y = results.y if series.targets else np.empty(0)
+        y = results.y if kept else np.empty(0)
         cells = timeline.own_cells(places)
         # Results keep their own stamps, by which they are known if they come again.
         return Tail(timeline.times[places] - shift, cells, timeline.clock.stamps(results.time), y)
+
+
+def _jumps(series: Series, times: NDArray) -> NDArray:
+    """Return the rows that follow a far jump in time."""
+    return np.flatnonzero(np.diff(times) > series.far) + 1
+
+
+def _stray_rows(series: Series, times: NDArray) -> int:
+    """Return where the last few rows start, if a far jump leads to them, or else the end."""
+    last = times[-_STRAY_ROWS:]
+    return len(times) - len(last) + int([*_jumps(series, last), len(last)][0])

@@ -4,48 +4,20 @@ Memory holds only each row's time and position, so an export may be larger than 
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.data.cells import Cells, Schema
 from imrelm.errors import InputError
-from imrelm.linalg.arrays import Aligned
 from imrelm.linalg.threads import block_rows, split
 from imrelm.series.clock import Clock, in_units, monotonic_times, runs_backwards
+from imrelm.series.features import history_start, with_lags
+from imrelm.series.results import Results
 from imrelm.series.spool import Spool, by_page
 from imrelm.series.timing import Series, Tail, is_dated
-from imrelm.series.windows import run_starts, window_means
-from imrelm.tasks.task import Task
 
 Lines = Iterable[tuple[Cells, NDArray]]  # Blocks of rows, with each row's line for messages.
-
-
-@dataclass(frozen=True)
-class Results(Aligned):
-    """Values of the targets, each with its time of sampling."""
-
-    time: NDArray
-    y: NDArray
-    weight: NDArray | None
-    line: NDArray  # For messages.
-    row: NDArray  # The place in the timeline of the row that each belongs to, or −1.
-
-
-@dataclass(frozen=True)
-class Sheet:
-    """Results as they were read: `stamped` with their own times, or else on rows of the plant."""
-
-    name: str
-    results: Results
-    stamped: bool
-
-    @classmethod
-    def empty(cls, task: Task, name: str = "") -> "Sheet":
-        nothing, rows = np.empty(0), np.empty(0, np.intp)
-        y = task.from_columns([nothing] * len(task.names))[0]
-        return cls(name, Results(nothing, y, None, rows, rows), stamped=False)
 
 
 def require(holds: NDArray, name: str, lines: NDArray, wanted: str) -> None:
@@ -148,35 +120,22 @@ class Timeline:
 
     def own_cells(self, places: NDArray) -> Cells:
         """Return rows as they were read, without lag features."""
-        return self._cells(*np.hsplit(self._spool.take(places), [len(self.schema.numeric)]))
-
-    def _cells(self, numbers: NDArray, codes: NDArray) -> Cells:
+        numbers, codes = np.hsplit(self._spool.take(places), [len(self.schema.numeric)])
         return Cells(numbers, self._texts[codes.astype(np.intp)])
 
     def cells(self, series: Series, places: NDArray, results: Results) -> tuple[Cells, NDArray]:
         """Return rows with their lag features, and which of those rows lack history."""
-        width, span = len(self.schema.numeric), (series.max_lag + 0.5) * series.step
-        numbers = np.empty((len(places), width + len(series.derived)), order="F")
-        codes = np.empty((len(places), len(self.schema.textual)))
-        short, lab_start = np.zeros(len(places), dtype=bool), width + sum(map(len, series.windows))
-        for own in by_page(places, self._page):
+        width, parts, pages = len(self.schema.numeric), [], by_page(places, self._page)
+        for own in pages:
             at = places[own]
-            # The rows before the windows show whether the history goes on beyond them.
-            since = self.times[at[0]] - span - series.hole
-            start = max(int(np.searchsorted(self.times, since)) - 1, 0)
+            start = history_start(series, self.times, at[0])
             rows, times = self._spool.between(start, at[-1] + 1), self.times[start : at[-1] + 1]
-            at = at - start
-            first = run_starts(times, series.hole)[at]
-            numbers[own, :lab_start] = window_means(
-                rows[:, :width], times, series.step, at, first, series.windows
-            )
-            codes[own], blank = rows[at, width:], np.isnan(rows[:, :width]).all(axis=1)
-            resumed = times[run_starts(times, series.hole, blank)[at]]
-            short[own] = times[at] - resumed < span - series.step
-            if series.targets:
-                numbers[own, lab_start:], lacking = known_results(series, results, times[at])
-                short[own] |= lacking
-        return self._cells(numbers, codes), short
+            texts = self._texts[rows[at - start, width:].astype(np.intp)]
+            parts.append(with_lags(series, rows[:, :width], times, at - start, texts, results))
+        if not parts:
+            return Cells.of_gaps(series.widened, 0), np.zeros(0, dtype=bool)
+        (cells, short), order = zip(*parts, strict=True), np.argsort(np.concatenate(pages))
+        return Cells.join(cells)[order], np.concatenate(short)[order]
 
     def rows_as_of(self, times: NDArray, series: Series) -> NDArray:
         """An as-of join: return the last row at or before each time, or −1 if that row is stale."""
@@ -186,25 +145,3 @@ class Timeline:
         before, after = self.times[row], self.times[np.minimum(row + 1, len(self) - 1)]
         running = (after > before) & (after - before <= series.hole)
         return np.where(running | (times - before < series.step), row, -1)
-
-
-def known_results(series: Series, results: Results, now: NDArray) -> tuple[NDArray, NDArray]:
-    """Return the autoregressive features at these rising times, and where results are lacking.
-
-    They are the last result that had arrived, and window means of those before it. A result never
-    serves the row of its own time, even without a delay.
-    """
-    ends, width = series.result_windows, results.y.shape[1]
-    max_lag, slack = max(ends, default=0), 1e-6 * series.step
-    last = np.searchsorted(results.time, now - max(series.delay - slack, slack), "right") - 1
-    known = last >= 0
-    known[known] = now[known] - series.delay - results.time[last[known]] <= series.result_hole
-    numbers, lacking = np.full((len(now), width * (1 + len(ends))), np.nan), ~known
-    if len(last := last[known]):
-        start = max(last[0] - max_lag, 0)
-        near, at = results[start : last[-1] + 1], last - start
-        first = run_starts(near.time, series.result_hole)[at]
-        counts = np.arange(len(near), dtype=float)
-        numbers[known] = window_means(near.y, counts, 1.0, at, first, [ends] * width)
-        lacking[known] = at - first < max_lag
-    return numbers, lacking

@@ -4,6 +4,7 @@ Times are in milliseconds if they are dates, and lags are in steps of the sampli
 encoder's columns are the user's, followed by the lag features that are listed here.
 """
 
+import copy
 import re
 from dataclasses import field, replace
 from functools import cached_property
@@ -16,9 +17,11 @@ from numpy.typing import NDArray
 from imrelm.data.cells import DAY, HOUR, Cells, Schema
 from imrelm.errors import InputError, Remedy, counted, warn
 from imrelm.records import stored
+from imrelm.series.faults import TagLimits
 from imrelm.series.windows import Ends, spans
 
 MAX_LAGS = 10_000  # Each prediction reads, and a model file keeps, so many rows of history.
+_FAR_OUTAGES = 100  # At a row a minute that is 17 hours, so nights and short stops are trusted.
 TIME = "the time"  # Why that column is no input.
 _UNITS = {"d": DAY, "h": HOUR, "min": HOUR / 60, "s": 1000.0}
 _DURATION = re.compile(r"(\d+(?:\.\d+)?) ?(d(?:ays?)?|h(?:ours?)?|m(?:in(?:ute)?s?)?|s(?:ecs?)?)")
@@ -88,12 +91,45 @@ class Series:
     learnt: NDArray = field(default_factory=lambda: np.empty(0))  # The latest results' times.
     learnt_before: float = -np.inf  # All results before this time count as learnt too.
     tail: Tail | None = None
+    limits: TagLimits | None = None
+    jump: tuple[float, float] | None = None  # The times before and after the clock's last far jump.
+    waiting: tuple[NDArray, NDArray] | None = None  # Results whose rows are to come, with times.
+    warm_up: int = 0  # The results of the last fit, while a stream's tail holds all of its rows.
 
     @property
+    def known_after(self) -> float:
+        """How old a result must be to serve a row. It never serves the row of its own time."""
+        rounding = 1e-6 * self.step
+        return max(self.delay - rounding, rounding)
+
+    @property
+    def far(self) -> float:
+        """A pause that is likelier a wrong clock than an outage."""
+        return min(_FAR_OUTAGES * self.hole, max(365 * DAY, self.hole) if self.dated else np.inf)
+
+    @cached_property
+    def time_column(self) -> int | None:
+        """The time's place among the numeric columns."""
+        time, schema = self.timing.time, self.schema
+        return None if time is None else schema.numeric.index(schema.names.index(time))
+
+    def with_tail(self, tail: Tail) -> "Series":
+        """Replace the tail. Unlike `replace`, this keeps the cached properties, for a live row."""
+        series = copy.copy(self)
+        object.__setattr__(series, "tail", tail)
+        return series
+
+    def stamp(self, time: float) -> str | float:
+        """Return a time as users write it."""
+        if not self.dated:
+            return float(time)
+        return str(np.datetime64(int(time), "ms")).removesuffix(".000").replace("T", " ")
+
+    @cached_property
     def dated(self) -> bool:
         return is_dated(self.schema, self.timing.time)
 
-    @property
+    @cached_property
     def delay(self) -> float:
         return self.timing.delay(self.step, self.dated) or 0.0
 

@@ -5,6 +5,7 @@ before that and the four before those. They widen with age, so that few cover a 
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,26 +44,37 @@ def window_means(
     Each sum is taken afresh. With running sums, an outlier would spoil all the rows after it, and
     a row's last bits would depend on where the table starts.
     """
-    now, latest = times[at], np.diff(times, append=np.inf) > 0  # A repeated stamp counts once.
-    edges = {
-        age: np.maximum(np.searchsorted(times, now - (age + 0.5) * step, "right"), first)
-        for age in {0}.union(*ends)
-    }
+    known = ~np.isnan(values)
+    known[:-1] &= (times[1:] > times[:-1])[:, None]  # A repeated stamp counts once.
+    x, counts = np.zeros((2, len(values) + 1, values.shape[1]))
+    np.copyto(x[:-1], values, where=known)
+    np.cumsum(known, axis=0, out=counts[1:])
     result = np.empty((len(at), len(ends) + sum(map(len, ends))), order="F")
-    result[:, : len(ends)], place = values[at], len(ends)
-    for column, own in enumerate(ends):
-        if not own:
-            continue
-        known = latest & ~np.isnan(values[:, column])
-        x, counts = values[known, column], np.append(0, np.cumsum(known))
-        x, means = np.append(x, 0.0), [result[:, column]]
-        for near, far in spans(own):
-            low, high = counts[edges[far]], counts[edges[near - 1]]
-            sums = np.add.reduceat(x, np.column_stack([low, high]).ravel())[::2]
-            means.append(sums / np.where(high > low, high - low, np.nan))
-        result[:, [column, *range(place, place + len(own))]] = np.transpose(filled(means))
-        place += len(own)
+    result[:, : len(ends)] = values[at]
+    for ages, columns, places in _alike(tuple(ends)):
+        edges = np.maximum(np.searchsorted(times, times[at] - ages * step, "right"), first)
+        pairs = np.stack([edges[1:], edges[:-1]], axis=-1).ravel()
+        sums = np.add.reduceat(x[:, columns], pairs)[::2].reshape(len(ages) - 1, len(at), -1)
+        sizes = -np.diff(counts[:, columns][edges], axis=0)
+        means = np.concatenate([result[None, :, columns], sums / np.where(sizes, sizes, np.nan)])
+        result[:, places] = np.swapaxes(
+            filled(list(means)) if np.isnan(means).any() else means, 0, 1
+        )
     return result
+
+
+@lru_cache(16)  # A live sensor asks again at every row.
+def _alike(ends: tuple[Ends, ...]) -> list[tuple[NDArray, NDArray, NDArray]]:
+    """Group the columns that share their windows, which are then summed in one call.
+
+    Return each group's window edges as ages, its columns, and their places in the result.
+    """
+    firsts, groups = np.cumsum([len(ends), *map(len, ends)]), []
+    for own in dict.fromkeys(filter(None, ends)):
+        columns = np.flatnonzero([other == own for other in ends])
+        places = np.vstack([columns, firsts[columns] + np.arange(len(own))[:, None]])
+        groups.append((np.array([0, *own])[:, None] + 0.5, columns, places))
+    return groups
 
 
 def filled(means: list[Array]) -> list[Array]:

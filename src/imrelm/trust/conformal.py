@@ -17,7 +17,7 @@ from imrelm.tasks.calibration import Outcomes
 
 def interval(outcomes: Outcomes, coverage: float) -> tuple[NDArray, NDArray]:
     """Return the errors between which that share of new errors lies."""
-    _check_share(coverage, "coverage")
+    check_share(coverage, "coverage")
     _check_rows(outcomes, coverage, f"An interval of {coverage:.6g}", "less coverage")
     bound = partial(_bound, outcomes.weight)
     if (errors := _normalised(outcomes)) is None:
@@ -32,7 +32,7 @@ def interval(outcomes: Outcomes, coverage: float) -> tuple[NDArray, NDArray]:
 
 def quantile(outcomes: Outcomes, share: float) -> NDArray:
     """Return the error below which that share of new errors lies."""
-    _check_share(share, "A quantile")
+    check_share(share, "A quantile")
     sign, coverage = np.sign(share - 0.5), abs(2 * share - 1)
     _check_rows(outcomes, coverage, f"The quantile {share:.6g}", "one nearer to 0.5")
     if (errors := _normalised(outcomes)) is None:
@@ -73,6 +73,6 @@ def _check_rows(outcomes: Outcomes, coverage: float, asked: str, instead: str) -
         )
 
 
-def _check_share(share: float, name: str) -> None:
+def check_share(share: float, name: str) -> None:
     if not (isinstance(share, float | np.floating) and 0 < share < 1):
         raise InputError(f"{name} must lie between 0 and 1, such as 0.9, not {share!r}.")

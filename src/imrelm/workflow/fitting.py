@@ -8,18 +8,26 @@ import numpy as np
 from imrelm.data.cells import Schema
 from imrelm.data.review import review
 from imrelm.model.model import Model
+from imrelm.online.log import entry, latest_errors, logged
+from imrelm.series.faults import TagLimits
 from imrelm.series.lags import lagged
+from imrelm.series.pool import Pool
 from imrelm.series.source import SeriesSource
 from imrelm.series.timing import TIME, Series
 from imrelm.settings import Settings
 from imrelm.sources.cluster import on_cluster
 from imrelm.sources.source import Source
+from imrelm.tasks.calibration import MEMORY
+from imrelm.training.problem import Coder
 from imrelm.training.progress import Progress
+from imrelm.training.survey import SUBSAMPLE_ROWS
 from imrelm.workflow.assembly import Purpose, fit_rows
 
 # Opens validation rows, once the fit knows the channels and the lags that they must have.
 OpenValidation = Callable[[Schema, Series | None], Source]
 
+_LIMIT_ROWS = 20_000  # Two weeks at a row a minute show how long a healthy tag may rest.
+_POOL_NUMBERS = 4_000_000  # In the rows that start the pool's linear models: 32 MB.
 _SHUFFLED_ROWS = 200  # Enough to rank the lags, at a small part of the fit's time.
 
 
@@ -47,6 +55,8 @@ def fit(
         model = fit_rows(settings, rows, progress, purpose, validation and opened, gap)
     if isinstance(source, SeriesSource):
         model = _as_sensor(model, source)
+    times = source.results.time if isinstance(source, SeriesSource) else None
+    model = logged(model, entry(model, "fit", model.rows, 0, latest_errors(model, MEMORY), times))
     if purpose is Purpose.TRIAL:
         return model
     review(model.encoder)
@@ -56,7 +66,12 @@ def fit(
 
 def _as_sensor(model: Model, source: SeriesSource) -> Model:
     """Make the model speak of the user's columns, and keep the history that updates need."""
-    series, shares = source.after_learning(), model.importances
+    series, timeline = source.plant.series, source.plant.timeline
+    used = [series.schema.names[i] not in model.encoder.unused for i in series.schema.numeric]
+    last = timeline.own_cells(np.arange(len(timeline))[-_LIMIT_ROWS:]).numbers
+    limits = TagLimits.of(last, np.array(used, dtype=bool))
+    series = source.with_series(replace(series, limits=limits)).after_learning()
+    shares = model.importances
     if shares is None and series.looks_back:
         index = np.arange(0, source.count(), source.count() // _SHUFFLED_ROWS + 1)
         shares = model.shuffling_importance(source.plant.rows(source.results[index], index).cells)
@@ -66,7 +81,21 @@ def _as_sensor(model: Model, source: SeriesSource) -> Model:
         encoder=replace(model.encoder, unused=unused),
         importances=None if shares is None else np.bincount(series.owners, shares),
         series=replace(_with_channels(series, model.encoder.schema), shares=shares),
+        pool=_first_pool(model, source) if model.task.has_intervals else None,
     )
+
+
+def _first_pool(model: Model, source: SeriesSource) -> Pool:
+    encoder, count = model.encoder, source.count()
+    index = np.arange(count)[
+        -max(min(SUBSAMPLE_ROWS, _POOL_NUMBERS // len(encoder.schema.names)), 100) :
+    ]
+    rows = Coder(encoder, model.task, model.settings.dtype)(
+        source.plant.rows(source.results[index], index)
+    )
+    rows = replace(rows, weight=np.ones(len(rows)))
+    softness, time = encoder.scaling[1], float(source.results.time[-1])
+    return Pool.of(model.network, rows, encoder.standard, softness, time)
 
 
 def _with_channels(series: Series, fitted: Schema) -> Series:

@@ -4,36 +4,60 @@ A stream's first rows are too few to fix the hidden layers on. So during its *wa
 them all, and is fitted again whenever they have grown by a tenth.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from imrelm.data.cells import Cells, Rows
 from imrelm.data.review import warn_out_of_range
-from imrelm.diagnostics.outliers import shows_outliers, without_new_outliers, without_outliers
-from imrelm.errors import listing, warn
+from imrelm.diagnostics.outliers import shows_outliers, without_outliers
+from imrelm.errors import collecting, listing, warn
 from imrelm.linalg.threads import block_rows
 from imrelm.model.model import Model
+from imrelm.online.gate import without_faulty_inputs, without_faulty_targets
+from imrelm.online.log import entry, latest_errors, logged
 from imrelm.online.offset import update_offset
+from imrelm.online.results import faults, learn_results, warn_of_faults
 from imrelm.online.updates import learn, state_of
+from imrelm.series.history import whole_plant
 from imrelm.series.source import SeriesSource
 from imrelm.settings import Settings
 from imrelm.sources.arrays import ArraySource
-from imrelm.sources.source import Appended, HeldRows, Source
+from imrelm.sources.source import Appended, HeldRows, Layout, Source
+from imrelm.tasks.calibration import MEMORY
 from imrelm.training.progress import Progress
 from imrelm.workflow.assembly import Purpose
 from imrelm.workflow.fitting import fit
 
 WARM_UP_ROWS = 1000  # More would give better layers, but every refit and the file would grow.
 _REFIT_GROWTH = 1.1  # All the refits together then cost about ten times the last.
+_JUDGED_ROWS = 100  # Among so many results an outlier would have shown.
+_MOST_READINGS = 100_000  # That a soft sensor keeps in its warm-up, at a cost in file size.
 
 
-def start_stream(
-    settings: Settings, source: Source, progress: Progress, accept_wild: bool = False
-) -> Model:
+@dataclass(frozen=True)
+class Accept:
+    """What the user vouches for, so that it passes the gate."""
+
+    targets: bool = False
+    inputs: bool = False
+
+    @classmethod
+    def of(cls, wild: bool, unfamiliar: bool) -> "Accept":
+        return cls(wild or unfamiliar, unfamiliar)
+
+
+def start_stream(settings: Settings, source: Source, progress: Progress, accept: Accept) -> Model:
     """Fit on a stream's first rows, and keep them while they are too few to fix the layers."""
-    source = source if accept_wild else without_outliers(source)
-    if source.count() < WARM_UP_ROWS:
+    source = source if accept.targets else without_outliers(source)
+    count = source.count()
+    if isinstance(source, SeriesSource):
+        warm_up = count * _can_warm_up(source, count)
+        source = source.with_series(replace(source.plant.series, warm_up=warm_up))
+        return fit(settings, source, progress, purpose=Purpose.TRIAL if warm_up else Purpose.STREAM)
+    if count < WARM_UP_ROWS:
         return _keeping(fit(settings, source, progress, purpose=Purpose.TRIAL), _gathered(source))
     model = fit(settings, source, progress, purpose=Purpose.STREAM)
     if model.task.labels is not None and (absent := model.task.absent(source.summary().targets)):
@@ -50,35 +74,106 @@ def update(
     model: Model,
     source: Source,
     progress: Progress,
-    accept_wild: bool = False,
-    bias_only: bool = False,
+    accept: Accept,
+    kind: Literal["update", "offset", "live"] = "update",
 ) -> Model:
-    """Return the model after it has learnt more rows. The given one is left as it was."""
-    if not bias_only:
+    """Return the model after it has learnt more rows. The given one is left as it was.
+
+    An `offset` moves all predictions by their mean error. `live` only marks the log's entry.
+    """
+    if kind != "offset":
         state_of(model)  # Refuses a model that cannot learn.
     if isinstance(source, ArraySource) and source.count() < WARM_UP_ROWS:
         # Reading a frame is much of the work for a few rows, so do it only once.
         source = HeldRows(source.layout, Rows.join(list(source.read())))
-    if not model.warming_up:
+    if not (model.warming_up or kind == "live"):
         size = block_rows(len(model.encoder.schema.names))
-        strange = source.reduce(lambda rows: model.count_out_of_range(rows.cells), size)
-        warn_out_of_range(model.encoder, 0 if strange is None else strange)
-    given = source
-    if not accept_wild:
-        source = without_new_outliers(model.task, model.calibration.outcomes, model.rows, source)
+        counts = source.reduce(lambda rows: model.count_out_of_range(rows.cells), size)
+        warn_out_of_range(model.encoder, 0 if counts is None else counts)
+    offered, gated = source.count(), not (accept.inputs or model.warming_up)
+    times = source.results.time if isinstance(source, SeriesSource) else None
+    if gated and times is None:
+        source = without_faulty_inputs(model, source)
+    if not accept.targets:
+        source = without_faulty_targets(model, source)
+
     if isinstance(source, SeriesSource):
-        series = source.after_learning()
-        model = replace(model, series=series if model.state else replace(series, tail=None))
-    if (source is not given or model.series) and not source.count():
-        return model
-    if bias_only:
-        return update_offset(model, source, progress)
-    if model.warming_up:
-        return _warm_up(model, source, progress, accept_wild)
-    return learn(model, source, progress)
+        updated, learnt, errors = _update_sensor(model, source, progress, accept, kind == "offset")
+    elif offered and not source.count():
+        updated, learnt, errors = model, 0, np.empty(0)
+    elif kind == "offset":
+        updated, learnt = update_offset(model, source, progress), source.count()
+        errors = _errors(model, source)
+    else:
+        updated = (
+            _warm_up(model, source, progress, accept)
+            if model.warming_up
+            else learn(model, source, progress)
+        )
+        learnt = source.count()
+        errors = latest_errors(updated, learnt)
+    if not offered:
+        return updated
+    updated = replace(updated, origin=model.origin, log=model.log)
+    return logged(updated, entry(updated, kind, learnt, offered - learnt, errors, times))
 
 
-def _warm_up(model: Model, source: Source, progress: Progress, accept_wild: bool) -> Model:
+def _update_sensor(
+    model: Model, source: SeriesSource, progress: Progress, accept: Accept, offset: bool
+) -> tuple[Model, int, NDArray]:
+    """Return the model, the number of results that it learnt, and its errors on them before."""
+    gated, errors = not (accept.inputs or model.warming_up), np.empty(0)
+    if model.warming_up and (refitted := _refitted_sensor(model, source, progress, accept)):
+        return refitted, source.count(), errors
+    if offset:
+        found = [faults(model, rows.cells) for rows in source.read() if gated]
+        warn_of_faults(source, reasons := np.concatenate([np.empty(0, object), *found]))
+        source = replace(source, results=source.results[reasons == ""]) if gated else source
+        if source.count():
+            errors, model = _errors(model, source), update_offset(model, source, progress)
+    else:
+        lesson = learn_results(model, source, progress, gated)
+        model, errors = lesson.model, lesson.errors
+        source = replace(source, results=source.results[lesson.learnt])
+    series = source.after_learning()
+    model = replace(model, series=series if model.state else replace(series, tail=None))
+    return model, source.count(), errors
+
+
+def _errors(model: Model, source: Source) -> NDArray:
+    """Return the errors on a sample of the rows, for the log."""
+    share = MEMORY / max(source.count(), 1)
+    rows = source.sample(lambda _: share, seed=0)
+    return model.predict(rows.cells).values().reshape(rows.y.shape) - rows.y
+
+
+def _refitted_sensor(
+    model: Model, source: SeriesSource, progress: Progress, accept: Accept
+) -> Model | None:
+    """Fit a sensor in its warm-up again, lags and all, if that is due."""
+    series, count = source.plant.series, len(source.plant.results)
+    known = model.task.places(source.results.y).min(initial=0) >= 0
+    if known and count < _REFIT_GROWTH * series.warm_up and _can_warm_up(source, count):
+        return None
+    with collecting(passed_on=False):  # These rows were checked as they came.
+        plant = whole_plant(source.after_learning())
+    whole = SeriesSource.of(Layout(series.schema, model.task, source.layout.from_text), plant)
+    if source.results.weight is not None:
+        weight = np.ones(whole.count())
+        weight[np.isin(whole.results.time, source.results.time)] = source.results.weight
+        whole = replace(whole, results=replace(whole.results, weight=weight))
+    # An outlier among the very first targets shows only once there are others to judge it by.
+    judged = accept.targets or series.warm_up >= _JUDGED_ROWS
+    return start_stream(model.settings, whole, progress, Accept(judged))
+
+
+def _can_warm_up(source: SeriesSource, results: int) -> bool:
+    """The tail that holds a warm-up has no room for weights, or for very many readings."""
+    unweighted = source.results.weight is None
+    return results < WARM_UP_ROWS and len(source.plant.timeline) < _MOST_READINGS and unweighted
+
+
+def _warm_up(model: Model, source: Source, progress: Progress, accept: Accept) -> Model:
     state = state_of(model)
     assert state.warm_up is not None
     everything = Appended(state.warm_up, source)
@@ -88,8 +183,8 @@ def _warm_up(model: Model, source: Source, progress: Progress, accept_wild: bool
             new = HeldRows(source.layout, _gathered(source))
             return _keeping(learn(model, new, Progress()), rows)
     # An outlier among the very first targets shows only once there are others to judge it by.
-    judged = accept_wild or shows_outliers(model.task, state.warm_up[: state.fitted_on])
-    return replace(start_stream(model.settings, everything, progress, judged), origin=model.origin)
+    judged = accept.targets or shows_outliers(model.task, state.warm_up[: state.fitted_on])
+    return start_stream(model.settings, everything, progress, Accept(judged))
 
 
 def _gathered(source: Source) -> Rows:

@@ -1,0 +1,94 @@
+"""The history of a live sensor: it takes rows as they come, and gives them their lag features."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imrelm.data.cells import DAY, Cells
+from imrelm.series.clock import in_units
+from imrelm.series.features import history_start, with_lags
+from imrelm.series.plant import Plant
+from imrelm.series.results import Results, Sheet
+from imrelm.series.source import TAIL_ROWS
+from imrelm.series.timing import Series, Tail
+
+
+def tail_of(series: Series) -> Tail:
+    """Return the kept rows. A model that was saved only to predict starts without any."""
+    nothing = np.empty(0)
+    return series.tail or Tail(nothing, Cells.of_gaps(series.schema, 0), nothing, nothing)
+
+
+def last_time(series: Series) -> float:
+    return float(series.tail.times[-1]) if series.tail else -np.inf
+
+
+def next_row(series: Series) -> float:
+    """Return the time of the next row of a series without a time column."""
+    return max(last_time(series), -1.0) + 1
+
+
+def timed(series: Series, cells: Cells) -> tuple[Cells, NDArray]:
+    """Part new rows from their times. Without a time column, they follow the last kept row."""
+    numbers = np.array(cells.dense_numbers())
+    if (column := series.time_column) is None:
+        times = next_row(series) + np.arange(len(cells))
+    else:
+        times, numbers[:, column] = in_units(numbers[:, column], series.dated), np.nan
+    return Cells(numbers, cells.texts), times
+
+
+def stretches(series: Series, times: NDArray) -> Iterator[slice]:
+    """Cut rows wherever their times do not simply go on, so that each stretch is judged once."""
+    steps = np.diff(times)
+    cuts = (np.flatnonzero(~((steps > 0) & (steps <= series.far))) + 1).tolist()
+    return map(slice, [0, *cuts], [*cuts, len(times)])
+
+
+def resumed_at(series: Series, time: float) -> Series | None:
+    """Return the series, ready for a row at this time, or None if the row is out of order.
+
+    A time within the clock's last far jump shows that the jump was a fault, so the rows after the
+    jump are dropped.
+    """
+    if series.jump and series.jump[0] < time < series.jump[1]:
+        tail = tail_of(series)
+        kept = slice(np.searchsorted(tail.times, time))
+        tail = replace(tail, times=tail.times[kept], cells=tail.cells[kept])
+        series = replace(series, tail=tail if len(tail.times) else None, jump=None)
+    if not time > (last := last_time(series)):
+        return None
+    if series.tail and time - last > series.far and not in_doubt(series):
+        series = replace(series, jump=(last, float(time)))
+    return series
+
+
+def in_doubt(series: Series) -> bool:
+    """Tell whether the clock has jumped, and no lab result has yet borne out the new times."""
+    return series.jump is not None and not (series.learnt[-1:] >= series.jump[1]).any()
+
+
+def appended(series: Series, cells: Cells, times: NDArray) -> tuple[Series, Cells, NDArray]:
+    """Take in rows that follow the kept ones. Return their features, and which lack history."""
+    tail = tail_of(series)
+    kept, every = Cells.join([tail.cells, cells]), np.append(tail.times, times)
+    start = history_start(series, every, len(tail.times))
+    at, taken = np.arange(len(tail.times), len(every)) - start, tail.result_times
+    y = tail.results if len(taken) else np.empty((0, len(series.targets)))
+    results = Results(taken, y, None, np.full(len(y), -1), np.full(len(y), -1))
+    features = with_lags(series, kept.numbers[start:], every[start:], at, cells.texts, results)
+    recent = slice(None if series.warm_up else -(TAIL_ROWS + 2 * series.max_lag), None)
+    return series.with_tail(replace(tail, times=every[recent], cells=kept[recent])), *features
+
+
+def whole_plant(series: Series) -> Plant:
+    """Return a stream's rows and results as a fit reads them, from the tail of its warm-up."""
+    tail = tail_of(series)
+    numbers, lines = tail.cells.dense_numbers().copy(), np.arange(len(tail.result_times))
+    if series.time_column is not None:
+        numbers[:, series.time_column] = tail.times / (DAY if series.dated else 1.0)
+    rows = [(Cells(numbers, tail.cells.texts), np.arange(len(numbers)))]
+    sheet = Sheet("the stream", Results(tail.result_times, tail.results, None, lines, lines), True)
+    return Plant.first("the stream", series.schema, series.timing, rows, sheet)

@@ -1,0 +1,198 @@
+"""One step of a live sensor: it answers new readings, and learns the results that have come."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imrelm.data.cells import Cells
+from imrelm.errors import InputError, warn
+from imrelm.linalg.arrays import Aligned
+from imrelm.model.model import Model
+from imrelm.model.prediction import Prediction
+from imrelm.online.forecast import forecast
+from imrelm.online.results import faults
+from imrelm.series import history
+from imrelm.series.plant import Plant
+from imrelm.series.results import Results, Sheet
+from imrelm.series.source import SeriesSource
+from imrelm.series.timing import Series
+from imrelm.sources.source import Layout
+from imrelm.training.progress import Progress
+from imrelm.trust.conformal import check_share
+from imrelm.workflow.updating import Accept, update
+
+_MOST_WAITING = 100  # Results ahead of the readings. The oldest to have come give way.
+_BLOCK_ROWS = 2048  # Bounds the memory that lag features take.
+
+
+@dataclass(frozen=True)
+class Answer(Aligned):
+    """What `SoftSensor.step` says of new rows, with an entry for each in every array.
+
+    Attributes
+    ----------
+    prediction : ndarray of shape (n_samples,) or (n_samples, n_targets)
+        The values, or the classes.
+    low, high : ndarray of the same shape
+        The ends of the intervals. They are NaN for classes, or while the model has too few errors.
+    status : ndarray of str of shape (n_samples,)
+        "good", "suspect" if the prediction may be off, or "bad" if it must not be used.
+    reason : ndarray of str of shape (n_samples,)
+        Why a row is not good, and otherwise "".
+    """
+
+    prediction: NDArray
+    low: NDArray
+    high: NDArray
+    status: NDArray
+    reason: NDArray
+
+
+def step(
+    model: Model, cells: Cells, sheet: Sheet | None, coverage: float, accept: Accept
+) -> tuple[Model, Answer]:
+    """Answer rows in the order given. Return the model that has them as history, and the answers.
+
+    A result is learnt as soon as its row is in the history and the lab's delay has passed, and at
+    the latest after the last row. So one step through many rows equals many steps through few.
+    """
+    series = _series(model)
+    check_share(coverage, "coverage")
+    cells, times = history.timed(series, cells)
+    results, answers = _arrived(series, sheet, times), []
+    for rows in history.stretches(series, times):
+        while rows.start < rows.stop:
+            now = times[rows]
+            if results is not None:
+                known = min(now[0] - series.known_after, _covered(model))
+                model, results = _learn(model, results, known, accept)
+            stop = rows.start + _count_before_news(_series(model), results, now)
+            part, rows = slice(rows.start, stop), slice(stop, rows.stop)
+            model, answer = _advance(model, cells[part], times[part], coverage)
+            answers.append(answer)
+    if results is not None:
+        model, results = _learn(model, results, _covered(model), accept)
+        waiting = (
+            None if results is None else (results.time[-_MOST_WAITING:], results.y[-_MOST_WAITING:])
+        )
+        model = replace(model, series=replace(_series(model), waiting=waiting))
+    if not answers:
+        answers.append(answer_rows(model, Cells.of_gaps(model.encoder.schema, 0), coverage))
+    return model, Answer.join(answers)
+
+
+def answer_rows(
+    model: Model, cells: Cells, coverage: float, prediction: Prediction | None = None
+) -> Answer:
+    """Answer rows by what they show themselves. This is all that a model without a series does."""
+    prediction = prediction or model.predict(cells)
+    values = prediction.values()
+    try:
+        low, high = prediction.interval(coverage)
+    except InputError:  # It has classes, or too few errors for this coverage.
+        low, high = np.full((2, *values.shape), np.nan)
+    status, reason = np.full((2, len(cells)), [["good"], [""]], dtype=object)
+    answer = Answer(values, low, high, status, reason)
+    if model.familiar:
+        novelty, place = model.check(cells)
+        for i in np.flatnonzero(novelty > 1).tolist():
+            mark(answer, i, "suspect", f"{model.names[place[i]]!r} is unfamiliar")
+    reasons = faults(model, cells)
+    mark(answer, reasons != "", "bad", reasons[reasons != ""])
+    return answer
+
+
+def mark(answer: Answer, rows: NDArray | slice | int, status: str, reason: str | NDArray) -> None:
+    """Give rows a status and its reason, unless they have a worse one."""
+    if status == "suspect":
+        rows = np.atleast_1d(np.arange(len(answer))[rows])
+        rows = rows[answer.status[rows] != "bad"]
+    answer.status[rows], answer.reason[rows] = status, reason
+
+
+def _advance(model: Model, cells: Cells, times: NDArray, coverage: float) -> tuple[Model, Answer]:
+    """Answer rows whose times rise evenly, and which are all in order or all out of it."""
+    before = _series(model)
+    if (resumed := history.resumed_at(before, times[0])) is None:
+        # Each is answered as if it came next, but none is kept.
+        times = np.array([max(history.last_time(before), 0.0) + before.step])
+        each = [history.appended(before, cells[i : i + 1], times)[1] for i in range(len(cells))]
+        answer = _answer(model, Cells.join(each), times.repeat(len(cells)), coverage)
+        mark(answer, slice(None), "bad", "its time is missing, or not after the last row's")
+        return model, answer
+    series, features, short = history.appended(resumed, cells, times)
+    answer = _answer(model, features, times, coverage)
+    if short.any():
+        mark(answer, short, "suspect", "there is too little history of readings or lab results")
+    for column in _missing(series, cells):
+        name = series.schema.names[series.schema.numeric[column]]
+        mark(answer, np.isnan(cells.numbers[:, column]), "suspect", f"{name!r} is missing")
+    if history.in_doubt(series):
+        mark(answer, slice(None), "suspect", "the clock has jumped, and no result bears it out yet")
+    return replace(model, series=series), answer
+
+
+def _answer(model: Model, features: Cells, times: NDArray, coverage: float) -> Answer:
+    if model.pool is None:
+        return answer_rows(model, features, coverage)
+    x = model.encoder(features, model.settings.dtype)
+    return answer_rows(model, features, coverage, forecast(model, x, times).prediction)
+
+
+def _missing(series: Series, cells: Cells) -> NDArray:
+    """Return the numeric columns with a gap that training did not lead the model to expect."""
+    required = series.limits.required if series.limits else False
+    return np.flatnonzero(np.isnan(cells.numbers).any(axis=0) & required)
+
+
+def _arrived(series: Series, sheet: Sheet | None, times: NDArray) -> Results | None:
+    """Return the results that are waiting and the new ones, each with its time."""
+    parts = []
+    if series.waiting:
+        none = np.zeros(len(series.waiting[0]), np.intp)
+        parts.append(Results(*series.waiting, None, none, none))
+    if sheet and len(new := sheet.results):
+        new = new if sheet.stamped else replace(new, time=times[new.row])
+        parts.append(new[~np.isnan(new.time)])
+    return Results.join(parts) if parts else None
+
+
+def _count_before_news(series: Series, results: Results | None, times: NDArray) -> int:
+    """Count the rows before another result is due, or before their times are in order again."""
+    due = np.inf
+    if results is not None:  # Each needs its own row first.
+        due = results.time.min() + series.known_after
+    last = history.last_time(series)
+    count = np.searchsorted(times, last, "right") or np.searchsorted(times, due)
+    jump = series.jump
+    if jump and times[0] <= jump[0]:
+        count = min(count, np.searchsorted(times, jump[0], "right"))
+    elif jump and times[0] < jump[1]:
+        count = np.searchsorted(times, due)
+    return int(np.clip(count, 1, _BLOCK_ROWS))
+
+
+def _learn(
+    model: Model, results: Results, until: float, accept: Accept
+) -> tuple[Model, Results | None]:
+    """Learn the results that were taken up to a time, and return the others."""
+    if (due := results.time <= until).any():
+        series, sheet = _series(model), Sheet("the new results", results[due], stamped=True)
+        plant = Plant.later("the history", series, [], sheet, continues=True)
+        source = SeriesSource.of(Layout(series.schema, model.task), plant, only_new=True)
+        for text in plant.notes:
+            warn(text, "series")
+        model = update(model, source, Progress(), accept, "live")
+    return model, None if due.all() else results[~due]
+
+
+def _covered(model: Model) -> float:
+    """Return the latest time for which the history already has the row."""
+    series = _series(model)
+    return float(np.nextafter(history.last_time(series) + series.step, -np.inf))
+
+
+def _series(model: Model) -> Series:
+    assert model.series
+    return model.series
