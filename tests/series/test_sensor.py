@@ -256,3 +256,10 @@ def test_the_target_is_no_input_in_another_case_either():
     X = table.rename(columns={"quality": "Quality "})
     model = SoftSensor(SMALL, "stamp", lags=7).fit(X, table["quality"])
     assert list(model.feature_names_in_) == INPUTS
+
+
+def test_a_reading_far_out_of_range_is_named_once_and_its_lags_are_not():
+    table = historian(40, seed=1)
+    table.loc[20, "heat"] = 60.0
+    with pytest.warns(DataWarning, match=r"range in 'heat' \(1 of the rows\)\.$"):
+        sensor(historian()).predict(table)

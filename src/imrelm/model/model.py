@@ -180,7 +180,7 @@ class Model:
             cells, self.familiar.usual if self.familiar else None
         )
         counts[len(self.schema.names) :] = 0  # A window only repeats what its column has shown.
-        return counts[: len(self.names)]
+        return counts
 
     def count_unfamiliar(self, cells: Cells) -> tuple[NDArray, NDArray]:
         """Mark the unfamiliar rows, and count those that each column is blamed for."""

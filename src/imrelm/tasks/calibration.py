@@ -13,6 +13,7 @@ from imrelm.linalg.arrays import Aligned, Array
 from imrelm.network.error_scales import ErrorScales
 from imrelm.network.losses import Loss
 from imrelm.records import stored
+from functools import cached_property
 
 MEMORY = (
     2000  # Rows kept. More would steady the tails, but enlarge the file and follow drift later.
@@ -29,6 +30,11 @@ class Outcomes(Aligned):
     weight: NDArray
     target: NDArray | None  # Intervals do without it.
     sides: NDArray | None = None  # The lower and upper scale of each row's error, out of fold.
+
+    @cached_property
+    def intervals(self) -> dict[float, tuple[NDArray, NDArray]]:
+        """The last conformal interval, by its coverage. A live sensor asks for it at every row."""
+        return {}
 
     def pairs(self) -> tuple[NDArray, NDArray]:
         """Return the targets and their fitted values, or no rows if the targets were not kept."""

@@ -18,6 +18,13 @@ from imrelm.tasks.calibration import Outcomes
 def interval(outcomes: Outcomes, coverage: float) -> tuple[NDArray, NDArray]:
     """Return the errors between which that share of new errors lies."""
     check_share(coverage, "coverage")
+    if (found := outcomes.intervals.get(coverage)) is None:
+        outcomes.intervals.clear()
+        found = outcomes.intervals[coverage] = _interval(outcomes, coverage)
+    return found
+
+
+def _interval(outcomes: Outcomes, coverage: float) -> tuple[NDArray, NDArray]:
     _check_rows(outcomes, coverage, f"An interval of {coverage:.6g}", "less coverage")
     bound = partial(_bound, outcomes.weight)
     if (errors := _normalised(outcomes)) is None:
