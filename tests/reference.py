@@ -1,7 +1,11 @@
-"""The method written slowly and literally: dense weights, `pinv` and a scalar Algorithm 1."""
+"""Slow and literal oracles: a scalar Algorithm 1, and the textbook MRELM with our departures."""
+
+from itertools import islice
 
 import numpy as np
-from scipy.special import expit, logit
+
+from imrelm.network.layers import Linear
+from imrelm.textbook import _MRELM
 
 EPS = np.finfo(float).eps
 
@@ -40,15 +44,29 @@ def ridge(H, T, alpha, weights=None):
     return beta, t_mean - h_mean @ beta
 
 
-def mrelm(X, T, X_new, W, b, alpha, depth, layer_alpha=None, weights=None):
-    """Grow `depth` sigmoid layers from the first one's W and b, and score X_new."""
-    limit = logit(0.95)
-    H, H_new = expit(X @ W + b), expit(X_new @ W + b)
-    beta, intercept = ridge(H, T, alpha, weights)
-    for _ in range(depth - 1):
-        ideal = (T - np.average(T, axis=0, weights=weights)) @ np.linalg.pinv(beta, rcond=1e-9)
-        ideal = 0.05 + 0.9 * (ideal - ideal.min()) / (ideal.max() - ideal.min())
-        W, b = ridge(H, logit(ideal), alpha if layer_alpha is None else layer_alpha, weights)
-        H, H_new = (expit(np.clip(h @ W + b, -limit, limit)) for h in (H, H_new))
-        beta, intercept = ridge(H, T, alpha, weights)
-    return H_new @ beta + intercept
+class Departed(_MRELM):
+    """The textbook's steps, but for those where docs/method.md lists a departure."""
+
+    def __init__(self, alpha, layer_alpha=None, weights=None, activation="sigmoid"):
+        super().__init__(activation, alpha)
+        self.layer_alpha, self.weights = alpha if layer_alpha is None else layer_alpha, weights
+
+    def readout(self, H, T):  # It has an intercept,
+        return Linear(*ridge(H, T, self.alpha, self.weights))
+
+    def ideal(self, T, beta):  # so β fits centred targets, and one-hot ones cost it a rank.
+        centred = T - np.average(T, axis=0, weights=self.weights)
+        return centred @ np.linalg.pinv(beta, rcond=1e-9)
+
+    def layer(self, H, wanted):  # It is penalised.
+        return Linear(*ridge(H, wanted, self.layer_alpha, self.weights))
+
+    def output(self, layer, H):  # It is clipped.
+        return np.clip(super().output(layer, H), *self.range)
+
+
+def mrelm(X, T, X_new, W, b, alpha, depth, *departures, **options):
+    """Grow `depth` layers from the first one's W and b, and score X_new."""
+    method = Departed(alpha, *departures, **options)
+    maps = next(islice(method.grow(method.g(X @ W + b), T), depth - 1, None))
+    return method.scores(maps, method.g(X_new @ W + b))

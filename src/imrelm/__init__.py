@@ -43,16 +43,17 @@ _HOMES = {
     "export.onnx": ("to_onnx",),
     "report.plots": ("plot_growth",),
 }
+_MODULES = "linalg", "textbook"
 
 
 def __getattr__(name: str) -> Any:
     for home, names in _HOMES.items():
         if name in names:
             return getattr(importlib.import_module(f"imrelm.{home}"), name)
-    if name == "linalg":
-        return importlib.import_module("imrelm.linalg")
+    if name in _MODULES:
+        return importlib.import_module(f"imrelm.{name}")
     raise AttributeError(f"module 'imrelm' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "linalg"]
+    return [*__all__, *_MODULES]

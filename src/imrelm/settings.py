@@ -14,6 +14,7 @@ from imrelm.network.losses import LOSSES
 from imrelm.records import stored
 
 MAX_LAYERS = 1000  # Far above any useful depth, so that a mistyped number fails at once.
+NODES = "uniform", "curved", "soft", "linear", "differences"  # The kinds of first layer.
 _WIDEST_AUTO = 1000  # "auto" may narrow the default width, and so never costs more memory.
 
 
@@ -88,6 +89,9 @@ class Settings:
     # Whether linear nodes and cross-validation may be tried. No estimator takes this: it lets a
     # model of format 1 that is still in its warm-up be fitted again as it was.
     tries_linear: bool = _setting(True, _FLAG)
+    nodes: str = _setting("auto", _among("auto", *NODES))
+    # Likewise for nodes from differences, and format 2. RELM and IMRELM set it in every new fit.
+    tries_differences: bool = _setting(False, _FLAG)
 
     @classmethod
     def of(cls, **given: Any) -> "Settings":

@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
-from samples import classes, smooth
+import reference
+from numpy.testing import assert_allclose, assert_array_equal
+from samples import classes, outputs, smooth
 from scipy.special import expit, logit
 from sklearn.utils.estimator_checks import check_estimator
 
+from imrelm import IMRELMClassifier, IMRELMRegressor
 from imrelm.textbook import ELMClassifier, ELMRegressor
 
 NEW = smooth(25, seed=1)[0]
@@ -49,6 +51,27 @@ def test_deep_networks_fit_and_a_zero_target_stays_zero(activation):
     assert model.fit(X, y).score(X, y) > 0.9
     assert len(model.coefs_) == 5
     assert_allclose(model.fit(X, 0 * y).predict(NEW), 0)
+
+
+@pytest.mark.parametrize("activation", ["sigmoid", "tanh"])
+@pytest.mark.parametrize("depth", [1, 2, 4])
+@pytest.mark.parametrize("classify", [False, True])
+def test_imrelm_with_uniform_nodes_is_mrelm_but_for_its_departures(
+    classify, depth, activation, monkeypatch
+):
+    X, y = classes(200) if classify else smooth(200)
+    kinds = (IMRELMClassifier, ELMClassifier) if classify else (IMRELMRegressor, ELMRegressor)
+    same = {"n_hidden": 30, "alpha": 0.05, "n_layers": depth, "activation": activation}
+    ours = kinds[0](nodes="uniform", standardize=False, random_state=3, **same).fit(X, y)
+    published = kinds[1](random_state=3, **same).fit(X, y)
+    assert_array_equal(ours.coefs_[0], published.coefs_[0])
+    assert_array_equal(ours.intercepts_[0], published.intercepts_[0])
+    assert np.abs(outputs(ours, NEW) - outputs(published, NEW)).max() > 1e-4
+
+    monkeypatch.setattr(
+        "imrelm.textbook._MRELM", lambda g, alpha: reference.Departed(alpha, activation=g)
+    )
+    assert_allclose(outputs(ours, NEW), outputs(published.fit(X, y), NEW), atol=1e-7)
 
 
 @pytest.mark.parametrize(

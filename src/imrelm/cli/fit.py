@@ -10,6 +10,7 @@ from typer import Option
 from imrelm.cli import options
 from imrelm.cli.output import note, show, show_json
 from imrelm.cli.training import Training, number
+from imrelm.errors import InputError
 from imrelm.reading.options import Origin, ReadOptions
 
 
@@ -29,6 +30,10 @@ def fit(
     ] = None,
     alpha: Annotated[str, Option(metavar="A", help="The ridge penalty, or auto.")] = "auto",
     n_layers: Annotated[str, Option(metavar="K", help="Hidden layers, or auto.")] = "auto",
+    nodes: Annotated[
+        Literal["auto", "uniform", "curved", "soft", "linear", "differences"],
+        Option(metavar="KIND", help="auto, uniform, curved, soft, linear or differences."),
+    ] = "auto",
     loss: Annotated[
         Literal["squared_error", "poisson", "gamma"],
         Option(help="For guided models: poisson for counts, gamma for positive amounts."),
@@ -52,16 +57,19 @@ def fit(
     from imrelm.cli.narrator import Narrator
     from imrelm.cli.scores import ranking_line
     from imrelm.methods import settings_for
-    from imrelm.report.description import describe
+    from imrelm.report.description import describe, nodes_in_words
     from imrelm.series.files import validation_series
     from imrelm.sources.roles import validation_source
     from imrelm.storage.file import write_model
     from imrelm.workflow import fitting
 
+    if method == "guided" and nodes != "auto":
+        raise InputError("--nodes is for the methods relm and imrelm. Leave it out for guided.")
     settings = settings_for(
         method,
         alpha=number(alpha, float),
         n_layers=number(n_layers, int),
+        nodes=nodes,
         loss=loss,
         spectra=training.spectra,
         class_weight=class_weight,
@@ -100,6 +108,8 @@ def fit(
     score = f"{model.rated_by} RMSE {result['error']:.5g}"
     if result["accuracy"] is not None:
         score = f"{model.rated_by} accuracy {result['accuracy']:.1%}"
+    if result["nodes"]:
+        note(f"First layer: {nodes_in_words(result['nodes'])}.")
     show(f"Saved {out}: {method} of depth {model.n_layers}, {score}.")
     if result["accuracy"] is not None:
         show(ranking_line(result))

@@ -15,6 +15,12 @@ from imrelm.settings import Settings
 @dataclass(kw_only=True, eq=False, repr=False)
 class _Chained(BaseELM):
     activation: str = Settings.activation
+    nodes: str = Settings.nodes
+
+    @property
+    def nodes_(self) -> str:
+        """The first layer's kind of nodes: the one that was asked for, or that "auto" chose."""
+        return self._chain().nodes
 
     @property
     def coefs_(self) -> list[NDArray]:
@@ -69,6 +75,10 @@ class RELMClassifier(Classifier, _Chained):
     alpha : float or "auto", default="auto"
         The ridge penalty, which is 1/C in the ELM literature. It is absolute, as in scikit-learn's
         `Ridge`. "auto" chooses it for each layer by the validation error.
+    nodes : {"auto", "uniform", "curved", "soft", "linear", "differences"}, default="auto"
+        How the first layer is drawn: uniformly, as in the literature; as a mix of dense and sparse
+        nodes; those with smaller weights; as ridge regression; or from differences of rows. "auto"
+        chooses among the last four, and takes "curved" if `alpha` is given or inputs are few.
     activation : {"sigmoid", "tanh", "relu"}, default="sigmoid"
         The activation function of the hidden nodes.
     class_weight : "balanced" or dict, default=None
@@ -97,6 +107,8 @@ class RELMClassifier(Classifier, _Chained):
     ----------
     classes_ : ndarray of shape (n_classes,)
         The class labels.
+    nodes_ : str
+        The first layer's kind of nodes. With "linear", that layer is plain ridge regression.
     n_layers_ : int
         The number of hidden layers kept.
     history_ : list of dict
@@ -141,6 +153,10 @@ class RELMRegressor(Regressor, _Chained):
     alpha : float or "auto", default="auto"
         The ridge penalty, which is 1/C in the ELM literature. It is absolute, as in scikit-learn's
         `Ridge`. "auto" chooses it for each layer by the validation error.
+    nodes : {"auto", "uniform", "curved", "soft", "linear", "differences"}, default="auto"
+        How the first layer is drawn: uniformly, as in the literature; as a mix of dense and sparse
+        nodes; those with smaller weights; as ridge regression; or from differences of rows. "auto"
+        chooses among the last four, and takes "curved" if `alpha` is given or inputs are few.
     activation : {"sigmoid", "tanh", "relu"}, default="sigmoid"
         The activation function of the hidden nodes.
     spectra : str or list of str or int, default=None
@@ -165,6 +181,8 @@ class RELMRegressor(Regressor, _Chained):
 
     Attributes
     ----------
+    nodes_ : str
+        The first layer's kind of nodes. With "linear", that layer is plain ridge regression.
     n_layers_ : int
         The number of hidden layers kept.
     history_ : list of dict
@@ -218,6 +236,10 @@ class IMRELMClassifier(Classifier, _Grown):
     alpha : float or "auto", default="auto"
         The ridge penalty, which is 1/C in the ELM literature. It is absolute, as in scikit-learn's
         `Ridge`. "auto" chooses it for each layer by the validation error.
+    nodes : {"auto", "uniform", "curved", "soft", "linear", "differences"}, default="auto"
+        How the first layer is drawn: uniformly, as in the literature; as a mix of dense and sparse
+        nodes; those with smaller weights; as ridge regression; or from differences of rows. "auto"
+        chooses among the last four, and takes "curved" if `alpha` is given or inputs are few.
     layer_alpha : float, default=None
         The ridge penalty on an added layer's weights. None takes the output layer's.
     activation : {"sigmoid", "tanh"}, default="sigmoid"
@@ -256,6 +278,8 @@ class IMRELMClassifier(Classifier, _Grown):
     ----------
     classes_ : ndarray of shape (n_classes,)
         The class labels.
+    nodes_ : str
+        The first layer's kind of nodes. With "linear", that layer is plain ridge regression.
     n_layers_ : int
         The number of hidden layers kept.
     history_ : list of dict
@@ -301,6 +325,10 @@ class IMRELMRegressor(Regressor, _Grown):
     alpha : float or "auto", default="auto"
         The ridge penalty, which is 1/C in the ELM literature. It is absolute, as in scikit-learn's
         `Ridge`. "auto" chooses it for each layer by the validation error.
+    nodes : {"auto", "uniform", "curved", "soft", "linear", "differences"}, default="auto"
+        How the first layer is drawn: uniformly, as in the literature; as a mix of dense and sparse
+        nodes; those with smaller weights; as ridge regression; or from differences of rows. "auto"
+        chooses among the last four, and takes "curved" if `alpha` is given or inputs are few.
     layer_alpha : float, default=None
         The ridge penalty on an added layer's weights. None takes the output layer's.
     activation : {"sigmoid", "tanh"}, default="sigmoid"
@@ -335,6 +363,8 @@ class IMRELMRegressor(Regressor, _Grown):
 
     Attributes
     ----------
+    nodes_ : str
+        The first layer's kind of nodes. With "linear", that layer is plain ridge regression.
     n_layers_ : int
         The number of hidden layers kept.
     history_ : list of dict

@@ -82,6 +82,15 @@ class Chain(Network):
     entry: Unbounded | None = None  # Before the first layer.
     picks: tuple[NDArray | None, ...] = ()  # For each layer. None, or no entry, means all nodes.
     mix: Linear | None = None  # Makes the top layer's picks stand for all its nodes in updates.
+    drawn: str | None = None  # The first layer's kind of nodes. Formats 1 and 2 do not have it.
+
+    @property
+    def nodes(self) -> str:
+        """The first layer's kind of nodes. An old file's shows in its entry and its biases."""
+        if self.drawn or not self.entry:
+            return self.drawn or "curved"
+        assert self.layers[0].linear
+        return "linear" if np.isin(self.layers[0].linear.bias, (0, 1)).all() else "soft"
 
     @property
     def width(self) -> int:
@@ -119,7 +128,11 @@ class Chain(Network):
     def stages(self) -> Iterator[Network]:
         for depth in range(1, len(self.layers) + 1):
             parts = self.layers[:depth], self.codes[: depth - 1], self.readouts[:depth]
-            yield Chain(*parts, self.entry, self.picks[:depth])
+            yield Chain(*parts, self.entry, self.picks[:depth], drawn=self.drawn)
+
+    def narrowed(self, width: int) -> Self:
+        """Keep the first so many nodes of a single layer that has no read-out yet."""
+        return replace(self, layers=(self.layers[0].only(slice(width)),))
 
     def dense_maps(self) -> list[Linear]:
         """Multiply the codes out: the weights into each layer, and then the read-out."""

@@ -72,6 +72,7 @@ def describe(model: Model) -> dict[str, Any]:
         "rows": model.rows,
         "features": sum(column["name"] not in model.encoder.unused for column in columns),
         "n_hidden": model.network.width if isinstance(model.network, Chain) else settings.width,
+        "nodes": model.network.nodes if isinstance(model.network, Chain) else None,
         "n_layers": model.n_layers,
         "error": model.history[model.n_layers - 1]["error"],
         "accuracy": None,
@@ -89,6 +90,14 @@ def describe(model: Model) -> dict[str, Any]:
     }
 
 
+def nodes_in_words(nodes: str) -> str:
+    special = {
+        "linear": "linear nodes, which amount to ridge regression",
+        "differences": "nodes from differences of rows",
+    }
+    return special.get(nodes, f"{nodes} nodes")
+
+
 def headlines(description: dict[str, Any]) -> dict[str, str]:
     """Word the main facts of a description."""
     facts = SimpleNamespace(**description)
@@ -96,6 +105,8 @@ def headlines(description: dict[str, Any]) -> dict[str, str]:
     if facts.classes:
         lines["Classes"] = listing([str(label) for label in facts.classes], most=30)
     lines["Network"] = f"{facts.method}, depth {facts.n_layers}, {facts.n_hidden:,} nodes a layer"
+    if facts.nodes:
+        lines["First layer"] = nodes_in_words(facts.nodes)
     if "spectrum" in description:
         lines["Spectrum"] = facts.spectrum
     if "series" in description:

@@ -6,10 +6,11 @@ The paper's method is in three files, to be read in this order:
 - `growing`: the ridge read-out, and the ridge fit of an added layer's weights.
 - `ideal`: the output that an added layer should give.
 
-Its forced Cholesky factorisation is `linalg.cholesky`. Each departure from the paper is marked
-"Not in the paper", and the other files are departures throughout:
+Its forced Cholesky factorisation is `linalg.cholesky`, and `imrelm.textbook` has the MRELM that it
+builds on. Each departure from the paper is marked "Not in the paper", and the other files are
+departures throughout:
 
-- `first_layer`: a choice among curved, soft and linear random nodes.
+- `first_layer`: a choice among kinds of random nodes.
 - `width`: the number of nodes, by validation.
 - `folds`: k-fold cross-validation, where leave-one-out error is optimistic.
 - `rank`: computing an added layer from a few of its nodes, which only saves time.

@@ -1,8 +1,9 @@
-"""The choice of the first layer's random nodes: curved, soft or linear. Not in the paper.
+"""The choice of the first layer's random nodes. Not in the paper.
 
 Spectra and lagged sensors are nearly linear in collinear inputs, and steep nodes then do worse than
 ridge regression. Nodes with tiny weights are linear, so ridge regression is one of the candidates.
 Curved nodes extrapolate far worse than linear ones, so they must win by a significant margin.
+On images, nodes from differences of rows take the place of curved ones.
 """
 
 from functools import cached_property
@@ -10,12 +11,12 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.methods.paper.folds import Folds, is_significant, on_subsample
+from imrelm.methods.paper.folds import FoldErrors, Folds, is_significant, on_subsample
 from imrelm.methods.paper.growing import GrowingChain
 from imrelm.methods.paper.width import NARROWEST, best_width
 from imrelm.network.layers import Dense, Linear
 from imrelm.network.network import Chain
-from imrelm.network.random_layer import draw_weights
+from imrelm.network.random_layer import difference_weights, draw_weights, uniform_weights
 from imrelm.network.univariate import Unbounded
 from imrelm.training.problem import Problem
 from imrelm.validation.splitter import FOLDS
@@ -25,23 +26,31 @@ _SOFT_SCALE = 0.1  # Larger would repeat the curved nodes, and smaller the linea
 _LINEAR_SCALE = {"float64": 0.002, "float32": 0.05}
 _MANY_INPUTS = 10  # With fewer, curved nodes soon learn a plane, unless the rows drift.
 _FEW_ROWS = 1500  # With more, leave-one-out is less optimistic, and folds cost more.
+_TRIAL_NODES = 200  # More would foretell a full layer's error better, at a cost of their square.
+_STRAIGHT = "soft", "linear"
 
 
 class Candidates:
     """The kinds of first layer, each as a chain of one layer that has no read-out yet."""
 
-    def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
-        self.problem, self.settings, self._rng = problem, problem.settings, rng
-        self._drawn = draw_weights(rng, problem.subsample.x.shape[1], self.settings.width)
+    def __init__(self, problem: Problem, seed: int) -> None:
+        self.problem, self.settings, self._seed = problem, problem.settings, seed
+        self._rng = np.random.default_rng(seed)  # Curved, soft and linear nodes share its draws.
+        self._shape = problem.subsample.x.shape[1], self.settings.width
+
+    def uniform(self) -> Chain:
+        """Return the nodes of the literature, which `imrelm.textbook` draws from the same seed."""
+        rng = np.random.default_rng(self._seed)
+        return self._chain("uniform", uniform_weights(rng, *self._shape))
 
     def curved(self) -> Chain:
-        """Return the nodes as they were drawn."""
-        return self._chain(self._drawn, unbounded=False)
+        """Return a mix of dense and sparse nodes."""
+        return self._chain("curved", self._drawn)
 
     def soft(self) -> Chain:
         """Return the curved nodes with smaller weights, so that they bend only a little."""
-        drawn = self._drawn
-        return self._chain(Linear(drawn.weights * _SOFT_SCALE, drawn.bias * np.sqrt(_SOFT_SCALE)))
+        weights, bias = self._drawn.weights * _SOFT_SCALE, self._drawn.bias * np.sqrt(_SOFT_SCALE)
+        return self._chain("soft", Linear(weights, bias))
 
     def linear(self, mixing: NDArray | None = None) -> Chain:
         """Return nodes on the straight part of the activation: one per direction, or mixtures."""
@@ -49,16 +58,30 @@ class Candidates:
         weights = self._directions if mixing is None else self._directions @ mixing
         bias = np.full(weights.shape[1], float(settings.activation == "relu"))
         size = 1.0 if settings.standardize else float(np.abs(x).max()) or 1.0
-        return self._chain(Linear(weights * (_LINEAR_SCALE[settings.dtype] / size), bias))
+        return self._chain("linear", Linear(weights * (_LINEAR_SCALE[settings.dtype] / size), bias))
 
-    def solved_linear(self, alpha: float | str) -> GrowingChain:
-        """Solve linear nodes at the layer's full width, given the penalty for one per direction."""
+    def differences(self, count: int | None = None) -> Chain:
+        """Return nodes whose weights are differences of rows: a full layer, or so many."""
+        rng, x = np.random.default_rng(self._seed), self.problem.subsample.x
+        return self._chain("differences", difference_weights(rng, x, count or self.settings.width))
+
+    def solved(self, nodes: str, folds: FoldErrors | None = None) -> GrowingChain:
+        """Solve one kind at full width, with the penalty that its folds chose, if it has any."""
+        first, growth = self._full_linear() if nodes == "linear" else (getattr(self, nodes)(), 1.0)
+        alpha = folds.alpha * growth if folds else self.settings.alpha
+        return GrowingChain(self.problem, first).solve(alpha)
+
+    def _full_linear(self) -> tuple[Chain, float]:
+        """Return linear nodes at the layer's width, and the factor by which their penalty grows."""
         # Orthonormal rows mix the directions into all the nodes, and leave the ridge fit as it is.
         count = self._directions.shape[1]
         width = max(count, NARROWEST) if self.settings.n_hidden == "auto" else self.settings.width
         mixing = np.linalg.qr(self._rng.normal(size=(width, count)))[0].T * np.sqrt(width / count)
-        grown = GrowingChain(self.problem, self.linear(mixing))
-        return grown.solve(alpha if isinstance(alpha, str) else alpha * width / count)
+        return self.linear(mixing), width / count
+
+    @cached_property
+    def _drawn(self) -> Linear:
+        return draw_weights(self._rng, *self._shape)
 
     @cached_property
     def _directions(self) -> NDArray:
@@ -67,25 +90,30 @@ class Candidates:
         inputs, nodes = drawn.shape
         return np.eye(inputs) if inputs <= nodes else np.linalg.qr(x.T @ (x @ drawn))[0]
 
-    def _chain(self, linear: Linear, unbounded: bool = True) -> Chain:
+    def _chain(self, nodes: str, linear: Linear) -> Chain:
         # The encoder squashes large inputs, which would bend nodes that are meant to be straight.
-        entry = Unbounded(self.problem.coder.encoder.scaling[1]) if unbounded else None
-        nodes = Dense(linear, self.settings.activation)
-        return self.problem.cast(Chain((nodes,), (), (), entry, (None,)))
+        entry = Unbounded(self.problem.coder.encoder.scaling[1]) if nodes in _STRAIGHT else None
+        layer = Dense(linear, self.settings.activation)
+        return self.problem.cast(Chain((layer,), (), (), entry, (None,), drawn=nodes))
 
 
-def first_layer(problem: Problem, rng: np.random.Generator) -> tuple[GrowingChain, bool]:
+def first_layer(problem: Problem, seed: int) -> tuple[GrowingChain, bool]:
     """Return the solved layer, and whether k-fold cross-validation must confirm each added one."""
     settings, (rows, inputs) = problem.settings, problem.subsample.x.shape
-    candidates = Candidates(problem, rng)
+    candidates = Candidates(problem, seed)
     tunes = settings.alpha == "auto" and settings.tries_linear and rows >= 2 * FOLDS
-    chooses = tunes and inputs >= (1 if settings.ordered else _MANY_INPUTS)
+    enough = tunes and inputs >= (1 if settings.ordered else _MANY_INPUTS)
     # A model that forgets predicts only a little way ahead, which the last rows validate well.
-    blocked = settings.ordered and not problem.leaves_one_out and settings.forgetting == 1
-    if chooses:
-        nodes, grown = (_by_blocked_folds if blocked else _by_validation_rows)(candidates)
+    blocked = (
+        enough and settings.ordered and not problem.leaves_one_out and settings.forgetting == 1
+    )
+    if enough and settings.nodes == "auto":
+        grown = (_by_blocked_folds if blocked else _by_validation_rows)(candidates)
     else:
-        nodes, grown = "curved", GrowingChain(problem, candidates.curved()).solve(settings.alpha)
+        # With no inputs there is nothing to draw, and every kind is the same.
+        nodes = "curved" if settings.nodes == "auto" or not inputs else settings.nodes
+        folds = Folds(problem, getattr(candidates, nodes)()).error if blocked else None
+        grown = candidates.solved(nodes, folds)
 
     if settings.n_hidden == "auto" and grown.first.width == settings.width:
         alpha = grown.solver.alpha
@@ -95,32 +123,44 @@ def first_layer(problem: Problem, rng: np.random.Generator) -> tuple[GrowingChai
 
     # Above the first layer, leave-one-out is approximate: a row's target has shaped the other rows'
     # features. That matters after a nearly exact fit, and in regression on few rows.
-    few = tunes and rows <= _FEW_ROWS and problem.coder.task.has_intervals
-    optimistic = problem.leaves_one_out and (few or nodes != "curved")
-    return grown, optimistic or (chooses and blocked)
+    few = rows <= _FEW_ROWS and problem.coder.task.has_intervals
+    optimistic = tunes and problem.leaves_one_out and (few or grown.first.nodes in _STRAIGHT)
+    return grown, optimistic or blocked
 
 
-def _by_blocked_folds(candidates: Candidates) -> tuple[str, GrowingChain]:
+def _by_blocked_folds(candidates: Candidates) -> GrowingChain:
     """Choose between curved and linear nodes, and the penalty, on contiguous folds of a series."""
-    problem, curved = candidates.problem, candidates.curved()
-    linear_error, error = (Folds(problem, first).error for first in (candidates.linear(), curved))
-    if error.beats(linear_error):
-        return "curved", GrowingChain(problem, curved).solve(error.alpha)
-    return "linear", candidates.solved_linear(linear_error.alpha)
+    linear, curved = (
+        Folds(candidates.problem, first).error
+        for first in (candidates.linear(), candidates.curved())
+    )
+    if curved.beats(linear):
+        return candidates.solved("curved", curved)
+    return candidates.solved("linear", linear)
 
 
-def _by_validation_rows(candidates: Candidates) -> tuple[str, GrowingChain]:
-    """Take the better of curved and soft nodes if they beat linear ones in a paired test."""
+def _by_validation_rows(candidates: Candidates) -> GrowingChain:
+    """Take the better of steep and soft nodes if they beat linear ones in a paired test."""
     problem, local = candidates.problem, on_subsample(candidates.problem)
-    nodes, best = "curved", GrowingChain(problem, candidates.curved()).solve("auto")
+    best = candidates.solved("differences" if _differences_lead(candidates, local) else "curved")
     linear = GrowingChain(local, candidates.linear()).solve("auto").row_losses()
     least = best.row_losses()
     if not is_significant(linear - least, errors=4):  # A wider lead spares the fit of soft nodes.
         soft = GrowingChain(local, candidates.soft()).solve("auto")
         if (losses := soft.row_losses()).sum() < least.sum():
-            nodes, best, least = "soft", soft, losses
+            best, least = soft, losses
     if not is_significant(linear - least):
-        return "linear", candidates.solved_linear("auto")
-    if best.problem is not problem:
-        best = GrowingChain(problem, best.first).solve("auto")
-    return nodes, best
+        return candidates.solved("linear")
+    return best if best.problem is problem else candidates.solved("soft")
+
+
+def _differences_lead(candidates: Candidates, local: Problem) -> bool:
+    """Tell whether differences beat curved nodes in narrow layers, which are quick to solve."""
+    if not local.settings.tries_differences or local.settings.ordered:
+        return False  # A series soon leaves the rows that the nodes would come from.
+    count = min(_TRIAL_NODES, local.settings.width)
+    curved, differences = (
+        GrowingChain(local, first).solve("auto").row_losses()
+        for first in (candidates.curved().narrowed(count), candidates.differences(count))
+    )
+    return is_significant(curved - differences)

@@ -55,8 +55,7 @@ class GrowingChain:
 
     def narrowed(self, width: int) -> "GrowingChain":
         """Keep the first so many nodes of a single layer, without a pass over the rows."""
-        first = replace(self.first, layers=(self.first.layers[0].only(slice(width)),))
-        return GrowingChain(self.problem, first, self.ridge.only(slice(width)))
+        return GrowingChain(self.problem, self.first.narrowed(width), self.ridge.only(slice(width)))
 
     def solve(self, alpha: float | str) -> "GrowingChain":
         """Fit the read-out: β = (HᵀH + αI)⁻¹HᵀT."""

@@ -5,8 +5,7 @@ The paper adds layers until generalisation peaks, which `training.growth` measur
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-
-import numpy as np
+from typing import Any, ClassVar
 
 from imrelm.data.cells import Batch
 from imrelm.errors import InputError, Remedy
@@ -33,6 +32,8 @@ class ChainStage(Stage):
 class IMRELM(Method):
     """The incremental multiple-hidden-layer regularised extreme learning machine."""
 
+    defaults: ClassVar[dict[str, Any]] = {"tries_differences": True}
+
     def checked(self, settings: Settings) -> Settings:
         settings.require("activation", " or ".join(INVERSES), settings.activation in INVERSES)
         return super().checked(settings)
@@ -43,7 +44,7 @@ class IMRELM(Method):
         if chosen:
             grown, needs_folds = GrowingChain(problem, chosen.first).solve(chosen.alphas[0]), False
         else:
-            grown, needs_folds = first_layer(problem, np.random.default_rng(seed))
+            grown, needs_folds = first_layer(problem, seed)
         alphas: tuple[float, ...] = ()
         folds, approved = None, True
         while True:
