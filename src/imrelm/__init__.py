@@ -7,6 +7,7 @@ from imrelm.errors import DataWarning
 from imrelm.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from imrelm.comparison.study import compare
     from imrelm.estimators.guided import GuidedELMClassifier, GuidedELMRegressor
     from imrelm.estimators.paper import (
         IMRELMClassifier,
@@ -28,6 +29,7 @@ __all__ = [
     "RELMClassifier",
     "RELMRegressor",
     "SoftSensor",
+    "compare",
     "load",
     "plot_growth",
     "save",
@@ -36,6 +38,7 @@ __all__ = [
 
 # Names load on first use, because scikit-learn alone takes a second to import.
 _HOMES = {
+    "comparison.study": ("compare",),
     "estimators.guided": ("GuidedELMClassifier", "GuidedELMRegressor"),
     "estimators.paper": ("IMRELMClassifier", "IMRELMRegressor", "RELMClassifier", "RELMRegressor"),
     "estimators.persistence": ("load", "save"),

@@ -127,11 +127,14 @@ def test_differences_lie_in_the_span_of_the_rows_even_if_most_are_alike():
 def test_the_commands_say_which_nodes(imrelm):
     X, y = spectra(60)
     pd.DataFrame(X).add_prefix("x").assign(y=y).to_csv("s.csv", index=False)
-    assert "First layer: linear nodes" in imrelm("fit s.csv --method relm --n-hidden 40").err
+    assert (
+        "First layer: linear nodes"
+        in imrelm("fit s.csv --target y --method relm --n-hidden 40").err
+    )
     assert "First layer: linear nodes" in imrelm("inspect s.imrelm").out
-    fitted = imrelm("fit s.csv --method relm --n-hidden 40 --nodes uniform --json")
+    fitted = imrelm("fit s.csv --target y --method relm --n-hidden 40 --nodes uniform --json")
     assert json.loads(fitted.out)["nodes"] == "uniform"
-    assert "--nodes is for" in imrelm("fit s.csv --method guided --nodes soft").err
+    assert "--nodes is for" in imrelm("fit s.csv --target y --method guided --nodes soft").err
 
 
 def as_format_2(path):
