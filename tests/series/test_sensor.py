@@ -263,3 +263,11 @@ def test_a_reading_far_out_of_range_is_named_once_and_its_lags_are_not():
     table.loc[20, "heat"] = 60.0
     with pytest.warns(DataWarning, match=r"range in 'heat' \(1 of the rows\)\.$"):
         sensor(historian()).predict(table)
+
+
+def test_a_result_of_9999_is_no_input():
+    model, table = sensor(historian(), lab_delay=2), historian(40, seed=1)
+    slip = table["quality"].mask(table.index == 20, 9999.0)
+    with pytest.warns(DataWarning, match="first 9999, in row 20"):
+        found = model.predict(table, slip)
+    np.testing.assert_array_equal(found, model.predict(table, slip.where(slip < 9999)))

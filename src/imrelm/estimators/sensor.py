@@ -568,7 +568,8 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         if series.targets and not sheet.name:
             text = f"This model uses earlier results of {listing(series.targets)}."
             warn(text, "no results", series.targets, remedy=Remedy("Pass them as y."))
-        return Plant.later("X", series, numbered(inputs), sheet, continues)
+        plant = Plant.later("X", series, numbered(inputs), sheet, continues)
+        return plant if continues else plant.screened(model.task.extent)
 
     def _inputs(self, X: Any, y: Any) -> CheckedInputs:
         plant = self._plant(X, y if self._series.targets else None)

@@ -84,6 +84,7 @@ def later_plant(
         text = f"This model uses earlier results of {listing(series.targets)}."
         warn(text, "no results", series.targets, remedy=Remedy(command="Give them with --lab."))
     plant = Plant.later(table.name, series, _lined(table, match), sheet, continues)
+    plant = plant if continues else plant.screened(task.extent)
     return _noted(plant, table, results)
 
 

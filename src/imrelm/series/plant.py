@@ -7,13 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.data.cells import Cells, Rows, Schema
-from imrelm.errors import InputError, counted
+from imrelm.data.ranges import outside, widened
+from imrelm.errors import InputError, counted, warn
 from imrelm.linalg.threads import block_rows, split
 from imrelm.series.checks import check_held_results, check_sampling_rate, check_stamps
 from imrelm.series.clock import runs_backwards, spacing
 from imrelm.series.results import Results, Sheet
 from imrelm.series.timeline import Lines, Timeline
 from imrelm.series.timing import Series, Timing
+
+_FAR_RANGES = 3.0  # Nearer results may be a real change of level, and the encoder bounds them.
 
 
 @dataclass
@@ -25,6 +28,7 @@ class Plant:
     series: Series
     lab: str  # Where the results came from.
     notes: list[str] = field(default_factory=list)
+    trusted: Results | None = None  # Those that may serve as inputs, if not all.
 
     @classmethod
     def first(cls, name: str, schema: Schema, timing: Timing, rows: Lines, sheet: Sheet) -> "Plant":
@@ -61,9 +65,28 @@ class Plant:
             results = results[np.argsort(results.time, kind="stable")]
         return cls(timeline, results, series, sheet.name, notes)
 
+    def screened(self, extent: NDArray) -> "Plant":
+        """Let no result serve as an input that lies far outside the targets' learnt `extent`."""
+        if not (self.series.targets and len(self.results)):
+            return self
+        far = np.any(outside(self.results.y, *widened(extent[0], extent[1], _FAR_RANGES)), axis=1)
+        if count := int(far.sum()):
+            text = (
+                f"Used {counted(count, 'result')} of {self.lab} as no row's input, for lying far "
+                f"outside the training range: first {self.results.y[far].flat[0]:.6g}, in row "
+                f"{self.results.line[far][0]}."
+            )
+            warn(text, "outlying target", self.series.targets, count)
+        return replace(self, trusted=self.results[~far])
+
+    @property
+    def known(self) -> Results:
+        """The results that serve as inputs."""
+        return self.results if self.trusted is None else self.trusted
+
     def cells(self, rows: slice) -> tuple[Cells, NDArray]:
         """Return some rows in the order given, with their lags, and which of them lack history."""
-        return self.timeline.cells(self.series, self.timeline.places[rows], self.results)
+        return self.timeline.cells(self.series, self.timeline.places[rows], self.known)
 
     @property
     def block_rows(self) -> int:
@@ -74,7 +97,7 @@ class Plant:
 
     def rows(self, results: Results, index: NDArray) -> Rows:
         """Return the training rows of some results."""
-        cells = self.timeline.cells(self.series, results.row, self.results)[0]
+        cells = self.timeline.cells(self.series, results.row, self.known)[0]
         weight = np.ones(len(index)) if results.weight is None else results.weight
         return Rows(cells, results.y, weight, index)
 

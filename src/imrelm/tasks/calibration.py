@@ -5,6 +5,7 @@ Conformal intervals (`trust.conformal`) and probabilities (`tasks.probabilities`
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from numpy.typing import NDArray
 
@@ -13,7 +14,6 @@ from imrelm.linalg.arrays import Aligned, Array
 from imrelm.network.error_scales import ErrorScales
 from imrelm.network.losses import Loss
 from imrelm.records import stored
-from functools import cached_property
 
 MEMORY = (
     2000  # Rows kept. More would steady the tails, but enlarge the file and follow drift later.
