@@ -59,19 +59,19 @@ def depth(folder: Path) -> None:
 
 
 def accuracy(folder: Path) -> None:
-    """defaults beside tuned hpelm, and beside the depth that is best on the test rows"""
+    """defaults beside tuned hpelm"""
 
     def measure(split: Split, seed: int) -> dict[str, float]:
         kind = IMRELMClassifier if split.classification else IMRELMRegressor
-        chosen = kind(random_state=seed).fit(split.X, split.y).n_layers_
-        deep = kind(n_layers=10, random_state=seed).fit(split.X, split.y)
-        errors = [split.error(predicted) for predicted in deep.staged_predict(split.X_test)]
-        ours = {"relm": errors[0], "imrelm": errors[chosen - 1], "best depth": min(errors)}
-        return ours | {"depth": chosen, "hpelm": split.error(tuned_hpelm(split))}
+        model = kind(random_state=seed).fit(split.X, split.y)
+        errors = [split.error(predicted) for predicted in model.staged_predict(split.X_test)]
+        ours = {"relm": errors[0], "imrelm": errors[-1], "depth": model.n_layers_}
+        ours["differences"] = model.nodes_ == "differences"
+        return ours | {"hpelm": split.error(tuned_hpelm(split))}
 
     table = averaged(folder, suite_names(folder), measure)
     print(table.round(4))
-    for peer in "hpelm", "relm", "best depth":
+    for peer in "hpelm", "relm":
         print(f"imrelm over {peer}:", summarise(ratio(table, "imrelm", peer)))
     if (recorded := folder / "peers.csv").exists():
         table["recorded"] = pd.read_csv(recorded, index_col="name")["hpelm"]

@@ -5,8 +5,10 @@ from numpy.typing import NDArray
 
 from imrelm.network.layers import Linear
 
+_PARTNERS = 8  # The nearest of so many is taken. More would follow finer detail, and more noise.
+_INPUT_DEVIATION = 1.3  # More would saturate the nodes, and less would leave them nearly linear.
 _SCALING_ROWS = 250  # They give a node's deviation to about 5%. More would only take longer.
-_BIAS_DEVIATION = 1.5  # With none, every node would be an odd function about the mean row.
+_BIAS_DEVIATION = 2.0  # With none, every node would be an odd function about the mean row.
 
 
 def draw_weights(rng: np.random.Generator, inputs: int, nodes: int) -> Linear:
@@ -34,21 +36,25 @@ def uniform_weights(rng: np.random.Generator, inputs: int, nodes: int) -> Linear
 
 
 def difference_weights(rng: np.random.Generator, x: NDArray, nodes: int) -> Linear:
-    """Give each node the difference of two random rows of x, scaled to a unit deviation on x.
+    """Give each node the difference between a random row of x and a near one.
 
     This is the constrained ELM of Zhu, Miao and Qing (2015), but blind to the targets. Such weights
     lie along the directions in which the rows vary, which in an image are few of all there are.
     """
-    first, second = x[rng.integers(len(x), size=(2, nodes))].astype(float)
-    # The inputs are compared on a common range. Standardised, a pixel that is seldom lit would
-    # count for more than one that often is.
+    # Rows are compared on a common range. Standardised, a pixel that is seldom lit would count for
+    # more than one that often is.
     spans = np.ptp(x, axis=0).astype(float)
     spans[spans == 0] = 1.0
-    weights = ((first - second) / spans / spans).T
+    first, *partners = rng.integers(len(x), size=(1 + _PARTNERS, nodes))
+    start = x[first]
+    steps, least = np.zeros(start.shape), np.full(nodes, np.inf)
+    for partner in partners:
+        step = (x[partner] - start) / spans
+        squares = np.einsum("ij,ij->i", step, step)
+        nearer = (squares > 0) & (squares < least)
+        steps[nearer], least[nearer] = step[nearer], squares[nearer]
+    weights = np.ascontiguousarray((steps / spans).T)
     z = x[rng.permutation(len(x))[:_SCALING_ROWS]] @ weights
-    # The two rows themselves set a floor, where the sampled rows happen to be nearly all alike.
-    gap = np.einsum("ij,ji->i", first - second, weights)
-    deviation = np.maximum(z.std(axis=0), gap / np.sqrt(_SCALING_ROWS))
-    deviation[gap == 0] = 1.0
-    bias = _BIAS_DEVIATION * rng.normal(size=nodes) - z.mean(axis=0) / deviation
-    return Linear(np.ascontiguousarray(weights / deviation), bias)
+    # The pair's own gap is a floor, in case the sampled rows are all alike. With no pair, it is ∞.
+    gain = _INPUT_DEVIATION / np.maximum(z.std(axis=0), least / np.sqrt(_SCALING_ROWS))
+    return Linear(weights * gain, _BIAS_DEVIATION * rng.normal(size=nodes) - gain * z.mean(axis=0))
