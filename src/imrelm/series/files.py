@@ -2,16 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
-from imrelm.data.dialect import Dialect
 from imrelm.errors import InputError, Remedy, listing, warn
 from imrelm.reading.columns import NoRowsError
-from imrelm.reading.files import open_table
 from imrelm.reading.matching import Match
-from imrelm.reading.options import WORKBOOK_SUFFIXES, ReadOptions
+from imrelm.reading.options import ReadOptions
 from imrelm.reading.typed import TypedTable
 from imrelm.series.lab import read_sheet
+from imrelm.series.lab_file import open_lab
 from imrelm.series.plant import Plant
 from imrelm.series.results import Sheet
 from imrelm.series.source import SeriesSource
@@ -26,7 +24,7 @@ def first_series(
     data: str, reading: ReadOptions, roles: Roles, timing: Timing, lab: str | None
 ) -> tuple[FileSource, SeriesSource, str]:
     """Return the table as it was understood, its rows with a result, and the task's reason."""
-    results = _open_lab(lab, data, reading, roles.targets or (), timing.time) if lab else None
+    results = open_lab(lab, data, reading, roles.targets or (), timing.time) if lab else None
     files, why = training_source(data, reading, roles, results, timing.time)
     schema, table = files.layout.schema, files.table
     timing = replace(timing, time=timing.time and table.find(timing.time))
@@ -37,24 +35,6 @@ def first_series(
     sheet = read_sheet(results or table, files.layout.task, files.targets, files.weight, joined)
     plant = Plant.first(table.name, schema, timing, _lined(table, files.match), sheet)
     return files, SeriesSource.of(files.layout, _noted(plant, table, results)), why
-
-
-def _open_lab(
-    lab: str, data: str, reading: ReadOptions, targets: Sequence[str], time: str | None
-) -> TypedTable:
-    """A lab's sheet comes from another program, so its layout and its dates are its own."""
-    own = replace(reading, sep=None, header=True, dates=None, dialect=Dialect())
-    expected = [*targets, *filter(None, [time])]
-    if own.sheet is not None and Path(data).suffix.lower() in WORKBOOK_SUFFIXES:
-        try:  # The sheet's name was given for the historian's workbook, but may serve both.
-            shared = open_table(lab, own, expected).has(targets)
-        except InputError:
-            shared = False
-        own = own if shared else replace(own, sheet=None)
-    table = open_table(lab, own, expected)
-    if reading.dates:  # For a sheet in which no cell shows the order.
-        table.trained["date"] = reading.dates
-    return table
 
 
 def later_plant(
@@ -72,7 +52,7 @@ def later_plant(
     if lab:
         assert time is not None
         try:
-            results = _open_lab(lab, table.name, table.options, targets, time)
+            results = open_lab(lab, table.name, table.options, targets, time)
         except NoRowsError:  # No result has come in since the last export.
             table.note(f"There is no result in {lab}.")
         else:

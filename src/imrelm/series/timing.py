@@ -34,6 +34,8 @@ class Timing:
     time: str | None = None
     lags: int | str = 0
     lab_delay: int | float | str | None = None
+    group: str | None = None  # The column that tells units or batches apart.
+    hold: tuple[str, ...] = ()  # The columns that are written only when they change.
 
     def __post_init__(self) -> None:
         whole = isinstance(self.lags, int) and not isinstance(self.lags, bool)

@@ -1,0 +1,29 @@
+"""Opens a lab's sheet beside a historian's export."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from imrelm.data.dialect import Dialect
+from imrelm.errors import InputError
+from imrelm.reading.files import open_table
+from imrelm.reading.options import WORKBOOK_SUFFIXES, ReadOptions
+from imrelm.reading.typed import TypedTable
+
+
+def open_lab(
+    lab: str, data: str, reading: ReadOptions, targets: Sequence[str], time: str | None
+) -> TypedTable:
+    """A lab's sheet comes from another program, so its layout and its dates are its own."""
+    own = replace(reading, sep=None, header=True, dates=None, dialect=Dialect())
+    expected = [*targets, *filter(None, [time])]
+    if own.sheet is not None and Path(data).suffix.lower() in WORKBOOK_SUFFIXES:
+        try:  # The sheet's name was given for the historian's workbook, but may serve both.
+            shared = open_table(lab, own, expected).has(targets)
+        except InputError:
+            shared = False
+        own = own if shared else replace(own, sheet=None)
+    table = open_table(lab, own, expected)
+    if reading.dates:  # For a sheet in which no cell shows the order.
+        table.trained["date"] = reading.dates
+    return table
