@@ -11,21 +11,23 @@ from imrelm import GuidedELMClassifier, GuidedELMRegressor, RELMRegressor, SoftS
 from imrelm.methods.guided import metric_learning
 from imrelm.methods.guided.averaging import convex_weights
 from imrelm.methods.guided.method import GuidedMethod
-from imrelm.methods.guided.random_features import Sampler
+from imrelm.methods.guided.random_features import FeatureSampler
 from imrelm.network.layers import Linear
 
 
 def sampler(rows=300, n_hidden=30):
     rng = np.random.default_rng(0)
     x, slopes = rng.normal(size=(rows, 4)), rng.normal(size=(4, 4))
-    return Sampler(rng, x, np.ones(rows), slopes, n_hidden, np.ones(4), np.zeros(4))
+    return FeatureSampler(rng, x, np.ones(rows), slopes, n_hidden, np.ones(4), np.zeros(4))
 
 
 def rmse(model, X, y):
     return np.sqrt(np.mean((model.predict(X) - y) ** 2))
 
 
-@pytest.mark.parametrize("kind", [Sampler.linear, Sampler.tanh_features, Sampler.laplace_kernel])
+@pytest.mark.parametrize(
+    "kind", [FeatureSampler.linear, FeatureSampler.tanh_features, FeatureSampler.laplace_kernel]
+)
 def test_gradients_equal_finite_differences(kind):
     layer, rng = kind(sampler(rows=25)), np.random.default_rng(1)
     x, projections = rng.normal(size=(9, 4)), rng.normal(size=(9, 2))
@@ -36,7 +38,7 @@ def test_gradients_equal_finite_differences(kind):
     assert_allclose(layer.slopes(x, readouts, projections), expected, atol=1e-6)
 
 
-@pytest.mark.parametrize("kind", [Sampler.laplace_kernel, Sampler.step_kernel])
+@pytest.mark.parametrize("kind", [FeatureSampler.laplace_kernel, FeatureSampler.step_kernel])
 def test_regions_share_out_every_row_and_sit_on_training_rows(kind):
     drawn = sampler()
     layer = kind(drawn)
@@ -72,7 +74,9 @@ def test_a_metric_does_not_see_its_hidden_rows(monkeypatch):
     monkeypatch.setattr(metric_learning, "_hidden_rows", lambda *_: [np.arange(200) < 50])
     monkeypatch.setattr(metric_learning, "convex_weights", lambda e, _: np.ones(len(e)) / len(e))
     metrics = []
-    monkeypatch.setattr(metric_learning, "Sampler", lambda *a: metrics.append(a[3]) or Sampler(*a))
+    monkeypatch.setattr(
+        metric_learning, "Sampler", lambda *a: metrics.append(a[3]) or FeatureSampler(*a)
+    )
     X, y = smooth(200)
     swapped = np.concatenate([y[:50][::-1], y[50:]])
     first, second = (small(GuidedELMRegressor, alpha=1, n_layers=4).fit(X, t) for t in (y, swapped))

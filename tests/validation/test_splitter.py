@@ -55,3 +55,9 @@ def test_the_seed_does_not_pick_the_error_of_few_groups(kind):
     models = [small(kind, random_state=seed, **depth).fit(X, y, groups=group) for seed in range(4)]
     errors = np.array([model.history_[0]["error"] for model in models]) / noise.std()
     assert errors.min() > 0.9 and errors.max() < 1.6
+
+
+def test_a_group_that_is_most_of_the_rows_is_never_left_out():
+    rows = rows_of(400, np.maximum(np.arange(400), 379).astype(np.uint64))
+    for seed in range(5):
+        assert all(split.trains(rows).sum() >= 380 for split in Groups(seed).splits(rows))

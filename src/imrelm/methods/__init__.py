@@ -14,5 +14,5 @@ METHODS: dict[str, Method] = {"imrelm": IMRELM(), "relm": RELM(), "guided": Guid
 def settings_for(method: str, **given: Any) -> Settings:
     """Check a user's values for a method, and fill in its defaults."""
     if method not in METHODS:
-        raise InputError(f"method must be {' or '.join(METHODS)}, not {method!r}.")
+        raise InputError(f"method must be one of {', '.join(METHODS)}, not {method!r}.")
     return METHODS[method].checked(Settings.of(method=method, **METHODS[method].defaults | given))

@@ -49,7 +49,7 @@ class Plant:
     def later(
         cls, name: str, series: Series, rows: Lines, sheet: Sheet, continues: bool = False
     ) -> "Plant":
-        """Read rows for a fitted model. If the series `goes_on`, its tail is their history."""
+        """Read rows for a fitted model. If the series `continues`, its tail is their history."""
         tail = series.tail if continues else None
         timeline = Timeline(name, series.schema, series.timing.time, rows, tail)
         results, notes = _joined(timeline, series, sheet)

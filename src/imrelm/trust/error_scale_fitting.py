@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.data.cells import Batch
-from imrelm.methods.guided.boosting import Boosting, Folds, Ranking, boost_trees
+from imrelm.methods.guided.boosting import Boosting, BoostingFolds, Ranking, boost_trees
 from imrelm.network.error_scales import ErrorScales
 from imrelm.network.losses import Gamma
 from imrelm.validation.splitter import FOLDS, blocked_folds
@@ -56,7 +56,7 @@ def fit_error_scales(
     # Neighbours in a series share their errors, so each fold is a stretch of rows.
     fold = blocked_folds(np.arange(len(rows)), group=rows.group)
     start, weight = np.zeros((FOLDS, *errors.shape)), rows.weight / rows.weight.mean()
-    folds = Folds.of(fold, ranking(seen), errors / level, start, weight)
+    folds = BoostingFolds.of(fold, ranking(seen), errors / level, start, weight)
     folds = folds._replace(weight=_ROW_WEIGHT * folds.weight)
     trees, logs = boost_trees(_Pinball(), folds, options, np.random.default_rng(seed))
     spread = replace(spread, grids=ranking.ensemble(trees, len(level)) if trees else None)

@@ -19,8 +19,8 @@ from imrelm.errors import InputError, Remedy
 FOLDS = 5  # A fold then trains on 80% of the rows, so its error is near the whole model's.
 _EARLIER_STARTS = 0.4, 0.6  # As shares of a series. Before those, too little would train a fold.
 _LEAST_SERIES_ROWS = 30  # With fewer, the earlier folds would hold a handful of rows.
-_LEAST_HELD_ROWS = 50
-_MANY_GROUPS = 1000  # A fifth of so many rates a model well, and saves fitting four more folds.
+_LEAST_HELD_ROWS = 50  # Fewer would choose by noise, and more would ignore quick forgetting.
+_MANY_GROUPS = 1000  # A fifth of so many validates well, and saves fitting four more folds.
 
 
 def k_folds(rank: NDArray, folds: int = FOLDS, group: NDArray | None = None) -> NDArray:
@@ -86,7 +86,7 @@ class GivenRows(Splitter):
 
 @dataclass(frozen=True)
 class Groups(Splitter):
-    """Group k-fold cross-validation: every group is left out once."""
+    """Group k-fold cross-validation: every group is left out once, unless it is most rows."""
 
     seed: int
 
@@ -101,7 +101,11 @@ class Groups(Splitter):
         cuts = sorted({keys[_nearest_cut(before, share)] for share in shares})
         edges = pairwise([*[0.0] * (len(shares) > 1), *cuts, 1.0])
         outside = [partial(self._outside, *own) for own in edges]
-        return [Split(rows[~trains(rows)], trains) for trains in outside]
+        # Without a group that is most of the data, a fold would say little of the whole model.
+        kept = [rows.weight[trains(rows)].sum() for trains in outside]
+        least = min(rows.weight.sum() / 2, max(kept))
+        pairs = zip(outside, kept, strict=True)
+        return [Split(rows[~trains(rows)], trains) for trains, weight in pairs if weight >= least]
 
     def _key(self, rows: Rows | Batch) -> NDArray:
         assert rows.group is not None

@@ -38,7 +38,7 @@ class Purpose(Enum):
     """What a model is fitted for, which decides how strictly its rows are checked."""
 
     FINAL = auto()
-    STREAM = auto()  # Outlying targets have been left out already, and later errors will rate it.
+    STREAM = auto()  # Outlying targets have been left out already, and later errors will judge it.
     TRIAL = auto()  # It is scored on other rows, or fitted again soon. One class is enough.
 
 
@@ -90,8 +90,10 @@ def fit_rows(
         stage = growth.stage
         if any(split.trains for split in splits):
             progress.say("Training again on all rows, with these choices.")
-            unrated = replace(whole, held_out=whole.subsample[:0])
-            (stage,) = deque(regrow(method, unrated, seed, growth.stage, growth.depth), maxlen=1)
+            unvalidated = replace(whole, held_out=whole.subsample[:0])
+            (stage,) = deque(
+                regrow(method, unvalidated, seed, growth.stage, growth.depth), maxlen=1
+            )
         window = _window(settings, source, coder, found.seen) if settings.window else None
         trained = method.finish(whole, stage, window, seed)
     if purpose is Purpose.FINAL:

@@ -59,7 +59,8 @@ def fit(
     model = logged(model, entry(model, "fit", model.rows, 0, latest_errors(model, MEMORY), times))
     if purpose is Purpose.TRIAL:
         return model
-    review(model.encoder)
+    if purpose is Purpose.FINAL:  # A stream is not refused for what its warm-up has accepted.
+        review(model.encoder)
     progress.left_out({name: why for name, why in model.encoder.unused.items() if why != TIME})
     return replace(model, encoder=model.encoder.knowing(source.layout.seen))
 

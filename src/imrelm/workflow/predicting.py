@@ -21,8 +21,8 @@ def predict(
     def answered(block: tuple) -> tuple[T, Any]:
         return answer(*block), model.count_out_of_range(block[0]) if warns else 0
 
-    strange = 0
+    out_of_range = 0
     for result, counts in map_blocks(answered, blocks):
-        strange += counts
+        out_of_range += counts
         yield result
-    warn_out_of_range(model.encoder, strange)
+    warn_out_of_range(model.encoder, out_of_range)

@@ -39,7 +39,7 @@ class Boosting(NamedTuple):
     penalty: float = PENALTY
 
 
-class Folds(NamedTuple):
+class BoostingFolds(NamedTuple):
     """The rows, as each fold sees them."""
 
     ranks: NDArray  # By column, fold and row.
@@ -51,17 +51,17 @@ class Folds(NamedTuple):
     @classmethod
     def of(
         cls, fold: NDArray, ranks: NDArray, target: NDArray, start: NDArray, weight: NDArray
-    ) -> "Folds":
+    ) -> "BoostingFolds":
         """Stop early on the rows that each fold leaves out."""
         left_out = fold == np.arange(FOLDS)[:, None]
         return cls(ranks, target, start, weight * ~left_out, weight * left_out)
 
     def validated_on(
         self, ranks: NDArray, target: NDArray, start: NDArray, weight: NDArray
-    ) -> "Folds":
+    ) -> "BoostingFolds":
         """Append rows that no fold learns, and stop early on those instead."""
         weight = np.tile(weight, (FOLDS, 1))
-        return Folds(
+        return BoostingFolds(
             np.dstack([self.ranks, ranks]),
             np.vstack([self.target, target]),
             np.hstack([self.start, np.tile(start, (FOLDS, 1, 1))]),
@@ -126,7 +126,7 @@ class Ranking:
 
 @short_buffers()
 def boost_trees(
-    loss: Loss, data: Folds, options: Boosting, rng: np.random.Generator
+    loss: Loss, data: BoostingFolds, options: Boosting, rng: np.random.Generator
 ) -> tuple[list[Tree], NDArray]:
     """Return the trees up to the least validation loss, and each fold's scores there.
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.methods.guided.additive import fit_additive
-from imrelm.methods.guided.boosting import PENALTY, Boosting, Folds, Ranking, boost_trees
+from imrelm.methods.guided.boosting import PENALTY, Boosting, BoostingFolds, Ranking, boost_trees
 from imrelm.methods.guided.metric_learning import Draw, MetricLearner, Weights
 from imrelm.methods.guided.sample import Sample
 from imrelm.methods.guided.tree_inputs import fit_tree_inputs
@@ -102,7 +102,7 @@ class BoostedTrees(Recipe):
         view, ranking = problem.cast(view), Ranking.of([column[:, 0] for column in columns])
         bias, ranks = (1 - self.offset) * sample.constant, ranking(columns)
         start = self.offset * additive.by_fold + bias
-        folds = Folds.of(sample.folds, ranks, sample.target, start, sample.weight)
+        folds = BoostingFolds.of(sample.folds, ranks, sample.target, start, sample.weight)
         if rows := problem.held_out:
             target = problem.coder.task.loss.narrowed(rows.target)[1]
             start = self.offset * outputs([additive.node], rows.x) + bias

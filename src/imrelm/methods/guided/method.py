@@ -24,7 +24,7 @@ from imrelm.methods.guided.members import (
     Member,
     Recipe,
 )
-from imrelm.methods.guided.random_features import Sampler
+from imrelm.methods.guided.random_features import FeatureSampler
 from imrelm.methods.guided.raw_columns import with_raw_columns
 from imrelm.methods.guided.stacking import Stack, Stacker
 from imrelm.network.stacked import Stacked
@@ -34,13 +34,13 @@ from imrelm.training.problem import Problem
 
 # Members take turns among several kinds, and one that does not help says little of the next.
 GUIDED_DEFAULTS: dict[str, Any] = {"n_hidden": 500, "max_layers": 5, "patience": 4}
-LINEAR = LinearRidge(Sampler.linear), LinearRidge(Sampler.linear_in_units)
+LINEAR = LinearRidge(FeatureSampler.linear), LinearRidge(FeatureSampler.linear_in_units)
 KINDS: tuple[Recipe, ...] = (  # One for each depth, and then round again.
-    KernelRidge(Sampler.laplace_kernel),
+    KernelRidge(FeatureSampler.laplace_kernel),
     BoostedTrees(),
-    KernelRidge(Sampler.step_kernel),
-    KernelRidge(Sampler.tanh_features),
-    KernelRidge(Sampler.laplace_kernel),
+    KernelRidge(FeatureSampler.step_kernel),
+    KernelRidge(FeatureSampler.tanh_features),
+    KernelRidge(FeatureSampler.laplace_kernel),
 )
 _KERNEL_KINDS = len({kind for kind in KINDS if kind.is_kernel})
 _MOST_FOR_SPARSE = 4 * 2**30  # Nobody expects a small sparse matrix to take more bytes than this.

@@ -18,12 +18,12 @@ from numpy.typing import NDArray
 from imrelm.linalg.threads import map_blocks
 from imrelm.methods.guided.averaging import convex_weights
 from imrelm.methods.guided.local_ridge import RidgeFit, fit_local_ridge
-from imrelm.methods.guided.random_features import Sampler, by_weight
+from imrelm.methods.guided.random_features import FeatureSampler, by_weight
 from imrelm.network.stacked import Guided
 from imrelm.training.problem import Problem
 from imrelm.validation.splitter import blocked_folds, k_folds
 
-Draw = Callable[[Sampler], Guided]
+Draw = Callable[[FeatureSampler], Guided]
 Weights = tuple[float, ...]  # Of the ridge members so far. With none, the metric is Euclidean.
 
 _FEW_ROWS = 1200  # Cross-fitting costs a fit for each fold, which only few rows make cheap.
@@ -72,7 +72,9 @@ class MetricLearner:
         def fit(folds: Sequence[_Fold], alpha: float | str) -> RidgeFit:
             # The folds share the seed, so that their layers differ only by the metric.
             rng, jacobian = np.random.default_rng(seed), self._jacobian(folds[0], weights)
-            sampler = Sampler(rng, self.x, weight, jacobian, problem.settings.width, *scaling)
+            sampler = FeatureSampler(
+                rng, self.x, weight, jacobian, problem.settings.width, *scaling
+            )
             layer = problem.cast(replace(draw(sampler), inputs=encoder.standard))
             found, without = fit_local_ridge(problem, layer, alpha, [f.hidden for f in folds])
             for fold, readouts in zip(folds, without, strict=True):

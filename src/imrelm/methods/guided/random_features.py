@@ -24,7 +24,7 @@ _SIDE = np.pi**-0.5
 
 
 @dataclass(frozen=True)
-class Sampler:
+class FeatureSampler:
     """Draws layers. It sees the inputs, and the targets only through the metric."""
 
     rng: np.random.Generator
