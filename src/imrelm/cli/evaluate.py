@@ -15,10 +15,10 @@ def evaluate(
     json: options.Json = False,
 ) -> None:
     """Score a model on a table that holds the targets."""
-    from imrelm.cli.scores import score, show_scores
+    from imrelm.cli.scores import judged, show_scores
     from imrelm.cli.tables import labelled_rows
     from imrelm.storage.file import read_model
 
     model = read_model(model_file)
-    result = score(model, labelled_rows(model, data, reading, targets=target, lab=lab))
+    result = judged(model, labelled_rows(model, data, reading, targets=target, lab=lab))
     (show_json if json else show_scores)(result)

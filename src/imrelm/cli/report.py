@@ -1,5 +1,6 @@
 """imrelm report"""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -27,9 +28,10 @@ def report(
     """Write one HTML page on a model, scored on DATA if that is given."""
     require("matplotlib", extra="plot")
 
-    from imrelm.cli.scores import score
+    from imrelm.cli.scores import judged, learnt_results, score
     from imrelm.cli.tables import labelled_rows
     from imrelm.report.page import Trial, render_report
+    from imrelm.series.source import SeriesSource
     from imrelm.storage.atomic import replacing
     from imrelm.storage.file import read_model
 
@@ -40,9 +42,12 @@ def report(
     if data:
         with collecting() as findings:
             source = labelled_rows(model, data, reading, targets=target, lab=lab)
-            metrics = score(model, source)
+            metrics = (judged if model.series else score)(model, source)
         sample = source.sample(lambda rows: _ROWS_DRAWN / metrics["rows"], seed=0)
         trial = Trial(Path(source.name).name, metrics, sample, source.places)
+        if isinstance(source, SeriesSource):
+            times = source.plant.timeline.clock.stamps(source.results.time[sample.index])
+            trial = replace(trial, times=times, learnt=learnt_results(source)[sample.index])
     page = render_report(model, model_file.name, trial, findings)
     with replacing(out) as file:
         file.write(page.encode(errors="replace"))

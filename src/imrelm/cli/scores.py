@@ -1,6 +1,10 @@
 """A model's scores on a table, worked out and shown."""
 
+import math
+from dataclasses import replace
 from typing import Any
+
+from numpy.typing import NDArray
 
 from imrelm.cli.output import note, show, table
 from imrelm.data.review import warn_out_of_range
@@ -9,10 +13,12 @@ from imrelm.linalg.threads import block_rows
 from imrelm.model.model import Model
 from imrelm.model.prediction import METRIC_NAMES
 from imrelm.report.description import unfamiliar, unfamiliar_line
+from imrelm.report.verdict import verdict
 from imrelm.series.description import history_line
 from imrelm.series.source import SeriesSource
 from imrelm.sources.files import FileSource
 from imrelm.training.progress import ConsoleProgress
+from imrelm.workflow.replaying import already_learnt
 
 _MOST_COLUMNS = 30  # A wider confusion matrix is unreadable, so its commonest errors are listed.
 
@@ -48,6 +54,31 @@ def score(
     return result
 
 
+def judged(
+    model: Model, source: FileSource | SeriesSource, learning: bool = False
+) -> dict[str, Any]:
+    """Return the scores, with a verdict on the rows that the model is not known to have learnt."""
+    result = new = score(model, source, learning)
+    if isinstance(source, SeriesSource) and (learnt := learnt_results(source)).any():
+        source = replace(source, results=source.results[~learnt])
+        total = source.reduce(model.tally, source.plant.block_rows)
+        new = {"rows": total["rows"]} | model.task.scorer.metrics(total) if total else {"rows": 0}
+    error = 1 - new.get("accuracy", 0.0)
+    if "rmse" in new:
+        error = math.hypot(*(own["rmse"] for own in new["targets"].values()))
+        error /= math.sqrt(len(new["targets"]))
+    found = verdict(model, error, new["rows"])
+    if 0 < new["rows"] < result["rows"]:
+        found["text"] += " That counts only the results that it has not learnt."
+    return result | {"verdict": found}
+
+
+def learnt_results(source: SeriesSource) -> NDArray:
+    """Mark the results that were learnt. Without a time column, none can be told."""
+    series, stamps = source.plant.series, source.plant.timeline.clock.stamps(source.results.time)
+    return already_learnt(series, stamps) & (series.timing.time is not None)
+
+
 def note_short(model: Model, count: int, more: str = "") -> None:
     if count and model.series:
         needs = history_line(model.series)
@@ -71,6 +102,8 @@ def show_scores(result: dict[str, Any], confusion: bool = True) -> None:
     elif confusion:
         show()
         show(_confusion([str(label) for label in result["classes"]], result["confusion"]))
+    if "verdict" in result:
+        show("\n" + result["verdict"]["text"])
 
 
 def ranking_line(result: dict[str, Any]) -> str:

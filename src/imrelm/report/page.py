@@ -16,14 +16,19 @@ from imrelm.data.cells import Rows
 from imrelm.errors import Finding, InputError, require
 from imrelm.model.model import Model
 from imrelm.model.prediction import METRIC_NAMES, Prediction
-from imrelm.report import plots
+from imrelm.report import plots, trends
 from imrelm.report.description import channels_as_one, describe, headlines, unfamiliar_line
 from imrelm.report.effects import main_effects, worst_rows
+from imrelm.report.replay import mistakes, period_table
+from imrelm.report.verdict import claimed_error
+from imrelm.series.pool import COVERAGE
 from imrelm.spectra.treatments import spectrum_of
 from imrelm.tasks.classification import Classification
 from imrelm.tasks.ranking import Curves
 from imrelm.tasks.regression import Regression
 from imrelm.version import __version__
+from imrelm.workflow.replaying import Scored
+from imrelm.workflow.stepping import Answer, answer_rows
 
 _MOST_TARGETS = 12  # Each adds pictures, which are most of the page's time and size.
 _MOST_CURVES = 8  # More on one plot cannot be told apart.
@@ -37,21 +42,26 @@ class Trial:
     metrics: dict[str, Any]
     sample: Rows
     places: Callable[[NDArray], list[str]]  # Says where the table has the rows of a rising index.
+    times: NDArray | None = None  # Of a series: the stamps of the sample's results,
+    learnt: NDArray | None = None  # and which of them the model has learnt.
 
 
 def render_report(
     model: Model, title: str, trial: Trial | None, findings: Sequence[Finding] = ()
 ) -> str:
     """Return the page. `findings` are those that were raised while the trial's table was scored."""
-    jinja2 = require("jinja2", extra="plot")
-    description, rows = describe(model), None
+    description, rows, charts = describe(model), None, {}
     target, prediction = model.remembered()
     if trial:
         rows = trial.sample[model.task.places(trial.sample.y) >= 0]
         target, prediction = model.task.encode(rows.y), model.predict(rows.cells)
+    if trial and trial.times is not None and trial.learnt is not None:
+        answer = answer_rows(model, trial.sample.cells, COVERAGE)
+        charts = _charts(model, trial.times, trial.sample.y, answer, trial.learnt)
     page = {
         "title": title,
-        "version": __version__,
+        "verdict": trial.metrics.get("verdict") if trial else None,
+        "charts": charts,
         "headlines": headlines(description),
         "model": description,
         "trial": trial,
@@ -59,16 +69,55 @@ def render_report(
         "growth": _picture(plots.draw_growth, model, size=(6, 3.6)),
         "rows_drawn": len(target),
         "panels": _panels(target, prediction, trial) if len(target) else [],
-        "findings": list(dict.fromkeys(findings)),
         "unfamiliar_line": unfamiliar_line,
         **_explained(model, rows, trial),
         "columns": channels_as_one(description["columns"]),
         **_importance(model, description["columns"], trial),
         "delays": _delays(description),
     }
-    template = resources.files(__package__).joinpath("report.html").read_text("utf-8")
-    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    return environment.from_string(template).render(page)
+    return _render("report.html", page, findings)
+
+
+def render_replay(
+    model: Model, title: str, scored: Scored, figures: dict[str, Any], findings: Sequence[Finding]
+) -> str:
+    """Return the page of a replay, whose `figures` come from `describe_replay`."""
+    header, periods = period_table(figures)
+    charts = _charts(model, scored.time, scored.y, scored.answer, scored.learnt)
+    page = {"title": title, "charts": charts, "header": header, "periods": periods}
+    return _render("replay.html", figures | page, findings)
+
+
+def _render(name: str, page: dict[str, Any], findings: Sequence[Finding]) -> str:
+    jinja2, folder = require("jinja2", extra="plot"), resources.files(__package__)
+    loader = jinja2.FunctionLoader(lambda own: folder.joinpath(own).read_text("utf-8"))
+    environment = jinja2.Environment(
+        loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
+    template = environment.get_template(name)
+    return template.render(page, version=__version__, findings=list(dict.fromkeys(findings)))
+
+
+def _charts(
+    model: Model, times: NDArray, y: NDArray, answer: Answer, learnt: NDArray
+) -> dict[str, str]:
+    """Return a series' trend and control chart for each target, or its mistakes for classes."""
+    assert model.series
+    task, claimed, size, charts = model.task, claimed_error(model), (9.4, 3.2), {}
+    axis = trends.TimeAxis(model.series, times, learnt)
+    if not isinstance(task, Regression):
+        wrong = mistakes(task, answer.prediction, y)
+        return {"Mistakes": _picture(trends.draw_mistakes, axis, wrong, claimed, size=size)}
+    # The claim is one figure, which several targets share as their remembered errors do.
+    each = np.sqrt(np.square(model.calibration.outcomes.residual).mean(axis=0)) * task.scale
+    sigmas = claimed * each / (np.sqrt(np.square(each).mean()) or 1.0)
+    lines = np.reshape([answer.prediction, answer.low, answer.high], (3, *y.shape))
+    for i, name in enumerate(task.names[:_MOST_TARGETS]):
+        trend = axis, y[:, i], *lines[..., i], answer.status == "bad"
+        charts[f"Trend of {name}"] = _picture(trends.draw_trend, *trend, size=size)
+        control = axis, y[:, i] - lines[0, :, i], sigmas[i]
+        charts[f"Control chart of {name}"] = _picture(trends.draw_control, *control, size=size)
+    return charts
 
 
 def _panels(target: NDArray, prediction: Prediction, trial: Trial | None) -> list[dict]:

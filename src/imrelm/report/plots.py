@@ -16,7 +16,7 @@ from imrelm.tasks.ranking import Curve
 
 Axes = Any
 
-_BLUE, _ORANGE, _GREY = "#2166ac", "#d95f02", "#777777"
+BLUE, ORANGE, GREY = "#2166ac", "#d95f02", "#777777"
 # Beyond these counts, labels would overlap or be too small to read.
 _MOST_NAMED_CLASSES, _MOST_LEVELS, MOST_BARS = 50, 8, 25
 
@@ -63,10 +63,10 @@ def plot_growth(model: BaseELM, ax: Axes = None) -> Axes:
 
 def draw_growth(ax: Axes, model: Model) -> None:
     depths, errors = ([record[key] for record in model.history] for key in ("layer", "error"))
-    ax.plot(depths, errors, "o-", color=_BLUE, label="tried")
+    ax.plot(depths, errors, "o-", color=BLUE, label="tried")
     kept = model.n_layers
     ring = {"markersize": 14, "markerfacecolor": "none", "markeredgewidth": 2}
-    ax.plot([kept], [errors[kept - 1]], "o", color=_ORANGE, label=f"kept: {kept}", **ring)
+    ax.plot([kept], [errors[kept - 1]], "o", color=ORANGE, label=f"kept: {kept}", **ring)
     error = f"{model.rated_by.capitalize()} {model.task.scorer.error_name}"
     ax.set(xlabel="Hidden layers", ylabel=error)
     ax.set_xticks(depths[:: 1 + len(depths) // 20])
@@ -76,18 +76,18 @@ def draw_growth(ax: Axes, model: Model) -> None:
 
 def draw_agreement(ax: Axes, actual: NDArray, predicted: NDArray) -> None:
     _scatter(ax, actual, predicted)
-    ax.axline((actual[0], actual[0]), slope=1, color=_GREY, linewidth=1)
+    ax.axline((actual[0], actual[0]), slope=1, color=GREY, linewidth=1)
     ax.set(xlabel="Actual", ylabel="Predicted")
 
 
 def draw_residuals(ax: Axes, predicted: NDArray, residual: NDArray, band: NDArray | None) -> None:
     _scatter(ax, predicted, residual)
-    ax.axhline(0, color=_GREY, linewidth=1)
+    ax.axhline(0, color=GREY, linewidth=1)
     if band is not None:  # Each row has its own ends, so draw their means among neighbours.
         bins = np.array_split(np.argsort(predicted), min(len(residual) // 5 + 2, 30, len(residual)))
         x, low, high = np.array([np.vstack([predicted, band])[:, rows].mean(1) for rows in bins]).T
         x[0], x[-1] = predicted.min(), predicted.max()
-        ax.fill_between(x, low, high, color=_ORANGE, alpha=0.2, linewidth=0, label="90% interval")
+        ax.fill_between(x, low, high, color=ORANGE, alpha=0.2, linewidth=0, label="90% interval")
         ax.legend(frameon=False)
     ax.set(xlabel="Predicted", ylabel="Actual − predicted")
 
@@ -97,19 +97,19 @@ def draw_effect(ax: Axes, values: NDArray, contributions: NDArray) -> None:
         levels, places, counts = np.unique(values, return_inverse=True, return_counts=True)
         common = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
         means = np.bincount(places, contributions) / counts
-        ax.bar(range(len(common)), means[common], color=_BLUE)
+        ax.bar(range(len(common)), means[common], color=BLUE)
         names = _short(levels[common].tolist(), 12)
         ax.set_xticks(range(len(names)), names, parse_math=False, rotation=45, ha="right")
     else:
         _scatter(ax, values, contributions)
         ax.tick_params("x", labelrotation=45 * (values.dtype.kind == "M"))
-    ax.axhline(0, color=_GREY, linewidth=1)
+    ax.axhline(0, color=GREY, linewidth=1)
     ax.set(ylabel="Contribution")
 
 
 def _scatter(ax: Axes, x: NDArray, y: NDArray) -> None:
     alpha = np.clip(300 / len(x), 0.2, 0.7)
-    ax.scatter(x, y, s=10, color=_BLUE, alpha=alpha, linewidths=0, rasterized=True)
+    ax.scatter(x, y, s=10, color=BLUE, alpha=alpha, linewidths=0, rasterized=True)
 
 
 def draw_confusion(ax: Axes, labels: list[str], counts: NDArray) -> None:
@@ -131,8 +131,8 @@ def draw_reliability(ax: Axes, confidence: NDArray, right: NDArray) -> None:
     """Draw a reliability diagram: observed against predicted probability, in equal bins."""
     bins = np.array_split(np.argsort(confidence), int(np.clip(len(right) // 25, 1, 10)))
     stated, observed = ([values[rows].mean() for rows in bins] for values in (confidence, right))
-    ax.axline((1, 1), slope=1, color=_GREY, linewidth=1)
-    ax.plot(stated, observed, "o-", color=_BLUE)
+    ax.axline((1, 1), slope=1, color=GREY, linewidth=1)
+    ax.plot(stated, observed, "o-", color=BLUE)
     limits = (max(min(*stated, *observed) - 0.1, 0), 1.02)
     ax.set(xlabel="Probability of the predicted class", ylabel="Share right")
     ax.set(xlim=limits, ylim=limits)
@@ -152,7 +152,7 @@ def draw_precision(ax: Axes, curves: dict[str, Curve]) -> None:
 
 def draw_importance(ax: Axes, names: tuple[str, ...], importances: NDArray) -> None:
     top = np.argsort(-importances, kind="stable")[:MOST_BARS][::-1]
-    ax.barh(range(len(top)), 100 * importances[top], color=_BLUE)
+    ax.barh(range(len(top)), 100 * importances[top], color=BLUE)
     short = _short(names, 44)
     ax.set_yticks(range(len(top)), [short[i] for i in top], parse_math=False)
     ax.set(xlabel="Share (%)", ylim=(-0.6, len(top) - 0.4))
@@ -165,10 +165,10 @@ def draw_spectrum(ax: Axes, encoder: Encoder, importances: NDArray) -> None:
     shares = spectrum.smoothed_importances(importances[encoder.schema.numeric])
     breaks = np.flatnonzero(np.diff(bands(spectrum.wavelengths))) + 1
     x, shares, usual = np.insert([spectrum.wavelengths, shares, spectrum.usual], breaks, np.nan, 1)
-    ax.fill_between(x, 100 * shares, color=_BLUE, alpha=0.8, linewidth=0)
+    ax.fill_between(x, 100 * shares, color=BLUE, alpha=0.8, linewidth=0)
     ax.set(xlabel="Wavelength, or channel", ylabel="Share (%)", ylim=(0, None), xmargin=0)
     behind = ax.twinx()
-    behind.plot(x, usual, color=_GREY, linewidth=1)
+    behind.plot(x, usual, color=GREY, linewidth=1)
     behind.set(ylabel="Median spectrum", xmargin=0)
 
 

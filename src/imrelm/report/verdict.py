@@ -1,0 +1,73 @@
+"""Is a model still good? Its error on new rows, beside the error that its fit claimed.
+
+A command calls `cli.scores.judged` in place of `score`, with the same arguments and before the
+model learns the rows. The result then has the key "verdict", whose text `show_scores` prints.
+"""
+
+from typing import Any
+
+import numpy as np
+import scipy
+
+from imrelm.errors import counted
+from imrelm.model.model import Model
+
+_TOLERANCE = 1.25  # Times the claimed error. Less would call for a new fit at every slight drift.
+_SLACK = 0.02  # Added for classes, or a claim of no mistakes could never be met.
+_CONFIDENCE = 0.95  # That the error is beyond the tolerance, before a new fit is advised.
+_LEAST_ROWS = 10  # Fewer can show a gross failure, but not that all is well.
+
+
+def claimed_error(model: Model) -> float | None:
+    """Return the fit's RMSE or error rate. Updates do not move it, lest they hide a decline."""
+    if model.task.has_intervals:
+        return float(model.history[model.n_layers - 1]["error"])
+    if len(model.log) > 1 and model.log[0]["kind"] == "fit":
+        return model.log[0]["error"]
+    target, prediction = model.remembered()
+    if len(target):
+        return 1 - model.task.scorer.left_out(target, prediction)["accuracy"]
+    return model.log[0]["error"] if model.log else None
+
+
+def verdict(model: Model, error: float, rows: int, updated: bool = False) -> dict[str, Any]:
+    """Judge the RMSE or the error rate on some rows that the model had not learnt.
+
+    As in the claim, the squared errors of several targets are pooled.
+
+    The `state` is "good", "fit again", or "unclear" if the rows are too few to tell. If the model
+    was `updated` as the rows came, an update is no remedy.
+    """
+    claimed, quantities = claimed_error(model), model.task.has_intervals
+    found = {"error": error if rows else None, "claimed": claimed, "rows": rows}
+    if not rows or claimed is None:
+        why = "the model file holds no error to compare with" if rows else "no result is new to it"
+        return found | {"state": "unclear", "text": f"Cannot tell if the model is good: {why}."}
+    name, form = ("RMSE", ".4g") if quantities else ("error rate", ".1%")
+    facts = f"{name} {error:{form}} on {counted(rows, 'row')}, and the fit claimed {claimed:{form}}"
+    limit = _TOLERANCE * claimed + _SLACK * (not quantities)
+    if error > limit * _noise(model, error, claimed, rows):
+        remedy = "" if updated else ", unless an update brings the error back"
+        state, text = "fit again", f"No longer good: {facts}. Fit it again on recent rows{remedy}."
+    elif error > limit or rows < _LEAST_ROWS:
+        state, text = "unclear", f"Too few rows to tell: {facts}. Check again with more."
+    else:
+        state, text = "good", f"Still good: {facts}."
+    return found | {"state": state, "text": text}
+
+
+def _noise(model: Model, error: float, claimed: float, rows: int) -> float:
+    """Return how many times the claim the error may be by chance, as both come from samples.
+
+    It is an F-test, of two variances or of two Poisson rates. Heavy tails make a variance less
+    certain, so they lower its degrees of freedom (Shoemaker, 2003).
+    """
+    residual = model.calibration.outcomes.residual
+    counts = np.array([rows, len(residual) or model.rows], float)
+    if not model.task.has_intervals:
+        return float(scipy.special.fdtri(*(2 * counts * [error, claimed] + 1), _CONFIDENCE))
+    squares = np.square(residual, dtype=float)
+    kurtosis = np.square(squares).mean() / squares.mean() ** 2 if squares.any() else 3.0
+    # One wild residual in the fit must not excuse any error at all.
+    freedom = 2 * counts / (np.clip(kurtosis, 3.0, 9.0) - 1)
+    return float(np.sqrt(scipy.special.fdtri(*np.maximum(freedom, 1), _CONFIDENCE)))
