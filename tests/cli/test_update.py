@@ -68,7 +68,8 @@ def test_out_leaves_the_model_as_it_is(imrelm):
     assert "Updated copy" in imrelm("update m new.csv --out copy").out
     assert Path("m").read_bytes() == old
     assert imrelm("update m new.csv --out m").status == 0
-    assert Path("m").read_bytes() == Path("copy").read_bytes() != old
+    assert Path("m").read_bytes() != old
+    assert_allclose(load("m").predict(NEW), load("copy").predict(NEW), rtol=0)
     assert "would replace an input" in imrelm("update m new.csv --out new.csv").err
 
 
@@ -86,9 +87,9 @@ def test_an_outlying_target_is_left_out_unless_it_is_accepted(imrelm):
 
 def test_a_new_level_needs_accepting_only_once(imrelm):
     NEW.assign(**{"yield": NEW["yield"] + 500}).to_csv("new.csv", index=False)
-    old = Path("m").read_bytes()
+    old = load("m").predict(NEW)
     assert "No row was learnt" in imrelm("update m new.csv").out
-    assert Path("m").read_bytes() == old
+    assert_allclose(load("m").predict(NEW), old, rtol=0)
     imrelm("update m new.csv --accept-wild")
     assert imrelm("update m new.csv --json").json["total_rows"] == 300
 
@@ -116,3 +117,16 @@ def test_true_and_false_are_one_and_zero(imrelm, old, new):
     imrelm(f"fit {old.__name__}.csv --target yield --n-hidden 9 --out c")
     expected = imrelm(f"update c {old.__name__}.csv --out d --json").json
     assert imrelm(f"update c {new.__name__}.csv --json").json == expected
+
+
+def test_the_model_as_it_was_is_kept_until_more_is_learnt(imrelm):
+    Path("m").rename(file := Path("m.imrelm"))
+    file.chmod(0o600)
+    old, copy = file.read_bytes(), Path("m.previous.imrelm")
+    imrelm("update m.imrelm new.csv --out other")
+    assert not list(Path().glob("*previous*"))
+    assert copy.name in imrelm("update m.imrelm new.csv").err
+    NEW.assign(**{"yield": 1e9}).to_csv("wild.csv", index=False)
+    assert copy.name not in imrelm("update m.imrelm wild.csv").err
+    assert copy.read_bytes() == old != file.read_bytes()
+    assert copy.stat().st_mode == file.stat().st_mode

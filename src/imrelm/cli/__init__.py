@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from imrelm.cli import running
 from imrelm.cli.compare import compare
 from imrelm.cli.evaluate import evaluate
 from imrelm.cli.export import export
@@ -28,7 +29,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in fit, predict, evaluate, update, inspect, compare, report, export:
+for command in fit, predict, evaluate, update, running.run, inspect, compare, report, export:
     app.command(cls=CommandWithTopics)(command)
 
 

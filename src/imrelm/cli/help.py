@@ -10,7 +10,7 @@ _TOPICS = {
     "Validation": "folds rows group ordered validation",
     "Soft sensors": "time lags lab lab_delay",
     "Online learning": "forgetting window accept_wild accept_unfamiliar bias_only",
-    "Answers": "proba threshold interval quantile check explain keep",
+    "Answers": "proba threshold interval coverage quantile check explain keep",
     "Reading files": "sep decimal no_header sheet na encoding dates",
     "Computing": "dtype device scheduler",
     "Output": "out json",

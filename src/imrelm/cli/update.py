@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from imrelm.cli import options
-from imrelm.cli.output import show, show_json
+from imrelm.cli.output import note, show, show_json
 from imrelm.reading.options import ReadOptions
 
 
@@ -37,6 +37,7 @@ def update(
     from imrelm.cli.tables import labelled_rows
     from imrelm.storage.atomic import locked
     from imrelm.storage.file import check_model_file, read_model, write_model
+    from imrelm.storage.previous import keep_previous
     from imrelm.training.progress import ConsoleProgress
     from imrelm.workflow import updating
 
@@ -44,7 +45,7 @@ def update(
     if out:
         options.check_output(out, ".imrelm", data, lab)
     out = out or model_file
-    with locked(out):
+    with locked(out, lambda: note(f"Waiting for another command to finish with {out}.")):
         model = read_model(model_file)
         # Rows of weight 1 could count for nothing, or for everything, beside the weighted ones.
         weight = weight or (model.origin.weight if model.origin else None)
@@ -56,14 +57,19 @@ def update(
         updated = updating.update(
             model, source, ConsoleProgress(), accept, "offset" if bias_only else "update"
         )
+        learnt = updated.task is not model.task or updated.network is not model.network
+        in_place = out.resolve() == model_file.resolve()
+        previous = keep_previous(model_file) if learnt and in_place else None
         write_model(updated, out)
+    if previous:
+        note(f"Kept the model as it was in {previous}.")
     if json:
         show_json(before | {"total_rows": updated.rows})
         return
     if before["rows"]:
         show("Before learning these rows:")
         show_scores(before, confusion=False)
-    if updated.task is model.task and updated.network is model.network:
+    if not learnt:
         show(f"No row was learnt, so {out} holds the model as it was.")
     elif bias_only:
         show(f"Corrected the offset of {out}.")

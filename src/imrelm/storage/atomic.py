@@ -7,7 +7,7 @@ import shutil
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -17,6 +17,7 @@ from imrelm.errors import InputError
 PathLike = str | os.PathLike[str]
 
 _PAUSES = (0.01, 0.05, 0.2, 0.5, 1.0, 2.0)  # Seconds.
+_PATIENCE = 1.0  # Seconds. A lock that is held for longer is in use, and not just being tested.
 _held: set[tuple[int, int, Path]] = set()  # Each lock, with the process and thread that have it.
 
 
@@ -29,47 +30,92 @@ def check_writable(path: PathLike) -> Path:
         raise InputError(f"Cannot write {path}: the folder {target.parent} does not exist.")
     if not os.access(target.parent, os.W_OK):
         raise InputError(f"Cannot write {path}: the folder {target.parent} is read-only.")
+    if (mark := _beside(target, "run")).exists() and _holder(mark) not in _held:
+        with _holding(mark, lambda: _refuse_reserved(path)):
+            pass
     return target
 
 
+def _refuse_reserved(path: PathLike) -> None:
+    raise InputError(
+        f"Cannot write {path}: imrelm run is using it, and would save over any change. Stop that "
+        "run first, or write to another name."
+    )
+
+
 @contextmanager
-def replacing(path: PathLike, wait: bool = False) -> Iterator[BinaryIO]:
+def replacing(
+    path: PathLike, wait: bool = False, like: PathLike | None = None
+) -> Iterator[BinaryIO]:
     """Give a new file, which takes the place of `path` only if the block ends well.
 
-    With `wait`, it does so only when nobody else has `path` locked.
+    With `wait`, it does so only when nobody else has `path` locked. The new file has the
+    permissions of the old one, or of `like`.
     """
     target = check_writable(path)
     _clear_drafts(target)
     with ExitStack() as stack:
         draft, stream = _new_draft(target, stack)
         with stream:  # Windows cannot move a file that is open.
-            _inherit(target, draft)
+            _inherit(Path(like or target), draft)
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
             if wait and (target.exists() or _beside(target, "lock").exists()):
                 stack.enter_context(locked(target))
         _replace(draft, target)
+        with suppress(OSError):  # Windows, and some file systems, cannot sync a folder.
+            stack.callback(os.close, folder := os.open(target.parent, os.O_RDONLY))
+            os.fsync(folder)  # Or a power cut could bring the old file back.
 
 
 @contextmanager
-def locked(path: PathLike) -> Iterator[None]:
+def locked(path: PathLike, if_busy: Callable[[], None] = lambda: None) -> Iterator[None]:
     """Wait for others that are changing `path`. A killed one leaves no lock behind."""
-    from filelock import FileLock
+    with _holding(_beside(check_writable(path), "lock"), if_busy):
+        check_writable(path)  # It may have been reserved in the meantime.
+        yield
 
-    file = _beside(check_writable(path), "lock")
-    if (holder := (os.getpid(), threading.get_ident(), file)) in _held:
+
+@contextmanager
+def reserved(path: PathLike, if_busy: Callable[[], None]) -> Iterator[None]:
+    """Wait as `locked` does, and then refuse all other writers, who would wait for ever."""
+    with ExitStack() as stack:
+        with locked(path, if_busy):
+            stack.enter_context(_holding(_beside(check_writable(path), "run"), if_busy))
+        yield
+
+
+@contextmanager
+def _holding(file: Path, if_busy: Callable[[], None]) -> Iterator[None]:
+    """Take a lock. If another has it, call `if_busy`, and then wait."""
+    from filelock import FileLock, Timeout
+
+    if (holder := _holder(file)) in _held:
         yield
         return
     with ExitStack() as stack:
+        # It holds nothing, and whoever may replace the file must be able to take it.
+        lock = FileLock(file, mode=0o666)
         try:
-            # It holds nothing, and whoever may replace the file must be able to take it.
-            stack.enter_context(FileLock(file, mode=0o666))
+            stack.enter_context(lock.acquire(_PATIENCE))
+        except Timeout:
+            if_busy()
+            stack.enter_context(lock)
         except PermissionError:  # It is another user's, and not shared. Reading is enough to lock.
-            _flock(stack.enter_context(file.open("rb")).fileno(), wait=True)
+            descriptor = stack.enter_context(file.open("rb")).fileno()
+            try:
+                _flock(descriptor, wait=False)
+            except BlockingIOError:
+                if_busy()
+                _flock(descriptor, wait=True)
         _held.add(holder)
         stack.callback(_held.remove, holder)
         yield
+
+
+def _holder(file: Path) -> tuple[int, int, Path]:
+    return os.getpid(), threading.get_ident(), file
 
 
 def _beside(target: Path, ending: str) -> Path:

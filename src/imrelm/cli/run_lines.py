@@ -1,0 +1,178 @@
+"""Reads a JSON line as a table of one row, in which a cell that cannot be read is a gap."""
+
+import json
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imrelm.data.cells import Cells
+from imrelm.data.spelling import GAP_WORDS, GAPS, Kind
+from imrelm.errors import InputError, collecting, listing
+from imrelm.model.model import Model
+from imrelm.reading.columns import Chunk, as_column
+from imrelm.reading.matching import Match
+from imrelm.reading.options import ReadOptions
+from imrelm.reading.table import Block
+from imrelm.reading.typed import TypedTable
+from imrelm.spectra.channels import check_wavelengths
+
+MOST_BYTES = 2**20  # Room for the widest table that can be fitted.
+_TWICE = object()  # The value of a key that a line has more than once.
+_ONE_ROW = np.zeros(1, np.intp)
+
+
+@dataclass(frozen=True)
+class Line:
+    """What a line holds, by the model's own names for its columns."""
+
+    given: dict[str, Any]  # As it was written.
+    values: dict[str, NDArray]  # One value each. Gaps are left out.
+    unreadable: dict[str, str]  # Why.
+    doubts: dict[str, str]  # Of values that were read, but are written unlike those of training.
+    unknown: list[str]
+
+    def cells(self, model: Model) -> Cells:
+        names = model.schema.names
+        match = Match(model.schema, {i: n for i, n in enumerate(names) if n in self.values})
+        return match.cells(Block(self.values, {}, _ONE_ROW))
+
+    def lack(self, name: str) -> str:
+        """Say why a column has no value."""
+        return self.unreadable.get(name, f"{name!r} is missing")
+
+
+class LineReader:
+    """Reads a model's columns and some `others`. Those of no kind are only passed on."""
+
+    def __init__(self, model: Model, others: dict[str, Kind | None]) -> None:
+        self._schema = schema = model.schema
+        spare, task, origin = model.spare_in_updates, model.task, model.origin
+        self._kinds: dict[str, Kind | None] = dict.fromkeys(origin.columns if origin else ())
+        self._kinds |= {
+            name: None if name in spare else kind
+            for name, kind in zip(schema.names, schema.kinds, strict=True)
+        }
+        self._kinds |= dict.fromkeys(task.names, task.kind) | others
+        self._literal = set(schema.declared)
+        classes = () if task.labels is None else task.labels
+        if any(str(label).casefold() in GAPS and label not in GAP_WORDS for label in classes):
+            self._literal |= set(task.names)  # A class such as NA.
+        # One row must not overrule training, or 13/02 would be read one way and 01/02 another.
+        trained = schema.dialect.conventions
+        self._options = ReadOptions(
+            decimal=trained.get("number"),
+            dates=trained.get("date") or (origin.dates if origin else None),
+            na=model.gap_marks,
+            dialect=schema.dialect,
+            labels=model.labels,
+        )
+
+    def __call__(self, text: bytes) -> Line:
+        fields = dict(self._flattened(_parsed(text)))
+        table = _Row(self._options)
+        table.names = tuple(fields)
+        table.expect(self._kinds)
+        spelt, keys = {}, {}
+        with suppress(InputError):  # The channels that it lacks are named as missing.
+            spelt = check_wavelengths(self._schema, table.names, table.name, ())
+        for name in self._kinds:
+            if table.has([key := spelt.get(name, name)]):
+                with suppress(InputError):  # It could mean several keys, which stay unknown.
+                    keys[name] = table.find(key)
+        given, found = {name: fields[key] for name, key in keys.items()}, set(keys.values())
+        line = Line(given, {}, {}, {}, [key for key in fields if key not in found])
+
+        kinds = {}
+        for name, value in given.items():
+            if (kind := self._kinds[name]) and (flaw := _flaw(value)):
+                line.unreadable[name] = f"{name!r} {flaw}"
+            elif kind:
+                kinds[name], table.columns[name] = kind, as_column([value])
+        table.names, table.literal = tuple(kinds), self._literal
+        table.compare_marks({n: n for n in kinds if n in self._schema.names}, self._schema.dialect)
+        with collecting(passed_on=False) as findings:
+            _read(table, kinds, line)
+        line.doubts.update({name: each.text for each in findings for name in each.columns})
+        return line
+
+    def _flattened(self, fields: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+        """Part the lists and records that training had too."""
+        for name, value in fields.items():
+            keys = self._schema.dialect.nested.get(name)
+            parts = dict(enumerate(value)) if isinstance(value, list) else value
+            if keys and isinstance(parts, dict) and parts.keys() == set(keys):
+                yield from ((f"{name}[{key}]", part) for key, part in parts.items())
+            else:
+                yield name, value
+
+
+class _Cell(Chunk):
+    def place(self, row: int, name: str) -> str:
+        return repr(name)
+
+
+class _Row(TypedTable):
+    def __init__(self, options: ReadOptions) -> None:
+        super().__init__("the line", options)
+        self.columns: dict[str, NDArray] = {}
+
+    def chunks(self, names: Sequence[str], exact: Collection[str]) -> Iterator[Chunk]:
+        yield _Cell({name: self.columns[name] for name in names}, _ONE_ROW, self.name)
+
+
+def _read(table: _Row, kinds: dict[str, Kind], line: Line) -> None:
+    """Read all the cells at once or, if one is refused, each by itself."""
+    try:
+        columns = next(table.blocks(kinds)).columns
+    except InputError as error:
+        if len(kinds) == 1:  # The remedy is left out, as it is for a file.
+            line.unreadable.update(dict.fromkeys(kinds, error._finding.text.rstrip(".")))
+            return
+        for name, kind in kinds.items():
+            _read(table, {name: kind}, line)
+    else:
+        line.values.update({n: c for n, c in columns.items() if c[0] is not None and c[0] == c[0]})
+
+
+def _parsed(text: bytes) -> dict[str, Any]:
+    if len(text) > MOST_BYTES:
+        raise InputError(f"the line is longer than {MOST_BYTES:,} bytes")
+    try:
+        # Bad bytes within a text spoil only that text.
+        decoded = text.decode("utf-8-sig", "replace")
+        fields = json.loads(decoded, object_pairs_hook=_object, parse_int=_integer)
+    except (ValueError, RecursionError) as error:
+        form = "UTF-8" if "\ufffd" in decoded else "JSON"
+        raise InputError(f"the line is not valid {form}: {error}") from None
+    if not isinstance(fields, dict):
+        raise InputError("the line is not a JSON object of column names and values")
+    return fields
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for key, value in pairs:
+        fields[key] = value if fields.get(key, value) is value else _TWICE
+    return fields
+
+
+def _integer(digits: str) -> int | float:
+    """Long codes keep their digits. What no float can hold becomes infinite, and so is refused."""
+    return int(digits) if np.isfinite(number := float(digits)) else number
+
+
+def _flaw(value: Any) -> str:
+    if value is _TWICE:
+        return "is given twice"
+    if isinstance(value, list | dict):
+        return "holds a list or an object, not one value"
+    return "has bytes that are not UTF-8" * (isinstance(value, str) and "\ufffd" in value)
+
+
+def ignored(line: Line) -> list[str]:
+    """Word a remark on the keys that the model does not know, if there are any."""
+    return [f"ignored {listing(line.unknown, 5)}, unknown to the model"] * bool(line.unknown)

@@ -1,0 +1,226 @@
+"""The line protocol of `imrelm run`: one reply to each reading, result or broken line."""
+
+import json
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imrelm.cli import run_results as results
+from imrelm.cli.run_file import LiveFile
+from imrelm.cli.run_lines import Line, LineReader, ignored
+from imrelm.cli.run_results import Outcome
+from imrelm.data.cells import Cells
+from imrelm.data.spelling import Kind, name_key
+from imrelm.errors import InputError, collecting, for_commands
+from imrelm.model.model import Model
+from imrelm.online.updates import state_of
+from imrelm.series import history
+from imrelm.series.clock import in_units
+from imrelm.workflow import stepping
+from imrelm.workflow.updating import Accept
+
+Reply = dict[str, Any]
+
+_OWN_KEYS = "low", "high", "status", "reason", "result", "why", "settled"
+_MOST_REASONS = 5  # More would bury the first, when a whole spectrum is missing.
+
+
+class Server:
+    def __init__(self, file: LiveFile, coverage: float, accept: Accept) -> None:
+        self.file, self.coverage, self.accept = file, coverage, accept
+        model = file.model
+        series, task, origin = model.series, model.task, model.origin
+        self.time = series.timing.time if series else None
+        self.weight = origin.weight if origin else None
+        self.tags = [name for name in model.schema.names if name != self.time]
+        columns = {*model.schema.names, *task.names, *(origin.columns if origin else ())}
+        # A sender's own names for a line and for a row give way to columns of those names.
+        taken = set(map(name_key, columns))
+        self.id = _distinct("id", taken)
+        self.row = _distinct("row", taken) if series and not self.time else None
+        others: dict[str, Kind | None] = {self.id: None}
+        others |= {name: "number" for name in (self.weight, self.row) if name}
+        self.read = LineReader(model, others)
+
+        # In a reply, the protocol's keys come first, so that every sender can rely on them.
+        taken = {*_OWN_KEYS, self.id, *filter(None, [self.row])}
+        self.time_key = self.time and _distinct(self.time, taken)
+        self.keys = [_distinct(name, taken) for name in task.names]
+        if not task.has_intervals:
+            self.keys += [_distinct(f"p_{label}", taken) for label in task.outputs]
+        elif len(task.names) == 1:
+            self.keys += ["low", "high"]
+        else:
+            ends = (f"{name}_{end}" for end in ("low", "high") for name in task.names)
+            self.keys += [_distinct(name, taken) for name in ends]
+
+    def reply(self, text: bytes) -> str:
+        reply: Reply = {self.time_key: None} if self.time_key else {}
+        try:
+            line = self.read(text)
+            echoed = (self.time, self.time_key), (self.id, self.id)
+            reply |= {k: _plain(line.given[n]) for n, k in echoed if k and n in line.given}
+            reply |= self._serve(line, reply.get(self.id))
+        except Exception as error:  # Whatever one line does, the next must still be answered.
+            reply |= self._no_answer(_worded(error))
+        return json.dumps(reply, allow_nan=False)
+
+    def _serve(self, line: Line, identity: Any) -> Reply:
+        model, targets = self.file.model, self.file.model.task.names
+        if any(name in line.given for name in self.tags):
+            is_reading, is_result = True, any(n in line.values | line.unreadable for n in targets)
+        else:
+            is_result = any(name in line.given for name in targets)
+            is_reading = not (is_result or self.tags)
+        if not (is_reading or is_result):
+            raise InputError("; ".join(["the line has none of the model's tags", *ignored(line)]))
+        identity = None if self.time else identity  # A sample's time is enough to know it by.
+        again = is_result and results.has_id(model, identity)
+        reply: Reply = {}
+        if is_reading and again and model.series:
+            reply = self._no_answer("the line has come before")
+        elif is_reading:
+            reply = self._reading(line)
+        if is_result:
+            outcome = results.KNOWN if again else self._result(line, reply, identity)
+            if not is_reading:
+                status = "bad" if outcome.result in ("refused", "not saved") else "good"
+                reply |= {"status": status, "reason": outcome.why}
+            reply |= outcome._asdict()
+        # The number of a row must not be given again after a crash, nor a settled result lost.
+        elif (self.row or "settled" in reply) and self.file.try_to_save() and self.row:
+            reply[self.row] = None
+        return reply
+
+    def _no_answer(self, reason: str) -> Reply:
+        return dict.fromkeys(self.keys) | {"status": "bad", "reason": reason}
+
+    def _reading(self, line: Line) -> Reply:
+        model, reply = self.file.model, Reply()
+        cells = line.cells(model)
+        with collecting(passed_on=False) as findings:
+            if model.series:
+                after, answer = stepping.step(model, cells, None, self.coverage, self.accept)
+            else:
+                after, answer = model, stepping.answer_rows(model, cells, self.coverage)
+        if self.row and model.series:
+            reply[self.row] = int(history.next_row(model.series))
+        more = [answer.low, answer.high] if model.task.has_intervals else _chances(model, cells)
+        values = [value for part in (answer.prediction, *more) for value in part.ravel().tolist()]
+        reply |= dict.fromkeys(self.keys) | dict(zip(self.keys, map(_plain, values), strict=False))
+        reply |= self._verdict(line, answer.status[0], answer.reason[0])
+        self.file.model = after
+        return reply | self._settled(results.settled(model, after, findings))
+
+    def _verdict(self, line: Line, status: str, reason: str) -> Reply:
+        """Add what the line shows to what the model has said of its row."""
+        model = self.file.model
+        used = [name for name in self.tags if name not in model.spare]
+        gaps, usual = [name for name in used if name not in line.values], _often_empty(model)
+        causes = [line.lack(name) for name in gaps if name in line.unreadable or name not in usual]
+        causes += [line.doubts[name] for name in used if name in line.doubts]
+        if causes and status != "bad":
+            status = "bad" if len(gaps) == len(used) else "suspect"
+        if len(causes) > _MOST_REASONS:
+            causes[_MOST_REASONS:] = [f"and {len(causes) - _MOST_REASONS:,} more"]
+        if self.time and self.time not in line.values:
+            reason = line.lack(self.time)
+        elif causes and reason in (
+            f"{n!r} is {w}" for n in gaps for w in ("missing", "unfamiliar")
+        ):
+            reason = ""
+        reasons = [reason, *causes, *self._remarks(line)]
+        return {"status": status, "reason": "; ".join(filter(None, reasons))}
+
+    def _remarks(self, line: Line) -> list[str]:
+        """Return what the sender should hear, though it does not spoil the answer."""
+        return ignored(line) + [text for name, text in line.doubts.items() if name == self.time]
+
+    def _result(self, line: Line, reply: Reply, identity: Any) -> Outcome:
+        before = self.file.model
+        try:
+            after, outcome = self._learn(before, line, reply)
+            learnt = outcome.result == "learnt"
+            self.file.model = results.with_id(before, after, identity if learnt else None)
+        except Exception as error:  # The line's readings have been answered all the same.
+            outcome = Outcome("refused", _worded(error))
+        if failure := self.file.try_to_save():
+            self.file.model = before  # So it is learnt once, whether or not it comes again.
+            return Outcome("not saved", failure)
+        if gone := results.settled(before, self.file.model, []):
+            reply["settled"] = reply.get("settled", []) + self._settled(gone)["settled"]
+        return outcome._replace(why="; ".join(filter(None, [outcome.why, *self._remarks(line)])))
+
+    def _learn(self, model: Model, line: Line, reply: Reply) -> tuple[Model, Outcome]:
+        state_of(model)  # Refuses a model that cannot learn.
+        needed = [*model.task.names, *filter(None, [self.time, self.weight])]
+        if lacking := [line.lack(name) for name in needed if name not in line.values]:
+            raise InputError("; ".join(lacking))
+        y = model.task.from_columns([line.values[name] for name in model.task.names])[0]
+        weight = line.values[self.weight] if self.weight else None
+        if weight is not None and weight[0] <= 0:
+            raise InputError(f"its weight in {self.weight!r} is not above 0")
+        if model.series:
+            time = self._sampled_at(model, line, reply)
+            return results.learn_sample(model, time, y, weight, self.accept)
+        if not any(name in line.values for name in self.tags):
+            raise InputError("this model is no soft sensor, so a result needs its row's inputs")
+        return results.learn_row(model, line.cells(model), y, weight, self.accept)
+
+    def _sampled_at(self, model: Model, line: Line, reply: Reply) -> float:
+        assert model.series
+        if self.time:
+            return float(in_units(line.values[self.time], model.series.dated)[0])
+        assert self.row
+        row = line.values.get(self.row, [np.nan])[0] if self.row in line.given else None
+        row = reply.get(self.row, np.nan) if row is None else row
+        if not (row < history.next_row(model.series) and row % 1 == 0):
+            raise InputError(
+                f"this sensor has no time column, so a result needs its readings, or the "
+                f"{self.row!r} that they were given in their reply"
+            )
+        return float(row)
+
+    def _settled(self, outcomes: dict[float, Outcome]) -> Reply:
+        if not (outcomes and (series := self.file.model.series)):
+            return {}
+        key = self.time_key or self.row
+        return {"settled": [{key: series.stamp(t)} | o._asdict() for t, o in outcomes.items()]}
+
+
+def _chances(model: Model, cells: Cells) -> list[NDArray]:
+    """Return the probabilities of a new row, unless it is out of order."""
+    if model.series:
+        cells, times = history.timed(model.series, cells)
+        if (series := history.resumed_at(model.series, times[0])) is None:
+            return []
+        cells = history.appended(series, cells, times)[1]
+    return [model.predict(cells).probabilities()]
+
+
+def _often_empty(model: Model) -> set[str]:
+    """Return the tags whose gaps are no news, such as a slow analyser's."""
+    if not (model.series and (limits := model.series.limits)):
+        return set()
+    return {model.schema.names[model.schema.numeric[i]] for i in np.flatnonzero(~limits.required)}
+
+
+def _distinct(name: str, taken: set[str]) -> str:
+    while name in taken:
+        name += "_"
+    taken.add(name)
+    return name
+
+
+def _plain(value: Any) -> Any:
+    """Return a single value that strict JSON can hold, or else None."""
+    value = value.item() if isinstance(value, np.generic) else value
+    finite = isinstance(value, float) and math.isfinite(value)
+    return value if finite or isinstance(value, str | int) else None
+
+
+def _worded(error: Exception) -> str:
+    known = isinstance(error, InputError)
+    return for_commands(error) if known else f"imrelm failed on this line: {error!r}"
