@@ -24,6 +24,7 @@ def test_update_scores_first_and_then_learns(imrelm):
     expected = load("m").partial_fit(NEW, NEW["yield"])
     assert imrelm("update m new.csv --json").json["rmse"] == before["rmse"]
     assert_allclose(load("m").predict(NEW), expected.predict(NEW))
+    assert "Still good" in imrelm("update m new.csv --out other").out
     assert imrelm("evaluate m new.csv --json").json["rmse"] < before["rmse"]
     assert "window 200, forgetting 0.99" in imrelm("inspect m").out
 

@@ -18,6 +18,7 @@ from imrelm.cli.help import CommandWithTopics
 from imrelm.cli.inspect import inspect
 from imrelm.cli.output import note
 from imrelm.cli.predict import predict
+from imrelm.cli.replay import replay
 from imrelm.cli.report import report
 from imrelm.cli.update import update
 from imrelm.errors import DataWarning, InputError, MissingExtraError, for_commands
@@ -29,7 +30,18 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in fit, predict, evaluate, update, running.run, inspect, compare, report, export:
+for command in (
+    fit,
+    predict,
+    evaluate,
+    update,
+    replay,
+    running.run,
+    inspect,
+    compare,
+    report,
+    export,
+):
     app.command(cls=CommandWithTopics)(command)
 
 

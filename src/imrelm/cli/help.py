@@ -6,14 +6,14 @@ from typer.core import TyperCommand
 
 _TOPICS = {
     "Columns": "target task drop categorical weight spectra",
-    "Model": "method n_hidden n_layers alpha loss class_weight seed",
-    "Validation": "folds rows group ordered validation",
+    "Model": "method models nodes n_hidden n_layers alpha loss class_weight seed",
+    "Validation": "folds repeats rows group ordered validation",
     "Soft sensors": "time lags lab lab_delay",
     "Online learning": "forgetting window accept_wild accept_unfamiliar bias_only",
     "Answers": "proba threshold interval coverage quantile check explain keep",
     "Reading files": "sep decimal no_header sheet na encoding dates",
     "Computing": "dtype device scheduler",
-    "Output": "out json",
+    "Output": "out format plot json",
 }
 _TOPIC_OF = {name: topic for topic, names in _TOPICS.items() for name in names.split()}
 

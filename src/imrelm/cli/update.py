@@ -33,7 +33,7 @@ def update(
     json: options.Json = False,
 ) -> None:
     """Score a model on new rows, teach it those rows, and save it."""
-    from imrelm.cli.scores import score, show_scores
+    from imrelm.cli.scores import judged, show_scores
     from imrelm.cli.tables import labelled_rows
     from imrelm.storage.atomic import locked
     from imrelm.storage.file import check_model_file, read_model, write_model
@@ -52,7 +52,7 @@ def update(
         source = labelled_rows(
             model, data, reading, targets=target, lab=lab, weight=weight, learning=True
         )
-        before = score(model, source, learning=True)
+        before = judged(model, source, learning=True)
         accept = updating.Accept.of(accept_wild, accept_unfamiliar)
         updated = updating.update(
             model, source, ConsoleProgress(), accept, "offset" if bias_only else "update"
