@@ -232,3 +232,14 @@ def test_one_workbook_may_hold_the_rows_and_the_results(imrelm, table):
     assert "no column to predict from" in imrelm(f"{fit} old.xlsx").err
     for lab in "old.xlsx", "lab.xlsx":
         assert imrelm(f"{fit} {lab} --sheet rows").json["error"] == pytest.approx(expected)
+
+
+def test_inspect_shows_the_log_and_the_pool(imrelm, table):
+    imrelm(f"{FIT} --lab lab.csv")
+    assert imrelm("inspect old.imrelm --json").json["pool"]["quality"]["updated model"] == 1
+    imrelm("update old.imrelm new.csv --lab lab.csv")
+    found, shown = imrelm("inspect old.imrelm --json").json, imrelm("inspect old.imrelm").out
+    assert found["log"] == list(package.load("old.imrelm").log_) and len(found["log"]) == 2
+    weights = found["pool"]["quality"]
+    assert sum(weights.values()) == pytest.approx(1) and weights["last lab result"] < 0.05
+    assert found["log"][1]["last"] in shown and "quick linear model" in shown

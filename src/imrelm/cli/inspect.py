@@ -6,11 +6,13 @@ from imrelm.cli.output import show, show_json, table
 
 def inspect(model_file: options.ModelFile, json: options.Json = False) -> None:
     """Show what a model takes, what it predicts and how it grew."""
+    from imrelm.cli.upkeep import describe_upkeep, show_upkeep
     from imrelm.report.description import channels_as_one, describe, headlines
     from imrelm.series.description import MOST_SHOWN
     from imrelm.storage.file import read_model
 
-    result = describe(read_model(model_file))
+    model = read_model(model_file)
+    result = describe(model) | describe_upkeep(model)
     if json:
         show_json(result)
         return
@@ -27,3 +29,4 @@ def inspect(model_file: options.ModelFile, json: options.Json = False) -> None:
     columns = sorted(columns, key=lambda column: -column.get("importance", 0))
     header = ["Column", *(key.capitalize() for key in list(columns[0])[1:])]
     show("\n" + table(header, (list(column.values()) for column in columns)))
+    show_upkeep(result)

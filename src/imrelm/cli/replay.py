@@ -63,7 +63,8 @@ def replay(
         return
     header, rows = period_table(result)
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    show(table(header, ([row[0], *map(str.rjust, row[1:], widths[1:])] for row in rows)))
+    header, *rows = ([row[0], *map(str.rjust, row[1:], widths[1:])] for row in (header, *rows))
+    show(table(header, rows))
     if reasons := result["reasons"]:
         show("\n" + table(["Status", "Reason", "Rows"], (list(own.values()) for own in reasons)))
     show("\n" + result["verdict"]["text"])

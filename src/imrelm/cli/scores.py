@@ -18,7 +18,6 @@ from imrelm.series.description import history_line
 from imrelm.series.source import SeriesSource
 from imrelm.sources.files import FileSource
 from imrelm.training.progress import ConsoleProgress
-from imrelm.workflow.replaying import already_learnt
 
 _MOST_COLUMNS = 30  # A wider confusion matrix is unreadable, so its commonest errors are listed.
 
@@ -75,6 +74,8 @@ def judged(
 
 def learnt_results(source: SeriesSource) -> NDArray:
     """Mark the results that were learnt. Without a time column, none can be told."""
+    from imrelm.workflow.replaying import already_learnt  # Or `predict` would load all training.
+
     series, stamps = source.plant.series, source.plant.timeline.clock.stamps(source.results.time)
     return already_learnt(series, stamps) & (series.timing.time is not None)
 

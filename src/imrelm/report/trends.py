@@ -35,7 +35,8 @@ class TimeAxis:
         else:
             ax.set(xlabel="Time" if self.series.timing.time else "Row")
         ax.set(ylabel=label, xmargin=0.01)
-        ax.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), ncols=5, borderpad=0)
+        above = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": 5, "borderpad": 0}
+        ax.legend(frameon=False, fontsize="small", columnspacing=1, **above)
 
 
 def draw_trend(

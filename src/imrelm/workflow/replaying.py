@@ -1,7 +1,7 @@
 """Lives through a plant's history as a live sensor would, and keeps what is needed to score it."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,7 +16,7 @@ from imrelm.online.updates import state_of
 from imrelm.series.history import last_time
 from imrelm.series.plant import Plant
 from imrelm.series.pool import COVERAGE
-from imrelm.series.results import Sheet
+from imrelm.series.results import Results, Sheet
 from imrelm.series.source import SeriesSource
 from imrelm.series.timing import Series
 from imrelm.training.progress import Progress
@@ -60,75 +60,86 @@ def replay(model: Model, source: SeriesSource, progress: Progress) -> Replay:
     The source's plant must continue the model's series. Results come after the lab's delay.
     """
     state_of(model)  # Refuses a model that cannot learn.
-    plant, series = source.plant, source.plant.series
-    timeline, results = plant.timeline, plant.results[plant.results.line >= 0]
-    stamps, taken = timeline.clock.stamps(timeline.times), timeline.clock.stamps(results.time)
-    old, given = already_learnt(series, taken), len(timeline) - len(timeline.places)
-    start = int(
-        np.searchsorted(timeline.times, timeline.clock.times(np.array(last_time(series))), "right")
-    )
+    plant, series, timeline = source.plant, source.plant.series, source.plant.timeline
+    results, clock = plant.results[plant.results.line >= 0], timeline.clock
+    stamps, old = clock.stamps(timeline.times), already_learnt(series, clock.stamps(results.time))
+    kept = len(timeline) - len(timeline.places)  # The model's own rows, which go before the given.
+    start = int(np.searchsorted(timeline.times, clock.times(np.array(last_time(series))), "right"))
     if rewinds := not (results.row >= start).any():
-        start = given
-    scored = results.row >= start
-    if not scored.any():
+        start = kept
+    if not (scored := results.row >= start).any():
         raise InputError(
             f"No result of {plant.lab or timeline.name} falls within the times of "
             f"{timeline.name}. Check the dates, and the order of day and month."
         )
-    _warn_of_start(series, start - given, stamps[start], rewinds, int(old[scored].sum()))
-    live = first = _rewound(model) if rewinds else model
-    offered = replace(results, time=taken)[(results.row >= 0) & (rewinds | ~old)]
-    arrivals = np.searchsorted(
-        timeline.times, timeline.clock.times(offered.time) + series.known_after
+    _warn_of_start(series, start - kept, stamps[start], rewinds, int(old[scored].sum()))
+    offered = scored
+    if series.tail and not rewinds:  # Results for its last rows may still have been at the lab.
+        recent = clock.stamps(results.time) >= series.tail.times[0]
+        offered = scored | (recent & ~old & (results.row >= 0))
+
+    live, results, due = _rewound(model) if rewinds else model, results[scored], results[offered]
+    period_of, counts, answers = (
+        _periods(series, stamps[start:], len(results)),
+        Counter[tuple](),
+        [],
     )
-    arrivals = np.minimum(arrivals, len(timeline) - 1)
-    source = replace(source, results=results[scored])
-    period_of, counts = _periods(series, stamps[start:], source.count()), Counter[tuple]()
-    answers, findings = [], dict[str, list]()
+    for at, after, answer in _steps(live, plant, due, start, progress):
+        periods = period_of(stamps[at]).tolist()
+        counts.update(zip(periods, answer.status, answer.reason, strict=True))
+        answers.append(answer[results.row[_within(results.row, at)] - at[0]])
+        learnt = after.rows - model.rows
+
+    with collecting(passed_on=False):  # The gate has already named those results.
+        frozen = SeriesSource(source.layout, plant.screened(model.task.extent), results)
+    now = timeline.times[results.row]
+    last = np.searchsorted(plant.results.time, now - series.known_after, "right") - 1
+    outcome = Scored(
+        clock.stamps(results.time),
+        period_of(stamps[results.row]),
+        results.y,
+        Answer.join(answers),
+        np.concatenate([model.predict(rows.cells).values() for rows in frozen.read()]),
+        plant.results.y[last],
+        last >= 0,
+        old[scored],
+    )
+    return Replay(outcome, counts, start - kept, learnt)
+
+
+def _steps(
+    model: Model, plant: Plant, results: Results, start: int, progress: Progress
+) -> Iterator[tuple[NDArray, Model, Answer]]:
+    """Yield the places of each block of rows, the model after them, and its answers."""
+    timeline, findings, counts = plant.timeline, dict[str, Finding](), Counter[str]()
+    arrivals = np.searchsorted(timeline.times, results.time + plant.series.known_after)
+    arrivals = np.clip(arrivals, start, len(timeline) - 1)
+    results = replace(results, time=timeline.clock.stamps(results.time), weight=None)
     with progress.task("Replaying", len(timeline) - start) as watch:
         for block in split(len(timeline) - start, _BLOCK_ROWS):
             at = np.arange(start + block.start, start + block.stop)
-            sheet = Sheet(plant.lab, offered[_within(arrivals, at)], stamped=True)
+            sheet = Sheet(plant.lab, results[_within(arrivals, at)], stamped=True)
             with collecting(passed_on=False) as found:
-                live, answer = step(live, _readings(plant, at, stamps), sheet, COVERAGE, Accept())
-            for finding in found:
-                findings.setdefault(finding.kind, [finding, 0])[1] += 1
-            periods = period_of(stamps[at]).tolist()
-            counts.update(zip(periods, answer.status, answer.reason, strict=True))
-            answers.append(answer[source.results.row[_within(source.results.row, at)] - at[0]])
+                model, answer = step(model, _readings(plant, at), sheet, COVERAGE, Accept())
+            findings = {own.kind: own for own in reversed(found)} | findings
+            counts.update(own.kind for own in found)
+            yield at, model, answer
             if watch:
                 watch(len(at))
-    for finding, count in findings.values():
-        _warn_once(finding, count)
-    frozen = np.concatenate([model.predict(rows.cells).values() for rows in source.read()])
-    known = (
-        np.searchsorted(
-            plant.results.time, timeline.times[source.results.row] - series.known_after, "right"
-        )
-        - 1
-    )
-    outcome = Scored(
-        taken[scored],
-        period_of(stamps[source.results.row]),
-        source.results.y,
-        Answer.join(answers),
-        frozen,
-        plant.results.y[known],
-        known >= 0,
-        old[scored],
-    )
-    return Replay(outcome, counts, start - given, live.rows - first.rows)
+    for kind, count in counts.items():
+        _warn_once(findings[kind], count)
 
 
 def _within(rising: NDArray, rows: NDArray) -> slice:
     return slice(*np.searchsorted(rising, [rows[0], rows[-1] + 1]))
 
 
-def _readings(plant: Plant, places: NDArray, stamps: NDArray) -> Cells:
+def _readings(plant: Plant, places: NDArray) -> Cells:
     """Return rows as the plant sent them, with their time."""
     cells, series = plant.timeline.own_cells(places), plant.series
     if series.time_column is not None:
-        cells.numbers[:, series.time_column] = stamps[places] / (DAY if series.dated else 1.0)
+        stamps = plant.timeline.clock.stamps(plant.timeline.times[places])
+        cells.numbers[:, series.time_column] = stamps / (DAY if series.dated else 1.0)
     return cells
 
 
@@ -158,6 +169,8 @@ def _warn_of_start(series: Series, skipped: int, first: float, rewinds: bool, le
             f"Skipped {counted(skipped, 'row')} that the model has already lived through. Only "
             "later rows are replayed and scored."
         )
+    elif series.timing.time is None:
+        text = "These rows have no time, so they are taken to follow the model's own, and as new."
     elif series.tail and first - end > series.far:
         text = (
             f"The model's rows end at {series.stamp(end)}, and these start at "
