@@ -15,6 +15,7 @@ from imrelm.series.timing import Series
 from imrelm.sources.source import HeldRows, Layout
 from imrelm.training.progress import Progress
 from imrelm.workflow import stepping, updating
+from imrelm.workflow.replaying import already_learnt
 
 _MOST_IDS = 200  # Lines that a sender may have in flight, at 20 bytes each in the model file.
 
@@ -74,7 +75,7 @@ def _outcome(model: Model, time: float, findings: list[Finding]) -> Outcome:
 
 
 def _has_learnt(series: Series, time: float) -> bool:
-    return time < series.learnt_before or time in series.learnt
+    return bool(already_learnt(series, np.array(time)))
 
 
 def _why(findings: list[Finding]) -> str:
