@@ -39,8 +39,8 @@ def rows() -> None:
                 pool.submit(write_parquet, path, count).result()
             results.append(run_process(fit_command(path)))
             print("{:,} rows: {:.1f} s, {:.0f} MiB".format(count, *results[-1]), flush=True)
-    (short, less), (long, more) = results
-    print(f"{long / short:.1f}× the time, {more / less:.2f}× the memory")
+    (short, less), (longer, more) = results
+    print(f"{longer / short:.1f}× the time, {more / less:.2f}× the memory")
 
 
 def sources() -> None:
@@ -67,6 +67,30 @@ def sources() -> None:
     print(f"{array / parquet:.0%} of the array's speed, {hdf5 / parquet:.2f}× hpelm's")
 
 
+def write_long(path: Path, tags: int, scans: int) -> None:
+    """A scan comes each minute and takes 20 s. The last tag is the target."""
+    import duckdb
+
+    query = f"""
+        SELECT TIMESTAMP '2024-01-01' + to_seconds(60 * scan + tag // 10) AS time,
+            if(tag = {tags - 1}, 'y', 'TI' || tag) AS tag,
+            round(sin(scan / (5 + tag % 199)) + hash(scan, tag) % 1000 / 1e4, 4) AS value
+        FROM (SELECT i // {tags} AS scan, i % {tags} AS tag FROM range({tags * scans}) AS t(i))
+    """
+    duckdb.connect(config={"threads": 1}).sql(query).write_csv(str(path))
+
+
+def long() -> None:
+    """imrelm fit --long on a CSV file of 200 tags and ten million rows, at 100 nodes"""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "long.csv")
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            pool.submit(write_long, path, 200, 50_000).result()
+        layout = ["--time", "time", "--long", "tag", "value", "--n-hidden", "100"]
+        seconds, peak = run_process([*fit_command(path), *layout])
+        print(f"{path.stat().st_size / 2**20:.0f} MiB of text: {seconds:.0f} s, {peak:.0f} MiB")
+
+
 def workers() -> None:
     """one and two Dask workers of one thread, on 1,000,000 × 20 in 20 partitions"""
     import dask.array
@@ -86,4 +110,5 @@ def workers() -> None:
 
 
 if __name__ == "__main__":
-    main(rows, sources, workers)  # Dask comes last, as it limits the threads of later processes.
+    # Dask comes last, as it limits the threads of later processes.
+    main(rows, long, sources, workers)

@@ -85,7 +85,6 @@ def test_each_form_reads_as_the_clean_file(tmp_path, form):
         (CLEAN + "Oslo,-inf,2\n", "line 6, column 'size': '-inf' is infinite"),
         (CLEAN + 'Oslo,"1,5",2\n', "'1,5' is not a number with a decimal point"),
         (CLEAN.encode("cp1252"), "--encoding"),
-        (CLEAN.encode("utf-16"), "--encoding"),
         ("a,b\n1,2\n".encode("utf-16-le"), "--encoding"),
         (gzip.compress(CLEAN.encode())[:-9], "Cannot read"),
         ("5.1,3.5,setosa\n4.9,3.0,setosa\n", "line 1 .*--no-header"),

@@ -86,8 +86,7 @@ def fit(
     if loss != "squared_error":  # Counts look like classes.
         training = replace(training, task=training.task or "regression")
     files, source, why = training.open(data, reading)
-    names, gaps = files.table.names, tuple(reading.na)
-    origin = Origin(names, reading.header, gaps, reading.dates, files.weight, reading.encoding)
+    origin = Origin.of(files.table.names, files.table.options, files.weight)
     opened: list[Any] = []
 
     def open_validation(schema: Any, lagged: Any) -> Any:

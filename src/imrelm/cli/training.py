@@ -1,13 +1,13 @@
 """The flags that `fit` and `compare` share, and the rows that they open."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
 from typer import Option
 
 from imrelm.cli.options import Lab, Weight, columns_option
 from imrelm.errors import InputError
-from imrelm.reading.options import ReadOptions
+from imrelm.reading.options import ReadOptions, TableLayout
 
 
 @dataclass(frozen=True)
@@ -25,11 +25,19 @@ class Training:
     spectra: Annotated[
         str | None, Option(metavar="auto|FIRST:LAST", help="Treat these columns as a spectrum.")
     ] = None
-    group: Annotated[str | None, Option(metavar="COL", help="Validate on whole groups.")] = None
+    group: Annotated[
+        str | None, Option(metavar="COL", help="Keep folds and lags to whole groups.")
+    ] = None
     ordered: Annotated[bool, Option("--ordered", help="The rows are in time order.")] = False
     time: Annotated[
-        str | None, Option(metavar="COL", help="Sort the rows by this, and validate on later ones.")
+        list[str] | None,
+        Option(metavar="COL", help="Sort and validate by this. Give it twice for date and clock."),
     ] = None
+    long: Annotated[
+        tuple[str, str] | None,
+        Option(metavar="TAG VALUE", help="There is a row for each tag, in these columns."),
+    ] = None
+    hold: Annotated[list[str] | None, columns_option("Fill gaps with its last value.")] = None
     lags: Annotated[
         str | None, Option(metavar="auto|N", help="Add each input's past, back to N steps.")
     ] = None
@@ -41,7 +49,7 @@ class Training:
 
     @property
     def is_series(self) -> bool:
-        return (self.time, self.lags, self.lab_delay) != (None, None, None)
+        return bool(self.time or self.hold) or (self.lags, self.lab_delay) != (None, None)
 
     def open(self, data: str, reading: ReadOptions) -> tuple[Any, Any, str]:
         """Return the table's source, the source to learn from, and the reason for the task."""
@@ -50,17 +58,20 @@ class Training:
         from imrelm.sources.roles import Roles, training_source
 
         roles = Roles(self.target, self.weight, self.group, self.drop, self.categorical, self.task)
-        if self.lab and self.time is None:
-            raise InputError("--lab joins by time. Name the column that holds it with --time.")
+        layout = TableLayout(tuple(self.time or ()), self.long, self.group)
+        if len(layout.time) > len(set(layout.time[:2])):
+            raise InputError("Give --time once, or twice: for the date, and for the time of day.")
+        if (self.lab or self.long) and not self.time:
+            flag = "--lab" if self.lab else "--long"
+            raise InputError(f"{flag} joins by time. Name the column that holds it with --time.")
+        reading = replace(reading, layout=layout)
         if not self.is_series:
             files, why = training_source(data, reading, roles)
             return files, files, why
-        if self.group:
-            raise InputError(
-                "A series is validated on later rows, not on groups. Leave --group out."
-            )
         delay = self.lab_delay and number(number(self.lab_delay, int), float)
-        timing = Timing(self.time, number(self.lags or "0", int), delay)
+        lags, hold = number(self.lags or "0", int), tuple(self.hold or ())
+        timing = Timing(layout.stamp, lags, delay, group=self.group, hold=hold)
+        roles = replace(roles, group=None)  # A series keeps its groups itself.
         files, series, why = first_series(data, reading, roles, timing, self.lab)
         files.unlabelled = max(len(series.plant.timeline) - series.count(), 0)
         return files, series, why

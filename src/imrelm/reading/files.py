@@ -26,7 +26,7 @@ _WORKBOOK_PARTS = {"[Content_Types].xml", "content.xml"}
 
 def open_table(path: str, options: ReadOptions, expected: Sequence[str] = ()) -> TypedTable:
     """Open `path`, or standard input for "-". The `expected` names show where the header is."""
-    location, name = Path(path), str(path)
+    location, name, expected = Path(path), str(path), [*expected, *options.layout.names]
     if name.startswith("demo:"):
         return DemoTable(name)
     try:

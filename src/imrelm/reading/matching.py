@@ -7,6 +7,7 @@ from imrelm.data.cells import Cells, Schema
 from imrelm.data.spelling import Kind
 from imrelm.errors import InputError
 from imrelm.reading.files import open_table
+from imrelm.reading.layouts import arranged
 from imrelm.reading.options import Origin, ReadOptions
 from imrelm.reading.table import Block, Table
 from imrelm.reading.typed import TypedTable
@@ -79,9 +80,12 @@ def open_like(
         flags = {"dates": origin.dates, "encoding": origin.encoding}
         kept = {flag: flags[flag] for flag in flags if flags[flag] and not getattr(reading, flag)}
         header, na = reading.header and origin.header, (*reading.na, *origin.gap_marks)
-        reading = replace(reading, header=header, na=na, **kept)  # type: ignore[arg-type]
+        reading = replace(reading, header=header, na=na, layout=origin.layout, **kept)  # type: ignore[arg-type]
     reading = replace(reading, dialect=schema.dialect, labels=labels)
     table = open_table(data, reading, [*(schema.names if schema.named else ()), *targets, *others])
+    table = arranged(written := table, targets)
+    if reading.layout.long and written.has(reading.layout.long):  # Its tags name the columns.
+        reading = replace(reading, header=True)
     table.notes += [f"Read as in training, with --{flag} {value}." for flag, value in kept.items()]
     table.complete(schema.names, schema.named)
     table.expect(origin.columns if origin else (*schema.names, *targets))

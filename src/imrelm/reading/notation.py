@@ -48,6 +48,8 @@ _DATES = [
         # Without the look-ahead, a version such as 1.2.10 would be a date.
         r"(?!\d\.\d+\.\d\d$|\d+\.\d\.\d\d$)"
         r"(?P<a>\d\d?)(?P<sep>[-/.])(?P<b>\d\d?)\2(?P<y>\d{4}|\d\d)",
+        r"(?P<a>\d\d?)(?P<sep>\.? )(?P<b>\d\d?)\2(?P<y>(?:19|20)\d\d)",
+        r"(?P<y>(?:19|20)\d\d)(\.? )(?P<m>\d\d?)\2(?P<d>\d\d?)\.?",
         r"(?P<d>\d\d?)\.?[-/ ]?(?P<m>[a-z]{3,9})[.,]?[-/ ]?(?P<y>\d{4}|\d\d)",
         r"(?P<m>[a-z]{3,9})\.? (?P<d>\d\d?)(?:st|nd|rd|th)?,? (?P<y>\d{4})",
     )
@@ -56,6 +58,7 @@ _DATES = [
 _PACKED = re.compile(
     r"((?:19|20)\d\d)-?(\d\d)-?(\d\d)(?:t|[-_ ](?=\d\d\D))(\d\d)[-:.]?(\d\d)[-:.]?(\d\d)(?!\d)"
 )
+TIME_OF_DAY = re.compile(r"\d\d?:\d\d")
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ](?!24)\d\d:\d\d:\d\d(?:\.\d+)?)?")
 _ISO_DATES = re.compile(rf"(?:(?:{ISO_DATE.pattern}|nan);)*+")
 _EPOCH, _DAY = datetime(1970, 1, 1), timedelta(days=1)
@@ -104,7 +107,7 @@ READERS: dict[Kind, Callable[[str, str], float | None]] = {"number": read_number
 CONVENTIONS: dict[Kind, tuple[str, ...]] = {"number": (".", ","), "date": ("dmy", "mdy", "ymd")}
 CLUES = {
     "number": re.compile(r"[.,]\d").search,
-    "date": re.compile(r"(?<![\d.-])\d\d?[-/.]\d").search,
+    "date": re.compile(r"(?<![\d.-])\d\d?[-/.]\d|^\d\d?\.? \d\d?\.? \d{4}").search,
 }
 WORDS = {".": "a decimal point", ",": "a decimal comma"}  # For messages.
 WORDS |= {"number": "percent sign", "date": "time zone"}

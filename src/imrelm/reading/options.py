@@ -11,6 +11,25 @@ from imrelm.records import stored
 WORKBOOK_SUFFIXES = ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"
 
 
+@stored("table layout")
+class TableLayout:
+    """The columns that say how a historian's export is arranged, as the user named them."""
+
+    time: tuple[str, ...] = ()  # One column, or the date's and the clock's.
+    long: tuple[str, str] | None = None  # The tag's and the value's, with a row for each reading.
+    group: str | None = None
+    pause: float | None = None  # The longest within a scan, as measured in training.
+
+    @property
+    def stamp(self) -> str | None:
+        """The name of the time, once it is in one column."""
+        return " ".join(self.time) if self.time else None
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.time, *(self.long or ())]
+
+
 @dataclass(frozen=True)
 class ReadOptions:
     """The flags of these names, where None means "tell from the file", and what a model knows."""
@@ -24,6 +43,7 @@ class ReadOptions:
     dates: str | None = None  # "dmy", "mdy" or "ymd".
     dialect: Dialect = field(default_factory=Dialect)
     labels: frozenset[str] | None = None  # The keys of its categories and classes.
+    layout: TableLayout = field(default_factory=TableLayout)
 
     def __post_init__(self) -> None:
         named = self.sep in (None, "tab", "\\t", "whitespace")
@@ -49,3 +69,9 @@ class Origin:
     dates: str | None  # Their order, if the user gave it.
     weight: str | None  # The column of row weights.
     encoding: str | None = None  # If the user gave it.
+    layout: TableLayout = field(default_factory=TableLayout)
+
+    @classmethod
+    def of(cls, columns: tuple[str, ...], read: ReadOptions, weight: str | None) -> "Origin":
+        gaps = tuple(read.na)
+        return cls(columns, read.header, gaps, read.dates, weight, read.encoding, read.layout)

@@ -1,6 +1,7 @@
 """A text file, compressed or not."""
 
 import bz2
+import codecs
 import gzip
 import io
 import lzma
@@ -16,6 +17,12 @@ from imrelm.errors import InputError
 from imrelm.reading.foreign import check_not_foreign
 
 _HEAD_LINES = 100
+# A byte-order mark states its file's encoding, while a flag may be meant for another file.
+_MARKS = (
+    (codecs.BOM_UTF8, "utf-8"),
+    ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
+    ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
+)
 # A zip that is encrypted, or packed in an unknown way, gives a RuntimeError.
 _FAULTS = OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile
 
@@ -39,7 +46,8 @@ class TextFile:
         start = start[:3] + b"9" + start[4:] if start.startswith(b"BZh") else start  # Any level.
         self._opener: Any = next((f for s, f in _OPENERS.items() if start.startswith(s)), open)
         with self.bytes() as file:
-            check_not_foreign(name, file.read(1024))
+            check_not_foreign(name, start := file.read(1024))
+        self._encoding = next((e for mark, e in _MARKS if start.startswith(mark)), self._encoding)
         with self.lines() as lines:
             self.head = list(islice(lines, _HEAD_LINES))
             if "\0" in self.head[0]:  # UTF-16 without a byte-order mark decodes, as nonsense.

@@ -7,6 +7,7 @@ from pathlib import Path
 from imrelm.data.dialect import Dialect
 from imrelm.errors import InputError
 from imrelm.reading.files import open_table
+from imrelm.reading.layouts import arranged
 from imrelm.reading.options import WORKBOOK_SUFFIXES, ReadOptions
 from imrelm.reading.typed import TypedTable
 
@@ -26,4 +27,8 @@ def open_lab(
     table = open_table(lab, own, expected)
     if reading.dates:  # For a sheet in which no cell shows the order.
         table.trained["date"] = reading.dates
-    return table
+    layout = reading.layout
+    # Each result keeps its own stamp, so there are no scans.
+    long = None if table.has(targets) else layout.long
+    table.options = replace(table.options, layout=replace(layout, long=long, pause=0.0))
+    return arranged(table, targets) if table.has(layout.time) else table

@@ -9,6 +9,7 @@ from imrelm.data.cells import Schema
 from imrelm.data.spelling import Kind
 from imrelm.errors import InputError, listing
 from imrelm.reading.files import open_table
+from imrelm.reading.layouts import arranged, check_layout
 from imrelm.reading.matching import Match, open_like
 from imrelm.reading.options import Origin, ReadOptions
 from imrelm.reading.typed import TypedTable
@@ -46,6 +47,8 @@ def training_source(
     With a `lab`, the targets and the weights are its columns, and only a series can read the rows.
     """
     table = open_table(data, reading, [*(roles.targets or ()), *filter(None, [time])])
+    table = arranged(table, roles.targets or (), strict=True)
+    check_layout(table, () if lab else roles.targets or ())
     results = lab or table
     asked = roles.targets or results.targets
     if not asked:
@@ -61,7 +64,8 @@ def training_source(
         raise InputError(
             f"{twice[0]!r} is named twice among --target, --weight, --group and --drop."
         )
-    dropped |= {table.find(name) for name in special if table.has([name])}
+    parts = reading.layout.time if len(reading.layout.time) > 1 else ()
+    dropped |= {table.find(name) for name in (*special, *parts) if table.has([name])}
     inputs = tuple(name for name in table.names if name not in dropped)
     if not inputs:
         raise InputError(
