@@ -213,7 +213,7 @@ def test_users_text_stays_text(imrelm):
 
 
 def test_a_method_needs_no_estimator_class(imrelm, monkeypatch):
-    assert "imrelm or relm or guided" in imrelm(f"{YIELD} --method other").err
+    assert "one of imrelm, relm, guided" in imrelm(f"{YIELD} --method other").err
     monkeypatch.setitem(METHODS, "other", METHODS["relm"])
     assert imrelm(f"{YIELD} --method other").status == 0
     model = load("plant.imrelm")

@@ -86,20 +86,15 @@ def _why(findings: list[Finding]) -> str:
 
 def has_id(model: Model, identity: Any) -> bool:
     """Tell whether the model has lately learnt a line with this id, as no time could show."""
-    return identity is not None and _digest(identity) in _ids(model)
+    return identity is not None and _digest(identity) in model.ids
 
 
 def with_id(before: Model, after: Model, identity: Any) -> Model:
     """Carry the ids over to the newest entry of the log, with one more if there is one."""
-    ids = _ids(before) if identity is None else (*_ids(before), _digest(identity))
-    if not ids or after.log is before.log:
+    if after.log is before.log:
         return after
-    *old, new = ({key: own[key] for key in own if key != "ids"} for own in after.log)
-    return replace(after, log=(*old, new | {"ids": ids[-_MOST_IDS:]}))
-
-
-def _ids(model: Model) -> tuple[str, ...]:
-    return next((entry["ids"] for entry in reversed(model.log) if "ids" in entry), ())
+    ids = before.ids if identity is None else (*before.ids, _digest(identity))
+    return replace(after, ids=ids[-_MOST_IDS:])
 
 
 def _digest(identity: Any) -> str:

@@ -69,6 +69,7 @@ class Model:
     series: Series | None = None  # Of a soft sensor.
     pool: Pool | None = None  # Of one that predicts quantities, from format 3 on.
     log: tuple[dict[str, Any], ...] = ()  # Its fit and its latest updates.
+    ids: tuple[str, ...] = ()  # Digests of the ids of the last results that `imrelm run` learnt.
 
     @property
     def n_layers(self) -> int:

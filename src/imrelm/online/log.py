@@ -69,7 +69,8 @@ def _same_period(old: dict[str, Any], new: dict[str, Any]) -> bool:
 
 def _merged(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
     both = new | {key: old[key] + new[key] for key in ("learnt", "refused")}
-    both |= {"first": min(old["first"], new["first"]), "last": max(old["last"], new["last"])}
+    if old["first"] is not None:
+        both |= {"first": min(old["first"], new["first"]), "last": max(old["last"], new["last"])}
     for key, power in (
         ("error", 2 if (old["bias"], new["bias"]) != (None, None) else 1),
         ("bias", 1),
