@@ -46,10 +46,10 @@ def exact(kind, **parameters):
     return small(kind, **{"alpha": 0.1, "dtype": "float64"} | parameters)
 
 
-def stream(model, X, y, cuts, weights=None):
+def stream(model, X, y, cuts, weights=None, **options):
     for rows in np.split(np.arange(len(X)), cuts):
         model.partial_fit(
-            X[rows], y[rows], sample_weight=None if weights is None else weights[rows]
+            X[rows], y[rows], sample_weight=None if weights is None else weights[rows], **options
         )
     return model
 
@@ -166,7 +166,8 @@ def test_classes_that_come_late():
 def test_a_standstill_does_not_blow_the_weights_up(kind):
     X, y = smooth(100, noise=0.01)
     model = small(kind, forgetting=0.9, alpha=0.01).fit(X[:50], y[:50])
-    stream(model, np.tile(X[0], (10_000, 1)), np.full(10_000, y[0]), range(400, 10_000, 400))
+    still = np.tile(X[0], (10_000, 1)), np.full(10_000, y[0])
+    stream(model, *still, range(400, 10_000, 400), accept_unfamiliar=True)
     assert_allclose(model.predict(X[:1]), y[0], atol=1e-3)
     assert np.abs(model.predict(NEW) - y[0]).max() < np.ptp(y)
     assert model.partial_fit(X[50:], y[50:]).score(X[-20:], y[-20:]) > 0.8

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import small, smooth
 
-from imrelm import RELMRegressor, load, save
+from imrelm import DataWarning, RELMRegressor, load, save
 
 
 def sensors(rows, seed=0, level=0.0):
@@ -49,6 +49,28 @@ def test_clean_rows_are_familiar_with_or_without_their_usual_gaps():
 def test_a_fault_is_flagged_and_named(name, value, share):
     novelty, column = MODEL.check(NEW.assign(**{name: value}))
     assert ((novelty > 1) & (column == name)).mean() >= share
+
+
+@pytest.mark.parametrize("gaps", [1, 6])
+def test_a_gap_is_flagged_where_they_were_rare(gaps):
+    table = sensors(1000)
+    table.loc[100 * np.arange(gaps), "shaft"] = np.nan
+    novelty, column = fitted(table).check(NEW.assign(shaft=np.nan))
+    assert ((novelty > 1) & (column == "shaft")).mean() > 0.99
+
+
+@pytest.mark.parametrize(("shut", "opened"), [(0.0, 0.4), ("shut", "open")])
+def test_a_constant_that_moves_is_named_but_learnt(shut, opened, imrelm):
+    model, new = fitted(sensors(300).assign(valve=shut)), NEW[:120].assign(valve=opened)
+    assert_array_equal(model.check(new.assign(valve=shut)), model.check(NEW[:120]))
+    with pytest.warns(DataWarning, match=r"'valve' \(120 of the rows\).* constant"):
+        model.partial_fit(new, new["y"] + 1)
+    assert (model.predict(NEW) - NEW["y"]).mean() > 0.2
+    novelty, column = model.check(new)
+    assert (novelty > 1).all() and (column == "valve").mean() > 0.95
+    save(model, "m.imrelm")
+    new.to_csv("new.csv", index=False)
+    assert "'valve' (120 of the rows)" in imrelm("predict m.imrelm new.csv").err
 
 
 def test_new_levels_are_no_news_where_they_are_common():

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -162,6 +162,33 @@ class Codes(Levels):
         return places + 1
 
 
+@stored("constants")
+class Constants:
+    """The columns that never varied in training, so that the model cannot know their effect."""
+
+    columns: NDArray  # Of `Cells.numbers`.
+    values: NDArray
+    levels: tuple[Levels, ...]
+    places: NDArray  # In the schema, of all these.
+
+    def moved(self, cells: Cells) -> NDArray:
+        """Mark each one's other values. A gap is none, since a table need not have the column."""
+        numbers = cells.dense_numbers(self.columns)
+        moved = [abs(numbers - self.values) > 1e-6 * abs(self.values)]  # Beyond float32's rounding.
+        for part in self.levels:
+            texts = cells.texts[:, part.column]
+            moved.append(texts.astype(bool) & (part.places(texts) < 0))
+        return np.column_stack(moved)
+
+
+class Usual(NamedTuple):
+    """What a prediction's inputs may be without a warning."""
+
+    low: NDArray  # For each column of `Cells.numbers`.
+    high: NDArray
+    constants: Constants | None = None
+
+
 @stored("encoder")
 class Encoder:
     schema: Schema
@@ -189,6 +216,13 @@ class Encoder:
     def categories(self) -> list[Levels]:
         """For each category column, the part that knows most of its levels."""
         return list({part.column: part for part in self.levels}.values())
+
+    @cached_property
+    def measured(self) -> NDArray:
+        """Marks the columns of `Cells.numbers` that are in use, and are not dates."""
+        kinds, names = self.schema.kinds, self.schema.names
+        used = (kinds[i] == "number" and names[i] not in self.unused for i in self.schema.numeric)
+        return np.fromiter(used, bool)
 
     @property
     def gapped(self) -> list[int]:
@@ -225,10 +259,10 @@ class Encoder:
         told = {id(p): replace(p, rare=rare(p)) for p in self.categories if not p.capped}
         return replace(self, levels=tuple(told.get(id(part), part) for part in self.levels))
 
-    def count_out_of_range(self, cells: Cells, usual: tuple[NDArray, NDArray] | None) -> NDArray:
-        """Count, for each column, numbers far outside the training range and unseen categories."""
+    def count_out_of_range(self, cells: Cells, usual: Usual | None) -> NDArray:
+        """Count, for each column, numbers far out of range, new categories and moved constants."""
         counts = np.zeros(len(self.schema.names), dtype=np.int64)
-        low, high = usual or self._fences
+        low, high, constants = usual or self._fences
         step = 2**18 // max(len(self.low), 1) + 1  # Sparse rows grow.
         for at in range(0, len(cells), step):
             x = (cells if len(cells) <= step else cells[at : at + step]).dense_numbers()
@@ -240,11 +274,14 @@ class Encoder:
                 unknown = Counter(texts[part.places(texts) < 0].tolist()).items()
                 unseen = sum(n for text, n in unknown if category_key(text or "") not in part.rare)
                 counts[self.schema.textual[part.column]] = unseen
-        return counts * self._watched
+        counts *= self._watched
+        if constants:
+            counts[constants.places] = constants.moved(cells).sum(axis=0)
+        return counts
 
     @cached_property
-    def _fences(self) -> tuple[NDArray, NDArray]:
-        return widened(self.low, self.high, 0.5)
+    def _fences(self) -> Usual:
+        return Usual(*widened(self.low, self.high, 0.5))
 
     @cached_property
     def _watched(self) -> NDArray:

@@ -35,17 +35,23 @@ def warn_merged(name: str, spellings: Iterable[Sequence[str]]) -> None:
 
 
 def warn_out_of_range(encoder: Encoder, counts: NDArray | int) -> None:
-    """Warn of the inputs that `Encoder.count_strange` counted."""
+    """Warn of the inputs that `Encoder.count_out_of_range` counted."""
     counts, schema = np.array(counts, ndmin=1), encoder.schema
     if not counts.any():
         return
-    for kind, what, places in (
-        ("out of range", "far outside the training range", schema.numeric),
-        ("unseen category", "not seen in training", schema.textual),
+    unused = [i for i, name in enumerate(schema.names) if name in encoder.unused]
+    numeric, textual = (
+        sorted({*places} - {*unused}) for places in (schema.numeric, schema.textual)
+    )
+    ignored = " The model ignores what was constant in training: fit it again to learn the effect."
+    for kind, what, places, more in (
+        ("out of range", "values far outside the training range", numeric, ""),
+        ("unseen category", "values not seen in training", textual, ""),
+        ("moved constant", "new values", unused, ignored),
     ):
-        if found := {schema.names[i]: counts[i] for i in places if counts[i]}:
+        if found := {schema.names[i]: counts[i] for i in places if i < len(counts) and counts[i]}:
             where = _some([f"{name!r} ({count:,} of the rows)" for name, count in found.items()])
-            warn(f"There are values {what} in {where}.", kind, found, max(found.values()))
+            warn(f"There are {what} in {where}.{more}", kind, found, max(found.values()))
 
 
 def _some(items: list[str]) -> str:

@@ -6,7 +6,6 @@ heavy tails and for few rows. A z-score would not do, as real prices and claims 
 out.
 """
 
-import functools
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,7 +16,6 @@ from imrelm.data.ranges import outside, widened
 from imrelm.diagnostics.gap_codes import is_usual_code
 from imrelm.errors import Remedy, counted, warn
 from imrelm.sources.source import Source
-from imrelm.tasks.calibration import Outcomes
 from imrelm.tasks.task import Task
 from imrelm.training.survey import SUBSAMPLE_ROWS
 
@@ -26,6 +24,9 @@ _LEAST_MARGIN, _MOST_TAIL_MARGIN, _MOST_MARGIN = 2.0, 300.0, 1e6
 _ENOUGH_ROWS = 60  # With fewer, the tail has not shown itself, so the margin widens fast.
 _BLOCK_ROWS = 32768  # Only the targets are looked at, so blocks can be large.
 _MOST_NAMED = 5  # In one message, which should stay readable.
+_NO_ROWS = np.empty(0, np.intp)
+_AGAIN = "If such values are real, as after a change of level, give those rows again with"
+ACCEPT_WILD = Remedy(f"{_AGAIN} accept_wild=True.", f"{_AGAIN} --accept-wild.")
 
 
 @dataclass(frozen=True)
@@ -111,30 +112,30 @@ def without_outliers(source: Source) -> Source:
     if not rows:
         return source
     inliers = [Inliers.trimmed(values) for values in source.layout.task.quantities(rows.y).T]
-    return _without_outliers(source, inliers) if inliers else source
+    return without_rows(source, _outliers(source, inliers)) if inliers else source
 
 
-def without_new_outliers(task: Task, outcomes: Outcomes, rows: int, source: Source) -> Source:
-    """Leave out, and name, the rows whose targets are outliers beside the `rows` already learnt."""
-    if not task.extent.size:
-        return source
-    centre, unit = task.scaling
-    recent = outcomes.pairs()[0] * unit + centre
-    inliers = [
-        Inliers(y, low, high, rows) for y, low, high in zip(recent.T, *task.extent, strict=True)
-    ]
-    return _without_outliers(source, inliers)
+def without_rows(source: Source, index: NDArray) -> Source:
+    return source.without(lambda rows: np.isin(rows.index, index), index) if len(index) else source
 
 
-def _without_outliers(source: Source, inliers: list[Inliers]) -> Source:
+def new_outliers(task: Task, recent: NDArray, rows: int, source: Source, gone: NDArray) -> NDArray:
+    """Name and return the rows, not yet `gone`, that are outliers beside the `rows` learnt."""
+    ranges = zip(recent.T, *task.extent, strict=True)
+    return _outliers(source, [Inliers(y, low, high, rows) for y, low, high in ranges], gone)
+
+
+def _outliers(source: Source, inliers: list[Inliers], gone: NDArray = _NO_ROWS) -> NDArray:
     task = source.layout.task
 
     def gather(rows: Rows) -> list[tuple] | None:
-        marks = _outlying(task, inliers, rows)
+        pairs = zip(inliers, task.quantities(rows.y).T, strict=True)
+        marks = np.any([each.exclude(values) for each, values in pairs], axis=0) & (rows.weight > 0)
+        marks[marks] = ~np.isin(rows.index[marks], gone)
         return [(rows.index[marks], task.quantities(rows.y[marks]))] if marks.any() else None
 
     if not (candidates := source.reduce(gather, _BLOCK_ROWS)):
-        return source
+        return _NO_ROWS
     index, y = map(np.concatenate, zip(*candidates, strict=True))
     grown = [each.grown(v[each.exclude(v)]) for each, v in zip(inliers, y.T, strict=True)]
     outliers, found = np.zeros(len(index), dtype=bool), {}
@@ -147,16 +148,8 @@ def _without_outliers(source: Source, inliers: list[Inliers]) -> Source:
                 f"in {name!r} ({own.sum():,} of the rows), which is {each.low:.6g} to "
                 f"{each.high:.6g}: {', '.join(named)}{' and more' * (len(named) < int(own.sum()))}"
             )
-    if not (count := int(outliers.sum())):
-        return source
-    again = "If such values are real, as after a change of level, give those rows again with"
-    remedy = Remedy(f"{again} accept_wild=True.", f"{again} --accept-wild.")
-    where = "; and ".join(list(found.values())[:_MOST_NAMED])
-    text = f"Left out {counted(count, 'row')} with a target far outside the training range {where}."
-    warn(text, "outlying target", found, count, remedy)
-    return source.without(functools.partial(_outlying, task, grown), index[outliers])
-
-
-def _outlying(task: Task, inliers: list[Inliers], rows: Rows) -> NDArray:
-    pairs = zip(inliers, task.quantities(rows.y).T, strict=True)
-    return np.any([each.exclude(values) for each, values in pairs], axis=0) & (rows.weight > 0)
+    if count := int(outliers.sum()):
+        where = "; and ".join(list(found.values())[:_MOST_NAMED])
+        text = f"Left out {counted(count, 'row')} with a target far outside the training range"
+        warn(f"{text} {where}.", "outlying target", found, count, ACCEPT_WILD)
+    return index[outliers]

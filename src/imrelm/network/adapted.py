@@ -25,6 +25,7 @@ class Adapted(Network):
     loss: Loss
     layer: Guided
     readout: Linear | None = None  # Until the first update, there is nothing to correct.
+    row_weight: float = 0.0  # A typical one, which sizes the read-out's shrinkage. 0 means none.
 
     def _values(self, x: Array, scores: Array) -> Array:
         nodes = forward(self.layer.nodes, self.layer.seen(x))

@@ -21,6 +21,7 @@ class Loss(ABC):
     name: ClassVar[str]
     linked: ClassVar[bool] = True  # False if the score is the expected target itself.
     dispersed: ClassVar[bool] = True  # Whether the noise has a scale that μ does not settle.
+    power: ClassVar[int] = 0  # Under a log link, the variance grows as this power of μ.
 
     @abstractmethod
     def __call__(self, target: NDArray, scores: NDArray) -> NDArray:
@@ -138,6 +139,7 @@ class Poisson(Loss):
     """For counts and rates: the score is log μ, and the variance grows as μ."""
 
     name = "poisson"
+    power = 1
 
     def __call__(self, target: NDArray, scores: NDArray) -> NDArray:
         mean = self.mean(scores)
@@ -169,6 +171,7 @@ class Gamma(Poisson):
     """For positive amounts: the score is log μ, and the variance grows as μ²."""
 
     name = "gamma"
+    power = 2
 
     def __call__(self, target: NDArray, scores: NDArray) -> NDArray:
         ratio = target / self.mean(scores)

@@ -1,48 +1,263 @@
-"""The gate before all learning: it stops faults of the plant, but not its drift."""
+"""The gate before all learning: it stops faults of the plant, but not its drift.
+
+A fault is a jump, a change of unit, a dead instrument's 0 or gap code, or a long run of one value.
+Only rows that are learnt change what the gate knows, so a fault never becomes familiar by lasting.
+"""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.data.cells import Cells, Rows
-from imrelm.data.ranges import outside, widened
-from imrelm.diagnostics.outliers import without_new_outliers
+from imrelm.data.cells import Cells, Rows, uniform
+from imrelm.data.encoder import Encoder
+from imrelm.data.ranges import Ranges, outside, widened
+from imrelm.data.runs import LONG_RUN, Runs, long_runs, run_lengths
+from imrelm.diagnostics.faults import LEAST_JUMP, LONGEST_LIMIT, Column, is_sentinel
+from imrelm.diagnostics.outliers import ACCEPT_WILD, new_outliers, without_rows
+from imrelm.diagnostics.units import in_another_unit
 from imrelm.errors import Remedy, counted, listing, warn
 from imrelm.linalg.threads import block_rows
-from imrelm.model.model import Model
+from imrelm.model.model import Model, UpdateState
 from imrelm.sources.source import Source
+
+_MOST_NAMED = 5  # In one message, which should stay readable.
+_JUMP, _UNIT = "far from the range learnt so far", "probably in another unit"
+_AGAIN = "If the readings are real, give those rows again with"
+_ACCEPT = Remedy(f"{_AGAIN} accept_unfamiliar=True.", f"{_AGAIN} --accept-unfamiliar.")
+
+
+@dataclass(frozen=True)
+class _Fault:
+    names: tuple[str, ...]
+    what: str
+    index: NDArray
 
 
 def input_faults(model: Model, cells: Cells) -> NDArray[np.intp]:
     """Return, for each row alone, the place in the encoder's schema of a faulty input, or −1."""
-    faults = np.full(len(cells), -1, np.intp)
-    if (familiar := model.familiar) and len(familiar.low):
-        columns = familiar.observer.numeric[0].columns
-        low = np.fmin(familiar.low, model.encoder.low[columns])
-        high = np.fmax(familiar.high, model.encoder.high[columns])
-        far = outside(cells.dense_numbers(columns), *widened(low, high, 2.0)) & (low < high)
-        faults = np.where(far.any(axis=1), familiar.observer.owners[far.argmax(axis=1)], faults)
+    faults, x = np.full(len(cells), -1, np.intp), cells.dense_numbers()
+    low, high = _ranges(model)
+    if not (beyond := outside(x, low, high) & model.encoder.measured).any():
+        return faults
+    suspect, columns = beyond.copy(), np.nonzero(beyond)[1]
+    suspect[beyond] = _suspect(x[beyond], low[columns], high[columns])
+    for at in np.flatnonzero(suspect.any(axis=0))[::-1]:
+        column, values = _input(model, at), np.unique(x[suspect[:, at], at])
+        wrong = [v for v in values if column.jumps(v[None], low[at], high[at], model.rows)[0]]
+        faults[np.isin(x[:, at], wrong)] = model.encoder.schema.numeric[at]
     return faults
 
 
-def without_faulty_targets(model: Model, source: Source) -> Source:
-    """Leave out, and name, the rows whose targets are at fault."""
-    return without_new_outliers(model.task, model.calibration.outcomes, model.rows, source)
-
-
 def without_faulty_inputs(model: Model, source: Source) -> Source:
-    """Leave out, and name, the rows whose inputs are at fault."""
+    """Leave out, and name, the rows whose inputs are at fault. Their order counts."""
+    (low, high), judged = _ranges(model), model.encoder.measured
 
-    def gather(rows: Rows) -> list[tuple] | None:
-        faults = input_faults(model, rows.cells)
-        return [(rows.index[faults >= 0], faults[faults >= 0])] if faults.max() >= 0 else None
+    def gather(rows: Rows) -> tuple:
+        x, rescaled = rows.cells.dense_numbers(), []
+        beyond = outside(x, low, high) & judged
+        for at in np.flatnonzero(beyond.any(axis=0)).tolist() if len(rows) > 1 else ():
+            marks = in_another_unit(x[:, at], _input(model, at).sample, alone=False)
+            if (marks & beyond[:, at]).any():
+                beyond[marks, at] = False
+                rescaled.append(_Fault(_named(model, at), _UNIT, rows.index[marks]))
+        row, column = np.nonzero(beyond)
+        runs = Runs.of(_readings(model.encoder, rows.cells), rows.index)
+        return rescaled, runs, rows.index[row], column, x[beyond]
 
-    names = model.encoder.schema.names
-    if model.warming_up or not (found := source.reduce(gather, block_rows(len(names)))):
+    if not (blocks := _gathered(model, source, gather)):
         return source
-    index, places = map(np.concatenate, zip(*found, strict=True))
-    columns = [names[place] for place in np.unique(places)]
-    again = "If the readings are real, give those rows again with"
-    remedy = Remedy(f"{again} accept_unfamiliar=True.", f"{again} --accept-unfamiliar.")
-    text = f"Left out {counted(len(index), 'row')} with a fault in {listing(columns)}."
-    warn(text, "faulty input", columns, len(index), remedy)
-    return source.without(lambda rows: np.isin(rows.index, index), index)
+    rescaled, runs, *strays = zip(*blocks, strict=True)
+    faults, (index, columns, values) = [*chain(*rescaled)], map(np.concatenate, strays)
+    for at in (
+        np.unique(columns[_suspect(values, low[columns], high[columns])]) if len(values) else ()
+    ):
+        own = columns == at
+        if (marks := _input(model, at).jumps(values[own], low[at], high[at], model.rows)).any():
+            what = f"{values[own][marks][0]:.6g}, {_JUMP} ({low[at]:.6g} to {high[at]:.6g})"
+            faults.append(_Fault(_named(model, at), what, index[own][marks]))
+    faults += _stuck_inputs(model, runs)
+    return without_rows(source, _told(source, faults, "faulty input", _ACCEPT))
+
+
+def without_faulty_targets(model: Model, source: Source) -> Source:
+    """Leave out, and name, the rows whose targets are in another unit, stuck, or outliers."""
+    task = model.task
+    if not task.extent.size:
+        return source
+    centre, unit = task.scaling
+    recent = model.calibration.outcomes.pairs()[0] * unit + centre
+    recent[abs(recent) < 1e-6 * abs(centre)] = 0.0  # Standardised, a 0 does not come back exactly.
+    known, names = np.concatenate([task.extent, recent]), [(name,) for name in task.names]
+
+    def gather(rows: Rows) -> tuple:
+        y, rescaled = task.quantities(rows.y), []
+        for name, values, sample in zip(names, y.T, known.T, strict=True):
+            if (marks := in_another_unit(values, sample)).any():
+                rescaled.append(_Fault(name, _UNIT, rows.index[marks]))
+        return rescaled, Runs.of(y, rows.index)
+
+    if not (blocks := _gathered(model, source, gather)):
+        return source
+    rescaled, runs = zip(*blocks, strict=True)
+    faults, found = [*chain(*rescaled)], _continued(_latest(model)[:, -len(names) :], runs)
+    for at, value, *_ in found:  # Nor does any other value.
+        recent[abs(recent[:, at] - value) < 1e-6 * unit[at], at] = value
+    faults += _stuck(found, recent, np.arange(-len(recent), 0), names)
+    gone = _told(source, faults, "outlying target", ACCEPT_WILD)
+    return without_rows(
+        source, np.union1d(gone, new_outliers(task, recent, model.rows, source, gone))
+    )
+
+
+@dataclass(frozen=True)
+class Learnt:
+    """What the gate notes of rows that are learnt. It adds up across blocks, in their order."""
+
+    ranges: Ranges
+    latest: NDArray
+
+    @classmethod
+    def of(cls, model: Model, rows: Rows) -> "Learnt":
+        last = rows[-LONGEST_LIMIT:]
+        latest = np.hstack([_readings(model.encoder, last.cells), model.task.quantities(last.y)])
+        return cls(Ranges.of(rows.cells.dense_numbers()), latest)
+
+    def __add__(self, other: "Learnt") -> "Learnt":
+        latest = np.concatenate([self.latest, other.latest])[-LONGEST_LIMIT:]
+        return Learnt(self.ranges + other.ranges, latest)
+
+    def added_to(self, model: Model, state: UpdateState) -> UpdateState:
+        low, high = _ranges(model)
+        both = Learnt(Ranges(low, high, self.ranges.gaps), _latest(model)) + self
+        ranges = np.array([both.ranges.low, both.ranges.high])
+        return replace(state, ranges=ranges, latest=both.latest)
+
+
+def _gathered(model: Model, source: Source, gather: Callable[[Rows], tuple]) -> list[tuple]:
+    def of_counted(rows: Rows) -> list[tuple] | None:
+        rows = rows if (counts := rows.weight > 0).all() else rows[counts]
+        return [gather(rows)] if len(rows) else None
+
+    return source.reduce(of_counted, block_rows(4 * len(model.encoder.schema.names))) or []
+
+
+def _ranges(model: Model) -> NDArray:
+    """Return the least and the greatest value ever learnt in each column of `Cells.numbers`."""
+    if model.state and model.state.ranges is not None:
+        return model.state.ranges
+    ranges = np.array([model.encoder.low, model.encoder.high])
+    if (familiar := model.familiar) and len(familiar.low):  # It may have followed updates.
+        at = familiar.observer.numeric[0].columns
+        ranges[:, at] = np.fmin(ranges[0, at], familiar.low), np.fmax(ranges[1, at], familiar.high)
+    return ranges
+
+
+def _suspect(values: NDArray, low: NDArray, high: NDArray) -> NDArray:
+    """Mark those of some values outside their ranges that are worth a closer look."""
+    return outside(values, *widened(low, high, LEAST_JUMP)) | is_sentinel(values)
+
+
+def _sample(model: Model) -> tuple[Cells, NDArray]:
+    """Return some of the rows learnt, and their places. That of the last row learnt is −1."""
+    if model.state and (memory := model.state.memory) is not None:
+        return memory.cells, memory.index - model.state.seen
+    cells = model.background or Cells.of_gaps(model.encoder.schema, 0)
+    return cells, np.arange(-len(cells), 0)
+
+
+def _input(model: Model, at: int) -> Column:
+    cells, index = _sample(model)
+    return Column(cells.dense_numbers(slice(at, at + 1))[:, 0], index)
+
+
+def _named(model: Model, at: int) -> tuple[str]:
+    schema = model.encoder.schema
+    return (schema.names[schema.numeric[at]],)
+
+
+def _readings(encoder: Encoder, cells: Cells) -> NDArray:
+    """Return what may stand still: the numbers, the categories' places, and a hash of them all."""
+    columns = [cells.dense_numbers(np.flatnonzero(encoder.measured))]
+    for part in encoder.categories:
+        texts = cells.texts[:, part.column]
+        columns.append(np.where(texts.astype(bool), part.places(texts), np.nan)[:, None])
+    x = np.hstack(columns)
+    bits = np.where(np.isnan(x), np.nan, x).view(np.uint64)  # Every gap gets the same ones.
+    hashes = (bits ^ (bits >> 32)) @ (2 * np.arange(x.shape[1], dtype=np.uint64) + 1)
+    return np.column_stack([x, uniform(hashes, 0)])
+
+
+def _latest(model: Model) -> NDArray:
+    """Return the readings and then the targets of the last rows that updates have learnt."""
+    if model.state and model.state.latest is not None:
+        return model.state.latest
+    readings = model.encoder.measured.sum() + len(model.encoder.categories) + 1
+    return np.empty((0, readings + model.task.extent.shape[1]))
+
+
+def _stuck_inputs(model: Model, runs: Sequence[Runs]) -> Iterator[_Fault]:
+    encoder, latest = model.encoder, _latest(model)
+    latest = latest[:, : latest.shape[1] - model.task.extent.shape[1]]
+    if found := _continued(latest, runs):
+        schema, (cells, index) = encoder.schema, _sample(model)
+        places = [*np.compress(encoder.measured, schema.numeric)]
+        places += [schema.textual[part.column] for part in encoder.categories]
+        names = [*((schema.names[place],) for place in places), ()]
+        # Rows are often sorted by a category, so only its gaps count.
+        labels = range(encoder.measured.sum(), len(places))
+        found = [run for run in found if run[0] not in labels or np.isnan(run[1])]
+        yield from _stuck(found, _readings(encoder, cells), index, names)
+
+
+def _continued(latest: NDArray, runs: Sequence[Runs]) -> list[tuple]:
+    """Return the long runs of new rows, which may have begun among the latest ones learnt."""
+    # Most often no run goes on, or is long, and a stream of single rows is spared the rest.
+    opening, before = runs[0], []
+    if len(latest):
+        last = np.stack([latest[-1, opening.column], opening.value])
+        if (run_lengths(last)[1] > 1)[opening.opens].any():
+            before = [Runs.of(latest, np.arange(-len(latest), 0))]
+    if not before and sum(own.length.max() for own in runs) < LONG_RUN:
+        return []
+    return [run for run in long_runs([*before, *runs]) if run[3] >= 0]
+
+
+def _stuck(
+    runs: list[tuple], sample: NDArray, index: NDArray, names: Sequence[tuple[str, ...]]
+) -> Iterator[_Fault]:
+    @functools.cache
+    def before(at: int, start: int) -> Column:
+        """A run must not vouch for itself."""
+        return Column(sample[index < start, at], index[index < start])
+
+    for at, value, first, last, length in runs:
+        limit = before(at, min(first, 0)).run_limit(value)
+        if -first < min(limit, LONGEST_LIMIT) and length >= limit:  # Or it has been accepted.
+            what = "empty" if np.isnan(value) else "stuck at one value"
+            what = what if names[at] else "All inputs stand still"
+            yield _Fault(names[at], what, np.arange(max(first, 0), last + 1))
+
+
+def _told(source: Source, faults: list[_Fault], kind: str, remedy: Remedy) -> NDArray:
+    """Warn of the faults, if there are any, and return the indices of their rows."""
+    if not faults:
+        return np.empty(0, np.intp)
+    index = np.unique(np.concatenate([fault.index for fault in faults]))
+    alike = dict[str, list[_Fault]]()
+    for fault in faults:
+        alike.setdefault(fault.what, []).append(fault)
+    found = []
+    for what, own in list(alike.items())[:_MOST_NAMED]:
+        names = [*dict.fromkeys(name for fault in own for name in fault.names)]
+        rows = np.unique(np.concatenate([fault.index for fault in own]))
+        first, last = source.places(rows[[0, -1]])
+        where = f"{len(rows):,} rows from {first} to {last}" if len(rows) > 1 else first
+        subject = f"{listing(names, _MOST_NAMED)} {'are' if names[1:] else 'is'} " * bool(names)
+        found.append(f"{subject}{what}, in {where}.")
+    text = f"Left out {counted(len(index), 'row')} with a fault. {' '.join(found)}"
+    warn(text, kind, dict.fromkeys(n for fault in faults for n in fault.names), len(index), remedy)
+    return index

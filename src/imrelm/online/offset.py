@@ -9,6 +9,7 @@ from imrelm.data.cells import Rows
 from imrelm.linalg.threads import block_rows
 from imrelm.model.model import Model
 from imrelm.model.prediction import Tally
+from imrelm.online.gate import Learnt
 from imrelm.sources.source import Source
 from imrelm.training.progress import Progress
 
@@ -22,10 +23,12 @@ def update_offset(model: Model, source: Source, progress: Progress) -> Model:
     if sums is None or not sums["weight"]:
         return model
     task = model.task.moved(sums["actual"] / sums["weight"], sums["predicted"] / sums["weight"])
-    return replace(model, task=task.widened(sums["statistics"]))
+    state = model.state and sums["inputs"].added_to(model, model.state)
+    return replace(model, task=task.widened(sums["statistics"]), state=state)
 
 
 def _sums(model: Model, rows: Rows) -> Tally:
     predicted = np.reshape(model.predict(rows.cells).values(), rows.y.shape)
     sums = Tally(weight=rows.weight.sum(), statistics=model.task.statistics(rows))
+    sums["inputs"] = Learnt.of(model, rows)
     return Tally(sums, actual=rows.weight @ rows.y, predicted=rows.weight @ predicted)

@@ -20,6 +20,8 @@ from imrelm.linalg.memory import check_memory
 from imrelm.linalg.moments import Moments, MomentsList
 from imrelm.linalg.threads import block_rows, one_blas_thread
 from imrelm.model.model import Model, UpdateState
+from imrelm.online.gate import Learnt
+from imrelm.online.shrinkage import shrunk, with_dispersion
 from imrelm.sources.source import Source, add
 from imrelm.tasks.calibration import MEMORY, Outcomes
 from imrelm.training.problem import Coder
@@ -50,6 +52,7 @@ class _Increment:
     statistics: Any
     window: list[Batch]
     recalled: Reservoir
+    inputs: Learnt
 
     def __add__(self, other: "_Increment") -> "_Increment":
         return _Increment(
@@ -59,11 +62,13 @@ class _Increment:
             self.statistics + other.statistics,
             self.window + other.window,
             merged(self.recalled, other.recalled),
+            self.inputs + other.inputs,
         )
 
 
 def learn(model: Model, source: Source, progress: Progress) -> Model:
     """Return the model after it has learnt the source's rows. The given one is not changed."""
+    model = with_dispersion(model)
     state, settings, task = state_of(model), model.settings, model.task
     widths = [len(moments.x_mean) for moments in state.moments]
     if state.factors is None:
@@ -80,6 +85,7 @@ def learn(model: Model, source: Source, progress: Progress) -> Model:
         state = _advanced(model, new, count)
         pairs = zip(state.moments, state.factors or (), strict=True)
         readouts = tuple(readout(moments, factor.solve(moments.cross)) for moments, factor in pairs)
+        readouts = shrunk(model, state, readouts)
     familiar, memory = model.familiar, state.memory
     if familiar and memory is not None:
         familiar, memory = followed(settings, familiar, memory, new.recalled, state.seen)
@@ -91,7 +97,7 @@ def learn(model: Model, source: Source, progress: Progress) -> Model:
             new.outcomes, outcome_memory(settings), task.calibrator.tuned
         ),
         rows=model.rows + new.rows,
-        state=replace(state, memory=memory),
+        state=new.inputs.added_to(model, replace(state, memory=memory)),
         familiar=familiar,
     )
 
@@ -119,6 +125,7 @@ def _measure(model: Model, count: int, rows: Rows) -> _Increment:
         coder.task.statistics(rows),
         [replace(batch, index=batch.index + seen)] if settings.window else [],
         reservoir_of(settings, replace(rows, index=rows.index + seen), seen + count, 0),
+        Learnt.of(model, rows),
     )
 
 

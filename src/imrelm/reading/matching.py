@@ -1,11 +1,14 @@
 """Finds a model's columns in a table."""
 
+import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from imrelm.data.cells import Cells, Schema
+from imrelm.data.numbers import read_number
 from imrelm.data.spelling import Kind
 from imrelm.errors import InputError
+from imrelm.reading.columns import map_distinct
 from imrelm.reading.files import open_table
 from imrelm.reading.layouts import arranged
 from imrelm.reading.options import Origin, ReadOptions
@@ -21,6 +24,9 @@ class Match:
     schema: Schema
     found: dict[int, str]
     seen: dict[int, set[str | None]] = field(default_factory=dict)  # In each column of texts.
+    # Columns that the model does not use. They are read only to see if a constant has moved.
+    spare: dict[int, str] = field(default_factory=dict)
+    stated: frozenset[str] = frozenset()  # Those of them that the table has as numbers.
 
     @classmethod
     def of(
@@ -32,7 +38,11 @@ class Match:
         spelt = check_wavelengths(schema, table.names, table.name, spare)
         table.expect(schema.names)
         names = {i: spelt.get(own, own) for i, own in enumerate(schema.names) if own not in spare}
-        return cls.at(schema, table, {i: table.find(name) for i, name in names.items()})
+        match = cls.at(schema, table, {i: table.find(name) for i, name in names.items()})
+        left = set(table.names) - set(match.found.values())
+        own = {i: n for i, n in enumerate(schema.names) if n in left and schema.kinds[i] != "date"}
+        numbers = (n for i, n in own.items() if schema.kinds[i] == table.stated_kind(n) == "number")
+        return replace(match, spare=own, stated=frozenset(numbers))
 
     @classmethod
     def at(cls, schema: Schema, table: Table, found: dict[int, str]) -> "Match":
@@ -44,7 +54,11 @@ class Match:
 
     @property
     def kinds(self) -> dict[str, Kind]:
-        return {name: self.schema.kinds[place] for place, name in self.found.items()}
+        kinds = {name: self.schema.kinds[place] for place, name in self.found.items()}
+        # Any cell is a valid category, so nothing in a spare column is refused.
+        return kinds | {
+            n: "number" if n in self.stated else "category" for n in self.spare.values()
+        }
 
     def cells(self, block: Block) -> Cells:
         cells, schema = Cells.of_gaps(self.schema, len(block.lines)), self.schema
@@ -52,10 +66,18 @@ class Match:
             for j, place in enumerate(places):
                 if place in self.found:
                     part[:, j] = block.columns[self.found[place]]
+                elif place in self.spare:
+                    column = block.columns[self.spare[place]]
+                    as_text = part is cells.numbers and column.dtype == object
+                    part[:, j] = map_distinct(self._number, column, float) if as_text else column
         for j, texts in enumerate(cells.texts.T):
             if len(self.seen.setdefault(j, set())) < 1000:
                 self.seen[j].update(texts.tolist())
         return cells
+
+    def _number(self, text: str | None) -> float:
+        number = text and read_number(text, self.schema.dialect.conventions.get("number", "."))
+        return number if isinstance(number, float) and math.isfinite(number) else math.nan
 
     def read(self, table: TypedTable) -> Iterator[Cells]:
         return map(self.cells, table.blocks(self.kinds))

@@ -2,7 +2,8 @@
 
 A row's novelty is the greatest of these, each over its limit: how far a number lies outside its
 range, a number's residual given the others, and the Mahalanobis distance. The last two come from
-probabilistic PCA (Tipping and Bishop, 1999). A first gap or an unseen category scores `NEW`.
+probabilistic PCA (Tipping and Bishop, 1999). A rare gap, an unseen category or a change in a
+constant column scores `NEW`.
 """
 
 from functools import cached_property
@@ -11,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.data.cells import Cells
-from imrelm.data.encoder import RAW_LIMIT, Encoder
+from imrelm.data.encoder import RAW_LIMIT, Constants, Encoder, Usual
 from imrelm.linalg.arrays import Aligned, Array, namespace, pick_columns
 from imrelm.linalg.threads import block_rows, map_blocks, split
 from imrelm.records import stored
@@ -71,7 +72,7 @@ class NoveltyDetector:
     low: NDArray  # From here on, for each number.
     high: NDArray
     margin: NDArray
-    gaps: NDArray  # Whether it has had any.
+    gaps: NDArray  # Whether they are usual.
     centre: NDArray
     scale: NDArray
     relations: Relations
@@ -79,6 +80,7 @@ class NoveltyDetector:
     most_distance: float
     unseen: NDArray  # For each category column, the novelty of a new level.
     seen: int  # Rows so far, when this was fitted.
+    constants: Constants | None = None
 
     def __call__(self, x: Array) -> tuple[Array, Array]:
         """Return the novelty of observed rows, and the place of the column most to blame."""
@@ -104,22 +106,25 @@ class NoveltyDetector:
         return novelty, xp.take(self.observer.owners, worst, axis=0)
 
     def check(self, cells: Cells) -> tuple[NDArray, NDArray]:
-        if not (len(cells) and len(self.observer.owners)):
-            return np.zeros(len(cells)), np.zeros(len(cells), np.intp)
-        blocks = split(len(cells), block_rows(8 * len(self.observer.owners), most=2048))
-        found = map_blocks(lambda rows: self(self.observer(cells[rows])), blocks)
-        novelty, column = map(np.concatenate, zip(*found, strict=True))
+        novelty, column = np.zeros(len(cells)), np.zeros(len(cells), np.intp)
+        if len(cells) and len(self.observer.owners):
+            blocks = split(len(cells), block_rows(8 * len(self.observer.owners), most=2048))
+            found = map_blocks(lambda rows: self(self.observer(cells[rows])), blocks)
+            novelty, column = map(np.concatenate, zip(*found, strict=True))
+        if self.constants:
+            moved = self.constants.moved(cells)
+            own = moved.any(axis=1) & (novelty < NEW)
+            novelty[own], column[own] = NEW, self.constants.places[moved[own].argmax(axis=1)]
         return novelty, column
 
     @cached_property
-    def usual(self) -> tuple[NDArray, NDArray]:
-        """For each column of `Cells.numbers`, the values beyond which predictions warn."""
+    def usual(self) -> Usual:
         low, high = np.full((2, len(self.observer.low)), [[-np.inf], [np.inf]])
         for at in (part.columns for part in self.observer.numeric):
             # The frozen layers still know the range that they were fitted on.
             low[at] = np.fmin(self.low, self.observer.low[at]) - self.margin
             high[at] = np.fmax(self.high, self.observer.high[at]) + self.margin
-        return low, high
+        return Usual(low, high, self.constants)
 
 
 def standardised(numbers: Array, centre: NDArray, scale: NDArray) -> tuple[Array, Array]:

@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.data.cells import Cells, Rows, uniform
-from imrelm.data.encoder import RAW_LIMIT, Codes, Encoder, Raw
-from imrelm.data.encoding import describe_numbers
+from imrelm.data.encoder import RAW_LIMIT, Codes, Constants, Encoder, Levels, Raw
+from imrelm.data.encoding import CONSTANT, describe_numbers
 from imrelm.data.ranges import Ranges
+from imrelm.data.runs import LONG_RUN, run_lengths
 from imrelm.linalg.threads import one_blas_thread
 from imrelm.settings import Settings
 from imrelm.trust.novelty import NEW, NoveltyDetector, Relations, Reservoir, standardised
@@ -26,24 +27,47 @@ _MOST_AXES = 64  # More would see finer relations in a wide table, but slow ever
 _LEAST_NOISE = 1e-4  # Keeps the precision finite where columns are exactly collinear.
 _FLAGGED = 0.004  # The share of left-out rows that each measure would flag.
 _UNSEEN = 0.005  # The share of rows that new categories may be expected to flag.
+_RARE_GAPS = 0.01  # The same for gaps, in the columns that have fewest.
 
 
 def fit_detector(
     settings: Settings, encoder: Encoder, subsample: Rows, seen: int, seed: int
 ) -> tuple[NoveltyDetector, Reservoir]:
     """Return a fit's detector, and the sample that it was fitted on."""
-    schema, unused = encoder.schema, encoder.unused
-    # Time always moves on, so dates are not watched.
-    used = (schema.kinds[i] == "number" and schema.names[i] not in unused for i in schema.numeric)
-    columns = np.flatnonzero(list(used))
+    columns = np.flatnonzero(encoder.measured)  # Time always moves on, so dates are not watched.
     numeric = (Raw(columns),) if len(columns) else ()
     observer = replace(encoder, numeric=numeric, levels=tuple(encoder.categories))
     memory, ranges = reservoir_of(settings, subsample, seen, seed), None
     if not settings.fades:
         observer = _with_levels(observer, subsample.cells, keep=True)
-        gaps = np.isin(columns, encoder.gapped)
+        gaps = np.zeros(len(columns), dtype=bool)
         ranges = Ranges(encoder.low[columns], encoder.high[columns], gaps)
-    return _fitted(settings, observer, ranges, memory, seen), memory
+    detector = _fitted(settings, observer, ranges, memory, seen)
+    return replace(detector, constants=_constants(encoder, subsample.cells, memory.cells)), memory
+
+
+def _constants(encoder: Encoder, subsample: Cells, sample: Cells) -> Constants | None:
+    """Return the constant columns to watch.
+
+    Where others differ in just one row, as in a sparse table, some constant number will often move
+    (the Good–Turing estimate), and then those are not watched.
+    """
+    schema, places = encoder.schema, []
+    constant = np.array([encoder.unused.get(name) == CONSTANT for name in schema.names])
+    columns = np.flatnonzero((constant & (np.array(schema.kinds) == "number"))[schema.numeric])
+    if len(columns):
+        x = sample.dense_numbers()
+        differs = abs(x - np.median(x, axis=0)) > 0
+        lone = differs[:, differs.sum(axis=0) == 1].any(axis=1).sum()
+        columns = columns if lone <= max(_UNSEEN * len(x), 2) else columns[:0]
+        places = [schema.numeric[column] for column in columns]
+    levels = []
+    for column in np.flatnonzero(constant[schema.textual]).tolist():
+        levels.append(Levels(column, (tuple(sorted(set(subsample.texts[:, column]))),)))
+        places.append(schema.textual[column])
+    if not places:
+        return None
+    return Constants(columns, encoder.low[columns], tuple(levels), np.array(places))
 
 
 def followed(
@@ -54,7 +78,8 @@ def followed(
     if seen - detector.seen < min(_REFIT_AFTER, len(memory) / 10):
         return detector, memory
     ranges = None if settings.fades else Ranges(detector.low, detector.high, detector.gaps)
-    return _fitted(settings, detector.observer, ranges, memory, seen), memory
+    fitted = _fitted(settings, detector.observer, ranges, memory, seen)
+    return replace(fitted, constants=detector.constants), memory
 
 
 def reservoir_of(settings: Settings, rows: Rows, seen: int, seed: int) -> Reservoir:
@@ -143,7 +168,7 @@ def _fitted(
         low=low,
         high=high,
         margin=np.maximum(_margin(low, high, centre, scale) * widening, least),
-        gaps=ranges.gaps,
+        gaps=_usual_gaps(gaps),
         centre=centre,
         scale=scale,
         relations=relations,
@@ -178,12 +203,24 @@ def _pca(z: NDArray) -> Relations:
     return Relations(mean, basis @ axes, variance / (variance + noise), float(noise))
 
 
+def _usual_gaps(gaps: NDArray) -> NDArray:
+    """Mark the columns in which a gap is no news."""
+    # Updates may learn the start of an outage before it shows as one, so that counts only once.
+    runs = run_lengths(gaps.astype(float))
+    return ~_rarest((gaps & ((runs == 1) | (runs >= LONG_RUN))).mean(axis=0), _RARE_GAPS)
+
+
 def _unseen(codes: NDArray) -> NDArray:
     """Return the novelty of a new level in each category column: `NEW` where such levels are rare.
 
     Their rate is the Good–Turing estimate, the share of rows whose level was seen once.
     """
     rates = np.array([(np.bincount(own.astype(int)) == 1).sum() for own in codes.T]) / len(codes)
-    order, watched = np.argsort(rates, kind="stable"), np.zeros(len(rates))
-    watched[order] = np.cumsum(rates[order]) <= _UNSEEN
-    return NEW * watched
+    return NEW * _rarest(rates, _UNSEEN)
+
+
+def _rarest(rates: NDArray, most: float) -> NDArray:
+    """Mark the lowest rates, as many as add up to `most`."""
+    order, marks = np.argsort(rates, kind="stable"), np.zeros(len(rates), dtype=bool)
+    marks[order] = np.cumsum(rates[order]) <= most
+    return marks

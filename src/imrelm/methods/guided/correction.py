@@ -13,6 +13,7 @@ from imrelm.network.stacked import Guided, Stacked
 from imrelm.training.method import Stage, Trained
 from imrelm.training.problem import Problem
 from imrelm.training.readouts import window_moments
+from imrelm.training.survey import fading
 
 _ROWS = 2500  # So many stand for the rows of the fit. Each costs a prediction.
 _ALPHA_PER_NODE = 0.002  # The errors to come are unknown, so the penalty cannot be validated.
@@ -47,4 +48,6 @@ def with_correction(problem: Problem, stage: Stage, window: Batch | None, seed: 
     weight, alpha = problem.subsample.weight, settings.alpha
     if isinstance(alpha, str):
         alpha = _ALPHA_PER_NODE * settings.width * float(weight / weight.sum() @ weight)
+        unfaded = weight / fading(settings, problem.seen, problem.subsample.index)
+        network = replace(network, row_weight=float(weight / weight.sum() @ unfaded))
     return Trained(network, moments, (alpha,), window)
