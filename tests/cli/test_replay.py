@@ -105,3 +105,13 @@ def test_what_cannot_be_replayed_is_explained(imrelm, files):
     imrelm("fit old.csv --target quality --drop stamp --method relm --n-hidden 5")
     result = imrelm("replay old.imrelm new.csv")
     assert result.status == 2 and "no soft sensor" in result.err
+
+
+@pytest.mark.parametrize("command", ["replay", "evaluate", "update"])
+@pytest.mark.parametrize(("wrong", "state"), [(1, "good"), (150, "fit again")])
+def test_one_typo_is_no_reason_to_fit_again(imrelm, files, command, wrong, state):
+    NEW.assign(quality=NEW["quality"] + 999 * (NEW.index[::-1] < 330 + 3 * wrong)).to_csv(
+        "new.csv", index=False
+    )
+    found = imrelm(f"{command} m.imrelm new.csv --json").json
+    assert found["verdict"]["state"] == state and found["rmse"] > 100

@@ -4,16 +4,18 @@ import math
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.cli.output import note, show, table
+from imrelm.data.cells import Rows
 from imrelm.data.review import warn_out_of_range
 from imrelm.errors import counted, warn
-from imrelm.linalg.threads import block_rows
+from imrelm.linalg.threads import block_rows, split
 from imrelm.model.model import Model
-from imrelm.model.prediction import METRIC_NAMES
+from imrelm.model.prediction import METRIC_NAMES, Tally
 from imrelm.report.description import unfamiliar, unfamiliar_line
-from imrelm.report.verdict import verdict
+from imrelm.report.verdict import MOST_OUTLYING, outlying, verdict
 from imrelm.series.description import history_line
 from imrelm.series.source import SeriesSource
 from imrelm.sources.files import FileSource
@@ -57,19 +59,50 @@ def judged(
     model: Model, source: FileSource | SeriesSource, learning: bool = False
 ) -> dict[str, Any]:
     """Return the scores, with a verdict on the rows that the model is not known to have learnt."""
-    result = new = score(model, source, learning)
-    if isinstance(source, SeriesSource) and (learnt := learnt_results(source)).any():
-        source = replace(source, results=source.results[~learnt])
-        total = source.reduce(model.tally, source.plant.block_rows)
-        new = {"rows": total["rows"]} | model.task.scorer.metrics(total) if total else {"rows": 0}
-    error = 1 - new.get("accuracy", 0.0)
-    if "rmse" in new:
-        error = math.hypot(*(own["rmse"] for own in new["targets"].values()))
-        error /= math.sqrt(len(new["targets"]))
-    found = verdict(model, error, new["rows"])
-    if 0 < new["rows"] < result["rows"]:
-        found["text"] += " That counts only the results that it has not learnt."
+    result = score(model, source, learning)
+    metrics = result
+    if isinstance(source, SeriesSource) and not (fair := _fair_results(source)).all():
+        source = replace(source, results=source.results[fair])
+        metrics = _metrics(model, source)
+    found = _verdict(model, metrics)
+    if found["state"] != "good" and model.task.has_intervals:  # Only then is a pass worth its time.
+        tame = _metrics(model, source, without_outliers=True)
+        if 0 < (count := found["rows"] - tame["rows"]) <= MOST_OUTLYING * found["rows"]:
+            found = _verdict(model, tame)
+            found["text"] += f" It leaves out {counted(count, 'outlying result')}."
+    if 0 < metrics["rows"] < result["rows"]:
+        found["text"] += " Results that were learnt, or that lack history, do not count."
     return result | {"verdict": found}
+
+
+def _fair_results(source: SeriesSource) -> NDArray:
+    """Mark the new results, less the few whose rows lack history, as at the start of a file."""
+    plant, new = source.plant, ~learnt_results(source)
+    short = np.zeros(len(new), bool)
+    for part in split(len(new), plant.block_rows):
+        short[part] = plant.timeline.cells(plant.series, source.results.row[part], plant.known)[1]
+    return new & ~short if 2 * (new & short).sum() < new.sum() else new
+
+
+def _metrics(
+    model: Model, source: FileSource | SeriesSource, without_outliers: bool = False
+) -> dict[str, Any]:
+    def tally(rows: Rows) -> Tally:
+        rows = rows[~outlying(model, rows.y)] if without_outliers else rows
+        return model.predict(rows.cells).tally(rows.y)
+
+    total = source.reduce(tally, block_rows(len(model.encoder.schema.names)))
+    if not (total and total["rows"]):
+        return {"rows": 0}
+    return {"rows": total["rows"]} | model.task.scorer.metrics(total)
+
+
+def _verdict(model: Model, metrics: dict[str, Any]) -> dict[str, Any]:
+    error = 1 - metrics.get("accuracy", 0.0)
+    if "rmse" in metrics:
+        each = [own["rmse"] for own in metrics["targets"].values()]
+        error = math.hypot(*each) / math.sqrt(len(each))
+    return verdict(model, error, metrics["rows"])
 
 
 def learnt_results(source: SeriesSource) -> NDArray:

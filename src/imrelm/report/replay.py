@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from imrelm.errors import counted
 from imrelm.model.model import Model
-from imrelm.report.verdict import verdict
+from imrelm.report.verdict import MOST_OUTLYING, outlying, verdict
 from imrelm.tasks.task import Task
 from imrelm.workflow.replaying import Replay, Scored
 
@@ -111,6 +111,9 @@ def _verdict(model: Model, scored: Scored) -> dict[str, Any]:
     """A broken tag needs mending, not a new fit, so bad rows count only if most rows are bad."""
 
     def judged(own: Scored) -> dict[str, Any]:
+        wild = outlying(model, own.y)
+        if left_out := int(wild.sum() * (wild.sum() <= MOST_OUTLYING * len(own))):
+            own = own[~wild]
         bad = own.answer.status == "bad"
         kept = own if 2 * bad.sum() > len(own) else own[~bad]
         error = _error(model.task, kept.answer.prediction, kept.y) or 0.0
@@ -119,6 +122,8 @@ def _verdict(model: Model, scored: Scored) -> dict[str, Any]:
             found["text"] += f" That leaves out {counted(int(bad.sum()), 'result')} of bad rows."
         elif bad.any():
             found["text"] += " Most of those rows are bad, so first check the tags."
+        if left_out:
+            found["text"] += f" It leaves out {counted(left_out, 'outlying result')}."
         return found
 
     whole, latest = judged(scored), judged(scored[-_LATEST_RESULTS:])

@@ -8,14 +8,25 @@ from typing import Any
 
 import numpy as np
 import scipy
+from numpy.typing import NDArray
 
+from imrelm.data.ranges import outside
 from imrelm.errors import counted
 from imrelm.model.model import Model
+from imrelm.tasks.scoring import RegressionScorer
 
 _TOLERANCE = 1.25  # Times the claimed error. Less would call for a new fit at every slight drift.
 _SLACK = 0.02  # Added for classes, or a claim of no mistakes could never be met.
 _CONFIDENCE = 0.95  # That the error is beyond the tolerance, before a new fit is advised.
 _LEAST_ROWS = 10  # Fewer can show a gross failure, but not that all is well.
+MOST_OUTLYING = 0.1  # A greater share of outlying targets is a new level, not slips of the pen.
+
+
+def outlying(model: Model, y: NDArray) -> NDArray:
+    """Mark the targets far outside the training range. One typo must not condemn a model."""
+    if isinstance(scorer := model.task.scorer, RegressionScorer):
+        return np.any(outside(y, *scorer.bounds), axis=1)
+    return np.zeros(len(y), bool)
 
 
 def claimed_error(model: Model) -> float | None:
