@@ -1,6 +1,6 @@
 """The soft sensor: a meta-estimator that adds lagged inputs and earlier lab results."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -22,11 +22,12 @@ from imrelm.reading.frames import FrameTable, is_frame
 from imrelm.reading.options import ReadOptions
 from imrelm.series.frames import (
     as_sheet,
+    check_levels,
     counted_rows,
     dated_index,
     numbered,
     targets_and_times,
-    with_time,
+    with_index,
 )
 from imrelm.series.history import next_row
 from imrelm.series.lab import read_sheet
@@ -61,11 +62,16 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         The model to fit on the lagged inputs. It is cloned.
     time : str or int, default=None
         The column of X with each row's time, as dates or numbers. Without it, a pandas index of
-        dates is the time, and otherwise rows are evenly spaced, oldest first.
+        dates, periods or durations is the time, and otherwise rows are evenly spaced, oldest first.
     lags : int or "auto", default="auto"
         How many steps of each input's past to read. "auto" chooses by forward validation.
     lab_delay : int, str or timedelta, default=None
         How late results arrive, in steps or as in "2h". If set, earlier results are inputs too.
+    group : str or int, default=None
+        The column of X, or the level of its index, that tells lines, units or batches apart. Each
+        is a series of its own. A lab's table needs this column too.
+    hold : str, int or a list of them, default=()
+        The columns that are written only when they change. A gap in one takes its last value.
 
     Attributes
     ----------
@@ -106,6 +112,8 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
     time: str | int | None = None
     lags: int | str = "auto"
     lab_delay: Any = None
+    group: str | int | None = None
+    hold: str | int | Sequence[str | int] = ()
 
     def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         """Train on the rows that have a result. All rows serve as history.
@@ -136,14 +144,21 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         estimator = clone(self.estimator)
         settings, asked = estimator._settings(), plain(self.time)
         asked = dated_index(X) if asked is None else asked
-        X = with_time(_in_memory(X), asked if isinstance(asked, str) else None)
+        group = plain(self.group)
+        check_levels(X, asked, group)
+        X = with_index(_in_memory(X), asked, group)
         schema = Columns.of(X, "SoftSensor").schema
-        timing = Timing(_column(schema.names, asked), plain(self.lags), _delay(self.lab_delay))
+        time, group = _column(schema.names, asked, "time"), _column(schema.names, group, "group")
+        hold = tuple(dict.fromkeys(str(_column(schema.names, n, "held")) for n in _each(self.hold)))
+        timing = Timing(time, plain(self.lags), _delay(self.lab_delay), group, hold)
+        schema = _with_category(schema, group) if group else schema
         check_time(schema, timing)
-        y, times = targets_and_times(X, y, schema, timing.time)
+        y, times = targets_and_times(X, y, schema, timing)
         task = estimator._task(y, None)
         if schema.named:  # A table that holds its results too must not be given them as inputs.
             schema = _without(schema, target_names(y)[0])
+        if gone := [name for name in (group, *hold) if name and name not in schema.names]:
+            raise InputError(f"{gone[0]!r} is a target, so it can be neither held nor the group.")
         inputs = Columns(schema, "SoftSensor").read(X)
         sheet = as_sheet(X, y, times, sample_weight, task)
         plant = Plant.first("X", schema, timing, numbered(inputs), sheet)
@@ -249,12 +264,12 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         model, series, sheet = self._model, self._series, None
         cells = Cells.of_gaps(series.schema, 0)
         if X is not None:
-            X = with_time(_in_memory(X), series.timing.time)
+            X = with_index(_in_memory(X), series.timing.time, series.timing.group)
             cells = Cells.join([*self._read(X, model.spare_in_updates).read()] or [cells])
         if y is not None and len(y):
-            y, times = targets_and_times(X, y, series.schema, series.timing.time)
+            y, times = targets_and_times(X, y, series.schema, series.timing)
             if series.timing.time is None:
-                times = counted_rows(X, y, next_row(series))
+                times = counted_rows(X, y, next_row(series), bool(series.timing.group))
             sheet = as_sheet(cells.numbers, y, times, None, model.task, model.gap_marks)
             model = self.estimator._with_settings(model, ordered=True)
         accept = Accept.of(False, accept_unfamiliar)
@@ -517,7 +532,9 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
     def _around(cls, fitted: BaseELM) -> "SoftSensor":
         assert fitted._model.series
         timing = fitted._model.series.timing
-        sensor = cls(clone(fitted), timing.time, timing.lags, timing.lab_delay)
+        sensor = cls(
+            clone(fitted), timing.time, timing.lags, timing.lab_delay, timing.group, timing.hold
+        )
         sensor.estimator_ = fitted
         return sensor
 
@@ -553,13 +570,13 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
 
     def _plant(self, X: Any, y: Any, weight: Any = None, continues: bool = False) -> Plant:
         model, series = self._model, self._series
-        schema, time = series.schema, series.timing.time
-        X = with_time(_in_memory(X), time)
+        schema, timing = series.schema, series.timing
+        X = with_index(_in_memory(X), timing.time, timing.group)
         inputs = self._read(X, model.spare_in_updates if continues else model.spare)
         sheet = Sheet.empty(model.task)
         if y is not None:
             sheet = as_sheet(
-                X, *targets_and_times(X, y, schema, time), weight, model.task, model.gap_marks
+                X, *targets_and_times(X, y, schema, timing), weight, model.task, model.gap_marks
             )
         elif series.targets and is_frame(X):
             table = FrameTable(X, ReadOptions(na=model.gap_marks, dialect=schema.dialect))
@@ -602,14 +619,27 @@ def _without(schema: Schema, targets: tuple[str, ...]) -> Schema:
     return replace(schema, names=tuple(kinds), kinds=tuple(kinds.values()), labels=labels)
 
 
-def _column(names: tuple[str, ...], asked: Any) -> str | None:
+def _with_category(schema: Schema, name: str) -> Schema:
+    """Read a column as categories, for lines and batches are often numbered."""
+    kinds = list(schema.kinds)
+    kinds[schema.names.index(name)] = "category"
+    declared = tuple(dict.fromkeys((*schema.declared, name)))
+    return replace(schema, kinds=tuple(kinds), declared=declared)
+
+
+def _each(asked: Any) -> list[Any]:
+    several = isinstance(asked, Collection) and not isinstance(asked, str)
+    return [plain(name) for name in (asked if several else [asked]) if name is not None]
+
+
+def _column(names: tuple[str, ...], asked: Any, role: str) -> str | None:
     if asked is None:
         return None
     if isinstance(asked, int) and -len(names) <= asked < len(names):
         return names[asked]
     alike = [name for name in names if name_key(name) == name_key(str(asked))]
     if asked not in alike and len(alike) != 1:
-        raise InputError(f"X has no time column {asked!r}. Its columns are {listing(names)}.")
+        raise InputError(f"X has no {role} column {asked!r}. Its columns are {listing(names)}.")
     return asked if asked in alike else alike[0]
 
 

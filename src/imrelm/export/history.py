@@ -10,6 +10,15 @@ from imrelm.model.model import Model
 from imrelm.series.windows import filled, spans
 
 
+def check_unheld(model: Model) -> None:
+    """Refuse held columns, whose gaps a graph would take for missing readings."""
+    if model.series and (names := model.series.timing.hold):
+        raise InputError(
+            f"ONNX cannot take this model, since a graph cannot keep the last value of "
+            f"{listing(names)} between calls. Fit with those gaps filled, or predict with imrelm."
+        )
+
+
 def sensor_columns(model: Model) -> list[int]:
     """Return the places of the columns that the graph takes: all but the time."""
     assert model.series
@@ -19,8 +28,10 @@ def sensor_columns(model: Model) -> list[int]:
             "ONNX cannot take this model, since it uses earlier lab results, and a graph cannot "
             "tell which had arrived. Fit without the lab's delay, or predict with imrelm."
         )
+    check_unheld(model)
     numbers = [i for i, kind in enumerate(schema.kinds) if kind == "number"]
     ignored = {time, *model.spare, *(schema.names[place] for place in numbers)}
+    ignored |= {model.series.timing.group} if model.series.batches else set()
     if others := [name for name in schema.names if name not in ignored]:
         raise InputError(
             f"With lags, ONNX takes only numbers, unlike {listing(others)}. Fit without such "

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from imrelm.model.model import Model
 from imrelm.model.prediction import Prediction
+from imrelm.series.groups import Key
 from imrelm.series.pool import PoolState
 
 
@@ -16,13 +17,13 @@ class Forecast:
     members: NDArray  # By member, row and target.
 
 
-def forecast(model: Model, x: NDArray, times: NDArray) -> Forecast:
+def forecast(model: Model, x: NDArray, times: NDArray, group: Key = None) -> Forecast:
     """Predict from encoded rows, each by the results that the lab could have given by its time.
 
     That keeps the answer the same, however early or in whatever batches the results were learnt.
     """
-    pool, series, loss = model.pool, model.series, model.task.loss
-    assert pool and series
+    assert model.pool and model.series
+    pool, series, loss = model.pool.for_group(group), model.series, model.task.loss
     places = pool.known_by(times - series.known_after)
 
     def of_state(state: PoolState, rows: NDArray) -> tuple[NDArray, ...]:

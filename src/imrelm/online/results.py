@@ -18,6 +18,7 @@ from imrelm.online.log import latest_errors
 from imrelm.online.updates import learn, state_of
 from imrelm.series.faults import ALL_STUCK, NOT_STUCK
 from imrelm.series.pool import COVERAGE
+from imrelm.series.results import Results
 from imrelm.series.source import SeriesSource
 from imrelm.sources.source import HeldRows, Layout
 from imrelm.training.problem import Coder
@@ -60,7 +61,7 @@ def learn_results(model: Model, source: SeriesSource, progress: Progress, gated:
                 reasons[rows.index] = faults(model, rows.cells)
             if len(sound := rows[(reasons[rows.index] == "") & (rows.weight > 0)]):
                 times = source.plant.timeline.times[source.results.row[sound.index]]
-                taken = source.results.time[sound.index]
+                taken = source.results[sound.index]
                 model, own = _learnt(model, source.layout, sound, times, taken)
                 errors.append(own)
             if watch:
@@ -77,7 +78,7 @@ def _batches(source: SeriesSource, singly_from: int) -> Iterator[Rows]:
 
 
 def _learnt(
-    before: Model, layout: Layout, rows: Rows, times: NDArray, taken: NDArray
+    before: Model, layout: Layout, rows: Rows, times: NDArray, taken: Results
 ) -> tuple[Model, NDArray]:
     """Return the model after some rows, at these times, and the errors that it made on them."""
     rows = replace(rows, index=np.arange(len(rows)))
@@ -87,12 +88,13 @@ def _learnt(
     batch = Coder(model.encoder, model.task, model.settings.dtype)(rows)
     if len(rows) > 1:
         return replace(model, pool=before.pool.with_rows(batch)), latest_errors(model, len(rows))
-    given, hit = forecast(before, batch.x, times), np.array(COVERAGE)
+    group = None if taken.group is None else taken.group[0]
+    given, hit = forecast(before, batch.x, times, group), np.array(COVERAGE)
     with suppress(InputError):  # The model has too few errors yet for an interval.
         low, high = given.prediction.interval(COVERAGE)
         hit = ((low <= rows.y) & (rows.y <= high))[0]
-    pool = before.pool.after(model.network, batch, taken[0], given.members, hit)
-    pool = pool.since(times[0] - before.series.known_after)
+    since = times[0] - before.series.known_after
+    pool = before.pool.after(model.network, batch, taken.time[0], given.members, hit, group, since)
     return _bounded(replace(model, pool=pool)), given.prediction.values() - rows.y
 
 
@@ -114,6 +116,8 @@ def warn_of_faults(source: SeriesSource, reasons: NDArray) -> None:
     for reason, count in Counter(filter(None, reasons.tolist())).most_common(_MOST_NAMED * 3):
         index, series = np.flatnonzero(reasons == reason)[:_MOST_NAMED], source.plant.series
         stamps = (str(series.stamp(time)) for time in source.results.time[index])
+        if (keys := source.results.group) is not None:
+            stamps = (f"{stamp} of {key!r}" for stamp, key in zip(stamps, keys[index], strict=True))
         places = list(stamps) if series.timing.time else source.places(index)
         more = " and more" * (count > len(places))
         text = f"Left out {counted(count, 'result')}, as {reason}: {', '.join(places)}{more}."

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.data.cells import DAY
-from imrelm.errors import InputError, warn
+from imrelm.errors import InputError, Remedy, warn
 from imrelm.series.clock import spacing
+from imrelm.series.layouts import warned_of_groups
 from imrelm.series.results import Sheet
 from imrelm.series.timeline import Timeline
 from imrelm.series.timing import Series
@@ -21,20 +22,25 @@ _TIME_OF_DAY = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[ap]m)?", re.IGNORECA
 def check_stamps(timeline: Timeline, series: Series, sheet: Sheet) -> None:
     """Refuse, or warn of, stamps that do not tell the rows apart or that place no result well."""
     name, times, taken = timeline.name, timeline.times, sheet.results.time
-    time, repeats = str(series.timing.time), int((times[1:] == times[:-1]).sum())
+    timing, ties = series.timing, np.flatnonzero(times[1:] == times[:-1])
+    repeats = int((timeline.group_numbers(ties) == timeline.group_numbers(ties + 1)).sum())
+    time, mixes = str(timing.time), bool(timing.lags or timing.hold or sheet.stamped)
     if series.dated and repeats and not (times % DAY).any():
         names = (series.schema.names[place] for place in series.schema.textual)
         texts = timeline.own_cells(timeline.places[:FEW_ROWS]).texts.T
         refuse_split_time(name, time, dict(zip(names, texts, strict=True)))
-    if repeats and times[0] == times[-1]:
+    if repeats and times.min() == times.max():
         raise InputError(f"All rows of {name} have the same time in {time!r}.")
-    if 2 * repeats >= len(times) > 0 and (sheet.stamped or series.timing.lags):
+    explained = (mixes or timing.lab_delay is not None) and warned_of_groups(timeline, series)
+    if 2 * repeats >= len(times) > 0 and mixes and not explained:
         text = (
             f"Most rows of {name} share their time with others, and only the last at each time "
             "feeds the lags or gets a lab's result. If there is a row for each tag, export a "
             "column for each instead."
         )
-        warn(text, "repeated times", [time], repeats)
+        how = "If they are of several lines or batches, name their column with"
+        remedy = Remedy(f"{how} group=.", f"Or pass --long TAG VALUE. {how} --group.")
+        warn(text, "repeated times", [time], repeats, remedy)
     if series.dated and series.step < DAY and sheet.stamped and taken.size and not any(taken % DAY):
         text = f"No result in {sheet.name} has a time of day, so each is joined to midnight."
         warn(text, "no time of day", [time], len(taken))
@@ -56,7 +62,7 @@ def mostly(holds: Callable[[str], object], cells: Collection[str | None]) -> boo
 
 def check_sampling_rate(timeline: Timeline, series: Series) -> None:
     """Warn of rows sparser than in training. Their windows lack readings, yet none is flagged."""
-    times = timeline.times[len(timeline) - len(timeline.places) :]
+    times = timeline.times[np.sort(timeline.places)] if timeline.kept else timeline.times
     if series.max_lag and len(times) > FEW_ROWS and (steps := spacing(times)[0] / series.step) >= 2:
         text = (
             f"The rows of {timeline.name} are {series.duration(steps)} apart, but those of "

@@ -22,6 +22,8 @@ def describe_series(series: Series) -> dict[str, Any]:
     ]
     return {
         "time": series.timing.time,
+        "group": series.timing.group,
+        "hold": list(series.timing.hold),
         "step": series.step / 1000 if series.dated else series.step,
         "lags": series.max_lag,
         "lab_delay": series.timing.lab_delay,
@@ -52,5 +54,10 @@ def for_users(series: Series, columns: list[dict[str, Any]]) -> list[dict[str, A
         if own[place]["name"] == series.timing.time:
             step = f"every {series.duration(1)}" if series.dated else f"in steps of {series.step:g}"
             own[place]["detail"] = f"the time, {step}"
+    for column in own:
+        if column["name"] in series.timing.hold:
+            column["detail"] = ", ".join(filter(None, ("held", column["detail"])))
+        elif column["name"] == series.timing.group:
+            column["detail"] = "the group" + ", and no input" * series.batches
     labs = series.names[len(own) :]
     return own + [{"name": name, "kind": "number", "detail": "earlier results"} for name in labs]

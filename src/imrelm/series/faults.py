@@ -41,6 +41,12 @@ class TagLimits:
                 limits[i] = limit if limit <= _MOST_RUNS[i == len(used)] else np.inf
         return cls(limits, used & (np.isnan(values).mean(axis=0) < _RARE_GAPS))
 
+    @classmethod
+    def widest(cls, each: list["TagLimits"]) -> "TagLimits":
+        """Return the limits that suit all of several lines."""
+        runs, required = zip(*((own.runs, own.required) for own in each), strict=True)
+        return cls(np.max(runs, axis=0), np.all(required, axis=0))
+
     @cached_property
     def history(self) -> int:
         """How many rows before its own can decide whether a row is stuck."""

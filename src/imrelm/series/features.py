@@ -32,6 +32,9 @@ def with_lags(
         earlier, lacking = known_results(series, results, times[at])
         numbers, short = np.hstack([numbers, earlier]), short | lacking
     stuck = series.limits.stuck(values, at, series.schema.numeric) if series.limits else None
+    if series.batches:  # A batch's name says nothing of the next batch.
+        texts = texts.copy()
+        texts[:, series.group_column] = None
     return Cells(numbers, texts, stuck), short
 
 

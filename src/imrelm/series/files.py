@@ -25,14 +25,27 @@ def first_series(
 ) -> tuple[FileSource, SeriesSource, str]:
     """Return the table as it was understood, its rows with a result, and the task's reason."""
     results = open_lab(lab, data, reading, roles.targets or (), timing.time) if lab else None
+    if timing.group:  # Lines and batches are often numbered.
+        roles = replace(roles, categorical=[*(roles.categorical or ()), timing.group])
     files, why = training_source(data, reading, roles, results, timing.time)
     schema, table = files.layout.schema, files.table
-    timing = replace(timing, time=timing.time and table.find(timing.time))
-    if timing.time is not None and timing.time not in schema.names:
-        raise InputError(f"{timing.time!r} is the time. Give it no other use, and do not drop it.")
+    time, group = (name and table.find(name) for name in (timing.time, timing.group))
+    hold = tuple(dict.fromkeys(map(table.find, timing.hold)))
+    uses = {time: "the time", group: "the group"} | dict.fromkeys(hold, "held")
+    for name, use in uses.items():
+        if name is not None and name not in schema.names:
+            raise InputError(f"{name!r} is {use}. Give it no other use, and do not drop it.")
+    timing = replace(timing, time=time, group=group, hold=hold)
     check_time(schema, timing)
     joined = (schema, timing.time) if results and timing.time else None
-    sheet = read_sheet(results or table, files.layout.task, files.targets, files.weight, joined)
+    sheet = read_sheet(
+        results or table,
+        files.layout.task,
+        files.targets,
+        files.weight,
+        joined,
+        group if joined else None,
+    )
     plant = Plant.first(table.name, schema, timing, _lined(table, files.match), sheet)
     return files, SeriesSource.of(files.layout, _noted(plant, table, results)), why
 
@@ -57,7 +70,9 @@ def later_plant(
             table.note(f"There is no result in {lab}.")
         else:
             targets, weight = list(map(results.find, targets)), weight and results.find(weight)
-            sheet = read_sheet(results, task, targets, weight, (series.schema, time))
+            sheet = read_sheet(
+                results, task, targets, weight, (series.schema, time), series.timing.group
+            )
     elif targets and table.has(targets):
         sheet = read_sheet(table, task, map(table.find, targets), weight)
     elif series.targets:

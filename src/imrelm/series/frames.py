@@ -1,43 +1,90 @@
 """Reads the X and y that Python users give a soft sensor, as a plant's rows and its results."""
 
-from typing import Any
+from datetime import date
+from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.data.cells import Schema
-from imrelm.errors import InputError
+from imrelm.errors import InputError, Remedy, listing, warn
 from imrelm.reading.frames import FrameTable, is_frame
-from imrelm.reading.notation import gap_numbers
+from imrelm.reading.notation import gap_numbers, kind_of
 from imrelm.reading.options import ReadOptions
+from imrelm.series.checks import FEW_ROWS
 from imrelm.series.clock import in_units
-from imrelm.series.lab import lab_time, sheet_of
+from imrelm.series.groups import keys_of
+from imrelm.series.lab import lab_group, lab_time, sheet_of
 from imrelm.series.results import Results, Sheet
 from imrelm.series.timeline import Lines, require
-from imrelm.series.timing import is_dated
+from imrelm.series.timing import Timing, is_dated
 from imrelm.sources.arrays import CheckedInputs
 from imrelm.sources.python import check_index, check_length, checked_weights, target_names
 from imrelm.tasks.task import Task
 
 
+class Sampled(NamedTuple):
+    """When each of a lab's samples was taken, and from which group."""
+
+    times: NDArray
+    groups: NDArray | None = None
+
+
+def _levels(table: Any) -> dict[str, Any]:
+    """Return the levels of a pandas index by name. There are none if it only counts the rows."""
+    checks = nw.dependencies
+    if not (checks.is_pandas_series(table) or checks.is_pandas_dataframe(table)):
+        return {}
+    index = table.index
+    if index.name is None and index.dtype.kind in "iu":
+        return {}
+    unnamed = ["index"] if index.nlevels == 1 else [f"level_{i}" for i in range(index.nlevels)]
+    names = (unnamed[i] if name is None else str(name) for i, name in enumerate(index.names))
+    return {name: index.get_level_values(i) for i, name in enumerate(names)}
+
+
+def _as_times(level: Any) -> Any:
+    """Return a level of an index as dates, or as seconds if it holds durations. Or else None."""
+    if hasattr(level, "categories"):
+        level = level.astype(level.categories.dtype)
+    if hasattr(level, "to_timestamp"):  # Periods.
+        return level.to_timestamp()
+    if level.dtype.kind == "m":
+        return level.to_series().dt.total_seconds().to_numpy(float, na_value=np.nan)
+    if level.dtype.kind in "OU" and len(first := level[:FEW_ROWS].dropna()):
+        dated = (
+            isinstance(c, date) or (isinstance(c, str) and kind_of(c) == "date") for c in first
+        )
+        return level if all(dated) else None
+    return level if level.dtype.kind == "M" else None
+
+
 def dated_index(table: Any) -> str | None:
-    """Return the name of a pandas index that holds dates."""
-    index = getattr(table, "index", None)
-    dated = getattr(getattr(index, "dtype", None), "kind", "") == "M"
-    return str(getattr(index, "name", None) or "index") if dated else None
+    """Return the name of a pandas index that holds times, or of such a level of one."""
+    return next((name for name, own in _levels(table).items() if _as_times(own) is not None), None)
 
 
-def with_time(table: Any, time: str | None) -> Any:
-    """Make a column of a pandas index, if that is where the time is."""
-    is_series = nw.dependencies.is_pandas_series(table)
-    if time is None or not (is_series or nw.dependencies.is_pandas_dataframe(table)):
-        return table
-    in_index = dated_index(table) or table.index.name == time
-    if time in getattr(table, "columns", ()) or not in_index:
-        return table
-    table = table.to_frame(target_names(table)[0][0]) if is_series else table
-    return table.assign(**{time: table.index})
+def with_index(table: Any, time: Any, group: Any) -> Any:
+    """Make columns of a pandas index, if that is where the time or the group is."""
+    levels, columns, found = _levels(table), getattr(table, "columns", ()), {}
+    if group in levels and group not in columns:
+        found[group] = levels[group]
+    wanted = levels and isinstance(time, str) and time not in columns
+    if wanted and (name := time if time in levels else dated_index(table)):
+        found[time] = levels[name] if (times := _as_times(levels[name])) is None else times
+    if found and nw.dependencies.is_pandas_series(table):
+        table = table.to_frame(target_names(table)[0][0])
+    return table.assign(**found) if found else table
+
+
+def check_levels(X: Any, time: Any, group: Any) -> None:
+    """Warn of an index of time and something else, which is likely the group."""
+    levels = _levels(X)
+    others = [name for name in levels if name != time and levels[name].nunique() > 1]
+    if group is None and time in levels and len(levels) == 2 and others and others[0] not in X:
+        text = f"The index of X has {listing(others)} beside the time. Lags will mix its series."
+        warn(text, "several series", others, remedy=Remedy(f"Pass group={others[0]!r}."))
 
 
 def numbered(inputs: CheckedInputs) -> Lines:
@@ -47,45 +94,61 @@ def numbered(inputs: CheckedInputs) -> Lines:
         yield cells, np.arange(start, start := start + len(cells))
 
 
-def targets_and_times(
-    X: Any, y: Any, schema: Schema, time: str | None
-) -> tuple[Any, NDArray | None]:
-    """Return the targets, and their own times if y is a lab's table."""
-    aligned = dated_index(y) and y.index.equals(getattr(X, "index", None))
-    if time is None or aligned or not is_frame(lab := with_time(y, time)):
+def targets_and_times(X: Any, y: Any, schema: Schema, timing: Timing) -> tuple[Any, Sampled | None]:
+    """Return the targets, and their own times and groups if y is a lab's table."""
+    time, group = timing.time, timing.group
+    timed = time in _levels(y) or dated_index(y)
+    if time is None or (timed and y.index.equals(getattr(X, "index", None))):
+        return y, None
+    if not is_frame(lab := with_index(y, time, group)):
         return y, None
     table = FrameTable(lab, ReadOptions())
     table.name = "y"
     if time not in table.names and "date" not in table.kinds(table.names).values():
         return y, None
     stamp, frame = lab_time(table, schema, time), nw.from_native(lab)
-    targets = frame.drop(frame.columns[table.names.index(stamp)])
+    group = group and lab_group(table, group)
+    targets = frame.drop(frame.columns[table.names.index(n)] for n in (stamp, group) if n)
     values = targets[targets.columns[0]] if len(targets.columns) == 1 else targets
     blocks = table.blocks({stamp: "date" if (dated := is_dated(schema, time)) else "number"})
     times = np.concatenate([np.empty(0), *(block.columns[stamp] for block in blocks)])
-    return nw.to_native(values), in_units(times, dated)
+    keys = None
+    if group:
+        names = (block.columns[group] for block in table.blocks({group: "category"}))
+        keys = keys_of(np.concatenate([np.empty(0, object), *names]))
+    return nw.to_native(values), Sampled(in_units(times, dated), keys)
 
 
-def counted_rows(X: Any, y: Any, first: float) -> NDArray | None:
+def counted_rows(X: Any, y: Any, first: float, grouped: bool) -> Sampled | None:
     """Return the row of each result, if y's pandas index counts rows, and X starts at `first`."""
     if not (nw.dependencies.is_pandas_series(y) or nw.dependencies.is_pandas_dataframe(y)):
         return None
     if y.index.equals(getattr(X, "index", None)):
         return None
+    if grouped:
+        raise InputError(
+            "This sensor has groups but no time column, so each result must come with its own row. "
+            "Give y the index of X, or fit with a time column."
+        )
     counts = nw.dependencies.is_pandas_dataframe(X) and len(X) and X.index.dtype.kind in "iu"
     if not (counts and y.index.dtype.kind in "iu"):
         raise InputError(
             "This sensor has no time column, so it cannot tell which rows these results belong to. "
             "Pass X and y with pandas indexes that count the rows, or fit with a time column."
         )
-    return np.asarray(y.index, float) - X.index[0] + first
+    return Sampled(np.asarray(y.index, float) - X.index[0] + first)
 
 
 def as_sheet(
-    X: Any, y: Any, times: NDArray | None, weight: Any, task: Task, gap_marks: tuple[str, ...] = ()
+    X: Any,
+    y: Any,
+    sampled: Sampled | None,
+    weight: Any,
+    task: Task,
+    gap_marks: tuple[str, ...] = (),
 ) -> Sheet:
     """Keep the rows of y that have a value for every target."""
-    values = np.asarray(y)
+    values, (times, keys) = np.asarray(y), sampled or (None, None)
     if is_frame(y) and set(task.names) <= set(given := target_names(y)[0]):
         values = values[:, list(map(given.index, task.names))]
     if times is None:
@@ -102,9 +165,13 @@ def as_sheet(
     weight = None if weight is None else checked_weights(weight, len(values), 0)[rows]
     stamps = np.zeros(len(rows)) if times is None else times[rows]
     require(~np.isnan(stamps), "y", rows, "a time")
+    if keys is not None:
+        require((keys := keys[rows]) != "", "y", rows, "a group")
     parts = []
     if len(rows):
-        parts.append(Results(stamps, task.from_array(values[rows], 0, ()), weight, rows, rows))
+        parts.append(
+            Results(stamps, task.from_array(values[rows], 0, ()), weight, rows, rows, keys)
+        )
     return sheet_of("y", task, parts, times is not None, incomplete)
 
 

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from imrelm.data.cells import DAY, Cells
 from imrelm.series.clock import in_units
 from imrelm.series.features import history_start, with_lags
+from imrelm.series.groups import by_group
+from imrelm.series.holding import held
 from imrelm.series.plant import Plant
 from imrelm.series.results import Results, Sheet
 from imrelm.series.source import TAIL_ROWS
@@ -32,17 +34,21 @@ def next_row(series: Series) -> float:
 
 def timed(series: Series, cells: Cells) -> tuple[Cells, NDArray]:
     """Part new rows from their times. Without a time column, they follow the last kept row."""
-    numbers = np.array(cells.dense_numbers())
+    numbers, keys = np.array(cells.dense_numbers()), series.keys(cells)
     if (column := series.time_column) is None:
-        times = next_row(series) + np.arange(len(cells))
+        times = np.empty(len(cells))
+        for key, own in by_group(keys, len(cells)).items():
+            times[own] = next_row(series.of(key)) + np.arange(len(own))
     else:
         times, numbers[:, column] = in_units(numbers[:, column], series.dated), np.nan
+    if keys is not None:  # A row without a group has no place in any history.
+        times[keys == ""] = np.nan
     return Cells(numbers, cells.texts), times
 
 
-def stretches(series: Series, times: NDArray) -> Iterator[slice]:
+def stretches(series: Series, times: NDArray, keys: NDArray | None) -> Iterator[slice]:
     """Cut rows wherever their times do not simply go on, so that each stretch is judged once."""
-    steps = np.diff(times)
+    steps = np.diff(times) if keys is None else np.diff(times) * (keys[1:] == keys[:-1])
     cuts = (np.flatnonzero(~((steps > 0) & (steps <= series.far))) + 1).tolist()
     return map(slice, [0, *cuts], [*cuts, len(times)])
 
@@ -73,6 +79,7 @@ def in_doubt(series: Series) -> bool:
 def appended(series: Series, cells: Cells, times: NDArray) -> tuple[Series, Cells, NDArray]:
     """Take in rows that follow the kept ones. Return their features, and which lack history."""
     tail = tail_of(series)
+    cells = held(series.schema, series.timing.hold, cells, tail.cells)
     kept, every = Cells.join([tail.cells, cells]), np.append(tail.times, times)
     start = history_start(series, every, len(tail.times))
     at, taken = np.arange(len(tail.times), len(every)) - start, tail.result_times
@@ -85,10 +92,15 @@ def appended(series: Series, cells: Cells, times: NDArray) -> tuple[Series, Cell
 
 def whole_plant(series: Series) -> Plant:
     """Return a stream's rows and results as a fit reads them, from the tail of its warm-up."""
-    tail = tail_of(series)
-    numbers, lines = tail.cells.dense_numbers().copy(), np.arange(len(tail.result_times))
-    if series.time_column is not None:
-        numbers[:, series.time_column] = tail.times / (DAY if series.dated else 1.0)
-    rows = [(Cells(numbers, tail.cells.texts), np.arange(len(numbers)))]
-    sheet = Sheet("the stream", Results(tail.result_times, tail.results, None, lines, lines), True)
+    rows, parts = [], list[Results]()
+    for key in series.groups if series.timing.group else [None]:
+        tail = tail_of(series.of(key))
+        numbers = tail.cells.dense_numbers().copy()
+        if series.time_column is not None:
+            numbers[:, series.time_column] = tail.times / (DAY if series.dated else 1.0)
+        rows.append((Cells(numbers, tail.cells.texts), np.arange(len(numbers))))
+        if len(lines := sum(map(len, parts)) + np.arange(len(tail.result_times))):
+            keys = None if key is None else np.full(len(lines), key, dtype=object)
+            parts.append(Results(tail.result_times, tail.results, None, lines, lines, keys))
+    sheet = Sheet("the stream", Results.join(parts), True)
     return Plant.first("the stream", series.schema, series.timing, rows, sheet)

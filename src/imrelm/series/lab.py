@@ -11,6 +11,7 @@ from imrelm.reading.notation import WORDS, kind_of
 from imrelm.reading.typed import TypedTable
 from imrelm.series.checks import FEW_ROWS, mostly, refuse_split_time
 from imrelm.series.clock import in_units
+from imrelm.series.groups import keys_of
 from imrelm.series.results import Results, Sheet
 from imrelm.series.timeline import require
 from imrelm.series.timing import is_dated
@@ -23,15 +24,19 @@ def read_sheet(
     targets: Iterable[str],
     weight: str | None = None,
     time: tuple[Schema, str] | None = None,
+    group: str | None = None,
 ) -> Sheet:
     """Read the rows that have a value for every target.
 
-    For a lab's own table, `time` gives the historian's schema and its time column.
+    For a lab's own table, `time` gives the historian's schema and its time column, and
+    `group` its column of groups.
     """
     kinds = dict.fromkeys(targets := list(targets), task.kind)
     kinds |= {weight: "number"} if weight else {}
     stamp, dated = time and lab_time(table, *time), bool(time and is_dated(*time))
     kinds |= {stamp: "date" if dated else "number"} if stamp else {}
+    group = group and lab_group(table, group)
+    kinds |= {group: "category"} if group else {}
     parts, start, incomplete = [], 0, 0
     for block in table.blocks(kinds):
         y, present = task.from_columns(columns := [block.columns[name] for name in targets])
@@ -43,7 +48,10 @@ def read_sheet(
         require(~np.isnan(times), table.name, lines, f"a time in {stamp!r}")
         if weights is not None:
             require(weights >= 0, table.name, lines, f"a weight of at least 0 in {weight!r}")
-        parts.append(Results(times, y[rows], weights, lines, rows + start))
+        keys = keys_of(block.columns[group][rows]) if group else None
+        if keys is not None:
+            require(keys != "", table.name, lines, f"a group in {group!r}")
+        parts.append(Results(times, y[rows], weights, lines, rows + start, keys))
         start += len(present)
     return sheet_of(table.name, task, parts, bool(stamp), incomplete)
 
@@ -57,6 +65,17 @@ def sheet_of(name: str, task: Task, parts: list[Results], stamped: bool, incompl
         )
         warn(text, "incomplete results", task.names, incomplete)
     return Sheet(name, Results.join(parts), stamped) if parts else Sheet.empty(task, name)
+
+
+def lab_group(lab: TypedTable, group: str) -> str:
+    """Return the lab's column of groups, which is read as the historian's is."""
+    if not lab.has([group]):
+        raise InputError(
+            f"{lab.name} needs a column {group!r}, with the group from which each sample was "
+            f"taken. It has {listing(lab.names)}."
+        )
+    lab.literal |= {found := lab.find(group)}
+    return found
 
 
 def lab_time(lab: TypedTable, schema: Schema, time: str) -> str:

@@ -1,7 +1,10 @@
 """A plant's readings and its lab results, joined by time."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain, islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,12 +14,15 @@ from imrelm.data.ranges import outside, widened
 from imrelm.errors import InputError, counted, warn
 from imrelm.linalg.threads import block_rows, split
 from imrelm.series.checks import check_held_results, check_sampling_rate, check_stamps
-from imrelm.series.clock import runs_backwards, spacing
+from imrelm.series.clock import Clock, runs_backwards, spacing
+from imrelm.series.groups import Key, by_group
+from imrelm.series.layouts import check_paired_times, check_unheld
 from imrelm.series.results import Results, Sheet
 from imrelm.series.timeline import Lines, Timeline
-from imrelm.series.timing import Series, Timing
+from imrelm.series.timing import Series, Tail, Timing
 
 _FAR_RANGES = 3.0  # Nearer results may be a real change of level, and the encoder bounds them.
+_MANY_GROUPS = 8  # With so many, a fold can hold out whole ones.
 
 
 @dataclass
@@ -34,36 +40,37 @@ class Plant:
     def first(cls, name: str, schema: Schema, timing: Timing, rows: Lines, sheet: Sheet) -> "Plant":
         """Read the rows of a fit, and measure their sampling interval. There are no lags yet."""
         time = timing.time
-        if schema.names == (time,) and timing.lab_delay is None:
+        if set(schema.names) <= {time, timing.group} and timing.lab_delay is None:
             raise InputError(f"{name} has no column to predict from, but for the time {time!r}.")
-        timeline = Timeline(name, schema, time, rows)
+        series, rows = (
+            Series(timing, schema, 1.0, 1.0, 1.0, ((),) * len(schema.numeric)),
+            iter(rows),
+        )
+        for cells, _ in (head := list(islice(rows, 1))):
+            check_paired_times(name, schema, time, cells)
+        timeline = Timeline(name, series, chain(head, rows))
         step, outage = spacing(timeline.times)
-        series = Series(timing, schema, step, outage, outage, ((),) * len(schema.numeric))
+        batches = _are_batches(timeline, series.dated)
+        series = replace(series, step=step, hole=outage, result_hole=outage, batches=batches)
         check_stamps(timeline, series, sheet)
         timing.delay(step, series.dated)  # It refuses a duration if the times are no dates.
         results, notes = _joined(timeline, series, sheet)
         series = replace(series, result_hole=max(spacing(results.time)[1], outage))
-        return cls(timeline, results, series, sheet.name, notes)
+        check_unheld(timeline, series, results.row)
+        return cls(timeline, _in_order(results, series), series, sheet.name, notes)
 
     @classmethod
     def later(
         cls, name: str, series: Series, rows: Lines, sheet: Sheet, continues: bool = False
     ) -> "Plant":
         """Read rows for a fitted model. If the series `continues`, its tail is their history."""
-        tail = series.tail if continues else None
-        timeline = Timeline(name, series.schema, series.timing.time, rows, tail)
-        results, notes = _joined(timeline, series, sheet)
+        keys = sheet.results.group
+        # A warm-up is fitted again on all groups. Otherwise a result needs only its own.
+        other = [*(series.groups if series.warm_up else ()), *(() if keys is None else keys)]
+        timeline = Timeline(name, series, rows, continues, other if continues else ())
+        results, notes = _joined(timeline, series, sheet, continues)
         check_sampling_rate(timeline, series)
-        if tail is not None and len(tail.result_times):
-            absent = ~np.isin(tail.result_times, timeline.clock.stamps(results.time))
-            times = timeline.clock.times(tail.result_times[absent])
-            none = np.full(absent.sum(), -1)
-            weight = None if results.weight is None else np.ones(len(none))
-            results = Results.join(
-                [Results(times, tail.results[absent], weight, none, none), results]
-            )
-            results = results[np.argsort(results.time, kind="stable")]
-        return cls(timeline, results, series, sheet.name, notes)
+        return cls(timeline, _in_order(results, series), series, sheet.name, notes)
 
     def screened(self, extent: NDArray) -> "Plant":
         """Let no result serve as an input that lies far outside the targets' learnt `extent`."""
@@ -79,10 +86,29 @@ class Plant:
             warn(text, "outlying target", self.series.targets, count)
         return replace(self, trusted=self.results[~far])
 
-    @property
-    def known(self) -> Results:
-        """The results that serve as inputs."""
-        return self.results if self.trusted is None else self.trusted
+    @cached_property
+    def grouped(self) -> Mapping[Key, Results]:
+        """Each group's results, in the order of time."""
+        return _grouped(self.results)
+
+    @cached_property
+    def known(self) -> Mapping[Key, Results]:
+        """The results that serve as each group's inputs."""
+        return self.grouped if self.trusted is None else _grouped(self.trusted)
+
+    def stamps(self, results: Results) -> NDArray:
+        """Return the times of some results as the lab wrote them."""
+        stamps = np.empty(len(results))
+        for key, own in by_group(results.group, len(results)).items():
+            stamps[own] = self.timeline.of(key).clock.stamps(results.time[own])
+        return stamps
+
+    def already_learnt(self, results: Results) -> NDArray:
+        """Mark the results that the model has learnt before."""
+        stamps, old = self.stamps(results), np.zeros(len(results), dtype=bool)
+        for key, own in by_group(results.group, len(results)).items():
+            old[own] = self.series.of(key).has_learnt(stamps[own])
+        return old
 
     def cells(self, rows: slice) -> tuple[Cells, NDArray]:
         """Return some rows in the order given, with their lags, and which of them lack history."""
@@ -102,28 +128,87 @@ class Plant:
         return Rows(cells, results.y, weight, index)
 
 
-def _joined(timeline: Timeline, series: Series, sheet: Sheet) -> tuple[Results, list[str]]:
-    """Sort the results, drop duplicates, and give each its row. Return them, and notes on that."""
-    results, notes = sheet.results, []
-    if len(timeline.clock.changes):
-        times = counted(len(timeline.clock.changes), "time")
+def _grouped(results: Results) -> Mapping[Key, Results]:
+    """Return each group's results, which are none for a group that is not among them."""
+    if results.group is None:
+        return defaultdict(lambda: results)
+    places = by_group(results.group, len(results))
+    return defaultdict(lambda: results[:0], {key: results[own] for key, own in places.items()})
+
+
+def _are_batches(timeline: Timeline, dated: bool) -> bool:
+    """Tell whether the groups are many, or follow each other, so that later rows are of others."""
+    if not 1 < (count := len(timeline.spans)) < _MANY_GROUPS:
+        return count > 1
+    ends = np.array([timeline.times[[own.start, own.stop - 1]] for own in timeline.spans.values()])
+    in_runs = np.count_nonzero(np.diff(timeline.group_numbers(timeline.places))) < count
+    restarting = not dated and in_runs and count > 2
+    return restarting or bool((ends[1:, 0] >= ends[:-1, 1]).all())
+
+
+def _in_order(results: Results, series: Series) -> Results:
+    """Batches are learnt one after the other, and the results of lines by their times."""
+    if results.group is None or series.batches:
+        return results
+    return results[np.lexsort([results.group.astype(str), results.time])]
+
+
+def _joined(
+    timeline: Timeline, series: Series, sheet: Sheet, continues: bool = False
+) -> tuple[Results, list[str]]:
+    """Give each result its row. Return them by group and time, and notes on that."""
+    results, notes, parts, twice = sheet.results, [], [], 0
+    if not sheet.stamped:
+        rows = timeline.places[results.row]
+        results = replace(results, time=timeline.times[rows], row=rows, group=timeline.keys(rows))
+    sheet.check_groups(series.timing.group)
+    grouped = dict.fromkeys(timeline.spans, results[:0]) | {
+        key: results[own] for key, own in by_group(results.group, len(results)).items()
+    }
+    for key, given in grouped.items():
+        own = _matched(timeline, key, series, given, sheet.stamped)
+        twice, tail = twice + len(given) - len(own), series.of(key).tail
+        if continues and tail and len(tail.result_times):
+            own = _with_earlier(own, tail, timeline.of(key).clock, key)
+        parts.append(own)
+    results = Results.join(parts or [results])
+    if changes := max((len(span.clock.changes) for span in timeline.spans.values()), default=0):
+        times = counted(changes, "time")
         notes.append(f"The clock went back an hour ({times}). Kept those rows in their order.")
-    if sheet.stamped:
-        keys = timeline.clock.times(results.time)
-        results = replace(results, time=keys, row=timeline.rows_as_of(keys, series))
-    else:
-        keys = timeline.places[results.row]
-        results = replace(results, time=timeline.times[keys], row=keys)
+    if twice:
+        notes.append(f"Left out {counted(twice, 'result')} that came twice at one time.")
+    check_held_results(sheet.name, results.y[results.line >= 0])
+    return results, notes
+
+
+def _matched(
+    timeline: Timeline, group: Key, series: Series, results: Results, stamped: bool
+) -> Results:
+    """Sort one group's results and drop duplicates. Give those that are `stamped` their rows."""
+    keys = results.row
+    if stamped:
+        own = timeline.of(group)
+        rows = own.rows_as_of(keys := own.clock.times(results.time), series)
+        results = replace(results, time=keys, row=np.where(rows < 0, -1, rows + own.first))
     if runs_backwards(keys):
         results, keys = results[::-1], keys[::-1]
     if (keys[1:] < keys[:-1]).any():
         results = results[np.argsort(keys, kind="stable")]
     if (ties := np.flatnonzero(results.time[1:] == results.time[:-1])).size:
         twice = ties[(results.y[ties] == results.y[ties + 1]).reshape(len(ties), -1).all(axis=1)]
-        if not sheet.stamped:  # Different rows may share a day, and a class too.
+        if not stamped:  # Different rows may share a day, and a class too.
             twice = twice[timeline.same(results.row[twice], results.row[twice + 1])]
-        if twice.size:
-            results = results[np.delete(np.arange(len(results)), twice)]
-            notes.append(f"Left out {counted(len(twice), 'result')} that came twice at one time.")
-    check_held_results(sheet.name, results.y)
-    return results, notes
+        results = results[np.delete(np.arange(len(results)), twice)]
+    return results
+
+
+def _with_earlier(results: Results, tail: Tail, clock: Clock, group: Key) -> Results:
+    """Add the kept results that have not come again. They have no line, and no row."""
+    absent = ~np.isin(tail.result_times, clock.stamps(results.time))
+    times, none = clock.times(tail.result_times[absent]), np.full(absent.sum(), -1)
+    weight = None if results.weight is None else np.ones(len(none))
+    keys = None if group is None else np.full(len(none), group, dtype=object)
+    results = Results.join(
+        [Results(times, tail.results[absent], weight, none, none, keys), results]
+    )
+    return results[np.argsort(results.time, kind="stable")]

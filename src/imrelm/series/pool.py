@@ -9,7 +9,7 @@ and Candès, 2021): it grows after each miss and shrinks after each hit, so cove
 All values here are standardised targets.
 """
 
-from dataclasses import replace
+from dataclasses import field, replace
 
 import numpy as np
 import scipy
@@ -24,6 +24,7 @@ from imrelm.network.losses import Loss
 from imrelm.network.network import Network
 from imrelm.network.univariate import Unbounded
 from imrelm.records import stored
+from imrelm.series.groups import MOST_GROUPS, Key
 from imrelm.training.ridge import readout
 from imrelm.validation.splitter import forward_folds
 
@@ -65,6 +66,8 @@ class Pool:
     results: int
     # The latest states, so that a result is judged by what was known when its sample was taken.
     states: tuple[PoolState, ...]
+    # With groups, each has the states that followed its own results, and `states` just the latest.
+    groups: dict[str, tuple[PoolState, ...]] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -88,6 +91,14 @@ class Pool:
         products = np.zeros((targets, count, count))
         return cls(first.readout, inputs, entry, alpha, moments, products, 0, (first,))
 
+    def for_group(self, group: Key) -> "Pool":
+        """Return the pool with one group's states. A new group has no last result, and no bias."""
+        if group is None:
+            return self
+        last = self.states[-1]
+        new = replace(last, time=-np.inf, biases=np.zeros_like(last.biases))
+        return replace(self, states=self.groups.get(group, (new,)))
+
     def known_by(self, times: NDArray) -> NDArray:
         """Return the place of the last state whose result was taken by each time."""
         known = np.array([state.time for state in self.states]) <= times[:, None]
@@ -105,13 +116,21 @@ class Pool:
         return np.concatenate([models, mean + state.biases[:, None], [last]]), scores[1]
 
     def after(
-        self, network: Network, row: Batch, time: float, members: NDArray, hit: NDArray
+        self,
+        network: Network,
+        row: Batch,
+        time: float,
+        members: NDArray,
+        hit: NDArray,
+        group: Key,
+        since: float,
     ) -> "Pool":
         """Learn one result, given the members' forecasts for it and whether the interval held.
 
-        `network` has already learnt it.
+        `network` has already learnt it. States go that no row or result `since` will ask for.
         """
-        now, errors = self.states[-1], row.target - members[:, 0]
+        states, errors = self.for_group(group).states, row.target - members[:, 0]
+        now = replace(self.states[-1], biases=states[-1].biases)
         products = _FORGETTING * self.products + errors.T[:, :, None] * errors.T[:, None, :]
         results, pool = self.results + 1, self.with_rows(row)
         rate = max(_LEAST_RATE, _FIRST_RATE / np.sqrt(results))
@@ -126,7 +145,12 @@ class Pool:
             np.column_stack([_weights(own, counted) for own in products]),
             np.clip(now.log_width + rate * (COVERAGE - hit), -_MOST_LOG_WIDTH, _MOST_LOG_WIDTH),
         )
-        return replace(pool, products=products, results=results, states=(*self.states, state))
+        pool = replace(pool, products=products, results=results, states=(*states, state))
+        first = max(int(pool.known_by(np.array([since]))[0]), len(pool.states) - _MOST_STATES)
+        if group is None:
+            return replace(pool, states=pool.states[first:])
+        others = [item for item in self.groups.items() if item[0] != group][1 - MOST_GROUPS :]
+        return replace(pool, states=(state,), groups=dict(others) | {group: pool.states[first:]})
 
     def with_rows(self, rows: Batch) -> "Pool":
         """Add rows to the linear models' moments. Every result counts once, whatever its weight."""
@@ -135,11 +159,6 @@ class Pool:
             both = own * f ** len(rows) + Moments.of(z.copy(), rows.target, f**ages, "rows")
             moments.append(replace(both, square=both.gram, rows=both.rows[:0]))
         return replace(self, moments=tuple(moments))
-
-    def since(self, time: float) -> "Pool":
-        """Drop the states that no row or result after this time will ask for."""
-        first = max(int(self.known_by(np.array([time]))[0]), len(self.states) - _MOST_STATES)
-        return replace(self, states=self.states[first:])
 
     def _linear_inputs(self, x: NDArray) -> NDArray:
         return self.entry(pick_columns(x, self.inputs).astype(float))

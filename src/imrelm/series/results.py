@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from imrelm.errors import InputError
 from imrelm.linalg.arrays import Aligned
 from imrelm.tasks.task import Task
 
@@ -18,6 +19,7 @@ class Results(Aligned):
     weight: NDArray | None
     line: NDArray  # For messages.
     row: NDArray  # The place in the timeline of the row that each belongs to, or −1.
+    group: NDArray | None = None  # The key of each one's group.
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,11 @@ class Sheet:
     name: str
     results: Results
     stamped: bool
+
+    def check_groups(self, column: str | None) -> None:
+        """Refuse results that have their own times, but not their groups."""
+        if column and self.stamped and self.results.group is None:
+            raise InputError(f"Each result of {self.name} needs its group, in {column!r}.")
 
     @classmethod
     def empty(cls, task: Task, name: str = "") -> "Sheet":

@@ -10,8 +10,10 @@ from imrelm.data.cells import Rows
 from imrelm.errors import InputError, counted
 from imrelm.linalg.threads import split
 from imrelm.series.features import history_start, known_results
+from imrelm.series.groups import by_group
 from imrelm.series.plant import Plant
 from imrelm.series.results import Results
+from imrelm.series.timeline import Timeline
 from imrelm.series.timing import Series, Tail
 from imrelm.sources.source import Layout, LocalSource
 
@@ -33,8 +35,7 @@ class SeriesSource(LocalSource):
         wanted, joined = results.line >= 0, results.row >= 0
         if not (wanted.any() or (only_new and plant.lab)):
             raise InputError(f"No row of {plant.lab or name} has a value for every target.")
-        stamps = plant.timeline.clock.stamps(results.time)
-        old = wanted & ((stamps < series.learnt_before) | np.isin(stamps, series.learnt))
+        old = wanted & plant.already_learnt(results)
         if only_new and old.any():
             wanted &= ~old
             rows = counted(int(old.sum()), "row")
@@ -50,17 +51,22 @@ class SeriesSource(LocalSource):
                 raise InputError(
                     f"No result in {plant.lab} falls within the times of {name}. Check the "
                     "dates of both, and the order of day and month."
+                    + f" Check their names in {series.timing.group!r} too."
+                    * bool(series.timing.group)
                 )
             plant.notes.append(
                 f"Left out {counted(unmatched, 'result')} of {plant.lab}, as {name} has no row "
                 "at or shortly before that time."
             )
-        if (stray := _stray_rows(series, plant.timeline.times)) < len(plant.timeline):
-            plant.notes.append(
-                f"The time {series.stamp(plant.timeline.times[stray])} in {name} lies far beyond "
-                "the rows before it. Until more rows follow it, it is taken for a wrong clock."
-            )
-            wanted &= (results.row < stray) | (not only_new)
+        for span in plant.timeline.spans.values():
+            times = plant.timeline.times[span.start : span.stop]
+            if (stray := _stray_rows(series, times)) < len(times):
+                plant.notes.append(
+                    f"The time {series.stamp(times[stray])} in {name} lies far beyond the rows "
+                    "before it. Until more rows follow it, it is taken for a wrong clock."
+                )
+                beyond = (results.row >= span.start + stray) & (results.row < span.stop)
+                wanted &= ~(beyond & only_new)
         wanted &= joined
         layout = replace(layout, schema=series.widened)
         return cls(layout, plant, results if wanted.all() else results[wanted])
@@ -96,7 +102,7 @@ class SeriesSource(LocalSource):
         """Count the rows that lack history."""
         plant, parts = self.plant, split(self.count(), self.plant.block_rows)
         rows = (self.results.row[part] for part in parts)
-        return sum(int(plant.timeline.cells(plant.series, r, plant.results)[1].sum()) for r in rows)
+        return sum(int(plant.timeline.cells(plant.series, r, plant.grouped)[1].sum()) for r in rows)
 
     def places(self, index: NDArray) -> list[str]:
         return [f"row {line}" for line in self.results.line[index].tolist()]
@@ -105,9 +111,12 @@ class SeriesSource(LocalSource):
     def gap(self) -> int:
         """The results to leave out before a validation fold (purging), as a median count.
 
-        They share the windows of its first rows, or had not yet come back from the lab.
+        They share the windows of its first rows, or had not yet come back from the lab. Among
+        batches it is enough that no batch lies on both sides of a fold's start.
         """
         series, times = self.plant.series, self.results.time
+        if series.batches:
+            return max(map(len, by_group(self.results.group, len(times)).values())) - 1
         now = times[:: len(times) // 1000 + 1]
         since = now - max(series.max_lag * series.step, series.delay)
         return int(np.median(np.searchsorted(times, now) - np.searchsorted(times, since)))
@@ -116,48 +125,62 @@ class SeriesSource(LocalSource):
         """Return the last result that was known at each row, however old, or NaN."""
         series = replace(self.plant.series, result_windows=(), result_hole=np.inf)
         now = self.plant.timeline.times[self.results.row]
-        return known_results(series, self.plant.results, now)[0]
+        last = np.empty(self.results.y.shape)
+        for key, own in by_group(self.results.group, self.count()).items():
+            last[own] = known_results(series, self.plant.grouped[key], now[own])[0]
+        return last
 
     def after_learning(self) -> Series:
         """Return the series as it is once these rows have been learnt."""
-        series, clock = self.plant.series, self.plant.timeline.clock
-        times = np.union1d(series.learnt, clock.stamps(self.results.time))
-        if len(times) > _MOST_TIMES:
-            times = times[-_MOST_TIMES:].copy()
-            series = replace(series, learnt_before=max(series.learnt_before, float(times[0])))
-        series, now = replace(series, learnt=times), self.plant.timeline.times
-        if not len(now):
-            return series
-        jump = series.jump
-        if jump and jump[0] < now[-1] < jump[1]:  # The clock has been put right.
-            jump = None
-        elif series.tail and clock.stamps(now[-1:])[0] < series.tail.times[-1]:
-            return series
-        if len(after := _jumps(series, now)):
-            jump = float(now[after[-1] - 1]), float(now[after[-1]])
-        return replace(series, tail=self._tail(), jump=jump)
+        plant, series, stamps = self.plant, self.plant.series, self.plant.stamps(self.results)
+        learnt = by_group(self.results.group, self.count())
+        for key in plant.timeline.spans:
+            own = _having_learnt(plant.series.of(key), stamps[learnt.get(key, slice(0))])
+            own = _gone_on(own, plant.timeline.of(key), plant.grouped[key])
+            series = series.with_group(key, own)
+        return series
 
-    def _tail(self) -> Tail:
-        """Keep enough rows for a result that is still to come, and for that row's windows."""
-        series, timeline, results = self.plant.series, self.plant.timeline, self.plant.results
-        # After a far jump, keep the history before it too, in case the clock is put right.
-        ends = [*_jumps(series, timeline.times[-TAIL_ROWS:]), min(len(timeline), TAIL_ROWS)]
-        times = timeline.times[: max(len(timeline) - TAIL_ROWS, 0) + ends[0]]
-        count = len(times) - np.searchsorted(times, times[-1] - series.result_hole - series.delay)
-        oldest = max(len(times) - np.clip(count, _LEAST_TAIL_ROWS, TAIL_ROWS), 0)
-        places = np.arange(
-            0 if series.warm_up else history_start(series, times, oldest), len(timeline)
-        )
-        first = np.searchsorted(results.time, times[places[0]] - series.delay) - 1
-        first = 0 if series.warm_up else max(first - max(series.result_windows, default=0), 0)
-        kept = bool(series.targets or series.warm_up)
-        results = results[np.arange(first, len(results) if kept else 0)]
-        # The next file's stamps go on from the last of these, whatever the clock did before.
-        shift = timeline.times[-1] - timeline.clock.stamps(timeline.times[-1:])[0]
-        y = results.y if kept else np.empty(0)
-        cells = timeline.own_cells(places)
-        # Results keep their own stamps, by which they are known if they come again.
-        return Tail(timeline.times[places] - shift, cells, timeline.clock.stamps(results.time), y)
+
+def _having_learnt(series: Series, stamps: NDArray) -> Series:
+    times = np.union1d(series.learnt, stamps)
+    if len(times) > _MOST_TIMES:
+        times = times[-_MOST_TIMES:].copy()
+        series = replace(series, learnt_before=max(series.learnt_before, float(times[0])))
+    return replace(series, learnt=times)
+
+
+def _gone_on(series: Series, timeline: Timeline, results: Results) -> Series:
+    """Make one group's rows its history, unless that already holds later ones."""
+    now, jump = timeline.times, series.jump
+    if not len(now):
+        return series
+    if jump and jump[0] < now[-1] < jump[1]:  # The clock has been put right.
+        jump = None
+    elif series.tail and timeline.clock.stamps(now[-1:])[0] < series.tail.times[-1]:
+        return series
+    if len(after := _jumps(series, now)):
+        jump = float(now[after[-1] - 1]), float(now[after[-1]])
+    return replace(series, tail=_tail(series, timeline, results), jump=jump)
+
+
+def _tail(series: Series, timeline: Timeline, results: Results) -> Tail:
+    """Keep enough rows for a result that is still to come, and for that row's windows."""
+    # After a far jump, keep the history before it too, in case the clock is put right.
+    ends = [*_jumps(series, timeline.times[-TAIL_ROWS:]), min(len(timeline), TAIL_ROWS)]
+    times = timeline.times[: max(len(timeline) - TAIL_ROWS, 0) + ends[0]]
+    count = len(times) - np.searchsorted(times, times[-1] - series.result_hole - series.delay)
+    oldest = max(len(times) - np.clip(count, _LEAST_TAIL_ROWS, TAIL_ROWS), 0)
+    places = np.arange(0 if series.warm_up else history_start(series, times, oldest), len(timeline))
+    first = np.searchsorted(results.time, times[places[0]] - series.delay) - 1
+    first = 0 if series.warm_up else max(first - max(series.result_windows, default=0), 0)
+    kept = bool(series.targets or series.warm_up)
+    results = results[np.arange(first, len(results) if kept else 0)]
+    # The next file's stamps go on from the last of these, whatever the clock did before.
+    shift = timeline.times[-1] - timeline.clock.stamps(timeline.times[-1:])[0]
+    y = results.y if kept else np.empty(0)
+    cells = timeline.own_cells(places)
+    # Results keep their own stamps, by which they are known if they come again.
+    return Tail(timeline.times[places] - shift, cells, timeline.clock.stamps(results.time), y)
 
 
 def _jumps(series: Series, times: NDArray) -> NDArray:

@@ -3,19 +3,23 @@
 Memory holds only each row's time and position, so an export may be larger than memory.
 """
 
-from collections.abc import Iterable
+import copy
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.data.cells import Cells, Schema
+from imrelm.data.cells import Cells
 from imrelm.errors import InputError
 from imrelm.linalg.threads import block_rows, split
 from imrelm.series.clock import Clock, in_units, monotonic_times, runs_backwards
 from imrelm.series.features import history_start, with_lags
+from imrelm.series.groups import Key, keys_of
+from imrelm.series.holding import held
 from imrelm.series.results import Results
 from imrelm.series.spool import Spool, by_page
-from imrelm.series.timing import Series, Tail, is_dated
+from imrelm.series.timing import Series, Tail
 
 Lines = Iterable[tuple[Cells, NDArray]]  # Blocks of rows, with each row's line for messages.
 
@@ -26,51 +30,139 @@ def require(holds: NDArray, name: str, lines: NDArray, wanted: str) -> None:
         raise InputError(f"In {name}, row {lines[np.argmin(holds)]} needs {wanted}.")
 
 
-class Timeline:
-    """Rows sorted by `times`. `places` gives the sorted position of each row that was read.
+class Span(NamedTuple):
+    """Where a group's rows lie in a timeline."""
 
-    The `tail` of an earlier table goes before them, as history. Without a time column, the times
-    are row numbers.
+    start: int
+    stop: int
+    clock: Clock
+    kept: int = 0  # How many of the first are history, from the model's tail.
+
+
+_NO_SPAN = Span(0, 0, Clock(np.empty(0)))
+
+
+class Timeline:
+    """Rows sorted by group, and then by `times`. `places` gives the position of each that was read.
+
+    Without a time column, the times are row numbers. If the table `continues` the series, each
+    group's tail goes before its rows as history, as do the tails of the `other` groups.
     """
 
     def __init__(
-        self, name: str, schema: Schema, time: str | None, blocks: Lines, tail: Tail | None = None
+        self,
+        name: str,
+        series: Series,
+        blocks: Lines,
+        continues: bool = False,
+        other: Iterable[Key] = (),
     ) -> None:
-        self.name, self.schema, self._codes = name, schema, dict[str | None, int]()
-        self._column = None if time is None else schema.numeric.index(schema.names.index(time))
-        self._spool, self.clock = Spool(len(schema.names)), Clock(np.empty(0))
-        self._page, stamps = block_rows(8 * len(schema.names)), [np.empty(0)]
-        for cells, lines in blocks:
-            stamps.append(self._add(cells))
-            require(~np.isnan(stamps[-1]), name, lines, f"a time in {time!r}")
+        self.name, self.schema, self._codes = name, series.schema, dict[str | None, int]()
+        self._column, self.first = series.time_column, 0
+        self._spool, self._page = Spool(width := len(self.schema.names)), block_rows(8 * width)
+        stamps, members = self._read(series, blocks)
         count = self._spool.rows
-        order: NDArray = np.arange(count, dtype=np.int32 if count < 2**30 else np.int64)
-        if time is None:
-            times = order + (float(tail.times[-1] + 1 - self._overlap(tail)) if tail else 0.0)
-        else:
-            times = np.concatenate(stamps)
-            del stamps  # Each copy of the times adds to the peak of memory.
-            times = in_units(times, dated := is_dated(schema, time))
-            if runs_backwards(times):
-                times, order = times[::-1], order[::-1]
-            if dated:
-                times, self.clock = monotonic_times(
-                    times, lambda i, j: self.same(*order[[[i], [j]]])[0]
-                )
-            if (times[1:] < times[:-1]).any():
-                ranked = np.argsort(times, kind="stable")
-                times, order = times[ranked], order[ranked]
-        if tail and (early := int(np.searchsorted(tail.times, times[0] if count else np.inf))):
-            self._add(tail.cells[:early])
-            times = np.append(tail.times[:early], times)
-            order = np.append(np.arange(count, count + early, dtype=order.dtype), order)
-        self.times, places = np.ascontiguousarray(times), np.empty_like(order)
+        members = {key: np.empty(0, np.int32) for key in other if key not in members} | members
+        parts = {}
+        for key in list(members):
+            tail = series.of(key).tail if continues else None
+            own = stamps if key is None or self._column is None else stamps[members[key]]
+            parts[key] = self._sorted(own, members.pop(key), tail, series.dated)
+        del stamps  # Each copy of the times adds to the peak of memory.
+        if series.dated:  # Other clocks may restart, so only the table's order tells the groups'.
+            parts = dict(sorted(parts.items(), key=lambda item: item[1][0][:1].tolist()))
+        self.spans, start = dict[Key, Span](), 0
+        for key, (own, _, clock, kept) in parts.items():
+            self.spans[key] = Span(start, start := start + len(own), clock, kept)
+        self.times = _chained([part[0] for part in parts.values()])
+        order = _chained([part[1] for part in parts.values()])
+        self.clock, self.kept = self.spans.get(None, _NO_SPAN).clock, len(order) - count
+        self._keys = np.array(list(self.spans), dtype=object)
+        self._stops = np.array([span.stop for span in self.spans.values()])
+        places = np.empty_like(order)
         places[order] = np.arange(len(order), dtype=order.dtype)
         self.places, self._texts = places[:count], np.array(list(self._codes), dtype=object)
         if (order[1:] < order[:-1]).any():
-            unsorted, self._spool = self._spool, Spool(len(schema.names))
+            unsorted, self._spool = self._spool, Spool(width)
             for part in split(len(order), self._page):
                 self._spool.append(unsorted.take(order[part]))
+        if series.timing.hold:
+            self._hold(series)
+
+    def _read(self, series: Series, blocks: Lines) -> tuple[NDArray, dict[Key, NDArray]]:
+        """Spool the rows as they come. Return their stamps, and the rows of each group."""
+        timing, stamps, numbers = series.timing, [np.empty(0)], [np.empty(0, np.int32)]
+        known = dict[Key, int]()
+        for cells, lines in blocks:
+            stamps.append(self._add(cells))
+            require(~np.isnan(stamps[-1]), self.name, lines, f"a time in {timing.time!r}")
+            if series.group_column is not None:
+                keys = keys_of(cells.texts[:, series.group_column])
+                require(keys != "", self.name, lines, f"a group in {timing.group!r}")
+                numbers.append(np.array([known.setdefault(k, len(known)) for k in keys], np.int32))
+        count, members = self._spool.rows, dict[Key, NDArray]()
+        if timing.group is None:
+            members[None] = np.arange(count, dtype=np.int32 if count < 2**30 else np.int64)
+        else:
+            groups = np.concatenate(numbers)
+            rows = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups)))
+            members = dict(zip(known, rows, strict=False))
+        times = np.concatenate(stamps)
+        del stamps
+        return in_units(times, series.dated), members
+
+    def _sorted(
+        self, times: NDArray, order: NDArray, tail: Tail | None, dated: bool
+    ) -> tuple[NDArray, NDArray, Clock, int]:
+        """Sort one group. Return its times, its rows, its clock, and how many are the tail's."""
+        clock = _NO_SPAN.clock
+        if self._column is None:
+            first = float(tail.times[-1] + 1 - self._overlap(tail, order)) if tail else 0.0
+            times = first + np.arange(len(order))
+        else:
+            if runs_backwards(times):
+                times, order = times[::-1], order[::-1]
+            if dated:
+                times, clock = monotonic_times(times, lambda i, j: self.same(*order[[[i], [j]]])[0])
+            if (times[1:] < times[:-1]).any():
+                ranked = np.argsort(times, kind="stable")
+                times, order = times[ranked], order[ranked]
+        kept = int(np.searchsorted(tail.times, times[0] if len(times) else np.inf)) if tail else 0
+        if tail and kept:
+            order = np.append(self._spool.rows + np.arange(kept, dtype=order.dtype), order)
+            times = np.append(tail.times[:kept], times)
+            self._add(tail.cells[:kept])
+        return times, order, clock, kept
+
+    def _hold(self, series: Series) -> None:
+        """Fill the held columns. Each group starts from the model's last row before its own."""
+        source, self._spool = copy.copy(self), Spool(len(self.schema.names))
+        for key, span in self.spans.items():
+            last, tail = Cells.of_gaps(self.schema, 0), series.of(key).tail
+            if tail and span.start < span.stop:
+                early = np.searchsorted(tail.times, self.times[span.start], "right")
+                last = tail.cells[: None if self._column is None and not self.kept else early]
+            for part in split(span.stop - span.start, self._page):
+                cells = source.own_cells(span.start + np.arange(part.start, part.stop))
+                self._add(last := held(self.schema, series.timing.hold, cells, last))
+        self._texts = np.array(list(self._codes), dtype=object)
+
+    def of(self, group: Key) -> "Timeline":
+        """Return a view of one group's rows, which counts from the first of them."""
+        if group is None:
+            return self
+        part, span = copy.copy(self), self.spans.get(group, _NO_SPAN)
+        part.times, part.first = self.times[span.start : span.stop], span.start
+        part.clock, part.kept = span.clock, span.kept
+        return part
+
+    def group_numbers(self, places: NDArray) -> NDArray:
+        """Return the place in `spans` of each row's group."""
+        return np.searchsorted(self._stops, places, "right")
+
+    def keys(self, places: NDArray) -> NDArray | None:
+        """Return each row's group, if there are groups."""
+        return None if None in self.spans else self._keys[self.group_numbers(places)]
 
     def _add(self, cells: Cells) -> NDArray:
         """Spool some rows without their stamps, which are no input, and return those."""
@@ -86,16 +178,16 @@ class Timeline:
         """Mark the pairs of rows that hold the same readings."""
         found = np.empty(len(places), dtype=bool)
         for part in split(len(places), self._page):
-            one, other = self._spool.take(places[part]), self._spool.take(others[part])
+            one, other = (self._spool.take(self.first + own[part]) for own in (places, others))
             found[part] = np.isclose(one, other, rtol=0, atol=0, equal_nan=True).all(axis=1)
         return found
 
-    def _overlap(self, tail: Tail) -> int:
+    def _overlap(self, tail: Tail, order: NDArray) -> int:
         """Without times, find the tail's end among the rows. Return how many lead up to it."""
         old = tail.cells.dense_numbers()
 
         def new(start: int, stop: int) -> NDArray:
-            return self._spool.between(max(start, 0), stop)[:, : old.shape[1]]
+            return self._spool.take(order[max(start, 0) : stop])[:, : old.shape[1]]
 
         def agree(one: NDArray, other: NDArray) -> NDArray:
             return (np.isclose(one, other, rtol=1e-12, atol=0) | np.isnan(one - other)).all(axis=1)
@@ -108,7 +200,7 @@ class Timeline:
         unique = (i for i in np.sort(places[counts == 1])[::-1] if len(matches(old[i], old)) == 1)
         if (anchor := next(unique, None)) is None:
             return 0
-        for part in split(self._spool.rows, self._page):
+        for part in split(len(order), self._page):
             for start in matches(old[anchor], new(part.start, part.stop)) + part.start - anchor:
                 rows = new(start, start + len(old))
                 if agree(old[max(-start, 0) :][: len(rows)], rows).all():
@@ -120,18 +212,25 @@ class Timeline:
 
     def own_cells(self, places: NDArray) -> Cells:
         """Return rows as they were read, without lag features."""
-        numbers, codes = np.hsplit(self._spool.take(places), [len(self.schema.numeric)])
+        numbers, codes = np.hsplit(
+            self._spool.take(self.first + places), [len(self.schema.numeric)]
+        )
         return Cells(numbers, self._texts[codes.astype(np.intp)])
 
-    def cells(self, series: Series, places: NDArray, results: Results) -> tuple[Cells, NDArray]:
+    def cells(
+        self, series: Series, places: NDArray, results: Mapping[Key, Results]
+    ) -> tuple[Cells, NDArray]:
         """Return rows with their lag features, and which of those rows lack history."""
         width, parts, pages = len(self.schema.numeric), [], by_page(places, self._page)
+        cuts = (np.flatnonzero(np.diff(self.group_numbers(places[own]))) + 1 for own in pages)
+        pages = [own for page in map(np.split, pages, cuts) for own in page]
         for own in pages:
             at = places[own]
-            start = history_start(series, self.times, at[0])
+            first, stop, *_ = self.spans[key := self._keys[self.group_numbers(at[0])]]
+            start = first + history_start(series, self.times[first:stop], at[0] - first)
             rows, times = self._spool.between(start, at[-1] + 1), self.times[start : at[-1] + 1]
             texts = self._texts[rows[at - start, width:].astype(np.intp)]
-            parts.append(with_lags(series, rows[:, :width], times, at - start, texts, results))
+            parts.append(with_lags(series, rows[:, :width], times, at - start, texts, results[key]))
         if not parts:
             return Cells.of_gaps(series.widened, 0), np.zeros(0, dtype=bool)
         (cells, short), order = zip(*parts, strict=True), np.argsort(np.concatenate(pages))
@@ -145,3 +244,10 @@ class Timeline:
         before, after = self.times[row], self.times[np.minimum(row + 1, len(self) - 1)]
         running = (after > before) & (after - before <= series.hole)
         return np.where(running | (times - before < series.step), row, -1)
+
+
+def _chained(parts: list[NDArray]) -> NDArray:
+    """Join arrays, without a copy of a single one."""
+    if len(parts) == 1:
+        return np.ascontiguousarray(parts[0])
+    return np.concatenate([np.empty(0, np.int32), *parts])

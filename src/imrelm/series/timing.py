@@ -15,13 +15,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.data.cells import DAY, HOUR, Cells, Schema
-from imrelm.errors import InputError, Remedy, counted, warn
+from imrelm.errors import InputError, Remedy, counted, listing, warn
 from imrelm.records import stored
 from imrelm.series.faults import TagLimits
+from imrelm.series.groups import MOST_GROUPS, Key, keys_of
 from imrelm.series.windows import Ends, spans
 
 MAX_LAGS = 10_000  # Each prediction reads, and a model file keeps, so many rows of history.
 _FAR_OUTAGES = 100  # At a row a minute that is 17 hours, so nights and short stops are trusted.
+_MOST_ENDED = 10_000  # Earlier groups whose results are still known to be learnt, at 30 bytes each.
 TIME = "the time"  # Why that column is no input.
 _UNITS = {"d": DAY, "h": HOUR, "min": HOUR / 60, "s": 1000.0}
 _DURATION = re.compile(r"(\d+(?:\.\d+)?) ?(d(?:ays?)?|h(?:ours?)?|m(?:in(?:ute)?s?)?|s(?:ecs?)?)")
@@ -44,6 +46,11 @@ class Timing:
                 f"lags must be 'auto' or a whole number from 0 to {MAX_LAGS:,}, not {self.lags!r}."
             )
         self.delay(1.0, dated=True)
+        if self.group is not None and self.group == self.time:
+            raise InputError(f"{self.time!r} cannot be both the time and the group.")
+        for name in {self.time, self.group} & set(self.hold):
+            role = "time" if name == self.time else "group"
+            raise InputError(f"{name!r} is the {role}, so it cannot be held. Write it in each row.")
 
     def delay(self, step: float, dated: bool) -> float | None:
         """Return the lab's delay in the units of the clock."""
@@ -77,6 +84,16 @@ class Tail:
     results: NDArray
 
 
+@stored("group state")
+class GroupState:
+    """Those fields of `Series` of which each group has its own."""
+
+    learnt: NDArray
+    learnt_before: float
+    tail: Tail | None = None
+    jump: tuple[float, float] | None = None
+
+
 @stored("series")
 class Series:
     """The lag structure of a soft sensor, and the state that its updates need."""
@@ -95,8 +112,12 @@ class Series:
     tail: Tail | None = None
     limits: TagLimits | None = None
     jump: tuple[float, float] | None = None  # The times before and after the clock's last far jump.
-    waiting: tuple[NDArray, NDArray] | None = None  # Results whose rows are to come, with times.
+    # Results whose rows are to come: their times, their values and, if there are any, their groups.
+    waiting: tuple[NDArray, ...] | None = None
     warm_up: int = 0  # The results of the last fit, while a stream's tail holds all of its rows.
+    batches: bool = False  # Whether the groups come and go, rather than run side by side.
+    groups: dict[str, GroupState] = field(default_factory=dict)  # With the last heard of last.
+    ended: dict[str, float] = field(default_factory=dict)  # The `learnt_before` of earlier groups.
 
     @property
     def known_after(self) -> float:
@@ -115,10 +136,59 @@ class Series:
         time, schema = self.timing.time, self.schema
         return None if time is None else schema.numeric.index(schema.names.index(time))
 
+    @cached_property
+    def group_column(self) -> int | None:
+        """The group's place among the text columns."""
+        group, schema = self.timing.group, self.schema
+        return None if group is None else schema.textual.index(schema.names.index(group))
+
+    def keys(self, cells: Cells) -> NDArray | None:
+        """Return each row's group, if there are groups."""
+        return None if self.group_column is None else keys_of(cells.texts[:, self.group_column])
+
+    def of(self, group: Key) -> "Series":
+        """Return the series with one group's state in the place of its own."""
+        if group is None:
+            return self
+        state = self.groups.get(group) or GroupState(np.empty(0), self.ended.get(group, -np.inf))
+        return self._with(**vars(state))
+
+    def with_group(self, group: Key, own: "Series") -> "Series":
+        """Take back what has become of `of(group)`. The group longest unheard of may give way."""
+        if group is None:
+            return own
+        groups, ended = {key: s for key, s in self.groups.items() if key != group}, self.ended
+        groups[group] = GroupState(own.learnt, own.learnt_before, own.tail, own.jump)
+        while len(groups) > MOST_GROUPS and not self.warm_up:
+            state = groups.pop(oldest := next(iter(groups)))
+            after = np.nextafter(state.learnt, np.inf).max(initial=state.learnt_before)
+            ended = ended | {oldest: float(after)}
+            if len(ended) > _MOST_ENDED:
+                del ended[next(iter(ended))]
+        return self._with(groups=groups, ended=ended)
+
+    def has_learnt(self, stamps: NDArray) -> NDArray:
+        """Mark the times whose results have been learnt."""
+        return (stamps < self.learnt_before) | np.isin(stamps, self.learnt)
+
+    def without_history(self) -> "Series":
+        """Drop the kept rows, but for the last if it carries held values."""
+
+        def cut(tail: Tail | None) -> Tail | None:
+            if not (tail and self.timing.hold):
+                return None
+            return Tail(tail.times[-1:], tail.cells[-1:], np.empty(0), np.empty(0))
+
+        groups = {key: replace(own, tail=cut(own.tail)) for key, own in self.groups.items()}
+        return replace(self, tail=cut(self.tail), groups=groups, waiting=None, warm_up=0)
+
     def with_tail(self, tail: Tail) -> "Series":
-        """Replace the tail. Unlike `replace`, this keeps the cached properties, for a live row."""
+        return self._with(tail=tail)
+
+    def _with(self, **fields: Any) -> "Series":
+        """Unlike `replace`, this keeps the cached properties, for a live row."""
         series = copy.copy(self)
-        object.__setattr__(series, "tail", tail)
+        vars(series).update(fields)
         return series
 
     def stamp(self, time: float) -> str | float:
@@ -199,9 +269,12 @@ def check_time(schema: Schema, timing: Timing) -> None:
             "day needs its date in the same column, such as 2025-03-01 14:30."
         )
     if timing.time is None and "date" in schema.kinds:
-        name = schema.names[schema.kinds.index("date")]
-        text = f"Rows are taken as evenly spaced and oldest first, whatever {name!r} says."
+        names = [n for n, kind in zip(schema.names, schema.kinds, strict=True) if kind == "date"]
+        says = "says" if len(names) == 1 else "say"
+        text = (
+            f"Rows are taken as evenly spaced and oldest first, whatever {listing(names)} {says}."
+        )
         remedy = Remedy(
             "To go by it instead, pass it as time=.", "To go by it, name it with --time."
         )
-        warn(text, "unused dates", [name], remedy=remedy)
+        warn(text, "unused dates", names, remedy=remedy)

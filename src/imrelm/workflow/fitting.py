@@ -1,6 +1,6 @@
 """The one fit, for estimators, soft sensors and the command line."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
 import numpy as np
@@ -67,16 +67,14 @@ def fit(
 
 def _as_sensor(model: Model, source: SeriesSource) -> Model:
     """Make the model speak of the user's columns, and keep the history that updates need."""
-    series, timeline = source.plant.series, source.plant.timeline
-    used = [series.schema.names[i] not in model.encoder.unused for i in series.schema.numeric]
-    last = timeline.own_cells(np.arange(len(timeline))[-_LIMIT_ROWS:]).numbers
-    limits = TagLimits.of(last, np.array(used, dtype=bool))
+    series, limits = source.plant.series, _limits(source, model.encoder.unused)
     series = source.with_series(replace(series, limits=limits)).after_learning()
     shares = model.importances
     if shares is None and series.looks_back:
         index = np.arange(0, source.count(), source.count() // _SHUFFLED_ROWS + 1)
         shares = model.shuffling_importance(source.plant.rows(source.results[index], index).cells)
     unused = model.encoder.unused | ({series.timing.time: TIME} if series.timing.time else {})
+    unused.pop(series.timing.group or "", None)  # It may be no input, but no row can do without it.
     return replace(
         model,
         encoder=replace(model.encoder, unused=unused),
@@ -84,6 +82,16 @@ def _as_sensor(model: Model, source: SeriesSource) -> Model:
         series=replace(_with_channels(series, model.encoder.schema), shares=shares),
         pool=_first_pool(model, source) if model.task.has_intervals else None,
     )
+
+
+def _limits(source: SeriesSource, unused: Collection[str]) -> TagLimits:
+    """Learn how the tags behave, on each line. A held column may rest for any time."""
+    series, timeline = source.plant.series, source.plant.timeline
+    ignored = {*unused, *series.timing.hold}
+    used = np.array([series.schema.names[i] not in ignored for i in series.schema.numeric], bool)
+    lines = [timeline] if series.batches else map(timeline.of, timeline.spans)
+    last = (own.own_cells(np.arange(len(own))[-_LIMIT_ROWS:]).numbers for own in lines)
+    return TagLimits.widest([TagLimits.of(values, used) for values in last])
 
 
 def _first_pool(model: Model, source: SeriesSource) -> Pool:
@@ -96,7 +104,9 @@ def _first_pool(model: Model, source: SeriesSource) -> Pool:
     )
     rows = replace(rows, weight=np.ones(len(rows)))
     softness, time = encoder.scaling[1], float(source.results.time[-1])
-    return Pool.of(model.network, rows, encoder.standard, softness, time)
+    pool = Pool.of(model.network, rows, encoder.standard, softness, time)
+    lines = [] if source.plant.series.batches else filter(None, source.plant.grouped)
+    return replace(pool, groups={key: pool.for_group(key).states for key in lines})
 
 
 def _with_channels(series: Series, fitted: Schema) -> Series:

@@ -13,6 +13,7 @@ from imrelm.model.prediction import Prediction
 from imrelm.online.forecast import forecast
 from imrelm.online.results import faults
 from imrelm.series import history
+from imrelm.series.groups import Key, by_group
 from imrelm.series.plant import Plant
 from imrelm.series.results import Results, Sheet
 from imrelm.series.source import SeriesSource
@@ -60,22 +61,28 @@ def step(
     series = _series(model)
     check_share(coverage, "coverage")
     cells, times = history.timed(series, cells)
-    results, answers = _arrived(series, sheet, times), []
-    for rows in history.stretches(series, times):
+    keys = series.keys(cells)
+    results, answers = _arrived(series, sheet, times, keys), []
+    for rows in history.stretches(series, times, keys) if len(times) else ():
+        group = None if keys is None else keys[rows.start]
         while rows.start < rows.stop:
             now = times[rows]
             if results is not None:
-                known = min(now[0] - series.known_after, _covered(model))
-                model, results = _learn(model, results, known, accept)
-            stop = rows.start + _count_before_news(_series(model), results, now)
+                due = _covered(model, results) & (
+                    _due(series, results, group) <= now[0] - series.known_after
+                )
+                model, results = _learn(model, results, due, accept)
+            news = np.inf if results is None else _next_news(model, results, group)
+            stop = rows.start + _count_before(_series(model).of(group), news, now)
             part, rows = slice(rows.start, stop), slice(stop, rows.stop)
-            model, answer = _advance(model, cells[part], times[part], coverage)
+            model, answer = _advance(model, cells[part], times[part], group, coverage)
             answers.append(answer)
     if results is not None:
-        model, results = _learn(model, results, _covered(model), accept)
-        waiting = (
-            None if results is None else (results.time[-_MOST_WAITING:], results.y[-_MOST_WAITING:])
-        )
+        model, results = _learn(model, results, _covered(model, results), accept)
+        waiting = None
+        if results is not None:
+            parts = results.time, results.y, results.group
+            waiting = tuple(part[-_MOST_WAITING:] for part in parts if part is not None)
         model = replace(model, series=replace(_series(model), waiting=waiting))
     if not answers:
         answers.append(answer_rows(model, Cells.of_gaps(model.encoder.schema, 0), coverage))
@@ -111,18 +118,21 @@ def mark(answer: Answer, rows: NDArray | slice | int, status: str, reason: str |
     answer.status[rows], answer.reason[rows] = status, reason
 
 
-def _advance(model: Model, cells: Cells, times: NDArray, coverage: float) -> tuple[Model, Answer]:
+def _advance(
+    model: Model, cells: Cells, times: NDArray, group: Key, coverage: float
+) -> tuple[Model, Answer]:
     """Answer rows whose times rise evenly, and which are all in order or all out of it."""
-    before = _series(model)
+    before = _series(model).of(group)
     if (resumed := history.resumed_at(before, times[0])) is None:
         # Each is answered as if it came next, but none is kept.
         times = np.array([max(history.last_time(before), 0.0) + before.step])
         each = [history.appended(before, cells[i : i + 1], times)[1] for i in range(len(cells))]
-        answer = _answer(model, Cells.join(each), times.repeat(len(cells)), coverage)
-        mark(answer, slice(None), "bad", "its time is missing, or not after the last row's")
+        answer = _answer(model, Cells.join(each), times.repeat(len(cells)), group, coverage)
+        why = "its time is missing, or not after the last row's"
+        mark(answer, slice(None), "bad", "its group is missing" if group == "" else why)
         return model, answer
     series, features, short = history.appended(resumed, cells, times)
-    answer = _answer(model, features, times, coverage)
+    answer = _answer(model, features, times, group, coverage)
     if short.any():
         mark(answer, short, "suspect", "there is too little history of readings or lab results")
     for column in _missing(series, cells):
@@ -130,14 +140,14 @@ def _advance(model: Model, cells: Cells, times: NDArray, coverage: float) -> tup
         mark(answer, np.isnan(cells.numbers[:, column]), "suspect", f"{name!r} is missing")
     if history.in_doubt(series):
         mark(answer, slice(None), "suspect", "the clock has jumped, and no result bears it out yet")
-    return replace(model, series=series), answer
+    return replace(model, series=_series(model).with_group(group, series)), answer
 
 
-def _answer(model: Model, features: Cells, times: NDArray, coverage: float) -> Answer:
+def _answer(model: Model, features: Cells, times: NDArray, group: Key, coverage: float) -> Answer:
     if model.pool is None:
         return answer_rows(model, features, coverage)
     x = model.encoder(features, model.settings.dtype)
-    return answer_rows(model, features, coverage, forecast(model, x, times).prediction)
+    return answer_rows(model, features, coverage, forecast(model, x, times, group).prediction)
 
 
 def _missing(series: Series, cells: Cells) -> NDArray:
@@ -146,23 +156,41 @@ def _missing(series: Series, cells: Cells) -> NDArray:
     return np.flatnonzero(np.isnan(cells.numbers).any(axis=0) & required)
 
 
-def _arrived(series: Series, sheet: Sheet | None, times: NDArray) -> Results | None:
+def _arrived(
+    series: Series, sheet: Sheet | None, times: NDArray, keys: NDArray | None
+) -> Results | None:
     """Return the results that are waiting and the new ones, each with its time."""
     parts = []
     if series.waiting:
         none = np.zeros(len(series.waiting[0]), np.intp)
-        parts.append(Results(*series.waiting, None, none, none))
+        parts.append(
+            Results(series.waiting[0], series.waiting[1], None, none, none, *series.waiting[2:])
+        )
     if sheet and len(new := sheet.results):
-        new = new if sheet.stamped else replace(new, time=times[new.row])
+        if not sheet.stamped:
+            new = replace(new, time=times[new.row], group=None if keys is None else keys[new.row])
+        sheet.check_groups(series.timing.group)
         parts.append(new[~np.isnan(new.time)])
     return Results.join(parts) if parts else None
 
 
-def _count_before_news(series: Series, results: Results | None, times: NDArray) -> int:
-    """Count the rows before another result is due, or before their times are in order again."""
-    due = np.inf
-    if results is not None:  # Each needs its own row first.
-        due = results.time.min() + series.known_after
+def _due(series: Series, results: Results, group: Key) -> NDArray:
+    """Return the results' times as a group's rows see them. Other batches' are all past."""
+    return (
+        np.where(results.group == group, results.time, -np.inf) if series.batches else results.time
+    )
+
+
+def _next_news(model: Model, results: Results, group: Key) -> float:
+    """Return when a group's rows may next bring on a result. Each needs its own row first."""
+    times = results.time
+    if results.group is not None:
+        times = times[(results.group == group) | _covered(model, results)]
+    return float(times.min(initial=np.inf)) + _series(model).known_after
+
+
+def _count_before(series: Series, due: float, times: NDArray) -> int:
+    """Count the rows before another result is `due`, or before their times are in order again."""
     last = history.last_time(series)
     count = np.searchsorted(times, last, "right") or np.searchsorted(times, due)
     jump = series.jump
@@ -174,10 +202,10 @@ def _count_before_news(series: Series, results: Results | None, times: NDArray) 
 
 
 def _learn(
-    model: Model, results: Results, until: float, accept: Accept
+    model: Model, results: Results, due: NDArray, accept: Accept
 ) -> tuple[Model, Results | None]:
-    """Learn the results that were taken up to a time, and return the others."""
-    if (due := results.time <= until).any():
+    """Learn the results that are due, and return the others."""
+    if due.any():
         series, sheet = _series(model), Sheet("the new results", results[due], stamped=True)
         plant = Plant.later("the history", series, [], sheet, continues=True)
         source = SeriesSource.of(Layout(series.schema, model.task), plant, only_new=True)
@@ -187,10 +215,12 @@ def _learn(
     return model, None if due.all() else results[~due]
 
 
-def _covered(model: Model) -> float:
-    """Return the latest time for which the history already has the row."""
-    series = _series(model)
-    return float(np.nextafter(history.last_time(series) + series.step, -np.inf))
+def _covered(model: Model, results: Results) -> NDArray:
+    """Mark the results for which the history already has the row."""
+    series, ends = _series(model), np.empty(len(results))
+    for key, own in by_group(results.group, len(results)).items():
+        ends[own] = history.last_time(series.of(key)) + series.step
+    return results.time < ends
 
 
 def _series(model: Model) -> Series:

@@ -21,6 +21,7 @@ from imrelm.online.log import entry, latest_errors, logged
 from imrelm.online.offset import update_offset
 from imrelm.online.results import faults, learn_results, warn_of_faults
 from imrelm.online.updates import learn, state_of
+from imrelm.series.groups import by_group
 from imrelm.series.history import whole_plant
 from imrelm.series.source import SeriesSource
 from imrelm.settings import Settings
@@ -136,7 +137,7 @@ def _update_sensor(
         model, errors = lesson.model, lesson.errors
         source = replace(source, results=source.results[lesson.learnt])
     series = source.after_learning()
-    model = replace(model, series=series if model.state else replace(series, tail=None))
+    model = replace(model, series=series if model.state else series.without_history())
     return model, source.count(), errors
 
 
@@ -160,7 +161,10 @@ def _refitted_sensor(
     whole = SeriesSource.of(Layout(series.schema, model.task, source.layout.from_text), plant)
     if source.results.weight is not None:
         weight = np.ones(whole.count())
-        weight[np.isin(whole.results.time, source.results.time)] = source.results.weight
+        places = by_group(whole.results.group, whole.count())
+        for key, own in by_group(source.results.group, source.count()).items():
+            new = np.isin(whole.results.time[places[key]], source.results.time[own])
+            weight[places[key][new]] = source.results.weight[own]
         whole = replace(whole, results=replace(whole.results, weight=weight))
     # An outlier among the very first targets shows only once there are others to judge it by.
     judged = accept.targets or series.warm_up >= _JUDGED_ROWS
