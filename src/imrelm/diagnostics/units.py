@@ -44,6 +44,8 @@ def in_another_unit(values: NDArray, sample: NDArray, alone: bool = True) -> NDA
     far = outside(logs, 1.4 * known[0], 1.4 * known[-1]) & (rarity > _RARE)
     if not (evidence > _STRONG or (alone and evidence > _WEAK and far[shifted].any())):
         return marks
+    if not shifted.any() or abs(np.median(logs[shifted])) < 1.5 * _MOST_DRIFT:
+        return marks  # They are only a heavier tail.
     # A drift may explain them better, or have led there by small steps.
     drift, first = np.clip(np.median(logs), -_MOST_DRIFT, _MOST_DRIFT), shifted.argmax()
     step = logs[first] - np.median(np.append(earlier, logs[:first])[-5:])
