@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.data.cells import Cells
-from imrelm.data.spelling import GAP_WORDS, GAPS, Kind
+from imrelm.data.spelling import GAP_WORDS, GAPS, Kind, name_key
 from imrelm.errors import InputError, collecting, listing
 from imrelm.model.model import Model
-from imrelm.reading.columns import Chunk, as_column
+from imrelm.reading.columns import Chunk, as_column, spell
 from imrelm.reading.matching import Match
-from imrelm.reading.options import ReadOptions
+from imrelm.reading.options import ReadOptions, TableLayout
+from imrelm.reading.split_time import clock_of, day_of
 from imrelm.reading.table import Block
 from imrelm.reading.typed import TypedTable
 from imrelm.spectra.channels import check_wavelengths
@@ -34,6 +35,7 @@ class Line:
     unreadable: dict[str, str]  # Why.
     doubts: dict[str, str]  # Of values that were read, but are written unlike those of training.
     unknown: list[str]
+    tag: str | None = None  # If it is a row of a long table: the one column that it gives.
 
     def cells(self, model: Model) -> Cells:
         names = model.schema.names
@@ -57,6 +59,7 @@ class LineReader:
             for name, kind in zip(schema.names, schema.kinds, strict=True)
         }
         self._kinds |= dict.fromkeys(task.names, task.kind) | others
+        self._layout = origin.layout if origin else TableLayout()
         self._literal = set(schema.declared)
         classes = () if task.labels is None else task.labels
         if any(str(label).casefold() in GAPS and label not in GAP_WORDS for label in classes):
@@ -72,7 +75,8 @@ class LineReader:
         )
 
     def __call__(self, text: bytes) -> Line:
-        fields = dict(self._flattened(_parsed(text)))
+        fields = _with_stamp(dict(self._flattened(_parsed(text))), self._layout)
+        fields, tag = _with_tag(fields, self._layout)
         table = _Row(self._options)
         table.names = tuple(fields)
         table.expect(self._kinds)
@@ -84,7 +88,8 @@ class LineReader:
                 with suppress(InputError):  # It could mean several keys, which stay unknown.
                     keys[name] = table.find(key)
         given, found = {name: fields[key] for name, key in keys.items()}, set(keys.values())
-        line = Line(given, {}, {}, {}, [key for key in fields if key not in found])
+        tag = next((name for name, key in keys.items() if key == tag), None)
+        line = Line(given, {}, {}, {}, [key for key in fields if key not in found], tag)
 
         kinds = {}
         for name, value in given.items():
@@ -108,6 +113,32 @@ class LineReader:
                 yield from ((f"{name}[{key}]", part) for key, part in parts.items())
             else:
                 yield name, value
+
+
+def _taken(fields: dict[str, Any], names: Sequence[str]) -> tuple[dict[str, Any], list[Any]]:
+    """Return the other fields, and the values of those of `names` that are there."""
+    keys = {name_key(key): key for key in fields}
+    found = [keys[key] for key in map(name_key, names) if key in keys]
+    return {k: v for k, v in fields.items() if k not in found}, [fields[key] for key in found]
+
+
+def _with_stamp(fields: dict[str, Any], layout: TableLayout) -> dict[str, Any]:
+    """Join the date and the clock. One of them alone must hold both."""
+    if len(layout.time) < 2 or not layout.stamp or _taken(fields, [layout.stamp])[1]:
+        return fields
+    others, parts = _taken(fields, layout.time)
+    texts = [part.strip() for part in parts if isinstance(part, str) and part.strip()]
+    stamp = f"{day_of(texts[0])} {clock_of(texts[1])}" if len(texts) == 2 else "".join(texts)
+    return others | {layout.stamp: stamp} if ":" in stamp else others
+
+
+def _with_tag(fields: dict[str, Any], layout: TableLayout) -> tuple[dict[str, Any], str | None]:
+    """Put a long table's value under its tag's name, and return that too."""
+    others, parts = _taken(fields, layout.long or ())
+    if len(parts) < 2:
+        return fields, None
+    tag = spell(parts[0]).strip()
+    return _object([*others.items(), (tag, parts[1])]), tag
 
 
 class _Cell(Chunk):

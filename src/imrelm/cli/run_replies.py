@@ -11,13 +11,13 @@ from imrelm.cli import run_results as results
 from imrelm.cli.run_file import LiveFile
 from imrelm.cli.run_lines import Line, LineReader, ignored
 from imrelm.cli.run_results import Outcome
+from imrelm.cli.run_scans import Scan, time_of
 from imrelm.data.cells import Cells
-from imrelm.data.spelling import Kind, name_key
+from imrelm.data.spelling import Kind, category_key, name_key
 from imrelm.errors import InputError, collecting, for_commands
 from imrelm.model.model import Model
 from imrelm.online.updates import state_of
 from imrelm.series import history
-from imrelm.series.clock import in_units
 from imrelm.workflow import stepping
 from imrelm.workflow.updating import Accept
 
@@ -34,7 +34,10 @@ class Server:
         series, task, origin = model.series, model.task, model.origin
         self.time = series.timing.time if series else None
         self.weight = origin.weight if origin else None
-        self.tags = [name for name in model.schema.names if name != self.time]
+        self.group = series.timing.group if series else None
+        self.tags = [name for name in model.schema.names if name not in (self.time, self.group)]
+        self.pause = (origin and origin.layout.pause) or 0.0
+        self.scans: dict[str | None, Scan] = {}  # For each group, the one that is under way.
         columns = {*model.schema.names, *task.names, *(origin.columns if origin else ())}
         # A sender's own names for a line and for a row give way to columns of those names.
         taken = set(map(name_key, columns))
@@ -78,11 +81,11 @@ class Server:
             raise InputError("; ".join(["the line has none of the model's tags", *ignored(line)]))
         identity = None if self.time else identity  # A sample's time is enough to know it by.
         again = is_result and results.has_id(model, identity)
-        reply: Reply = {}
+        reply = self._end_scan(line, is_reading)
         if is_reading and again and model.series:
-            reply = self._no_answer("the line has come before")
+            reply |= self._no_answer("the line has come before")
         elif is_reading:
-            reply = self._reading(line)
+            reply |= self._tag_reading(line) if line.tag else self._reading(line)
         if is_result:
             outcome = results.KNOWN if again else self._result(line, reply, identity)
             if not is_reading:
@@ -113,6 +116,44 @@ class Server:
         reply |= self._verdict(line, answer.status[0], answer.reason[0])
         self.file.model = after
         return reply | self._settled(results.settled(model, after, findings))
+
+    def _tag_reading(self, line: Line) -> Reply:
+        """Answer from the scan so far. Its row becomes history only once the scan has ended."""
+        model, group = self.file.model, self._group_of(line)
+        assert model.series and self.time
+        if self.time not in line.values:
+            raise InputError(line.lack(self.time))
+        series = model.series
+        scan = self.scans.get(group) or Scan.after(series)
+        scan = scan.with_reading(line, series)
+        try:
+            reply = self._reading(scan.line)
+        finally:
+            self.file.model = model
+        if history.resumed_at(series, scan.stop):  # A line that is out of order is not kept.
+            self.scans[group] = scan
+        return {key: value for key, value in reply.items() if key != "settled"}
+
+    def _end_scan(self, line: Line, is_reading: bool) -> Reply:
+        """Make a row of the scan that is under way, unless this line belongs to it."""
+        series, scan = self.file.model.series, self.scans.get(group := self._group_of(line))
+        if not (series and scan and self.time in line.values):
+            return {}
+        time = time_of(line, series)
+        if is_reading:
+            ends = not line.tag or scan.ends_before(line.tag, time, self.pause)
+        else:  # A result is stamped when its sample was taken, which may be long ago.
+            ends = time - scan.stop > self.pause
+        reply = self._reading(self.scans.pop(group).line) if ends else {}
+        return {key: value for key, value in reply.items() if key == "settled"}
+
+    def finish(self) -> None:
+        """Make rows of the scans that are under way, as no more lines will come."""
+        while self.scans:
+            self._reading(self.scans.popitem()[1].line)
+
+    def _group_of(self, line: Line) -> str | None:
+        return self.group and category_key(line.values.get(self.group, [""])[0])
 
     def _verdict(self, line: Line, status: str, reason: str) -> Reply:
         """Add what the line shows to what the model has said of its row."""
@@ -172,7 +213,7 @@ class Server:
     def _sampled_at(self, model: Model, line: Line, reply: Reply) -> float:
         assert model.series
         if self.time:
-            return float(in_units(line.values[self.time], model.series.dated)[0])
+            return time_of(line, model.series)
         assert self.row
         row = line.values.get(self.row, [np.nan])[0] if self.row in line.given else None
         row = reply.get(self.row, np.nan) if row is None else row

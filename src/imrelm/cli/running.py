@@ -60,6 +60,7 @@ def run(
             _abandon_output()
             raise
         finally:
+            server.finish()
             file.save()
 
 

@@ -43,8 +43,7 @@ class SplitTimeTable(DerivedTable):
 
     def _joined(self, chunk: Chunk) -> Any:
         days, clocks = (map_distinct(self._text, chunk.columns[p], object) for p in self._parts)
-        days = map_distinct(lambda day: _MIDNIGHT.sub("", day), days, object)
-        clocks = map_distinct(lambda t: t and (_FIRST_DAY.sub("", t) or "00:00:00"), clocks, object)
+        days, clocks = map_distinct(day_of, days, object), map_distinct(clock_of, clocks, object)
         wrong = map_distinct(lambda text: text and not TIME_OF_DAY.match(text), clocks, bool)
         if wrong.any():
             row = int(wrong.argmax())
@@ -56,6 +55,14 @@ class SplitTimeTable(DerivedTable):
 
     def _text(self, cell: Any) -> str:
         return "" if self.is_gap(cell) else spell(cell).strip()
+
+
+def day_of(text: str) -> str:
+    return _MIDNIGHT.sub("", text)
+
+
+def clock_of(text: str) -> str:
+    return text and (_FIRST_DAY.sub("", text) or "00:00:00")
 
 
 def holds_stamps(table: TypedTable, name: str) -> bool:
