@@ -1,6 +1,8 @@
 """Errors that the user can mend, and words for their messages."""
 
 import importlib
+import re
+import shlex
 import sys
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
@@ -114,6 +116,16 @@ def counted(count: int, noun: str) -> str:
 def listing(names: Sequence[str], most: int = 12) -> str:
     shown = ", ".join(repr(name[:60]) for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def shell_word(text: str) -> str:
+    """Quote a text so that it can be pasted into this system's shell as one argument."""
+    if sys.platform != "win32":
+        return shlex.quote(text)
+    if re.fullmatch(r"\w+|-?\d+", text):
+        return text
+    # cmd.exe knows only double quotes. Backslashes are escapes only before one.
+    return '"' + re.sub(r'(\\+)(?="|\Z)', r"\1\1", text).replace('"', '""') + '"'
 
 
 def too_old(to: str) -> InputError:

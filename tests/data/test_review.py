@@ -69,6 +69,9 @@ REAL = {
     "declared": pd.Categorical([f"c{i % 50}" for i in range(60)]),
     "repeated codes": [f"c{i % 2500}" for i in range(4000)],
     "viscosity index": np.arange(80, 140),
+    "sample size": np.arange(60),
+    "sample": np.arange(60) / 7,
+    "NO": np.arange(60),  # Nitric oxide.
     "row spacing": np.arange(60),
     "ID fan speed": np.arange(60),
     "index": pd.date_range("2024-01-01", periods=60),
@@ -83,7 +86,10 @@ def test_a_real_column_is_used(name):
     assert distinct(fitted(frame), frame) >= 22
 
 
-@pytest.mark.parametrize("name", ["id", "Sample ID", "customerID", "Unnamed: 0", "RECORD", "index"])
+COUNTERS = "id,Sample ID,customerID,Unnamed: 0,RECORD,index,Sample,sample_no,Run #,Obs,No.,rownames"
+
+
+@pytest.mark.parametrize("name", COUNTERS.split(","))
 def test_a_counter_is_left_out(name):
     with pytest.warns(DataWarning, match="like an identifier"):
         fitted(pd.DataFrame({name: range(9), "a": np.arange(9) / 2}))

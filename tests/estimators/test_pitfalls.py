@@ -1,10 +1,13 @@
 """Kinds of fault that other ELM and ridge libraries have had."""
 
+import io
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import CLASSIFIERS, ESTIMATORS, REGRESSORS, data_for, outputs, small, smooth
+from scipy.io import arff
 from sklearn.datasets import make_blobs
 
 from imrelm import DataWarning, RELMClassifier, RELMRegressor
@@ -174,3 +177,38 @@ def test_a_new_stream_refuses_text_labels_after_numbers():
     model = small(RELMClassifier).partial_fit(X, (y > 0) * 1)
     with pytest.raises(ValueError, match="text, and others numbers"):
         model.partial_fit(X, np.where(y > 0, "high", "low"))
+
+
+def test_bytes_are_read_as_inputs_and_named_as_labels():
+    rows = "".join(f"{i / 7},{'pq'[i % 2]},{'ab'[i % 2]}\n" for i in range(20))
+    head = "@relation r\n@attribute x numeric\n@attribute c {p,q}\n@attribute y {a,b}\n@data\n"
+    data = arff.loadarff(io.StringIO(head + rows))[0]
+    for y in data["y"], pd.DataFrame(data)["y"]:
+        with pytest.raises(ValueError, match=r"y holds bytes, such as b'a' in row 0\. Decode"):
+            small(RELMClassifier).fit(data[["x", "c"]], y)
+    labels = [label.decode() for label in data["y"]]
+    for X in data[["x", "c"]], data["c"][:, None]:
+        assert small(RELMClassifier).fit(X, labels).predict(X).tolist() == labels
+
+
+@pytest.mark.parametrize(
+    ("weight", "cause"),
+    [(1e300, "overflow above 1e"), (1e-320, "weights add up to"), (10**400, "too large")],
+    ids=["huge", "tiny", "whole"],
+)
+def test_weights_beyond_computing_are_named(weight, cause):
+    with pytest.raises(ValueError, match=cause):
+        small(RELMRegressor).fit(*smooth(20), [weight] * 20)
+
+
+@everyone
+@pytest.mark.parametrize("weight", [1e100, 1e-100])
+def test_weights_at_the_limits_are_learnt(kind, weight):
+    X, y = data_for(kind, 60)
+    assert small(kind).fit(X, y, np.full(60, weight)).score(X, y) > 0.7
+
+
+def test_score_checks_weights_as_fit_does():
+    X, y = smooth(20)
+    with pytest.raises(ValueError, match="sample_weight contains NaN in row 7"):
+        small(RELMRegressor).fit(X, y).score(X, y, np.ma.masked_equal(np.arange(20), 7))

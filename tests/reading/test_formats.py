@@ -5,8 +5,10 @@ import gzip
 import io
 import lzma
 import pickle
+import re
 import shlex
 import zipfile
+from contextlib import nullcontext
 from decimal import Decimal
 from pathlib import Path
 
@@ -21,11 +23,11 @@ from samples import small, smooth
 from sklearn.datasets import dump_svmlight_file
 
 from imrelm import RELMRegressor, load, save
-from imrelm.errors import InputError
+from imrelm.errors import DataWarning, InputError
 from imrelm.reading.files import open_table
 from imrelm.reading.options import ReadOptions
 
-from .reading import open_text, read
+from .reading import open_text, read, write_book
 
 ARFF = """% A comment
 @RELATION two words
@@ -200,3 +202,26 @@ def test_partitions_give_columns(tmp_path):
     (tmp_path / "loose.csv").write_text("a\n4\n")
     with pytest.raises(InputError, match="subfolders"):
         opened(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("stored", "warns"),
+    [
+        (b"><v/>", True),
+        (b">", True),
+        (b"><v>0</v>", True),
+        (b"><v>4</v>", False),
+        (b' t="str"><v></v>', False),
+    ],
+)
+def test_formulas_without_results_are_named(tmp_path, stored, warns):
+    """openpyxl stores no result, and XlsxWriter stores 0."""
+    rows = [["a", "b", "c"], [1, 2, "=A2*2"], [3, 4, "=A3*2"]]
+    written = write_book(tmp_path / "a.xlsx", notes=[["=1+1"]], data=rows)
+    opening, _, value = stored.partition(b">")
+    with zipfile.ZipFile(written) as old, zipfile.ZipFile(path := tmp_path / "b.xlsx", "w") as new:
+        for name in old.namelist():
+            cell = opening + rb">\1" + value
+            new.writestr(name, re.sub(rb">(<f>.*?</f>)<v ?(/>|></v>)", cell, old.read(name)))
+    with pytest.warns(DataWarning, match="'C2' have no stored") if warns else nullcontext():
+        assert read(open_table(str(path), ReadOptions(sheet="data")))["b"] == [2, 4]

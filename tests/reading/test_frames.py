@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from imrelm.data.dialect import Dialect
 from imrelm.data.spelling import category_key
 from imrelm.errors import InputError
 from imrelm.reading.files import open_table
@@ -121,3 +122,44 @@ def test_an_empty_list_is_a_gap_even_in_the_first_row(tmp_path):
     pq.write_table(table, path)
     for opened in flattened(FrameTable(table)), open_table(path, ReadOptions()):
         assert read(opened) == {"nir[0]": [None, 1], "nir[1]": [None, 2]}
+
+
+@pytest.mark.parametrize("unit", ["s", "ms", "us", "ns"])
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_a_duration_is_in_seconds_in_a_file_and_a_frame(tmp_path, library, unit):
+    wait, kind = timedelta(seconds=90), pa.duration(unit)
+    record = pa.struct([("n", pa.int64()), ('a "wait"', kind)])
+    columns = {
+        "record": pa.array([(7, wait), None], record),
+        "wait": pa.array([wait, None], kind),
+        "list": pa.array([[wait], None], pa.list_(kind)),
+        "bytes": ["café".encode(), None],
+    }
+    pq.write_table(pa.table(columns), path := tmp_path / "a.parquet")
+    found = read(open_table(str(path), ReadOptions()))
+    assert list(found.values()) == [[cell, None] for cell in (7, 90, 90, 90, "café")]
+    if library.startswith("pandas") and library != "pandas on arrow":
+        del columns["record"]  # pandas turns nanoseconds inside a record into bare integers.
+    frame = read(flattened(FrameTable(LIBRARIES[library](pa.table(columns)))))
+    assert frame.items() <= found.items()
+
+
+def test_the_durations_of_polars_and_numpy_are_in_seconds(tmp_path):
+    waits = np.array([90, "NaT"], "m8[s]").astype("m8[ns]")
+    pl.DataFrame({"1": waits}).write_parquet(path := tmp_path / "a.parquet")
+    for table in open_table(str(path), ReadOptions()), FrameTable(waits[:, None]):
+        assert read(table) == {"1": [90, None]}
+    older = ReadOptions(dialect=Dialect(as_stored=True))
+    assert read(open_table(str(path), older)) == {"1": [90e9, None]}
+
+
+@pytest.mark.parametrize("zone", ["UTC", "Europe/Helsinki", "+02:00"])
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_zoned_times_need_no_database_of_zones(monkeypatch, library, zone):
+    """Arrow has none on Windows. Here the functions that consult it are taken away."""
+    zone = "UTC" if library == "polars" and zone == "+02:00" else zone
+    times = pa.array([1_700_000_000_123_456_000, None], pa.timestamp("ns", zone))
+    frame = LIBRARIES[library](pa.table({"t": times}))
+    for name in "local_timestamp", "assume_timezone", "strftime":
+        monkeypatch.delattr(f"pyarrow.compute.{name}")
+    assert read(FrameTable(frame)) == {"t": [1_700_000_000_123_456 / 86_400e6, None]}

@@ -15,3 +15,6 @@ class Dialect:
     marked: tuple[str, ...] | None = None
     # The places or keys in each column that holds lists or records.
     nested: dict[str, tuple[int | str, ...]] = field(default_factory=dict)
+    # Up to format 2, durations in Parquet files and NumPy arrays were counts of their stored unit
+    # and not seconds, and bytes in Parquet files were not decoded. Those models still need that.
+    as_stored: bool = False

@@ -19,11 +19,13 @@ _ENOUGH_REPEATS = 500  # With so many, texts are codes to learn from, however ma
 
 CONSTANT, EMPTY, IDENTIFIER = "constant", "empty", "like an identifier"
 
-# "Index", "key" and "row" count only alone, since a viscosity index is a measurement.
+# These words count only alone, since a viscosity index or a sample size is a measurement.
+_ROW = "row|record|sample|specimen|obs|observation|case|run|scan|trial|entry"
+_NUMBER = "no|nr|num|number"
 _ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|serial)[\W_]*(no|nr|num|number)?\W*$|^id_[a-z]+$|^unnamed(: 0| index)"
-    r"|^((row|record|sample)[\W_]*)?(index|idx|key)$|^(row|record)[\W_]*(no|nr|num|number)?\W*$)"
-    r"|[a-z]I[dD]$"
+    rf"(?i:(^|[\W_])(id|serial)[\W_]*({_NUMBER})?\W*$|^id_[a-z]+$|^unnamed(: 0| index)"
+    rf"|^(({_ROW})[\W_]*)?(index|idx|key)$|^({_ROW})[\W_]*({_NUMBER}|names?|code)?\W*$"
+    r"|^(#|(s[lr]?\W*)?(no|nr)\.|nr)$)|^No$|[a-z]I[dD]$"
 )
 
 

@@ -349,5 +349,5 @@ def _source(
 ) -> Source:
     build = functools.partial(array_source, layout, columns)
     if is_dask(X):
-        return DaskSource(layout, build, X, [y, weight, groups])
+        return DaskSource(layout, build, X, {"y": y, "sample_weight": weight, "groups": groups})
     return build(X, y, weight, groups)

@@ -11,12 +11,13 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.metrics import accuracy_score, r2_score
 
+from imrelm.data.checks import as_labels
 from imrelm.errors import InputError
 from imrelm.estimators.base import BaseELM
 from imrelm.model.prediction import Prediction
 from imrelm.settings import Settings
-from imrelm.sources.dask import gathered, is_dask, narrowed
-from imrelm.sources.python import check_index, checked_targets, target_names, target_order
+from imrelm.sources.dask import computed, gathered, is_dask, narrowed
+from imrelm.sources.python import check_index, checked_targets, checked_weights, target_names
 from imrelm.tasks.classification import Classification
 from imrelm.tasks.multilabel import Multilabel
 from imrelm.tasks.regression import Regression
@@ -126,7 +127,8 @@ class Classifier(ClassifierMixin, BaseELM):
         if not flat:
             message = "A column-vector y was passed when a 1d array was expected. Use y.ravel()."
             warnings.warn(message, DataConversionWarning, stacklevel=4)
-        return Classification(names, np.asarray(() if classes is None else classes))
+        known = np.asarray(() if classes is None else classes)
+        return Classification(names, as_labels(known, "classes", 0))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -240,10 +242,12 @@ class Regressor(RegressorMixin, BaseELM):
 def _score(estimator: BaseELM, metric: Callable[..., float], X: Any, y: Any, weight: Any) -> float:
     encoder, task = estimator._model.encoder, estimator._model.task
     if is_dask(X):
-        X, order = narrowed(X, encoder.schema, encoder.unused), target_order(y, task)
-        predicted, y, weight = gathered(estimator.predict, X, [y, weight])
-        y = y[..., order]
+        X = narrowed(X, encoder.schema, encoder.unused)
+        predicted, y, weight = gathered(estimator.predict, X, {"y": y, "sample_weight": weight})
     else:
+        y, weight = computed(y), computed(weight)
         check_index("y", y, X)
+        check_index("sample_weight", weight, X)
         predicted = estimator.predict(X)
+    weight = None if weight is None else checked_weights(weight, len(predicted), 0)
     return metric(checked_targets(y, task, len(predicted)), predicted, sample_weight=weight)

@@ -1,11 +1,17 @@
 """Where the passes over the rows run: in NumPy, or on a PyTorch device."""
 
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import numpy as np
 
-from imrelm.errors import InputError, require
+from imrelm.errors import InputError, Remedy, require
 from imrelm.linalg.arrays import map_arrays
+
+_NO_MEMORY = re.compile("out of memory|ALLOC_FAILED|can't allocate memory")
 
 
 def check_device(device: str) -> None:
@@ -29,3 +35,62 @@ def on_device(value: Any, device: str) -> Any:
 
     place = device.removeprefix("torch:")
     return map_arrays(lambda array: torch.from_numpy(np.array(array)).to(place), value)
+
+
+@contextmanager
+def working_on(device: str) -> Iterator[None]:
+    """Multiply at full precision, whatever the user's own networks use, and name a full device."""
+    if device == "cpu":
+        yield
+        return
+    import torch
+
+    kind = torch.device(device.removeprefix("torch:")).type
+    try:
+        with _FULL_PRECISION, torch.autocast(kind, enabled=False):
+            yield
+    except RuntimeError as error:
+        if not _NO_MEMORY.search(str(error)):
+            raise
+        raise InputError(
+            f"The device {device!r} is out of memory. Free some of it,",
+            Remedy(
+                "lower n_hidden, or use device='cpu'.", "lower --n-hidden, or use --device cpu."
+            ),
+        ) from None
+
+
+class _FullPrecision:
+    """PyTorch has one setting for all threads, so the last to leave puts the user's back."""
+
+    def __init__(self) -> None:
+        self._lock, self._threads, self._undo = threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._threads:
+                self._switch_on()
+            self._threads += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._threads -= 1
+            if not self._threads:
+                self._undo.close()
+
+    def _switch_on(self) -> None:
+        import torch
+
+        # Newer versions have a setting for each backend too. The common one overwrites them, and
+        # cannot be read if they disagree with it.
+        for backend in torch.backends.cuda, torch.backends.mkldnn:
+            with suppress(AttributeError):
+                before = backend.matmul.fp32_precision
+                self._undo.callback(setattr, backend.matmul, "fp32_precision", before)
+                backend.matmul.fp32_precision = "ieee"
+        common = torch.get_float32_matmul_precision()
+        self._undo.callback(torch.set_float32_matmul_precision, common)
+        torch.set_float32_matmul_precision("highest")
+
+
+_FULL_PRECISION = _FullPrecision()

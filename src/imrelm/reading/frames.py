@@ -8,6 +8,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
+from imrelm.data.checks import as_array
 from imrelm.errors import InputError
 from imrelm.reading.columns import Chunk, as_column, chunk_rows
 from imrelm.reading.nested import FIRST_CELLS, keys_of
@@ -50,6 +51,7 @@ class FrameTable(TypedTable):
         columns = nw.from_native(frame).iter_columns() if columns is None else columns
         self._series = dict(zip(self.names, columns, strict=True))
         self._zoned: set[str] = set()
+        self.durations: list[str] = []
         for name, series in self._series.items():
             dtype = series.dtype
             if is_array and series.ndim > 1:
@@ -57,7 +59,10 @@ class FrameTable(TypedTable):
             elif dtype.kind in "fiu" if is_array else dtype.is_numeric():
                 self.stated[name] = "number"
             elif is_array:
-                continue
+                if dtype.kind == "m" and not self.options.dialect.as_stored:
+                    self._series[name] = as_array(series) / np.timedelta64(1, "s")
+            elif dtype == nw.Duration:
+                self.durations.append(name)
             elif dtype in (nw.Categorical, nw.Enum):
                 self.stated[name] = "category"
             elif isinstance(dtype, nw.Datetime) and dtype.time_zone:
@@ -82,7 +87,9 @@ def _cells(series: nw.Series[Any] | NDArray) -> NDArray:
 
 def _column(series: nw.Series[Any] | NDArray, exact: bool) -> NDArray:
     if isinstance(series, np.ndarray):
-        plain = series.dtype.kind in "fiuM" and not np.ma.is_masked(series)
+        if series.dtype.kind == "M":
+            return as_array(series)
+        plain = series.dtype.kind in "fiu" and not np.ma.is_masked(series)
         return series if plain else _objects(series)
     dtype = series.dtype
     if dtype in (nw.Int128, nw.UInt128):  # NumPy has none so wide.
@@ -93,8 +100,8 @@ def _column(series: nw.Series[Any] | NDArray, exact: bool) -> NDArray:
         if values.dtype.kind in "fiu":
             return values
     elif isinstance(dtype, nw.Datetime):
-        if dtype.time_zone:
-            series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+        if dtype.time_zone:  # Converting would need a database of zones, which Windows lacks.
+            return series.dt.timestamp("us").cast(nw.Float64).to_numpy().astype("M8[us]")
         if (values := series.to_numpy()).dtype.kind == "M":
             return values
     return _objects(series.to_list())

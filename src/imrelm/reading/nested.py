@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from datetime import timedelta
 from numbers import Number
 from typing import Any
 
@@ -16,7 +17,8 @@ FIRST_CELLS = 100  # Enough to get past the empty lists that stand for gaps.
 
 
 def _parts(cell: Any) -> dict[Any, Any]:
-    cell = cell.tolist() if isinstance(cell, np.ndarray) else cell
+    if isinstance(cell, np.ndarray):  # `tolist` would turn nanoseconds into bare integers.
+        cell = list(cell) if cell.dtype.kind == "m" else cell.tolist()
     if isinstance(cell, list | tuple):
         return dict(enumerate(cell))
     return cell if isinstance(cell, dict) else {}
@@ -26,7 +28,7 @@ def keys_of(cells: Iterable[Any]) -> tuple[int | str, ...]:
     """Return the keys of the first record, the places in the first list of numbers, or nothing."""
     cell = next(filter(_parts, cells), None)
     parts = _parts(cell)
-    numbers = all(part is None or isinstance(part, Number) for part in parts.values())
+    numbers = all(part is None or isinstance(part, Number | timedelta) for part in parts.values())
     return tuple(parts) if numbers or isinstance(cell, dict) else ()
 
 
@@ -63,6 +65,8 @@ class _FlatTable(TypedTable):
 
     def _rows(self, chunk: Chunk, name: str) -> list[dict[Any, Any]]:
         cells, keys = chunk.columns[name], set(self.nested[name])
+        if self.options.dialect.as_stored:
+            cells = np.fromiter((c.tolist() if isinstance(c, np.ndarray) else c for c in cells), "O")
         rows = list(map(_parts, cells))
         for i, parts in enumerate(rows):
             if parts.keys() != keys and (parts or isinstance(cells[i], str)):

@@ -2,6 +2,7 @@
 
 import glob
 import json
+import struct
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,8 +11,9 @@ import duckdb
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.errors import InputError
-from imrelm.reading.columns import Chunk, NoRowsError, chunk_rows
+from imrelm.errors import InputError, listing
+from imrelm.reading.arrow_schema import Ticks, duration_ticks
+from imrelm.reading.columns import Chunk, NoRowsError, as_column, chunk_rows
 from imrelm.reading.header import INDEX_NAME
 from imrelm.reading.nested import FIRST_CELLS, keys_of
 from imrelm.reading.options import ReadOptions
@@ -33,7 +35,7 @@ class ParquetTable(TypedTable):
     def __init__(self, path: Path, name: str, options: ReadOptions) -> None:
         super().__init__(name, options)
         # Neither a pattern nor a URL. Binding it as a parameter would make DuckDB import pandas.
-        file = "'" + glob.escape(str(path.absolute())).replace("'", "''") + "'"
+        file = _quoted(glob.escape(str(path.absolute())), "'")
         self._from = f"FROM read_parquet({file}, hive_partitioning = false)"
         with self._connect() as connection:
             relation = connection.sql(self._from)
@@ -53,11 +55,28 @@ class ParquetTable(TypedTable):
                 elif sql_type.endswith("]") or sql_type.startswith("STRUCT"):
                     query = f"SELECT #{i} {self._from} WHERE #{i} IS NOT NULL LIMIT {FIRST_CELLS}"
                     self.nest(column, keys_of(*_fetch(connection, query)))
-            query = f"SELECT value FROM parquet_kv_metadata({file}) WHERE key = 'pandas'"
-            for (facts,) in connection.sql(query).fetchall():
-                for fact in json.loads(facts).get("columns", ()):
-                    if fact.get("pandas_type") == "categorical":
-                        self.stated[str(fact["name"]).strip()] = "category"
+            query = f"SELECT key, value FROM parquet_kv_metadata({file})"
+            metadata = dict(connection.sql(query).fetchall())
+        for fact in json.loads(metadata.get(b"pandas", "{}")).get("columns", ()):
+            if fact.get("pandas_type") == "categorical":
+                self.stated[str(fact["name"]).strip()] = "category"
+        self._ticks = self._durations(metadata.get(b"ARROW:schema"))
+
+    def _durations(self, schema: bytes | None) -> dict[str, Ticks]:
+        try:
+            ticks = duration_ticks(schema) if schema else []
+        except (ValueError, IndexError, struct.error):
+            raise InputError(f"The Arrow schema in {self.name} is damaged.") from None
+        # A tool that chose some columns may have copied the schema of them all.
+        pairs = zip(self.names, ticks, strict=True) if len(ticks) == len(self.names) else ()
+        found = {name: unit for name, unit in pairs if unit}
+        if found and self.options.dialect.as_stored:
+            self.note(
+                f"Read {listing([*found])} in the file's own unit, as this model's format did. If "
+                "it was fitted on a frame, it learnt durations in seconds: fit it again."
+            )
+            return {}
+        return found
 
     @contextmanager
     def _connect(self) -> Iterator[duckdb.DuckDBPyConnection]:
@@ -97,7 +116,7 @@ class ParquetTable(TypedTable):
     ) -> list[NDArray]:
         selected = ", ".join(self._select(name, name in exact) for name in names)
         try:
-            return _fetch(db, f"SELECT {selected} {self._from} {rows}")
+            columns = _fetch(db, f"SELECT {selected} {self._from} {rows}")
         except duckdb.Error as error:
             if len(names) > 1:  # Find the column at fault.
                 return [column for name in names for column in self._read(db, [name], exact, rows)]
@@ -105,12 +124,20 @@ class ParquetTable(TypedTable):
                 f"Cannot read the column {names[0]!r} of {self.name}: {str(error).splitlines()[0]}"
                 ". Write it again as plain doubles or text, or leave it out with --drop."
             ) from None
+        pairs = zip(names, columns, strict=True)
+        return [_decoded(column) if self._decodes(name) else column for name, column in pairs]
+
+    def _decodes(self, name: str) -> bool:
+        return self._types[name][1] == "BLOB" and not self.options.dialect.as_stored
 
     def _select(self, name: str, exact: bool) -> str:
         """Return the SQL that reads a column as floats, times or text."""
         position, sql_type = self._types[name]
         column = f"#{position}"
-        if sql_type in _FLOATS or name in self.nested:
+        if name in self._ticks and "BIGINT" in sql_type:
+            column = _in_seconds(column, self._ticks[name], sql_type.endswith("]"))
+            sql_type = sql_type.replace("BIGINT", "DOUBLE")
+        if sql_type in _FLOATS or name in self.nested or self._decodes(name):
             return column
         if sql_type.endswith("]"):  # A list of any of the types below.
             return f"{column}::VARCHAR"
@@ -123,6 +150,21 @@ class ParquetTable(TypedTable):
         if sql_type.startswith("DECIMAL") or sql_type.endswith(_INTEGERS):
             return f"{column}::{'VARCHAR' if exact and 'INT' in sql_type else 'DOUBLE'}"
         return f"{column}::VARCHAR"
+
+
+def _quoted(text: str, quote: str = '"') -> str:
+    return quote + text.replace(quote, 2 * quote) + quote
+
+
+def _in_seconds(column: str, ticks: Ticks, is_list: bool) -> str:
+    if isinstance(ticks, dict):
+        parts = (f"{_quoted(key)} := ({column}).{_quoted(key)} / {n}" for key, n in ticks.items())
+        return f"struct_update({column}, {', '.join(parts)})"
+    return f"[x / {ticks} FOR x IN {column}]" if is_list else f"{column} / {ticks}"
+
+
+def _decoded(blobs: NDArray) -> NDArray:
+    return as_column([None if blob is None else bytes(blob) for blob in blobs])
 
 
 def _fetch(connection: duckdb.DuckDBPyConnection, query: str) -> list[NDArray]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import ParseError
 
 import numpy as np
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
@@ -12,6 +13,7 @@ from imrelm.data.spelling import name_key
 from imrelm.errors import InputError, listing
 from imrelm.reading.columns import as_column
 from imrelm.reading.footer import without_footer
+from imrelm.reading.formulas import uncalculated
 from imrelm.reading.header import HEAD_ROWS, Row, find_header
 from imrelm.reading.held import HeldTable
 from imrelm.reading.options import ReadOptions
@@ -22,9 +24,19 @@ class WorkbookTable(HeldTable):
         super().__init__(name, options)
         try:
             with path.open("rb") as file:
-                rows = self._read_sheet(CalamineWorkbook.from_filelike(file), expected)
-        except (CalamineError, OSError, OverflowError) as error:
+                book = CalamineWorkbook.from_filelike(file)
+                title = self._choose_sheet(book, expected)
+                rows = list(_rows(book, title)) if title else []
+            cells = uncalculated(path, title) if title else []
+        except (CalamineError, OSError, OverflowError, ParseError) as error:
             raise InputError(f"Cannot read {name} as a workbook: {error}.") from None
+        if cells:
+            self.warn_once(
+                f"In {name}, formulas such as {listing(cells)} have no stored results, so they "
+                "are read as gaps or zeros. Recalculate the workbook in a spreadsheet and save "
+                "it, or write values in place of the formulas.",
+                "formulas",
+            )
         layout = find_header(self, rows[:HEAD_ROWS], expected)
         self.names = tuple(layout.positions)
         rows = without_footer(self, [row for row in rows if row.line >= layout.first_line])
@@ -34,8 +46,8 @@ class WorkbookTable(HeldTable):
             for name, i in layout.positions.items()
         }
 
-    def _read_sheet(self, book: CalamineWorkbook, expected: Sequence[str]) -> list[Row]:
-        """Read the sheet asked for, or else the first with the most of the expected names."""
+    def _choose_sheet(self, book: CalamineWorkbook, expected: Sequence[str]) -> str | None:
+        """Name the sheet asked for, or else the first with the most of the expected names."""
         sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
         titles = [sheet.name for sheet in sheets]
         if (wanted := self.options.sheet) is not None:
@@ -45,11 +57,11 @@ class WorkbookTable(HeldTable):
                 raise InputError(
                     f"{self.name} has no sheet {wanted!r}. Give --sheet one of {listing(titles)}."
                 )
-            return list(_rows(book, keys[name_key(str(wanted))]))
+            return keys[name_key(str(wanted))]
 
         visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
         if len(visible) <= 1:
-            return list(_rows(book, visible[0])) if visible else []
+            return visible[0] if visible else None
         heads = {title: list(islice(_rows(book, title), HEAD_ROWS)) for title in visible}
         wanted_keys = set(map(name_key, expected))
 
@@ -61,7 +73,7 @@ class WorkbookTable(HeldTable):
         best = max((title for title in visible if heads[title]), key=score, default=visible[0])
         if sum(map(bool, heads.values())) > 1:
             self.note(f"Read sheet {best!r} of {self.name}. Choose another with --sheet.")
-        return list(_rows(book, best))
+        return best
 
 
 def _rows(book: CalamineWorkbook, title: str) -> Iterator[Row]:

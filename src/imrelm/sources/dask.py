@@ -1,20 +1,24 @@
 """Rows in Dask arrays and frames. The work goes to the partitions, and only sums come back."""
 
+import functools
 import itertools
 import operator
 import re
 import sys
 import uuid
-from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.data.cells import Schema
+from imrelm.data.checks import as_array
 from imrelm.data.spelling import name_key
 from imrelm.errors import InputError, warn
 from imrelm.linalg.threads import as_worker, one_blas_thread
+from imrelm.reading.frames import is_frame
 from imrelm.sources.source import Layout, OfRows, Source, T, Watch, add
 
 _FAN_IN = 4  # Sums merged by one task. More means fewer tasks, but more sums in memory at once.
@@ -26,10 +30,22 @@ def is_dask(value: Any) -> bool:
     return "dask" in sys.modules and sys.modules["dask"].is_dask_collection(value)
 
 
+def computed(value: Any) -> Any:
+    return value.compute() if is_dask(value) else value
+
+
+def warn_of_order(name: str) -> None:
+    warn(
+        f"The index of {name} is that of X in another order, but rows are paired by position. To "
+        f"pair them by index, pass {name}.loc[X.index], or with Dask, columns of one frame.",
+        "row pairing",
+    )
+
+
 def head(X: Any) -> Any:
     """Return enough rows of X, in memory, to tell what its columns hold."""
     if _is_array(X):
-        return np.zeros((1, *X.shape[1:]), X.dtype) if X.dtype != object else _first_rows(X)
+        return np.zeros((1, *X.shape[1:]), X.dtype) if X.dtype.kind in "biufc" else _first_rows(X)
     types = X.dtypes
     written = [name for name in X.columns if types[name].kind in "OU" and types[name] != "category"]
     return _first_rows(X) if written else X._meta_nonempty
@@ -37,21 +53,20 @@ def head(X: Any) -> Any:
 
 def _first_rows(X: Any) -> Any:
     import dask
-    import pandas
 
     found: list[Any] = []
     for part in _partitions(X):
         found.append(dask.delayed(lambda rows: rows[:_HEAD_ROWS])(part).compute())
         if sum(map(len, found)) >= _HEAD_ROWS:
             break
-    return (np.concatenate if _is_array(X) else pandas.concat)(found)[:_HEAD_ROWS]
+    return _joined(slice(_HEAD_ROWS), *found)
 
 
 class DaskSource(Source):
     """`build` makes a local source from a partition of X, of each other column, and its offset."""
 
     def __init__(
-        self, layout: Layout, build: Callable[..., Source], X: Any, others: Sequence[Any]
+        self, layout: Layout, build: Callable[..., Source], X: Any, others: Mapping[str, Any]
     ) -> None:
         self.layout, self._build = layout, build
         self._parts, self._lengths = _paired(narrowed(X, layout.schema), others)
@@ -92,16 +107,18 @@ def map_rows(function: Callable[[Any], NDArray], X: Any, empty: NDArray) -> Any:
     return da.concatenate([da.from_delayed(r, (n, *empty.shape[1:]), meta=empty) for r, n in pairs])
 
 
-def gathered(function: Callable[[Any], NDArray], X: Any, others: Sequence[Any]) -> list[Any]:
+def gathered(function: Callable[[Any], NDArray], X: Any, others: Mapping[str, Any]) -> list[Any]:
     """Compute `function` on X together with the `others`, so that their rows stay paired."""
     import dask
 
     paired = _paired(X, others)[0]
     results = _mapped(function, (part[:1] for part in paired))
-    parts = [(result, *part[1:-1]) for result, part in zip(results, paired, strict=True)]
+    places = enumerate(others.items(), 1)
+    lazy = {name: [part[i] for part in paired] for i, (name, values) in places if is_dask(values)}
     with one_blas_thread():
-        columns = zip(*dask.compute(*parts), strict=True)
-    return [None if column[0] is None else np.concatenate(column) for column in columns]
+        results, found = dask.compute(results, lazy)
+    whole = dict(others) | {name: _joined(slice(None), *parts) for name, parts in found.items()}
+    return [np.concatenate(results), *whole.values()]
 
 
 def narrowed(X: Any, schema: Schema, spare: Collection[str] = ()) -> Any:
@@ -115,50 +132,113 @@ def narrowed(X: Any, schema: Schema, spare: Collection[str] = ()) -> Any:
     return X[[label for label, key in keys.items() if key in wanted]]
 
 
-def _paired(X: Any, others: Sequence[Any]) -> tuple[list[tuple], list[int]]:
+class _Extent(NamedTuple):
+    """A count of rows, and hashes of their index, which compare orders without gathering them."""
+
+    rows: int
+    labels: int = 0  # The sum of the labels' hashes, or 0 without an index.
+    order: int = 0  # The same, with each multiplied by its position.
+
+    @classmethod
+    def of(cls, part: Any) -> "_Extent":
+        if not _is_pandas(part):
+            return cls(len(part))
+        hashes = sys.modules["pandas"].util.hash_pandas_object(part.index).to_numpy()
+        return cls(len(part), int(hashes.sum()), int(hashes @ np.arange(len(part), dtype="u8")))
+
+    def then(self, other: "_Extent") -> "_Extent":
+        order = self.order + other.order + self.rows * other.labels
+        return _Extent(self.rows + other.rows, (self.labels + other.labels) % 2**64, order % 2**64)
+
+
+def _paired(X: Any, others: Mapping[str, Any]) -> tuple[list[tuple], list[int]]:
     """Return each partition of X with the same rows of the `others` and its offset, and lengths."""
-    given = [values for values in others if values is not None and not np.isscalar(values)]
-    if any(_shuffles(values) != _shuffles(X) for values in given):
+    import dask
+
+    given = {"X": X} | {name: values for name, values in others.items() if _has_rows(values)}
+    parts = {name: _partitions(values) for name, values in given.items()}
+    # In one computation, so that columns of one frame see the same order of rows.
+    [extents] = dask.compute({name: _extents(given[name], parts[name]) for name in given})
+    wholes = {name: functools.reduce(_Extent.then, extents[name], _Extent(0)) for name in given}
+    _check_pairing(given, wholes)
+    lengths = {name: [extent.rows for extent in extents[name]] for name in given}
+    own = lengths["X"]
+    columns = [
+        _aligned(parts[name], lengths[name], own) if name in given else [values] * len(own)
+        for name, values in others.items()
+    ]
+    paired = zip(parts["X"], *columns, np.cumsum([0, *own[:-1]]).tolist(), strict=True)
+    return [part for part, rows in zip(paired, own, strict=True) if rows], own
+
+
+def _check_pairing(given: Mapping[str, Any], wholes: Mapping[str, _Extent]) -> None:
+    X, ours = given["X"], wholes["X"]
+    for name, theirs in wholes.items():
+        if theirs.rows != ours.rows:
+            raise InputError(
+                f"Found inconsistent numbers of samples: X has {ours.rows} rows, but {name} has "
+                f"{theirs.rows}."
+            )
+    if any(_shuffles(values) != _shuffles(X) for values in given.values()):
         warn(
             "X and y, sample_weight or groups do not come from one run of a Dask merge or shuffle, "
             "whose order of rows changes each time, so their rows may be paired wrongly. Pass "
             "columns of one Dask frame, not arrays made from it, or persist that frame first.",
             "row pairing",
         )
-    parts = _partitions(X)
-    lengths = _lengths(X, parts)
-    firsts = np.cumsum([0, *lengths[:-1]]).tolist()
-    paired = zip(parts, *(_aligned(values, lengths) for values in others), firsts, strict=True)
-    return [part for part, rows in zip(paired, lengths, strict=True) if rows], lengths
+        return
+    for name, theirs in wholes.items():
+        if theirs.labels == ours.labels and theirs.order != ours.order:
+            warn_of_order(name)
+        elif theirs.labels != ours.labels and not is_dask(given[name]) and _was_sorted(X):
+            warn(
+                f"Dask's from_pandas has sorted the rows of X by their index, but {name} is paired "
+                f"with them by position. Unless {name} is sorted too, pass sort=False there.",
+                "row pairing",
+            )
 
 
-def _aligned(values: Any, lengths: list[int]) -> list[Any]:
-    """Cut y, the weights or the groups where X is cut."""
-    import dask.array
+def _was_sorted(X: Any) -> bool:
+    if _is_array(X):
+        return False
+    from dask.dataframe.dask_expr.io import FromPandas
 
-    if values is None or np.isscalar(values):
-        return [values] * len(lengths)
-    if not is_dask(values):
-        values = dask.array.from_array(np.asarray(values), name=False)
-    parts = _partitions(values)
-    own = _lengths(values, parts)
-    if sum(own) != sum(lengths):
-        raise InputError(
-            f"Found inconsistent numbers of samples: X has {sum(lengths)} rows, but y, "
-            f"sample_weight or groups has {sum(own)}."
-        )
+    origins = X.expr.find_operations(FromPandas)
+    return any(o.sort and not o.operand("frame").index.is_monotonic_increasing for o in origins)
+
+
+def _aligned(parts: list[Any], own: list[int], lengths: list[int]) -> list[Any]:
+    """Cut the parts of y, the weights or the groups, whose lengths are `own`, where X is cut."""
+    import dask
+
     if own == lengths:
         return parts
     edges, cut = np.cumsum([0, *own]), []
     for start, stop in itertools.pairwise(np.cumsum([0, *lengths])):
         first, last = np.searchsorted(edges, start, "right") - 1, np.searchsorted(edges, stop)
         rows = slice(int(start - edges[first]), int(stop - edges[first]))
-        cut.append(dask.delayed(_joined)(rows, *parts[first:last]))
+        if stop > start and not is_dask(parts[0]):  # A worker is sent only its own rows.
+            cut.append(_joined(rows, *parts))
+        else:
+            cut.append(dask.delayed(_joined)(rows, *parts[first:last]))
     return cut
 
 
-def _joined(rows: slice, *parts: Any) -> NDArray:
-    return (np.asarray(parts[0]) if len(parts) == 1 else np.concatenate(parts))[rows]
+def _joined(rows: slice, *parts: Any) -> Any:
+    """Return some rows of consecutive parts, with the names and the gaps that they had."""
+    if _is_pandas(parts[0]):
+        return (sys.modules["pandas"].concat(parts) if parts[1:] else parts[0]).iloc[rows]
+    if not parts[1:]:
+        return parts[0][rows]
+    return np.concatenate(list(map(as_array, parts)))[rows]
+
+
+def _has_rows(values: Any) -> bool:
+    return not (values is None or np.isscalar(values))
+
+
+def _is_pandas(values: Any) -> bool:
+    return nw.dependencies.is_pandas_dataframe(values) or nw.dependencies.is_pandas_series(values)
 
 
 def _is_array(values: Any) -> bool:
@@ -176,6 +256,8 @@ def _shuffles(values: Any) -> set[str]:
 
 
 def _partitions(values: Any) -> list[Any]:
+    if not is_dask(values):
+        return [values if _is_pandas(values) or is_frame(values) else as_array(values)]
     if not _is_array(values):
         # Simplifying drops unused columns early, which would give X and y a shuffle each. Full
         # optimising would also repeat the other work that they share.
@@ -186,9 +268,11 @@ def _partitions(values: Any) -> list[Any]:
     return list(values.to_delayed().ravel())
 
 
-def _lengths(values: Any, parts: list[Any]) -> list[int]:
+def _extents(values: Any, parts: list[Any]) -> list[Any]:
     import dask
 
+    if not is_dask(values):
+        return [_Extent.of(*parts)]
     if _is_array(values) and not np.isnan(values.shape[0]):
-        return list(values.chunks[0])
-    return list(dask.compute(*map(dask.delayed(len), parts)))
+        return list(map(_Extent, values.chunks[0]))
+    return list(map(dask.delayed(_Extent.of), parts))

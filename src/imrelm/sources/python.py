@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from sklearn.utils import check_array
 
 from imrelm.data.cells import Schema
-from imrelm.data.checks import as_labels, as_numbers, check_finite
-from imrelm.errors import InputError, warn
+from imrelm.data.checks import MAX_WEIGHT, as_array, as_labels, as_numbers, check_finite
+from imrelm.errors import InputError, listing, warn
 from imrelm.reading.frames import FrameTable, is_frame
 from imrelm.reading.matching import Match
 from imrelm.reading.nested import flattened
@@ -22,6 +22,7 @@ from imrelm.reading.notation import gap_numbers
 from imrelm.reading.options import ReadOptions
 from imrelm.reading.table import Table
 from imrelm.sources.arrays import ArraySource, CheckedInputs
+from imrelm.sources.dask import computed, warn_of_order
 from imrelm.sources.source import Layout, hash_groups
 from imrelm.tasks.task import Task, target_places
 
@@ -60,6 +61,8 @@ class Columns:
         if isinstance(X, CheckedInputs):  # A soft sensor has read it.
             return X
         data, schema = _table_or_matrix(X, self.owner, least_rows, self._options), self.schema
+        if isinstance(data, FrameTable) and schema.dialect.as_stored and not schema.labels:
+            _warn_of_units([name for name in data.durations if name in schema.names])
         data = flattened(data, schema.names) if isinstance(data, FrameTable) else data
         by_place = not (schema.named and is_frame(X))
         width = len(data.names) if isinstance(data, Table) else data.shape[1]
@@ -77,6 +80,16 @@ class Columns:
         return CheckedInputs(data, len(X), Match.of(schema, data, self.spare, by_place))
 
 
+def _warn_of_units(durations: list[str]) -> None:
+    if durations:
+        warn(
+            f"Read {listing(durations)} in seconds. If this model of an older format was fitted on "
+            "a Parquet file, it learnt durations in that file's own unit: fit it again.",
+            "changed notation",
+            durations,
+        )
+
+
 def _table_or_matrix(X: Any, owner: str, least_rows: int, options: ReadOptions) -> Any:
     if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind == "f" and X.size:
         return X  # A stream's single rows would spend most of their time in check_array.
@@ -86,26 +99,15 @@ def _table_or_matrix(X: Any, owner: str, least_rows: int, options: ReadOptions) 
     if type(X) is dict or any(hasattr(type(X), name) for name in ("collect", "columns", "schema")):
         raise InputError(f"X is a {type(X).__name__}. Make a frame in memory, or an array, of it.")
     if not scipy.sparse.issparse(X):
-        X = _array(X)
+        X = as_array(X)
         if X.shape[1:] == () and X.size and isinstance(X.flat[0], dict):
             raise InputError("X is a list of records. Make a frame of it.")
         texts = X.dtype == object and not all(isinstance(x, Real | dict) for x in X.flat)
-        if texts or X.dtype.kind in "UTM":
+        if texts or X.dtype.kind in ("SUTM" if options.dialect.as_stored else "SUTMm"):
             return FrameTable(X, options)
     return check_array(
         X, "csr", ensure_all_finite=False, ensure_min_samples=least_rows, estimator=owner
     )
-
-
-def _array(values: Any) -> NDArray:
-    """Keep gaps, which NumPy would unmask, or among texts would turn into the text "nan"."""
-    array = np.asarray(values)
-    if np.ma.is_masked(values):
-        return np.ma.filled(values.astype(float if array.dtype.kind in "biuf" else object), np.nan)
-    if isinstance(values, list | tuple) and array.dtype.kind == "U":
-        cells = np.asarray(values, object)
-        return cells if (cells != cells).any() else array
-    return array
 
 
 def target_names(y: Any) -> tuple[tuple[str, ...], bool]:
@@ -125,13 +127,14 @@ def array_source(
     layout: Layout, columns: Columns, X: Any, y: Any, weight: Any, groups: Any, first: int = 0
 ) -> ArraySource:
     inputs = columns.read(X, first)
+    y, weight, groups = map(computed, (y, weight, groups))
     for name, values in ("y", y), ("sample_weight", weight), ("groups", groups):
         check_index(name, values, X)
     y = checked_targets(y, layout.task, inputs.rows, first, columns.gap_marks)
     if weight is not None:
         weight = checked_weights(weight, inputs.rows, first)
     if groups is not None:
-        groups = _array(groups)
+        groups = as_array(groups)
         check_length("groups", groups, inputs.rows, flat=True)
         groups = hash_groups(as_labels(groups, "groups", first))
     layout = replace(layout, seen=inputs.match.seen) if inputs.match else layout
@@ -141,7 +144,7 @@ def array_source(
 def checked_targets(
     y: Any, task: Task, rows: int, first: int = 0, gap_marks: Sequence[str] = ()
 ) -> NDArray:
-    values = y.toarray() if scipy.sparse.issparse(y) else _array(y)
+    values = as_array(y)
     check_length("y", values, rows)
     values, width = values.reshape(rows, -1), len(task.names)
     if values.shape[1] != width:
@@ -163,11 +166,7 @@ def check_index(name: str, values: Any, X: Any) -> None:
     if indexed and checks.is_pandas_dataframe(X) and len(X) == len(values):
         ours, theirs = X.index, values.index
         if not ours.equals(theirs) and ours.isin(theirs).all() and theirs.isin(ours).all():
-            warn(
-                f"The index of {name} is that of X in another order, but rows are paired by "
-                f"position. To pair them by index, pass {name}.loc[X.index].",
-                "row pairing",
-            )
+            warn_of_order(name)
 
 
 def check_length(name: str, values: NDArray, rows: int, flat: bool = False) -> None:
@@ -179,12 +178,18 @@ def check_length(name: str, values: NDArray, rows: int, flat: bool = False) -> N
 
 
 def checked_weights(weight: Any, rows: int, first: int) -> NDArray:
-    weight = np.full(rows, weight) if isinstance(weight, Real) else _array(weight)
+    weight = np.full(rows, weight) if isinstance(weight, Real) else as_array(weight)
     check_length("sample_weight", weight, rows, flat=True)
     weight = as_numbers(weight, "sample_weight", first)
     if weight.min() < 0:
         row = int(np.argmin(weight))
         raise InputError(
             f"Negative values in sample_weight are not allowed: row {first + row} is {weight[row]}"
+        )
+    if weight.max() > MAX_WEIGHT:
+        row = int(np.argmax(weight))
+        raise InputError(
+            f"sample_weight is {weight[row]:g} in row {first + row}, and sums would overflow above "
+            f"{MAX_WEIGHT:g}. Correct it, or divide all the weights by the largest."
         )
     return weight

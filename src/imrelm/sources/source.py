@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.data.cells import Rows, Schema, uniform
+from imrelm.data.checks import MAX_WEIGHT
 from imrelm.data.ranges import Ranges
 from imrelm.errors import InputError
 from imrelm.linalg.threads import block_rows, map_blocks, split
@@ -75,6 +76,11 @@ class Source(ABC):
         summarise = functools.partial(Summary.of, self.layout.task)
         if (summary := self.reduce(summarise, self._scan_size, watch)) is None:
             raise InputError("There are no rows to learn from, or every weight is zero.")
+        if summary.weight and not 1 / MAX_WEIGHT <= summary.weight <= MAX_WEIGHT * summary.rows:
+            raise InputError(
+                f"The weights add up to {summary.weight:g}, which is too far from 1 to compute "
+                "with. Divide them all by the largest."
+            )
         return summary
 
     def sample(self, chance: Callable[[Rows], NDArray | float], seed: int) -> Rows:

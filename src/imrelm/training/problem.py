@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from imrelm.data.cells import Batch, Rows
 from imrelm.data.encoder import Encoder
 from imrelm.linalg.arrays import Array, map_arrays
-from imrelm.linalg.device import on_device
+from imrelm.linalg.device import on_device, working_on
 from imrelm.linalg.moments import GramForm, Moments, MomentsList
 from imrelm.linalg.threads import block_rows, map_blocks, split
 from imrelm.network.layers import Step, forward
@@ -148,7 +148,8 @@ class Problem:
 
     def _reduce(self, kernel: "_Kernel", width: int) -> tuple[Moments, ...]:
         device = self.settings.device
-        kernel = replace(kernel, layer=on_device(kernel.layer, device), device=device)
+        with working_on(device):
+            kernel = replace(kernel, layer=on_device(kernel.layer, device), device=device)
         size = block_rows(max(width, self.subsample.x.shape[1], self.subsample.target.shape[1]))
         with self.progress.task("Summing", self.rows) as watch:
             moments = self.source.reduce(kernel, max(size, min(width, 2048)), watch)
@@ -179,9 +180,10 @@ class _Kernel:
 
     def __call__(self, rows: Rows) -> MomentsList:
         inputs = self.inputs or self.coder.inputs
-        features = self.layer.features(on_device(inputs(rows), self.device))
         target = self.targets(self.coder.outputs(rows))
-        return MomentsList(part.moments(target, rows.weight, self.form) for part in features)
+        with working_on(self.device):
+            features = self.layer.features(on_device(inputs(rows), self.device))
+            return MomentsList(part.moments(target, rows.weight, self.form) for part in features)
 
 
 @dataclass
