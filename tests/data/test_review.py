@@ -130,8 +130,9 @@ def test_python_hears_of_inputs_unlike_training(method):
     frame = pd.DataFrame({"a": np.arange(9) / 2, "c": list("xyz") * 3})
     for change, message in ({"a": 99}, "far outside .* 'a'"), ({"c": "w"}, r"not seen .* \(9 of"):
         arguments = [frame.assign(**change), np.ones(9)][: 1 + (method == "partial_fit")]
+        options = {"accept_unfamiliar": True} if method == "partial_fit" else {}
         with pytest.warns(DataWarning, match=message):
-            getattr(fitted(frame), method)(*arguments)
+            getattr(fitted(frame), method)(*arguments, **options)
 
 
 def test_rare_categories_of_training_are_not_called_unseen():

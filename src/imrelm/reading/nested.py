@@ -66,7 +66,9 @@ class _FlatTable(TypedTable):
     def _rows(self, chunk: Chunk, name: str) -> list[dict[Any, Any]]:
         cells, keys = chunk.columns[name], set(self.nested[name])
         if self.options.dialect.as_stored:
-            cells = np.fromiter((c.tolist() if isinstance(c, np.ndarray) else c for c in cells), "O")
+            cells = np.fromiter(
+                (c.tolist() if isinstance(c, np.ndarray) else c for c in cells), "O"
+            )
         rows = list(map(_parts, cells))
         for i, parts in enumerate(rows):
             if parts.keys() != keys and (parts or isinstance(cells[i], str)):
