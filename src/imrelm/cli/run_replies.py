@@ -123,7 +123,7 @@ class Server:
         assert model.series and self.time
         if self.time not in line.values:
             raise InputError(line.lack(self.time))
-        series = model.series
+        series = model.series.of(group)
         scan = self.scans.get(group) or Scan.after(series)
         scan = scan.with_reading(line, series)
         try:
