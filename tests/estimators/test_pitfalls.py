@@ -10,7 +10,7 @@ from samples import CLASSIFIERS, ESTIMATORS, REGRESSORS, data_for, outputs, smal
 from scipy.io import arff
 from sklearn.datasets import make_blobs
 
-from imrelm import DataWarning, RELMClassifier, RELMRegressor
+from imrelm import DataWarning, RELMClassifier, RELMRegressor, SoftSensor
 from imrelm.methods.guided import method, tree_inputs
 
 classifiers = pytest.mark.parametrize("kind", CLASSIFIERS)
@@ -212,3 +212,18 @@ def test_score_checks_weights_as_fit_does():
     X, y = smooth(20)
     with pytest.raises(ValueError, match="sample_weight contains NaN in row 7"):
         small(RELMRegressor).fit(X, y).score(X, y, np.ma.masked_equal(np.arange(20), 7))
+
+
+def test_a_sensor_takes_a_masked_result_as_missing():
+    X, y = smooth(60)
+    masked = np.ma.masked_greater(y, 1)
+    one, other = (
+        SoftSensor(small(RELMRegressor), lags=1).fit(X, given)
+        for given in (masked, masked.filled(np.nan))
+    )
+    assert_array_equal(one.predict(X), other.predict(X))
+
+
+def test_a_file_with_a_weight_beyond_computing_is_refused(imrelm):
+    pd.DataFrame({"x": range(9), "y": np.arange(9) / 7, "w": 1e300}).to_csv("a.csv", index=False)
+    assert "row 2 needs a weight of at most" in imrelm("fit a.csv --target y --weight w").err

@@ -225,3 +225,15 @@ def test_formulas_without_results_are_named(tmp_path, stored, warns):
             new.writestr(name, re.sub(rb">(<f>.*?</f>)<v ?(/>|></v>)", cell, old.read(name)))
     with pytest.warns(DataWarning, match="'C2' have no stored") if warns else nullcontext():
         assert read(open_table(str(path), ReadOptions(sheet="data")))["b"] == [2, 4]
+
+
+def test_a_model_of_format_2_keeps_the_unit_of_its_parquet_durations(imrelm, monkeypatch):
+    ticks = pd.DataFrame({"wait": np.arange(30) * 10**6, "y": np.arange(30) / 7})
+    ticks.to_parquet("ticks.parquet")  # What format 2 made of the next file.
+    (waits := ticks.astype({"wait": "m8[us]"})).to_parquet("waits.parquet")
+    with monkeypatch.context() as older:
+        older.setattr("imrelm.storage.file.VERSION", 2)
+        assert imrelm("fit ticks.parquet --target y --method relm --n-hidden 5 --out m").status == 0
+    assert imrelm("predict m waits.parquet").out == imrelm("predict m ticks.parquet").out != ""
+    with pytest.warns(DataWarning, match="Read 'wait' in seconds"):
+        load("m").predict(waits)

@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from samples import small, smooth
 
-from imrelm import IMRELMRegressor
+from imrelm import IMRELMRegressor, RELMRegressor, SoftSensor, load, save
 from imrelm.errors import InputError
 
 torch = pytest.importorskip("torch")
@@ -59,3 +59,17 @@ def test_a_full_device_gets_one_message(monkeypatch, step, text):
     monkeypatch.setattr(torch.Tensor, step, fail)
     with pytest.raises(InputError, match=r"'torch:cpu' is out of memory.*lower n_hidden"):
         fitted()
+
+
+@pytest.mark.parametrize("around", [lambda model: model, lambda model: SoftSensor(model, lags=1)])
+def test_a_young_stream_from_a_gpu_goes_on_without_one(monkeypatch, tmp_path, around):
+    with monkeypatch.context() as gpu:
+        gpu.setattr(torch.cuda, "device_count", lambda: 1)
+        gpu.setattr(torch.Tensor, "to", lambda tensor, _: tensor)
+        gpu.setattr(torch, "autocast", lambda *_, **__: torch.no_grad())
+        young = around(small(RELMRegressor, device="cuda")).partial_fit(X[:30], Y[:30])
+    save(young, tmp_path / "young")
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
+    model = load(tmp_path / "young").partial_fit(X[30:45], Y[30:45]).partial_fit(X[45:], Y[45:])
+    assert model.log_[-1]["learnt"] == 15
+    assert "device='cuda'" in repr(model)

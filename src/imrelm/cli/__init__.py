@@ -67,7 +67,8 @@ def run(arguments: list[str] | None = None) -> None:
             warnings.showwarning = lambda message, *_, **__: note_once(
                 f"Warning: {for_commands(message)}"
             )
-            app(arguments, prog_name="imrelm")
+            # On Windows, Typer would take run[1].csv or *** for a pattern of file names.
+            app(arguments, prog_name="imrelm", windows_expand_args=False)
     except (InputError, MissingExtraError, OSError) as error:
         note(f"Error: {for_commands(error)}")
         sys.exit(2)

@@ -4,7 +4,6 @@ A value is suspected if it is a customary sentinel or is repeated often, and lie
 range of its column's other values.
 """
 
-import shlex
 from collections.abc import Iterator
 
 import numpy as np
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 from imrelm.data.cells import DAY, Rows
 from imrelm.data.encoder import Encoder
 from imrelm.data.ranges import outside, widened
-from imrelm.errors import Remedy, listing, warn
+from imrelm.errors import Remedy, listing, shell_word, warn
 from imrelm.linalg.threads import split
 from imrelm.tasks.task import Task
 
@@ -51,7 +50,7 @@ def warn_of_gap_codes(encoder: Encoder, task: Task, subsample: Rows) -> set[floa
             if names[i] not in encoder.unused:
                 columns.setdefault(text, []).append(names[i])
     for text, names in list(columns.items())[:_MOST_NAMED]:
-        ways = "make it NaN in X, and drop its rows in y", f"pass --na={shlex.quote(text)}"
+        ways = "make it NaN in X, and drop its rows in y", f"pass --na={shell_word(text)}"
         found_in = f"{text} in {listing(names)} lies far from the other values"
         remedy = Remedy(*(f"If it marks a gap, {way}." for way in ways))
         text = f"{found_in}, like a code for a gap, but is learnt as it is."

@@ -75,7 +75,7 @@ class FolderTable(TypedTable):
             raise InputError(
                 f"Some files in {self.name} have commas between cells, and others semicolons and "
                 "decimal commas. Write them all one way, or if all have decimal commas, pass "
-                "--decimal ','."
+                '--decimal ",".'
             )
 
 

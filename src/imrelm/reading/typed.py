@@ -4,7 +4,6 @@ A table has one decimal mark and one order of day and month: its *conventions*. 
 user, from a cell that can be read in only one way, or from training, and are never guessed.
 """
 
-import shlex
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -17,7 +16,7 @@ from numpy.typing import NDArray
 from imrelm.data.dialect import Dialect
 from imrelm.data.numbers import read_number
 from imrelm.data.spelling import GAP_WORDS, Kind, category_key
-from imrelm.errors import InputError, Remedy, listing
+from imrelm.errors import InputError, Remedy, listing, shell_word
 from imrelm.reading import notation
 from imrelm.reading.columns import Chunk, map_distinct, spell
 from imrelm.reading.notation import CLUES, READERS, WORDS, is_marked, readings
@@ -30,7 +29,7 @@ _TRUTH = {"true": 1.0, "false": 0.0}
 _SETTLING = {
     "number": Remedy(
         "Convert the column to a numeric dtype.",
-        "Name the decimal mark with --decimal '.' or --decimal ','.",
+        'Name the decimal mark with --decimal "." or --decimal ",".',
     ),
     "date": Remedy(
         "Convert the column to a date dtype.", "Name the order with --dates dmy, mdy or ymd."
@@ -292,6 +291,6 @@ def _wrong_kind(
 
 
 def _as_gaps(texts: Sequence[str]) -> Remedy:
-    flags = shlex.join(word for text in texts[:41] for word in ("--na", text[:200]))
+    flags = " ".join(f"--na {shell_word(text[:200])}" for text in texts[:41])
     start = "Correct it, or if it marks a gap,"
     return Remedy(f"{start} make it a missing value.", f"{start} add: {flags}")

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.data.cells import Schema
+from imrelm.data.checks import as_array
 from imrelm.errors import InputError, Remedy, listing, warn
 from imrelm.reading.frames import FrameTable, is_frame
 from imrelm.reading.notation import gap_numbers, kind_of
@@ -148,7 +149,7 @@ def as_sheet(
     gap_marks: tuple[str, ...] = (),
 ) -> Sheet:
     """Keep the rows of y that have a value for every target."""
-    values, (times, keys) = np.asarray(y), sampled or (None, None)
+    values, (times, keys) = as_array(y), sampled or (None, None)
     if is_frame(y) and set(task.names) <= set(given := target_names(y)[0]):
         values = values[:, list(map(given.index, task.names))]
     if times is None:

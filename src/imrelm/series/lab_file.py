@@ -16,7 +16,8 @@ def open_lab(
     lab: str, data: str, reading: ReadOptions, targets: Sequence[str], time: str | None
 ) -> TypedTable:
     """A lab's sheet comes from another program, so its layout and its dates are its own."""
-    own = replace(reading, sep=None, header=True, dates=None, dialect=Dialect())
+    dialect = Dialect(as_stored=reading.dialect.as_stored)
+    own = replace(reading, sep=None, header=True, dates=None, dialect=dialect)
     expected = [*targets, *filter(None, [time])]
     if own.sheet is not None and Path(data).suffix.lower() in WORKBOOK_SUFFIXES:
         try:  # The sheet's name was given for the historian's workbook, but may serve both.

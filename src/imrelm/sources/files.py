@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.data.cells import Rows
+from imrelm.data.checks import MAX_WEIGHT
 from imrelm.data.spelling import Kind, category_key
 from imrelm.errors import InputError, counted
 from imrelm.reading.matching import Match
@@ -71,6 +72,8 @@ class FileSource(LocalSource):
             return np.ones(len(present))
         weight = block.columns[self.weight]
         self._require(block, ~present | (weight >= 0), self.weight, "a weight of at least 0")
+        wanted = f"a weight of at most {MAX_WEIGHT:g}"
+        self._require(block, ~present | (weight <= MAX_WEIGHT), self.weight, wanted)
         return weight
 
     def _groups(self, block: Block, present: NDArray) -> NDArray | None:

@@ -3,7 +3,10 @@
 A migration gets one record's stored name and its fields, whose own records are built already.
 """
 
+from dataclasses import replace
 from typing import Any
+
+from imrelm.data.dialect import Dialect
 
 Record = tuple[str, dict[str, Any]]
 
@@ -30,7 +33,9 @@ def _from_1(name: str, fields: dict[str, Any]) -> Record:
 
 
 def _from_2(name: str, fields: dict[str, Any]) -> Record:
-    """Format 3 only adds records, and fields whose defaults keep the behaviour of format 2."""
+    """Format 3's other new fields have defaults that keep the behaviour of format 2."""
+    if name == "schema":
+        fields["dialect"] = replace(fields.get("dialect", Dialect()), as_stored=True)
     return name, fields
 
 

@@ -168,7 +168,7 @@ def _refitted_sensor(
         whole = replace(whole, results=replace(whole.results, weight=weight))
     # An outlier among the very first targets shows only once there are others to judge it by.
     judged = accept.targets or series.warm_up >= _JUDGED_ROWS
-    return start_stream(model.settings, whole, progress, Accept(judged))
+    return _refitted(model, whole, progress, Accept(judged))
 
 
 def _can_warm_up(source: SeriesSource, results: int) -> bool:
@@ -188,7 +188,13 @@ def _warm_up(model: Model, source: Source, progress: Progress, accept: Accept) -
             return _keeping(learn(model, new, Progress()), rows)
     # An outlier among the very first targets shows only once there are others to judge it by.
     judged = accept.targets or shows_outliers(model.task, state.warm_up[: state.fitted_on])
-    return start_stream(model.settings, everything, progress, Accept(judged))
+    return _refitted(model, everything, progress, Accept(judged))
+
+
+def _refitted(model: Model, source: Source, progress: Progress, accept: Accept) -> Model:
+    """Updates run on the CPU, since the model may have left the machine that had a GPU."""
+    new = start_stream(replace(model.settings, device="cpu"), source, progress, accept)
+    return replace(new, settings=replace(new.settings, device=model.settings.device))
 
 
 def _gathered(source: Source) -> Rows:
