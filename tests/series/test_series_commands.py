@@ -1,5 +1,4 @@
 import io
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +9,7 @@ from scipy.stats import linregress
 from sklearn.cross_decomposition import PLSRegression
 
 import imrelm as package
-from imrelm.comparison.cross_validation import METHODS
 from imrelm.comparison.pls import _path
-from imrelm.settings import Settings
 
 FIT = "fit old.csv --target quality --method relm --n-hidden 40 --time stamp --lags 7"
 
@@ -105,16 +102,16 @@ def test_evaluate_gives_bias_slope_and_rpd(imrelm, table):
     assert found["rpd"] == pytest.approx(actual.std() / found["rmse"])
 
 
-def test_compare_adds_pls_and_the_last_result(imrelm, monkeypatch):
-    monkeypatch.setattr("imrelm.comparison.cross_validation.METHODS", {"imrelm": METHODS["imrelm"]})
-    monkeypatch.setattr("imrelm.comparison.cross_validation.PEERS", ("PLS",))
-    monkeypatch.setattr("imrelm.settings.Settings", partial(Settings, n_hidden=20))
+def test_compare_adds_pls_and_the_last_result(imrelm):
     table = historian(120)
     table.to_csv("old.csv", index=False)
     command = (
         "compare old.csv --target quality --time stamp --lags 7 --lab-delay 3 --folds 2 --json"
     )
-    found = {result["method"]: result for result in imrelm(command).json["results"]}
+    found = {
+        result["method"]: result
+        for result in imrelm(command, "--models", "PLS,last lab value").json["results"]
+    }
     squares = table["quality"].diff(3) ** 2
     expected = [squares[40:80].mean() ** 0.5, squares[80:].mean() ** 0.5]
     assert found["last lab value"]["folds"] == pytest.approx(expected)

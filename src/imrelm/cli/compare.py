@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Option
 
 from imrelm.cli import options
-from imrelm.cli.output import note, show, show_json, table
+from imrelm.cli.output import note, show, show_json
 from imrelm.cli.training import Training, number
 from imrelm.errors import InputError, require
 from imrelm.reading.options import ReadOptions
+from imrelm.report.text import table
 
 if TYPE_CHECKING:
     from imrelm.comparison.results import Comparison

@@ -6,7 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from imrelm.cli import options
-from imrelm.cli.output import show, table
+from imrelm.cli.output import show
+from imrelm.report.text import table
 
 
 def export(

@@ -8,7 +8,7 @@ _TOPICS = {
     "Columns": "target task drop categorical weight spectra",
     "Model": "method models nodes n_hidden n_layers alpha loss class_weight seed",
     "Validation": "folds repeats rows group ordered validation",
-    "Soft sensors": "time lags lab lab_delay",
+    "Soft sensors": "time lags lab lab_delay long hold",
     "Online learning": "forgetting window accept_wild accept_unfamiliar bias_only",
     "Answers": "proba threshold interval coverage quantile check explain keep",
     "Reading files": "sep decimal no_header sheet na encoding dates",

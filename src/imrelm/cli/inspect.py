@@ -1,7 +1,8 @@
 """imrelm inspect"""
 
 from imrelm.cli import options
-from imrelm.cli.output import show, show_json, table
+from imrelm.cli.output import show, show_json
+from imrelm.report.text import table
 
 
 def inspect(model_file: options.ModelFile, json: options.Json = False) -> None:

@@ -1,21 +1,17 @@
 """Predictions as CSV that a spreadsheet can safely open."""
 
-import csv
-import re
 import shutil
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
-from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.cli.output import printable
 from imrelm.data.cells import Cells
 from imrelm.data.spelling import name_key
 from imrelm.linalg.threads import split
@@ -24,10 +20,9 @@ from imrelm.model.prediction import Asked
 from imrelm.model.table import table_columns
 from imrelm.reading.matching import Match
 from imrelm.reading.typed import TypedTable
+from imrelm.report.text import as_csv, as_text, printable
 from imrelm.series.plant import Plant
 from imrelm.storage.atomic import replacing
-
-_FORMULA = re.compile(r"[\t\r]|\s*(=|@|[+-](?![\d.,' ]*([eE][+-]?\d+)?%?\Z))")
 
 
 class Part(NamedTuple):
@@ -74,29 +69,16 @@ class Predictor:
             while name in distinct:
                 name += "_"
             distinct[name] = None
-        return _as_csv([map(_as_text, [*distinct][len(names) :] + [*distinct][: len(names)])])
+        return as_csv([map(as_text, [*distinct][len(names) :] + [*distinct][: len(names)])])
 
     def __call__(
         self, cells: Cells, kept: list[NDArray], short: NDArray
     ) -> tuple[int, str, NDArray, int]:
         """Count the rows, write them, and count the unfamiliar ones and those short of history."""
         columns = kept + [column for _, column in self._columns(cells, short)]
-        cells_out = (c.tolist() if c.dtype.kind in "biuf" else map(_as_text, c) for c in columns)
-        text = _as_csv(zip(*cells_out, strict=True))
+        cells_out = (c.tolist() if c.dtype.kind in "biuf" else map(as_text, c) for c in columns)
+        text = as_csv(zip(*cells_out, strict=True))
         return len(cells), text, self.model.count_unfamiliar(cells)[1], int(short.sum())
-
-
-def _as_text(cell: Any) -> str:
-    """Put an apostrophe before what a spreadsheet would run as a formula."""
-    text = "" if cell is None else str(cell)
-    return f"'{text}" if _FORMULA.match(text) else text
-
-
-def _as_csv(rows: Iterable[Iterable[Any]]) -> str:
-    # Before Python 3.13, a line break is quoted only if it is part of the line's ending.
-    lines: list[str] = []
-    csv.writer(SimpleNamespace(write=lines.append), lineterminator="\r\n").writerows(rows)
-    return "".join(line[:-2] + "\n" for line in lines)
 
 
 @contextmanager

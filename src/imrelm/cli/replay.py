@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from imrelm.cli import options
-from imrelm.cli.output import note, show, show_json, table
+from imrelm.cli.output import note, show, show_json
 from imrelm.errors import InputError, collecting, require
 from imrelm.reading.options import ReadOptions
+from imrelm.report.text import table
 
 if TYPE_CHECKING:
     from imrelm.model.model import Model

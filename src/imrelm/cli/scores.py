@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.cli.output import note, show, table
+from imrelm.cli.output import note, show
 from imrelm.data.cells import Rows
 from imrelm.data.review import warn_out_of_range
 from imrelm.errors import counted, warn
@@ -15,6 +15,7 @@ from imrelm.linalg.threads import block_rows, split
 from imrelm.model.model import Model
 from imrelm.model.prediction import METRIC_NAMES, Tally
 from imrelm.report.description import unfamiliar, unfamiliar_line
+from imrelm.report.text import table
 from imrelm.report.verdict import MOST_OUTLYING, outlying, verdict
 from imrelm.series.description import history_line
 from imrelm.series.source import SeriesSource

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from imrelm.cli.output import show, table
+from imrelm.cli.output import show
 from imrelm.model.model import Model
+from imrelm.report.text import table
 
 _KEYS = "kind", "when", "first", "last", "learnt", "refused", "error", "bias"
 _MOST_SHOWN = 15  # Entries. More would push the rest of the description off the screen.

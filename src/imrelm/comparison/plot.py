@@ -3,7 +3,7 @@
 import itertools
 from typing import Any
 
-from imrelm.comparison.text import printable
+from imrelm.report.text import printable
 
 Result = dict[str, Any]
 

@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from imrelm.comparison.plot import INCHES, draw_sizes
-from imrelm.comparison.text import as_csv, as_json, as_latex, as_text, table
 from imrelm.errors import require
+from imrelm.report.text import as_csv, as_json, as_latex, as_text, table
 
 _ERROR_NAMES = {
     "accuracy": "Error (%)",

@@ -108,7 +108,10 @@ class Source(ABC):
             rows = rows[~marks(rows)]
             return replace(rows, index=rows.index - np.searchsorted(gone, rows.index))
 
-        return _Mapped(self, skip, lambda: self.count() - len(gone))
+        def places(index: NDArray) -> list[str]:
+            return self.places(index + np.searchsorted(gone - np.arange(len(gone)), index, "right"))
+
+        return _Mapped(self, skip, lambda: self.count() - len(gone), places)
 
     def places(self, index: NDArray) -> list[str]:
         """Say where some rows are, for a message."""
@@ -146,9 +149,17 @@ class _Mapped(Source):
     """Another source's blocks, each changed by a function. A given `count` saves a pass."""
 
     def __init__(
-        self, source: Source, change: Callable[[Rows], Rows], count: Callable[[], int] | None = None
+        self,
+        source: Source,
+        change: Callable[[Rows], Rows],
+        count: Callable[[], int] | None = None,
+        places: Callable[[NDArray], list[str]] | None = None,
     ) -> None:
         self.source, self.change, self._count, self.layout = source, change, count, source.layout
+        self._places = places or source.places
+
+    def places(self, index: NDArray) -> list[str]:
+        return self._places(index)
 
     def count(self) -> int:
         return self._count() if self._count else super().count()
