@@ -14,7 +14,7 @@ from sklearn.model_selection import train_test_split
 from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import main, race, synthetic
-from benchmarks.peers import tuned_hpelm
+from benchmarks.peers import new_hpelm, tuned_hpelm
 from benchmarks.suite import Split, averaged, halves, load_split, ratio, suite_names, summarise
 from imrelm import IMRELMClassifier, IMRELMRegressor, RELMClassifier, RELMRegressor
 from imrelm.methods.paper import first_layer
@@ -79,10 +79,12 @@ def accuracy(folder: Path) -> None:
 
 
 def images(_: Path) -> None:
-    """defaults on MNIST, beside curved nodes and tuned hpelm"""
+    """defaults on MNIST, beside curved nodes and hpelm"""
     for seed in 0, 1:
         split = mnist(seed)
-        found = {"hpelm": split.error(tuned_hpelm(split))}
+        peer = new_hpelm(784, 10)  # It does better on pixels from 0 to 1 than on standardised ones.
+        peer.train(split.X / 255, np.eye(10)[split.y])
+        found = {"hpelm": split.error(peer.predict(split.X_test / 255).argmax(axis=1))}
         for nodes in "curved", "auto":
             model = IMRELMClassifier(nodes=nodes, random_state=seed).fit(split.X, split.y)
             errors = [split.error(predicted) for predicted in model.staged_predict(split.X_test)]

@@ -26,7 +26,7 @@ from imrelm.linalg import forced_cholesky
 from imrelm.network.random_layer import uniform_weights
 from imrelm.textbook import _MRELM
 
-ROWS, WIDTHS, SEEDS, DEEPEST = 1500, (50, 200), 2, 8  # These keep a run to about six minutes.
+ROWS, WIDTHS, SEEDS, DEEPEST = 1500, (50, 200), 2, 8  # These keep a run to about five minutes.
 ALPHAS = 1e-6, 1e-4, 1e-2, 1.0
 FIXED_DEPTH = 3  # Of MELM and MRELM. It is the depth that the paper writes out.
 
@@ -183,11 +183,18 @@ def accuracy(folder: Path) -> None:
 def cost(folder: Path) -> None:
     """is it cheaper than the pseudo-inverse? 4 layers on 3,000 rows, best of 3"""
 
-    def train(solver: str, split: Split, width: int) -> None:
-        list(islice(grown(SOLVERS[solver](0.01), split, width, 0)[1], 4))
+    def nudged_inverse(G: NDArray, B: NDArray) -> NDArray:
+        """The plain inverse often meets a singular matrix, and then cannot be timed."""
+        return np.linalg.inv(G + 1e-12 * G.max() * np.eye(len(G))) @ B
+
+    methods = {name: SOLVERS[name](0.01) for name in ("svd", "forced")}
+    methods["inverse"] = NormalEquations(nudged_inverse, 0.01)
+
+    def train(method: _MRELM, split: Split, width: int) -> None:
+        list(islice(grown(method, split, width, 0)[1], 4))
 
     def measure(split: Split, width: int) -> dict:
-        rivals = {name: partial(train, name, split, width) for name in ("svd", "inverse", "forced")}
+        rivals = {name: partial(train, method, split, width) for name, method in methods.items()}
         ours = KINDS["imrelm"][split.classification](
             n_hidden=width, n_layers=4, alpha=0.01, nodes="uniform", standardize=False
         )
