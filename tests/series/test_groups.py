@@ -166,7 +166,8 @@ def test_a_stream_of_batches_starts_from_the_first():
     model = SoftSensor(RELMRegressor(n_hidden=40, random_state=0), "stamp", 7, group="unit")
     for number in range(8):
         model.partial_fit(new := batches([number], 90), new["quality"])
-    assert model.score(new := batches([99], 90), new["quality"]) > 0.8
+    new = batches([99], 90)
+    assert model.score(new, new["quality"]) > 0.8
 
 
 def test_a_row_needs_its_group():

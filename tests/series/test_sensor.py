@@ -196,9 +196,11 @@ def test_an_outlying_result_is_no_input_of_an_update_either():
     model, clean = (sensor(table[:300], lab_delay=4) for _ in range(2))
     with pytest.warns(DataWarning, match="Left out 1 row"):
         model.partial_fit(table[300:], slip[300:])
-    clean.partial_fit(table[300:], table["quality"].mask(table.index == 350)[300:])
+    without = table["quality"].mask(table.index == 350)
+    clean.partial_fit(table[300:], without[300:])
     np.testing.assert_allclose(model.predict(table), clean.predict(table))
-    assert model.check(table, y=slip).novelty[354] > 100
+    with pytest.warns(DataWarning, match="as no row's input"):
+        np.testing.assert_allclose(model.predict(table, slip), clean.predict(table, without))
 
 
 @pytest.mark.parametrize(
