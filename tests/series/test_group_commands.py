@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from series.test_groups import LAB, TABLES, X, grouped
+from sklearn.model_selection import TimeSeriesSplit
 
 FIT = "old.csv --target quality --time stamp --lags 7 --group unit --hold heat --lab lab.csv"
 
@@ -36,6 +37,9 @@ def test_the_commands_equal_python(imrelm, table):
     assert_allclose(found["quality"], model.predict(new[X], lab), atol=1e-9)
 
 
-def test_a_comparison_has_each_group_s_last_result(imrelm, table):
-    study = imrelm(f"compare {FIT} --models last-result --folds 2 --json").json
-    assert 1 < study["results"][0]["score"] < 2
+@pytest.mark.parametrize("table", ["lines"], indirect=True)
+def test_a_comparison_has_each_line_s_last_result(imrelm, table):
+    study = imrelm(f"compare {FIT} --models 'last lab value' --folds 2 --json").json
+    squares = table[LAB][:420].dropna().groupby("unit")["quality"].diff().to_numpy() ** 2
+    expected = [np.sqrt(squares[test].mean()) for _, test in TimeSeriesSplit(2).split(squares)]
+    assert_allclose(study["results"][0]["folds"], expected)

@@ -57,6 +57,13 @@ def test_no_value_is_carried_back_in_time():
     assert aims[0] != aims[-1]
 
 
+def test_an_export_that_overlaps_the_kept_rows_keeps_a_value_from_before_it():
+    full = FULL.assign(aim=FULL["aim"].where(FULL.index < 100).ffill())
+    logged = LOGGED.assign(aim=LOGGED["aim"].where(FULL.index < 100), mode=FULL["mode"])
+    expected = sensor(full[:300]).predict(full[150:])
+    assert_allclose(sensor(logged[:300], hold="aim").predict(logged[150:]), expected, atol=1e-9)
+
+
 def test_a_held_column_is_never_stuck_or_missing():
     table = historian(500, every=3)
     table.loc[300:, "heat"] = np.nan

@@ -4,7 +4,7 @@ Memory holds only each row's time and position, so an export may be larger than 
 """
 
 import copy
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from imrelm.linalg.threads import block_rows, split
 from imrelm.series.clock import Clock, in_units, monotonic_times, runs_backwards
 from imrelm.series.features import history_start, with_lags
 from imrelm.series.groups import Key, keys_of
-from imrelm.series.holding import held
+from imrelm.series.holding import held, written
 from imrelm.series.results import Results
 from imrelm.series.spool import Spool, by_page
 from imrelm.series.timing import Series, Tail
@@ -87,7 +87,7 @@ class Timeline:
             for part in split(len(order), self._page):
                 self._spool.append(unsorted.take(order[part]))
         if series.timing.hold:
-            self._hold(series)
+            self._hold(series, continues)
 
     def _read(self, series: Series, blocks: Lines) -> tuple[NDArray, dict[Key, NDArray]]:
         """Spool the rows as they come. Return their stamps, and the rows of each group."""
@@ -134,18 +134,31 @@ class Timeline:
             self._add(tail.cells[:kept])
         return times, order, clock, kept
 
-    def _hold(self, series: Series) -> None:
-        """Fill the held columns. Each group starts from the model's last row before its own."""
+    def _hold(self, series: Series, continues: bool) -> None:
+        """Fill the held columns. Each group starts from what the model has kept of it."""
         source, self._spool = copy.copy(self), Spool(len(self.schema.names))
-        for key, span in self.spans.items():
-            last, tail = Cells.of_gaps(self.schema, 0), series.of(key).tail
-            if tail and span.start < span.stop:
-                early = np.searchsorted(tail.times, self.times[span.start], "right")
-                last = tail.cells[: None if self._column is None and not self.kept else early]
-            for part in split(span.stop - span.start, self._page):
-                cells = source.own_cells(span.start + np.arange(part.start, part.stop))
+        for key in self.spans:
+            own, last = source.of(key), Cells.of_gaps(self.schema, 0)
+            if (tail := series.of(key).tail) and len(own):
+                placed = continues or self._column is not None  # If not, the rows are taken as new.
+                last = own._standing(tail) if placed else tail.cells
+            for cells in own._pages(len(own)):
                 self._add(last := held(self.schema, series.timing.hold, cells, last))
         self._texts = np.array(list(self._codes), dtype=object)
+
+    def _standing(self, tail: Tail) -> Cells:
+        """Return a row, or none, with the values that the tail shows to have stood at the start."""
+        if tail.times[0] <= self.times[0] or tail.times[0] > self.times[-1]:
+            return tail.cells[: np.searchsorted(tail.times, self.times[0], "right")][-1:]
+        # The rows reach back beyond the tail. What they do not write before it has not changed.
+        first = tail.cells[np.arange(1)]
+        for cells in self._pages(int(np.searchsorted(self.times, tail.times[0], "right"))):
+            first.numbers[:, written(cells.numbers).any(axis=0)] = np.nan
+            first.texts[:, written(cells.texts).any(axis=0)] = None
+        return first
+
+    def _pages(self, count: int) -> Iterator[Cells]:
+        return (self.own_cells(np.arange(own.start, own.stop)) for own in split(count, self._page))
 
     def of(self, group: Key) -> "Timeline":
         """Return a view of one group's rows, which counts from the first of them."""
