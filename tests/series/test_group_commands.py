@@ -39,7 +39,7 @@ def test_the_commands_equal_python(imrelm, table):
 
 @pytest.mark.parametrize("table", ["lines"], indirect=True)
 def test_a_comparison_has_each_line_s_last_result(imrelm, table):
-    study = imrelm(f"compare {FIT} --models 'last lab value' --folds 2 --json").json
+    study = imrelm(f"compare {FIT} --folds 2 --json --models", "last lab value").json
     squares = table[LAB][:420].dropna().groupby("unit")["quality"].diff().to_numpy() ** 2
     expected = [np.sqrt(squares[test].mean()) for _, test in TimeSeriesSplit(2).split(squares)]
     assert_allclose(study["results"][0]["folds"], expected)
