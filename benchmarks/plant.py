@@ -3,9 +3,11 @@
 python -m benchmarks.plant FOLDER    # with debutanizer.csv.gz and sru.csv.gz
 """
 
+import time
 import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 from unittest.mock import patch
@@ -130,6 +132,13 @@ def simulated(_: Path) -> None:
         )
 
 
+def changed_error(case: Case, change: AbstractContextManager, lags: Any = "auto") -> float:
+    """Return a small RELM's test RMSE, with a change to the lag search."""
+    with change:
+        sensor = case.fitted(RELMRegressor(n_hidden=100, random_state=0), lags)
+    return case.error(sensor.predict(case.X, case.y))
+
+
 def lag_search(folder: Path) -> None:
     """test RMSE of a small RELM with one part of the lag search changed, over that with none"""
     best_trial = LagSearch.best_trial
@@ -138,25 +147,88 @@ def lag_search(folder: Path) -> None:
         "always refine": patch.object(LagSearch, "refined_if_better", LagSearch.refined),
         "no squares": patch.object(LagSearch, "_squared", lambda _, column, option: option),
         "one resolution": patch("imrelm.series.lags._PER_OCTAVE", (1,)),
+        "free history": patch.object(LagSearch, "_history_penalty", lambda *_: 1.0),
+        "no products": patch("imrelm.series.lag_screen._LEAST_PRODUCT_GAIN", np.inf),
         "ignore delay": patch.object(
             LagSearch, "best_trial", lambda search, trials, _: best_trial(search, trials, 0)
         ),
     }
 
-    def error(case: Case, change: AbstractContextManager) -> float:
-        with change:
-            sensor = case.fitted(RELMRegressor(n_hidden=100, random_state=0))
-        return case.error(sensor.predict(case.X, case.y))
-
     ratios = {}
     for case in *cases(folder), *map(simulated_case, range(8)):
-        usual = error(case, nullcontext())
-        ratios[case.name] = {name: error(case, change) / usual for name, change in changes.items()}
+        usual = changed_error(case, nullcontext())
+        ratios[case.name] = {
+            name: changed_error(case, own) / usual for name, own in changes.items()
+        }
     table = pd.DataFrame(ratios).T
     table.loc["Geometric mean"] = np.exp(np.log(table).mean())
     print(table.round(3).to_string())
 
 
+def drifting_case(seed: int, every: int) -> Case:
+    """Two of four inputs act, beside an unmeasured drift that earlier results reveal."""
+    rng, rows = np.random.default_rng(seed), 600 * every
+    X = lfilter([0.6], [1, -0.8], rng.normal(size=(rows, 4)), axis=0)
+    drift = lfilter([1], [1, -np.exp(-1 / (30 * every))], rng.normal(size=rows))
+    y = np.roll(X[:, 0], 5) + np.tanh(X[:, 1]) + 0.3 * seed * drift / drift.std()
+    y = np.where(np.arange(rows) % every, np.nan, y + 0.2 * rng.normal(size=rows))
+    name = f"drift {0.3 * seed:.1f}, a result in {every} rows"
+    return Case(name, pd.DataFrame(X).add_prefix("u"), pd.Series(y), rows // 2, 4)
+
+
+def earlier_results(folder: Path) -> None:
+    """test RMSE if earlier results' lags are always refined, over that with nested validation"""
+    late = [case for case in cases(folder) if case.delay]
+    late += [drifting_case(seed, every) for every in (1, 20) for seed in range(4)]
+    always, ratios = patch.object(LagSearch, "refined_if_better", LagSearch.refined), {}
+    for case, lags in product(late, (0, 7)):
+        usual = changed_error(case, nullcontext(), lags)
+        ratios[case.name, lags] = changed_error(case, always, lags) / usual
+    table = pd.Series(ratios).unstack().add_prefix("lags=")
+    table.loc["Geometric mean"] = np.exp(np.log(table).mean())
+    print(table.round(3).to_string())
+
+
+def product_case(tags: int, memory: float, other: int, every: int) -> Case:
+    """The first input acts only through its product with the `other`, which may be itself."""
+    rng, cut = np.random.default_rng(0), 1500 if every == 1 else 300 * every
+    X = lfilter([np.sqrt(1 - memory**2)], [1, -memory], rng.normal(size=(cut + 600, tags)), axis=0)
+    y = np.roll(X[:, 0], 5) * np.roll(X[:, other], 20) + 0.1 * rng.normal(size=len(X))
+    y[:cut][np.arange(cut) % every > 0] = np.nan
+    name = f"u0 × u{other} of {tags} {'smooth' if memory else 'white'}, {cut // every} results"
+    return Case(name, pd.DataFrame(X).add_prefix("u"), pd.Series(y), cut, None)
+
+
+def products(_: Path) -> None:
+    """test RMSE of guided layers over the deviation of y = a[t - 5] b[t - 20] + noise of 0.1"""
+    for options in product((12, 52), (0, 0.9), (1, 0), (1, 10)):
+        case = product_case(*options)
+        sensor = case.fitted(GuidedELMRegressor(random_state=0))
+        error = case.error(sensor.predict(case.X)) / case.y.std()
+        print(f"{case.name}: {error:.2f}, longest lag {sensor.lags_}", flush=True)
+
+
+def many_tags(_: Path) -> None:
+    """CPU time of a small RELM's whole fit with automatic lags, on ten times the tags"""
+
+    def seconds(tags: int) -> float:
+        rng = np.random.default_rng(0)
+        X = lfilter([0.6], [1, -0.8], rng.normal(size=(3000, tags)), axis=0)
+        y = np.roll(X[:, 0], 5) + np.roll(X[:, 1], 20) + 0.2 * rng.normal(size=len(X))
+        started = time.process_time()
+        SoftSensor(RELMRegressor(n_hidden=100, random_state=0), lags="auto").fit(X, y)
+        return time.process_time() - started
+
+    seconds(2)  # The first fit also imports.
+    for tags in 10, 20:
+        few, many = seconds(tags), seconds(10 * tags)
+        print(
+            f"{tags} tags {few:.1f} s, {10 * tags} tags {many:.1f} s: {many / few:.1f}×", flush=True
+        )
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore", DataWarning)
-    main(guided, paper, simulated, lag_search, needs_data=True)
+    main(
+        guided, paper, simulated, lag_search, earlier_results, products, many_tags, needs_data=True
+    )

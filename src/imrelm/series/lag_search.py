@@ -6,6 +6,7 @@ not missed. They serve only the search: the network gets the windows themselves.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ _ALPHAS = 10.0 ** np.arange(-6, 2)  # Relative to a column's variance.
 _MOST_COLUMNS = 1500  # Wider trials are skipped, as their cost is cubic in the width.
 _TOLERANCE = 1.02  # Errors within this ratio count as equal, and the simpler choice wins.
 _COLUMN_PENALTY = 0.002  # The share of the error that a column must save, much as in AIC.
+_FREE_LAG = 15  # A history so short is soon refilled after a stop, so it carries no penalty.
 
 
 class Option(NamedTuple):
@@ -25,6 +27,10 @@ class Option(NamedTuple):
 
     ends: Ends
     places: list[int]  # Their positions among the input's candidates. The value itself is at 0.
+
+    @property
+    def lag(self) -> int:
+        return max(self.ends, default=0)
 
 
 LagChoice = dict[int, Option]  # An option for each input.
@@ -44,11 +50,13 @@ class LagSearch:
         """
         scored: list[tuple[tuple[bool, int], NDArray, LagChoice]] = []
         for plain in trials:
-            short = next((max(own.ends, default=0) for own in plain.values()), 0) < least_lag
+            lag = next((own.lag for own in plain.values()), 0)
+            penalty = self._history_penalty(lag, least_lag)
             for chosen in plain, {c: self._squared(c, own) for c, own in plain.items()}:
                 width = sum(len(own.places) for own in chosen.values())
                 if width <= _MOST_COLUMNS or not scored:
-                    scored.append(((short, width), np.sqrt(self._squared_errors(chosen)), chosen))
+                    errors = penalty * np.sqrt(self._squared_errors(chosen))
+                    scored.append(((lag < least_lag, width), errors, chosen))
         least = min(errors.min() for _, errors, _ in scored)
         good = (trial for trial in scored if trial[1].min() <= _TOLERANCE * least)
         _, errors, chosen = min(good, key=lambda trial: trial[0])
@@ -88,7 +96,7 @@ class LagSearch:
         rest = self._design({c: own for c, own in chosen.items() if c != column})
         options = [*options, *(self._squared(column, option) for option in options)]
         width, outputs, squares = rest.shape[1], self.target.shape[1], np.zeros(len(options))
-        for gram, later in self._split(rest, self._with_squares(column)):
+        for gram, later in self._split(rest, self._with_squares[column]):
             if width:
                 through = ridge_factor(gram[:width, :width], alpha).solve(gram[:width, width:])
                 gram = gram[width:, width:] - gram[width:, :width] @ through
@@ -96,8 +104,22 @@ class LagSearch:
             for i, (_, own) in enumerate(options):
                 weights = ridge_factor(gram[np.ix_(own, own)], alpha).solve(gram[own, -outputs:])
                 squares[i] += np.square(later[:, own] @ weights - later[:, -outputs:]).sum()
-        penalties = (1 + _COLUMN_PENALTY) ** np.array([len(option.places) for option in options])
+        history = max(own.lag for own in chosen.values())
+        penalties = [
+            (1 + _COLUMN_PENALTY) ** len(own.places) * self._history_penalty(own.lag, history)
+            for own in options
+        ]
         return options[int(np.argmin(np.sqrt(squares) * penalties))]
+
+    def _history_penalty(self, lag: int, free: float) -> float:
+        """Each doubling beyond `free` steps must save a standard error, as in the one-SE rule.
+
+        A live sensor has to refill its whole history after each stop. The relative standard error
+        of an RMSE over n rows is about 1 / √(2n).
+        """
+        rows = sum(len(self.target[future]) for _, future in self.folds)
+        doublings = max(lag.bit_length() - int(max(free, _FREE_LAG)).bit_length(), 0)
+        return float(1 + (2 * rows) ** -0.5) ** doublings
 
     def _squared_errors(self, chosen: LagChoice) -> NDArray:
         """Return the sum of squared validation errors at each ridge penalty."""
@@ -116,13 +138,15 @@ class LagSearch:
             yield known.T @ known / len(known), x[future] - mean
 
     def _design(self, chosen: LagChoice) -> NDArray:
-        parts = (self._with_squares(column)[:, own.places] for column, own in chosen.items())
+        parts = (self._with_squares[column][:, own.places] for column, own in chosen.items())
         return np.hstack([self.fixed, *parts])
 
-    def _with_squares(self, column: int) -> NDArray:
+    @cached_property
+    def _with_squares(self) -> dict[int, NDArray]:
         """Squares are cut off at four deviations, and put on about the scale of the values."""
-        x = self.candidates[column]
-        return np.hstack([x, (np.minimum(x**2, 16.0) - 1) / 2])
+        return {
+            c: np.hstack([x, (np.minimum(x**2, 16.0) - 1) / 2]) for c, x in self.candidates.items()
+        }
 
     def _squared(self, column: int, option: Option) -> Option:
         width = self.candidates[column].shape[1]

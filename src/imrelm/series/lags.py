@@ -1,10 +1,12 @@
 """Selects a soft sensor's lags: it builds the candidate windows, and `lag_search` compares them.
 
-First all inputs share one maximum lag and one resolution. Then each may take its own, or none.
+`lag_screen` picks the inputs worth a search, and the lags that act through products. Then those
+inputs share one maximum lag and one resolution, and at last each may take its own, or none.
 Inputs are numbered as the plant's numeric columns, followed by each target's earlier results.
 """
 
 import secrets
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +17,7 @@ from imrelm.data.ranges import widened
 from imrelm.errors import InputError, Remedy
 from imrelm.linalg.threads import one_blas_thread
 from imrelm.methods.paper.method import RELM
+from imrelm.series.lag_screen import screened
 from imrelm.series.lag_search import LagChoice, LagSearch, Option
 from imrelm.series.source import SeriesSource
 from imrelm.series.timing import Series
@@ -26,13 +29,16 @@ from imrelm.validation.splitter import forward_folds
 
 _PER_OCTAVE = 1, 2, 4  # Windows to each doubling of the lag. More place a dead time better.
 _MAX_LAGS = 1, 3, 7, 15, 31, 63, 127, 255, 511, 1023  # Each ends a whole octave.
+_SINGLE_LAGS = 63  # Products are screened step by step so far back, and by windows beyond.
 _RESULT_LAGS = 0, 1, 3, 7, 15  # The same for earlier results, counted in results.
 _FIRST_RESULTS = _RESULT_LAGS.index(3)  # Their option while the other inputs are being tried.
 _ROWS_PER_LAG = 16  # A longer lag than this allows would leave too many rows without history.
 _FOLD_STARTS = 0.4, 0.55, 0.7, 0.85  # Four folds, so that nested validation has two on each side.
 _LEAST_ROWS = 20  # With fewer, a fold would hold a row or two.
 _SEARCH_ROWS = 500, 4000  # The bounds of the subsample. More rows choose better but more slowly.
-_SEARCH_CELLS = 312_500  # Rows times inputs. At about 64 windows each, that is 160 MB.
+_SEARCH_CELLS = 312_500  # Rows times inputs. At about 90 windows each and their squares, 225 MB.
+
+Window = tuple[int, int, int]  # An input, and the least and greatest age.
 
 
 def lagged(source: SeriesSource, seed: int | None) -> SeriesSource:
@@ -67,18 +73,51 @@ def _selected(source: SeriesSource, seed: int) -> dict[int, Ends]:
     if len(rows) < _LEAST_ROWS:
         return {column: window_ends(tried[0], 1) for column in max_lags if column < sensors}
 
+    fixed, target = (
+        encoder(rows.cells)[:, encoder.places_of(Levels)],
+        found.coder.task.encode(rows.y),
+    )
+    factors: list[Window] = []
+    if lags == "auto" and max_lags:
+        inputs, factors, terms = _screened(source, rows.index, max_lags, target)
+        max_lags = {c: own for c, own in max_lags.items() if c in inputs or c >= sensors}
+        fixed = np.column_stack([fixed, *terms])
     candidates, options = _candidates(source, rows.index, max_lags)
-    fixed = encoder(rows.cells)[:, encoder.places_of(Levels)]
     gap = -(-source.gap * len(rows) // source.count())
     folds = forward_folds([int(share * len(rows)) for share in _FOLD_STARTS], len(rows), gap)
-    search = LagSearch(fixed, candidates, found.coder.task.encode(rows.y), folds)
+    search = LagSearch(fixed, candidates, target, folds)
     results = {column: own for column, own in options.items() if column >= sensors}
     with one_blas_thread():
         # A result says most beside the inputs of its own time, so lags should go back that far.
         chosen, alpha = search.best_trial(_trials(options, results), series.delay / series.step)
         if free := options if lags == "auto" else results:
             chosen = search.refined_if_better(chosen, free, alpha)
-    return {column: own.ends for column, own in chosen.items()}
+    ends = {column: own.ends for column, own in chosen.items()}
+    for column, near, far in factors:  # Each gets a window to itself, as a wider one would blur it.
+        ends[column] = tuple(sorted({*ends[column], near - 1, far} - {-1, 0}))
+    return ends
+
+
+def _screened(
+    source: SeriesSource, index: NDArray, max_lags: dict[int, list[int]], target: NDArray
+) -> tuple[set[int], list[Window], list[NDArray]]:
+    """Return the inputs worth a search, the windows that act through products, and those terms."""
+    columns: dict[Window, NDArray] = {}
+    for per_octave, single in (_PER_OCTAVE[-1], _SINGLE_LAGS), (1, 0):
+        ends = {
+            column: tuple(sorted({*range(1, min(single, lag)), *window_ends(lag, per_octave)}))
+            for column, (*_, lag) in max_lags.items()
+        }
+        for window, values in _windows(source, index, ends):
+            if window not in columns:
+                columns[window] = _standardised(values).astype(np.float32)
+    windows, x = list(columns), np.array(list(columns.values())).T
+    del columns
+    with one_blas_thread():
+        inputs, pairs = screened(x, np.array(windows)[:, 0], target)
+    factors = sorted({place for pair in pairs for place in pair})
+    terms = [*x[:, factors].T, *(_standardised(x[:, i] * x[:, j]) for i, j in pairs)]
+    return inputs, [windows[place] for place in factors], terms
 
 
 def _trials(options: dict[int, list[Option]], results: dict[int, list[Option]]) -> list[LagChoice]:
@@ -103,18 +142,13 @@ def _candidates(
     source: SeriesSource, index: NDArray, max_lags: dict[int, list[int]]
 ) -> tuple[dict[int, NDArray], dict[int, list[Option]]]:
     """Return each input with all the windows that it might have, and its options among them."""
-    series = source.plant.series
-    places = [*series.schema.numeric, *range(len(series.schema.names), len(series.names))]
     columns: dict[int, dict[tuple[int, int], NDArray]] = {column: {} for column in max_lags}
     options: dict[int, dict[Ends, Option]] = {column: {} for column in max_lags}
     for per_octave in _PER_OCTAVE:
         widest = {column: window_ends(own[-1], per_octave) for column, own in max_lags.items()}
-        trial = replace(_with_windows(series, widest), hole=series.hole)
-        numbers = source.with_series(trial).plant.rows(source.results[index], index).cells.numbers
-        windows = [(place, 0, 0) for place in series.schema.numeric] + trial.derived
-        for values, (place, near, far) in zip(numbers.T, windows, strict=True):
-            if (known := columns.get(places.index(place))) is not None:
-                known.setdefault((near, far), _standardised(values))
+        for (column, near, far), values in _windows(source, index, widest):
+            if (near, far) not in columns[column]:
+                columns[column][near, far] = _standardised(values)
         for column, own in max_lags.items():
             for ends in (window_ends(lag, per_octave) for lag in own):
                 positions = map(list(columns[column]).index, [(0, 0), *spans(ends)])
@@ -123,11 +157,26 @@ def _candidates(
     return candidates, {column: list(known.values()) for column, known in options.items()}
 
 
+def _windows(
+    source: SeriesSource, index: NDArray, ends: dict[int, Ends]
+) -> Iterator[tuple[Window, NDArray]]:
+    """Yield these inputs' values and windows at some of the results."""
+    series = source.plant.series
+    places = [*series.schema.numeric, *range(len(series.schema.names), len(series.names))]
+    columns = {place: column for column, place in enumerate(places) if column in ends}
+    trial = replace(_with_windows(series, ends), hole=series.hole)
+    numbers = source.with_series(trial).plant.rows(source.results[index], index).cells.numbers
+    windows = [(place, 0, 0) for place in series.schema.numeric] + trial.derived
+    for values, (place, near, far) in zip(numbers.T, windows, strict=True):
+        if place in columns:
+            yield (columns[place], near, far), values
+
+
 def _standardised(x: NDArray) -> NDArray:
     """Clip outliers, scale to unit variance, and put gaps at the mean."""
-    if np.isnan(x).all():
+    if not len(known := np.sort(x[~np.isnan(x)])):
         return np.zeros(len(x))
-    low, high = np.nanquantile(x, [0.01, 0.99])
+    low, high = np.interp([0.01, 0.99], np.linspace(0, 1, len(known)), known)  # Quick quantiles.
     if high > low:  # Dividing by the range keeps the squares of huge values finite.
         x = (np.clip(x, *widened(low, high, 1.0)) - low) / (high - low)
     x = np.nan_to_num(x - np.nanmean(x))
