@@ -19,6 +19,22 @@ _PEAK = 1e-5  # Rounds off a peak, where a root would magnify the rounding of a 
 _JITTER = 0.003  # On the kernel matrix's diagonal, to keep it positive definite.
 
 
+@stored("stretched")
+class Stretched(Node):
+    """Maps rows so that their distances follow the metric DDᵀ + I, and stores only a narrow D."""
+
+    offset: NDArray
+    directions: NDArray
+
+    def __call__(self, x: Array) -> Array:
+        z = x + self.offset
+        return namespace(z).concatenate([z @ self.directions, z], axis=1)
+
+    def slopes(self, x: NDArray, pull: NDArray) -> NDArray:
+        count = self.directions.shape[1]
+        return pull[:, :count] @ self.directions.T + pull[:, count:]
+
+
 @dataclass(frozen=True)
 class Kernel(Node):
     """The Laplace kernel exp(−‖z − c‖ / width) for each centre c or, if `squared`, the Gaussian."""

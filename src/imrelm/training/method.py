@@ -75,9 +75,9 @@ class Method(ABC):
         nodes, held = settings.width, len(subsample)
         system = 12 * min(rows, nodes) ** 2  # With its blocks in flight and its eigenvectors.
         copies = 10 if settings.alpha == "auto" else 5  # Each fold has its own layer outputs.
-        check_fit_memory(
-            nodes, system + nodes * (copies * held + 64 * outputs), inputs * (held + 2 * nodes)
-        )
+        for_nodes = system + nodes * (copies * held + 64 * outputs)
+        for_outputs = 28 * held * outputs  # Targets, scores and residuals, at several depths.
+        check_fit_memory(nodes, for_nodes, inputs * (held + 2 * nodes), for_outputs)
 
     def pooled(self, stages: list[Any], folds: Sequence[tuple[Any, Batch]]) -> list[Any]:
         """Revise its choices, given each fold's deepest stage and validation rows."""
@@ -89,9 +89,9 @@ class Method(ABC):
         return Trained(stage.network, moments, (stage.alpha,) * len(moments), window)
 
 
-def check_fit_memory(n_hidden: int, for_nodes: int, for_inputs: int) -> None:
-    """Refuse so many float64 numbers if they do not fit, and blame the larger part."""
-    fewer_inputs = Remedy("Use fewer input columns.", "Use fewer input columns.")
-    check_memory(
-        for_nodes + for_inputs, n_hidden, FEWER_NODES if for_nodes > for_inputs else fewer_inputs
-    )
+def check_fit_memory(n_hidden: int, for_nodes: int, for_inputs: int, for_outputs: int) -> None:
+    """Refuse so many float64 numbers if they do not fit, and blame the largest part."""
+    inputs, outputs = "Use fewer input columns.", "Use fewer classes or targets."
+    parts = for_nodes, for_inputs, for_outputs
+    remedies = FEWER_NODES, Remedy(inputs, inputs), Remedy(outputs, outputs)
+    check_memory(sum(parts), n_hidden, remedies[parts.index(max(parts))])

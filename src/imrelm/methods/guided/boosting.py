@@ -6,7 +6,8 @@ the Newton step G/(H + λ), as in XGBoost (Chen and Guestrin, 2016). Splits are 
 histograms of a sample that favours large gradients, much like LightGBM's GOSS (Ke et al., 2017).
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -126,7 +127,11 @@ class Ranking:
 
 @short_buffers()
 def boost_trees(
-    loss: Loss, data: BoostingFolds, options: Boosting, rng: np.random.Generator
+    loss: Loss,
+    data: BoostingFolds,
+    options: Boosting,
+    rng: np.random.Generator,
+    cancelled: Callable[[], bool] = lambda: False,
 ) -> tuple[list[Tree], NDArray]:
     """Return the trees up to the least validation loss, and each fold's scores there.
 
@@ -153,6 +158,8 @@ def boost_trees(
     strips = split(len(scores), max(_STRIP_VALUES // outputs, 512))
     best, least, best_scores = 0, held_loss(), scores.copy("F")
     while len(trees) < options.trees and len(trees) - best < options.patience:
+        if cancelled():
+            raise CancelledError
         # With several outputs, the splits are chosen for one random projection of them.
         projection = rng.normal(size=(outputs,)).astype(np.float32)
         projection /= np.sqrt(projection @ projection)

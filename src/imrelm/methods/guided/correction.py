@@ -6,10 +6,10 @@ import numpy as np
 
 from imrelm.data.cells import Batch
 from imrelm.linalg.threads import map_blocks, split
+from imrelm.methods.guided.random_features import dense_layer
 from imrelm.network.adapted import Adapted
-from imrelm.network.layers import Dense
 from imrelm.network.random_layer import draw_weights
-from imrelm.network.stacked import Guided, Stacked
+from imrelm.network.stacked import Stacked
 from imrelm.training.method import Stage, Trained
 from imrelm.training.problem import Problem
 from imrelm.training.readouts import window_moments
@@ -30,8 +30,8 @@ def with_correction(problem: Problem, stage: Stage, window: Batch | None, seed: 
     assert isinstance(stage.network, Stacked)
     frozen = stage.network.compacted()
     drawn = draw_weights(np.random.default_rng(seed), len(inputs), settings.width)
-    layer = problem.cast(Guided(None, None, (Dense(drawn, "sigmoid"),), inputs))
-    network = Adapted(frozen, loss, layer)
+    layer = dense_layer(drawn, "sigmoid", problem.subsample.x[:, inputs])
+    network = Adapted(frozen, loss, problem.cast(replace(layer, inputs=inputs)))
 
     def as_predicted(rows: Batch) -> Batch:
         scores = map_blocks(lambda part: frozen(rows.x[part]), split(len(rows), 1024))

@@ -4,6 +4,7 @@ A recipe leaves some choices "auto". The member that it fits carries the recipe 
 made, so to refit on other rows is to fit each member's recipe again.
 """
 
+import threading
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, Literal
@@ -33,6 +34,9 @@ class Context:
         self.problem, self.sample = problem, Sample.of(problem, rng)
         self.additive = fit_additive(self.sample)
         self.metric, self.seed = MetricLearner(problem, rng), int(rng.integers(2**62))
+        self.ended = (
+            threading.Event()
+        )  # Ctrl-C reaches only the main thread, so it tells the others.
 
 
 @dataclass(frozen=True)
@@ -110,7 +114,7 @@ class BoostedTrees(Recipe):
         most = min(2 * problem.settings.width, _MOST_VALUES // len(bias))
         factors = np.where(owners[:, 0] == owners[:, 1], 1.0, _PAIR_GAIN)
         options = Boosting(most if self.trees == "auto" else self.trees, factors)
-        trees, by_fold = boost_trees(sample.loss, folds, options, rng)
+        trees, by_fold = boost_trees(sample.loss, folds, options, rng, context.ended.is_set)
 
         left_out = sample.out_of_fold(by_fold)[sample.in_subsample]
         scores = problem.on_validation(lambda _: by_fold[:, len(sample.x) :].mean(axis=0), left_out)

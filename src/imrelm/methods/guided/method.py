@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from imrelm.data.cells import Batch, Cells
 from imrelm.data.encoder import Encoder
 from imrelm.errors import InputError
-from imrelm.methods.guided.averaging import convex_weights
 from imrelm.methods.guided.background import in_background
 from imrelm.methods.guided.correction import with_correction
 from imrelm.methods.guided.members import (
@@ -27,6 +26,7 @@ from imrelm.methods.guided.members import (
 from imrelm.methods.guided.random_features import FeatureSampler
 from imrelm.methods.guided.raw_columns import with_raw_columns
 from imrelm.methods.guided.stacking import Stack, Stacker
+from imrelm.network.losses import Loss
 from imrelm.network.stacked import Stacked
 from imrelm.settings import Settings
 from imrelm.training.method import Method, Stage, Trained, check_fit_memory
@@ -54,7 +54,7 @@ class StackedStage(Stage):
     members: tuple[Member, ...]
     stacks: tuple[Stack, ...]  # One for each depth.
     relevance: NDArray
-    linked: bool  # Whether the stack is under a link, rather than a weighted mean.
+    loss: Loss
 
 
 class GuidedMethod(Method):
@@ -90,13 +90,26 @@ class GuidedMethod(Method):
                 "anyway, make X dense."
             )
         # It has no dual form, and keeps every layer's moments.
-        check_fit_memory(nodes, 24 * nodes**2 + nodes * (5 * held + 64 * outputs), for_inputs)
+        for_nodes = 24 * nodes**2 + nodes * (5 * held + 64 * outputs)
+        # The trees keep scores and gradients for each fold, and stacking every member's scores.
+        sampled = min(rows, max(held, self.sample_rows(inputs + outputs)))
+        check_fit_memory(nodes, for_nodes, for_inputs, outputs * (35 * sampled + 20 * held))
 
     def grow(
         self, problem: Problem, seed: int, chosen: StackedStage | None = None
     ) -> Iterator[StackedStage]:
-        context, members, stacks = Context(problem, seed), list[Member](), list[Stack]()
-        stacker = (lambda _: chosen.stacks[len(stacks)]) if chosen else Stacker(problem)
+        context = Context(problem, seed)
+        try:
+            yield from self._stages(context, chosen)
+        finally:
+            context.ended.set()
+
+    def _stages(self, context: Context, chosen: StackedStage | None) -> Iterator[StackedStage]:
+        problem, members, stacks = context.problem, list[Member](), list[Stack]()
+        loss = problem.coder.task.loss
+        stacker = (
+            (lambda _: chosen.stacks[len(stacks)]) if chosen else Stacker(problem.validation, loss)
+        )
         recipes = [member.recipe for member in chosen.members] if chosen else plan(problem)
         for member in fit_members(recipes, context):
             members.append(member)
@@ -105,11 +118,11 @@ class GuidedMethod(Method):
             stacks.append(stack := stacker(members))
             yield StackedStage(
                 network(problem, members, stacks),
-                np.tensordot(stack.weights, [each.scores for each in members], 1) + stack.bias,
+                stack.scores(members),
                 member.alpha,
                 member.correction,
                 members=tuple(members),
-                linked=problem.coder.task.loss.linked,
+                loss=loss,
                 stacks=tuple(stacks),
                 relevance=chosen.relevance if chosen else _relevance(context, members, stack),
             )
@@ -126,17 +139,13 @@ class GuidedMethod(Method):
 
         The stages' networks are left as they are, since the members will be refitted on all rows.
         """
-        if stages[0].linked:
-            return stages
-        scores = np.hstack([[member.scores for member in stage.members] for stage, _ in folds])
-        rows, stacks, restacked = Batch.join([rows for _, rows in folds]), list[Stack](), []
+        each = zip(*(stage.members for stage, _ in folds), strict=True)
+        members = [replace(own[-1], scores=np.vstack([one.scores for one in own])) for own in each]
+        stacker = Stacker(Batch.join([rows for _, rows in folds]), stages[0].loss)
+        stacks, restacked = list[Stack](), []
         for stage in stages:
-            own = scores[: len(stage.members)]
-            weights = convex_weights(list(own - rows.target), rows.weight)
-            stacks.append(stage.stacks[-1]._replace(weights=weights))
-            restacked.append(
-                replace(stage, scores=np.tensordot(weights, own, 1), stacks=tuple(stacks))
-            )
+            stacks.append(stack := stacker(so_far := members[: len(stage.members)]))
+            restacked.append(replace(stage, scores=stack.scores(so_far), stacks=tuple(stacks)))
         return restacked
 
     def finish(

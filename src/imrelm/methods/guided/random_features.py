@@ -7,15 +7,18 @@ features spend their detail where the output changes.
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 
 from imrelm.network.layers import Dense, Linear, outputs
-from imrelm.network.radial import Centres
+from imrelm.network.node import Node
+from imrelm.network.radial import Centres, Stretched
 from imrelm.network.stacked import Guided, Router
 from imrelm.network.univariate import SoftSteps, Unbounded
 
 _FLOOR = 0.05  # Keeps every direction in play, as the earlier members may have missed some.
 _MOST_DIRECTIONS, _MOST_LINEAR = 512, 2048  # Wider inputs are projected at random, to save time.
+_MANY_INPUTS = 1024  # With fewer, a weight for each input and node takes a few megabytes at most.
 _STEPS = 256  # More resolve each input more finely, and slow prediction.
 _MOST_SPLITS = 5  # Each doubles the regions, and so the size of the model.
 # The share of a region's weight on each side of a split, so that the sides overlap. It is no round
@@ -51,12 +54,14 @@ class FeatureSampler:
             deviation > 1e-9, deviation, 1.0
         )
         bias = -np.einsum("ij,ji->i", self._typical(self.n_hidden), weights)
-        return Guided(None, None, (Dense(Linear(weights, bias), "tanh"),))
+        return dense_layer(Linear(weights, bias), "tanh", self.x)
 
     def laplace_kernel(self) -> Guided:
         """The Laplace kernel exp(−d), for the Mahalanobis distance d under the metric."""
-        root = self._root(_MOST_DIRECTIONS)
         centre = np.average(self.x, axis=0, weights=self.weight)  # Far from 0, distances cancel.
+        if _few_wide_rows(self.x, self.n_hidden):
+            return self._kernel(Stretched(-centre, self._main_directions()), squared=False)
+        root = self._root(_MOST_DIRECTIONS)
         return self._kernel(Linear(root, -centre @ root), squared=False)
 
     def step_kernel(self) -> Guided:
@@ -69,7 +74,7 @@ class FeatureSampler:
             Unbounded(self.softness), None, (Linear(weights, np.zeros(weights.shape[1])),)
         )
 
-    def _kernel(self, view: Linear | SoftSteps, squared: bool) -> Guided:
+    def _kernel(self, view: Node, squared: bool) -> Guided:
         """Centre a kernel on training rows, with its width by the median heuristic."""
         gaps = np.linalg.norm(np.diff(view(self._typical(500)), axis=0), axis=1)
         # The jitter of a plant that mostly idles must not set the width.
@@ -140,6 +145,14 @@ class FeatureSampler:
             return self._directions(most) / np.sqrt(most)
         return np.linalg.cholesky(self.jacobian.T @ self.jacobian + _FLOOR * np.eye(inputs))
 
+    def _main_directions(self) -> NDArray:
+        """Return D with DDᵀ = M / floor, less the directions that add little to the floor."""
+        if not len(self.jacobian):
+            return np.zeros((self.x.shape[1], 1))
+        _, sizes, directions = np.linalg.svd(self.jacobian / np.sqrt(_FLOOR), full_matrices=False)
+        count = np.clip(np.count_nonzero(sizes > 1), 1, len(self.x))
+        return np.ascontiguousarray(directions[:count].T * sizes[:count])
+
     def _directions(self, count: int) -> NDArray:
         if (inputs := self.x.shape[1]) <= _MOST_DIRECTIONS:
             return self._root(inputs) @ self.rng.normal(size=(inputs, count))
@@ -156,6 +169,23 @@ class FeatureSampler:
 
     def _log_uniform(self, low: float, high: float, count: int) -> NDArray:
         return low * (high / low) ** self.rng.random(count)
+
+
+def dense_layer(linear: Linear, activation: str, x: NDArray) -> Guided:
+    """Make a layer for the rows `x`. If they are few and wide, its weights keep to their span.
+
+    That leaves the outputs on those rows as they are, and a basis is no larger than the rows.
+    """
+    if not _few_wide_rows(x, len(linear.bias)):
+        return Guided(None, None, (Dense(linear, activation),))
+    basis = scipy.linalg.orth(x.T.astype(float))
+    within = Dense(Linear(basis.T @ linear.weights, linear.bias), activation)
+    return Guided(Linear(basis, np.zeros(basis.shape[1])), None, (within,))
+
+
+def _few_wide_rows(x: NDArray, nodes: int) -> bool:
+    """Tell whether a weight for each input and node would dwarf the rows, as with spectra."""
+    return x.shape[1] > _MANY_INPUTS and 2 * len(x) <= nodes
 
 
 def by_weight(weight: NDArray, positions: NDArray) -> NDArray:

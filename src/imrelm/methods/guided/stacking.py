@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 
+from imrelm.data.cells import Batch
 from imrelm.methods.guided.averaging import convex_weights, pruned
 from imrelm.methods.guided.members import Member
-from imrelm.training.problem import Problem
+from imrelm.network.losses import Loss
 
 # Penalties, in rows, on the distance of the weights from their prior. That of a member's own scale
 # only keeps it finite. That of the stack holds it where the rows cannot tell members apart.
@@ -24,12 +25,15 @@ class Stack(NamedTuple):
     weights: NDArray  # One for each member.
     bias: NDArray
 
+    def scores(self, members: Sequence[Member]) -> NDArray:
+        return np.tensordot(self.weights, [member.scores for member in members], 1) + self.bias
+
 
 class Stacker:
     """Finds the stack with the least loss on the validation rows, for a growing list of members."""
 
-    def __init__(self, problem: Problem) -> None:
-        self.rows, loss = problem.validation, problem.coder.task.loss
+    def __init__(self, rows: Batch, loss: Loss) -> None:
+        self.rows = rows
         self.weight = self.rows.weight / self.rows.weight.max()
         self.weight *= self.weight.sum() / (self.weight @ self.weight)  # To the effective size.
         # As in Platt's scaling, smoothed targets keep a faultless record from meaning certainty.
