@@ -3,6 +3,7 @@
 import copy
 
 import numpy as np
+import onnxruntime
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -199,3 +200,14 @@ def test_an_index_of_group_and_time():
     assert model.score(indexed, lab) == pytest.approx(expected, abs=0.05)
     with pytest.warns(DataWarning, match="group='unit'"):
         sensor(indexed, time=None)
+
+
+def test_onnx_takes_batches_and_refuses_lines(tmp_path):
+    table = TABLES["batches"]
+    imrelm.to_onnx(model := grouped(table), path := tmp_path / "model.onnx")
+    session = onnxruntime.InferenceSession(path)
+    kind = np.float32 if "float" in session.get_inputs()[0].type else float
+    found = session.run(None, {"X": table[["flow", "heat"]].to_numpy(kind)[None, -8:]})[0]
+    assert_allclose(found.ravel(), model.predict(table)[-1:], atol=1e-4)
+    with pytest.raises(ValueError, match="only numbers, unlike 'unit'"):
+        imrelm.to_onnx(grouped(TABLES["lines"]), path)
