@@ -1,6 +1,9 @@
 """The commands keep to a model's groups and held columns, as Python does."""
 
 import io
+import json
+import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -8,6 +11,8 @@ import pytest
 from numpy.testing import assert_allclose
 from series.test_groups import LAB, TABLES, X, grouped
 from sklearn.model_selection import TimeSeriesSplit
+
+from imrelm import load, save, to_onnx
 
 FIT = "old.csv --target quality --time stamp --lags 7 --group unit --hold heat --lab lab.csv"
 
@@ -43,3 +48,34 @@ def test_a_comparison_has_each_line_s_last_result(imrelm, table):
     squares = table[LAB][:420].dropna().groupby("unit")["quality"].diff().to_numpy() ** 2
     expected = [np.sqrt(squares[test].mean()) for _, test in TimeSeriesSplit(2).split(squares)]
     assert_allclose(study["results"][0]["folds"], expected)
+
+
+def test_replay_and_run_answer_as_steps_do(imrelm, table, monkeypatch):
+    new = table[420:]
+    said = load("m").step(new[X], new[LAB].dropna()).prediction
+    found = imrelm("replay m new.csv --lab lab.csv --json").json
+    assert found["rmse"] == pytest.approx(np.sqrt(np.square(said - new["quality"]).mean()))
+
+    if new["stamp"].dtype.kind == "M":
+        new = new.assign(stamp=new["stamp"].astype(str))
+    lines = [new[LAB][:30].dropna(), new[X][:30]]  # The results wait for their rows.
+    Path("in").write_text("".join(own.to_json(orient="records", lines=True) for own in lines))
+    with Path("in").open() as stdin:
+        monkeypatch.setattr(sys, "stdin", stdin)
+        replies = list(map(json.loads, imrelm("run m").out.splitlines()))[-30:]
+    assert_allclose([reply["quality"] for reply in replies], said[:30], atol=1e-8)
+    assert [reply["unit"] for reply in replies] == new["unit"][:30].tolist()
+    settled = [own["result"] for reply in replies for own in reply.get("settled", ())]
+    assert settled == ["learnt"] * len(lines[0])
+
+
+def test_a_model_that_only_predicts_keeps_its_held_values(table):
+    model, new = load("m"), table[420:].assign(heat=np.nan)
+    save(model, "small", updatable=False)
+    assert_allclose(load("small").predict(new), model.predict(new))
+    assert all(len(own.tail.times) == 1 for own in load("small")._series.groups.values())
+
+
+def test_onnx_refuses_a_held_column_without_lags_too(tmp_path):
+    with pytest.raises(ValueError, match="last value of 'heat'"):
+        to_onnx(grouped(TABLES["lines"], lags=0, hold="heat"), tmp_path / "model.onnx")

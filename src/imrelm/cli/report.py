@@ -46,7 +46,7 @@ def report(
         sample = source.sample(lambda rows: _ROWS_DRAWN / metrics["rows"], seed=0)
         trial = Trial(Path(source.name).name, metrics, sample, source.places)
         if isinstance(source, SeriesSource):
-            times = source.plant.timeline.clock.stamps(source.results.time[sample.index])
+            times = source.plant.stamps(source.results[sample.index])
             trial = replace(trial, times=times, learnt=learnt_results(source)[sample.index])
     page = render_report(model, model_file.name, trial, findings)
     with replacing(out) as file:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from imrelm.cli import run_results as results
 from imrelm.cli.run_file import LiveFile
 from imrelm.cli.run_lines import Line, LineReader, ignored
-from imrelm.cli.run_results import Outcome
+from imrelm.cli.run_results import Outcome, Sample
 from imrelm.cli.run_scans import Scan, time_of
 from imrelm.data.cells import Cells
 from imrelm.data.spelling import Kind, category_key, name_key
@@ -18,6 +18,7 @@ from imrelm.errors import InputError, collecting, for_commands
 from imrelm.model.model import Model
 from imrelm.online.updates import state_of
 from imrelm.series import history
+from imrelm.series.groups import Key
 from imrelm.workflow import stepping
 from imrelm.workflow.updating import Accept
 
@@ -50,6 +51,7 @@ class Server:
         # In a reply, the protocol's keys come first, so that every sender can rely on them.
         taken = {*_OWN_KEYS, self.id, *filter(None, [self.row])}
         self.time_key = self.time and _distinct(self.time, taken)
+        self.group_key = self.group and _distinct(self.group, taken)
         self.keys = [_distinct(name, taken) for name in task.names]
         if not task.has_intervals:
             self.keys += [_distinct(f"p_{label}", taken) for label in task.outputs]
@@ -63,7 +65,7 @@ class Server:
         reply: Reply = {self.time_key: None} if self.time_key else {}
         try:
             line = self.read(text)
-            echoed = (self.time, self.time_key), (self.id, self.id)
+            echoed = (self.time, self.time_key), (self.group, self.group_key), (self.id, self.id)
             reply |= {k: _plain(line.given[n]) for n, k in echoed if k and n in line.given}
             reply |= self._serve(line, reply.get(self.id))
         except Exception as error:  # Whatever one line does, the next must still be answered.
@@ -109,8 +111,12 @@ class Server:
             else:
                 after, answer = model, stepping.answer_rows(model, cells, self.coverage)
         if self.row and model.series:
-            reply[self.row] = int(history.next_row(model.series))
-        more = [answer.low, answer.high] if model.task.has_intervals else _chances(model, cells)
+            reply[self.row] = int(history.next_row(model.series.of(self._group_of(line))))
+        more = (
+            [answer.low, answer.high]
+            if model.task.has_intervals
+            else _chances(model, cells, self._group_of(line))
+        )
         values = [value for part in (answer.prediction, *more) for value in part.ravel().tolist()]
         reply |= dict.fromkeys(self.keys) | dict(zip(self.keys, map(_plain, values), strict=False))
         reply |= self._verdict(line, answer.status[0], answer.reason[0])
@@ -196,7 +202,7 @@ class Server:
 
     def _learn(self, model: Model, line: Line, reply: Reply) -> tuple[Model, Outcome]:
         state_of(model)  # Refuses a model that cannot learn.
-        needed = [*model.task.names, *filter(None, [self.time, self.weight])]
+        needed = [*model.task.names, *filter(None, [self.time, self.group, self.weight])]
         if lacking := [line.lack(name) for name in needed if name not in line.values]:
             raise InputError("; ".join(lacking))
         y = model.task.from_columns([line.values[name] for name in model.task.names])[0]
@@ -204,38 +210,43 @@ class Server:
         if weight is not None and weight[0] <= 0:
             raise InputError(f"its weight in {self.weight!r} is not above 0")
         if model.series:
-            time = self._sampled_at(model, line, reply)
-            return results.learn_sample(model, time, y, weight, self.accept)
+            group = self._group_of(line)
+            sample = Sample(self._sampled_at(model, line, reply, group), group)
+            return results.learn_sample(model, sample, y, weight, self.accept)
         if not any(name in line.values for name in self.tags):
             raise InputError("this model is no soft sensor, so a result needs its row's inputs")
         return results.learn_row(model, line.cells(model), y, weight, self.accept)
 
-    def _sampled_at(self, model: Model, line: Line, reply: Reply) -> float:
+    def _sampled_at(self, model: Model, line: Line, reply: Reply, group: Key) -> float:
         assert model.series
         if self.time:
             return time_of(line, model.series)
         assert self.row
         row = line.values.get(self.row, [np.nan])[0] if self.row in line.given else None
         row = reply.get(self.row, np.nan) if row is None else row
-        if not (row < history.next_row(model.series) and row % 1 == 0):
+        if not (row < history.next_row(model.series.of(group)) and row % 1 == 0):
             raise InputError(
                 f"this sensor has no time column, so a result needs its readings, or the "
                 f"{self.row!r} that they were given in their reply"
             )
         return float(row)
 
-    def _settled(self, outcomes: dict[float, Outcome]) -> Reply:
+    def _settled(self, outcomes: dict[Sample, Outcome]) -> Reply:
         if not (outcomes and (series := self.file.model.series)):
             return {}
         key = self.time_key or self.row
-        return {"settled": [{key: series.stamp(t)} | o._asdict() for t, o in outcomes.items()]}
+        settled = []
+        for sample, outcome in outcomes.items():
+            group = {self.group_key: sample.group} if self.group_key else {}
+            settled.append({key: series.stamp(sample.time)} | group | outcome._asdict())
+        return {"settled": settled}
 
 
-def _chances(model: Model, cells: Cells) -> list[NDArray]:
+def _chances(model: Model, cells: Cells, group: Key) -> list[NDArray]:
     """Return the probabilities of a new row, unless it is out of order."""
     if model.series:
         cells, times = history.timed(model.series, cells)
-        if (series := history.resumed_at(model.series, times[0])) is None:
+        if (series := history.resumed_at(model.series.of(group), times[0])) is None:
             return []
         cells = history.appended(series, cells, times)[1]
     return [model.predict(cells).probabilities()]

@@ -10,14 +10,19 @@ from numpy.typing import NDArray
 from imrelm.data.cells import Cells, Rows
 from imrelm.errors import Finding, collecting
 from imrelm.model.model import Model
+from imrelm.series.groups import Key
 from imrelm.series.results import Results, Sheet
 from imrelm.series.timing import Series
 from imrelm.sources.source import HeldRows, Layout
 from imrelm.training.progress import Progress
 from imrelm.workflow import stepping, updating
-from imrelm.workflow.replaying import already_learnt
 
 _MOST_IDS = 200  # Lines that a sender may have in flight, at 20 bytes each in the model file.
+
+
+class Sample(NamedTuple):
+    time: float
+    group: Key = None
 
 
 class Outcome(NamedTuple):
@@ -41,41 +46,49 @@ def learn_row(
 
 
 def learn_sample(
-    model: Model, time: float, y: NDArray, weight: NDArray | None, accept: updating.Accept
+    model: Model, sample: Sample, y: NDArray, weight: NDArray | None, accept: updating.Accept
 ) -> tuple[Model, Outcome]:
-    """Teach a soft sensor the result of the sample that was taken at this time."""
+    """Teach a soft sensor the result of a sample."""
     assert model.series
-    if _has_learnt(model.series, time):
+    if _has_learnt(model.series, sample):
         return model, KNOWN
-    if model.series.waiting and (same := model.series.waiting[0] == time).any():
-        repeated = (model.series.waiting[1][same] == y).all()
+    if (earlier := _waiting(model).get(sample)) is not None:
+        repeated = (earlier == y).all()
         return model, _WAITING if repeated else Outcome("refused", "another of that time waits")
     first = np.zeros(1, np.intp)
-    sheet = Sheet("the line", Results(np.array([time]), y, weight, first, first), stamped=True)
+    group = None if sample.group is None else np.array([sample.group], object)
+    result = Results(np.array([sample.time]), y, weight, first, first, group)
+    sheet = Sheet("the line", result, stamped=True)
     with collecting(passed_on=False) as findings:
         # No row is answered, so any coverage will do.
         after = stepping.step(model, Cells.of_gaps(model.schema, 0), sheet, 0.5, accept)[0]
-    return after, _outcome(after, time, findings)
+    return after, _outcome(after, sample, findings)
 
 
-def settled(before: Model, after: Model, findings: list[Finding]) -> dict[float, Outcome]:
-    """Return, by time, what became of the results that have stopped waiting."""
-    times = before.series.waiting[0].tolist() if before.series and before.series.waiting else []
-    outcomes = {time: _outcome(after, time, findings) for time in times}
-    return {time: outcome for time, outcome in outcomes.items() if outcome is not _WAITING}
+def settled(before: Model, after: Model, findings: list[Finding]) -> dict[Sample, Outcome]:
+    """Return what became of the results that have stopped waiting."""
+    outcomes = {sample: _outcome(after, sample, findings) for sample in _waiting(before)}
+    return {sample: outcome for sample, outcome in outcomes.items() if outcome is not _WAITING}
 
 
-def _outcome(model: Model, time: float, findings: list[Finding]) -> Outcome:
+def _waiting(model: Model) -> dict[Sample, NDArray]:
+    if not (model.series and model.series.waiting):
+        return {}
+    times, y, *groups = model.series.waiting
+    return dict(zip(map(Sample, times.tolist(), *groups), y, strict=True))
+
+
+def _outcome(model: Model, sample: Sample, findings: list[Finding]) -> Outcome:
     assert model.series
-    if _has_learnt(model.series, time):
+    if _has_learnt(model.series, sample):
         return Outcome("learnt", _why(findings))
-    if model.series.waiting and time in model.series.waiting[0]:
+    if sample in _waiting(model):
         return _WAITING
     return Outcome("refused", _why(findings) or "too many results were waiting for their rows")
 
 
-def _has_learnt(series: Series, time: float) -> bool:
-    return bool(already_learnt(series, np.array(time)))
+def _has_learnt(series: Series, sample: Sample) -> bool:
+    return bool(series.of(sample.group).has_learnt(np.array(sample.time)))
 
 
 def _why(findings: list[Finding]) -> str:

@@ -108,10 +108,8 @@ def _verdict(model: Model, metrics: dict[str, Any]) -> dict[str, Any]:
 
 def learnt_results(source: SeriesSource) -> NDArray:
     """Mark the results that were learnt. Without a time column, none can be told."""
-    from imrelm.workflow.replaying import already_learnt  # Or `predict` would load all training.
-
-    series, stamps = source.plant.series, source.plant.timeline.clock.stamps(source.results.time)
-    return already_learnt(series, stamps) & (series.timing.time is not None)
+    plant = source.plant
+    return plant.already_learnt(source.results) & (plant.series.timing.time is not None)
 
 
 def note_short(model: Model, count: int, more: str = "") -> None:

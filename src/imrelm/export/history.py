@@ -28,7 +28,6 @@ def sensor_columns(model: Model) -> list[int]:
             "ONNX cannot take this model, since it uses earlier lab results, and a graph cannot "
             "tell which had arrived. Fit without the lab's delay, or predict with imrelm."
         )
-    check_unheld(model)
     numbers = [i for i, kind in enumerate(schema.kinds) if kind == "number"]
     ignored = {time, *model.spare, *(schema.names[place] for place in numbers)}
     ignored |= {model.series.timing.group} if model.series.batches else set()

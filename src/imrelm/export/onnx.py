@@ -14,7 +14,7 @@ from imrelm.estimators.base import BaseELM
 from imrelm.estimators.persistence import fitted_model
 from imrelm.estimators.sensor import SoftSensor
 from imrelm.export.graph import Graph, Value
-from imrelm.export.history import sensor_columns, with_windows
+from imrelm.export.history import check_unheld, sensor_columns, with_windows
 from imrelm.model.model import Model
 from imrelm.model.prediction import Prediction
 from imrelm.reading.notation import gap_dates, gap_numbers, gap_texts
@@ -131,6 +131,7 @@ def _inputs(graph: Graph, model: Model) -> Callable[[Encoder], Value]:
             x = graph.where(graph.equal(x, code), np.nan, x)
         return x
 
+    check_unheld(model)
     if not len(encoder.owners):
         raise InputError("This model uses none of its columns, so there is nothing to export.")
     lagged = model.series.max_lag if model.series and model.series.looks_back else None

@@ -200,5 +200,5 @@ class Model:
         outcomes = replace(self.calibration.outcomes, target=None)
         outcomes = outcomes if self.task.has_intervals else outcomes[:0]
         calibration = replace(self.calibration, outcomes=outcomes)
-        series = self.series and replace(self.series, tail=None, waiting=None, warm_up=0)
+        series = self.series and self.series.without_history()
         return replace(self, calibration=calibration, state=None, series=series, pool=None)

@@ -13,6 +13,7 @@ from imrelm.linalg.arrays import Aligned
 from imrelm.linalg.threads import split
 from imrelm.model.model import Model
 from imrelm.online.updates import state_of
+from imrelm.series.groups import by_group
 from imrelm.series.history import last_time
 from imrelm.series.plant import Plant
 from imrelm.series.pool import COVERAGE
@@ -50,10 +51,6 @@ class Replay:
     learnt: int  # Results that passed the gate.
 
 
-def already_learnt(series: Series, stamps: NDArray) -> NDArray:
-    return (stamps < series.learnt_before) | np.isin(stamps, series.learnt)
-
-
 def replay(model: Model, source: SeriesSource, progress: Progress) -> Replay:
     """Step through the rows that follow the model's own, or through all if there are none.
 
@@ -61,95 +58,121 @@ def replay(model: Model, source: SeriesSource, progress: Progress) -> Replay:
     """
     state_of(model)  # Refuses a model that cannot learn.
     plant, series, timeline = source.plant, source.plant.series, source.plant.timeline
-    results, clock = plant.results[plant.results.line >= 0], timeline.clock
-    stamps, old = clock.stamps(timeline.times), already_learnt(series, clock.stamps(results.time))
-    kept = len(timeline) - len(timeline.places)  # The model's own rows, which go before the given.
-    start = int(np.searchsorted(timeline.times, clock.times(np.array(last_time(series))), "right"))
-    if rewinds := not (results.row >= start).any():
-        start = kept
-    if not (scored := results.row >= start).any():
+    results = plant.results[plant.results.line >= 0]
+    taken, old = plant.stamps(results), plant.already_learnt(results)
+    stamps, given, later = _rows(plant)
+    if rewinds := not later[results.row[results.row >= 0]].any():
+        later = given
+    if not (scored := (results.row >= 0) & np.append(later, False)[results.row]).any():
         raise InputError(
             f"No result of {plant.lab or timeline.name} falls within the times of "
             f"{timeline.name}. Check the dates, and the order of day and month."
         )
-    _warn_of_start(series, start - kept, stamps[start], rewinds, int(old[scored].sum()))
-    offered = scored
-    if series.tail and not rewinds:  # Results for its last rows may still have been at the lab.
-        recent = clock.stamps(results.time) >= series.tail.times[0]
-        offered = scored | (recent & ~old & (results.row >= 0))
+    places, skipped = np.flatnonzero(later), int((given & ~later).sum())
+    if not series.batches:  # Lines run side by side.
+        places = places[np.argsort(timeline.times[places], kind="stable")]
+    _warn_of_start(series, skipped, stamps[places[0]], rewinds, int(old[scored].sum()))
+    offered = scored.copy()
+    for key, own in by_group(results.group, len(results)).items():
+        # Results for its last rows may still have been at the lab.
+        if (tail := series.of(key).tail) and not rewinds:
+            offered[own] |= (taken[own] >= tail.times[0]) & ~old[own] & (results.row[own] >= 0)
 
-    live, results, due = _rewound(model) if rewinds else model, results[scored], results[offered]
-    period_of, counts, answers = (
-        _periods(series, stamps[start:], len(results)),
-        Counter[tuple](),
-        [],
+    turn = np.zeros(len(timeline), np.intp)  # When each row is stepped through.
+    turn[places] = np.arange(len(places))
+    due, results = results[offered], results[scored]
+    arrivals = turn[_arrival_rows(plant, due)]
+    due = replace(due, time=taken[offered], weight=None)
+    period_of, counts = _periods(series, np.sort(stamps[places]), len(results)), Counter[tuple]()
+    order, answers = np.argsort(turn[results.row], kind="stable"), []
+    live, turns = _rewound(model) if rewinds else model, turn[results.row][order]
+    blocks = [(block, places[block]) for block in split(len(places), _BLOCK_ROWS)]
+    work = (
+        (_readings(plant, at, stamps), due[(arrivals >= block.start) & (arrivals < block.stop)])
+        for block, at in blocks
     )
-    for at, after, answer in _steps(live, plant, due, start, progress):
-        periods = period_of(stamps[at]).tolist()
-        counts.update(zip(periods, answer.status, answer.reason, strict=True))
-        answers.append(answer[results.row[_within(results.row, at)] - at[0]])
+    for i, (after, answer) in enumerate(_steps(live, plant.lab, work, len(places), progress)):
+        block, at = blocks[i]
+        counts.update(
+            zip(period_of(stamps[at]).tolist(), answer.status, answer.reason, strict=True)
+        )
+        answers.append(answer[turns[(turns >= block.start) & (turns < block.stop)] - block.start])
         learnt = after.rows - model.rows
 
     with collecting(passed_on=False):  # The gate has already named those results.
         frozen = SeriesSource(source.layout, plant.screened(model.task.extent), results)
-    now = timeline.times[results.row]
-    last = np.searchsorted(plant.results.time, now - series.known_after, "right") - 1
+    last, has_last = results.y.copy(), np.zeros(len(results), bool)
+    for key, own in by_group(results.group, len(results)).items():
+        known, now = plant.grouped[key], timeline.times[results.row[own]]
+        place = np.searchsorted(known.time, now - series.known_after, "right") - 1
+        last[own], has_last[own] = known.y[place], place >= 0
     outcome = Scored(
-        clock.stamps(results.time),
+        taken[scored],
         period_of(stamps[results.row]),
         results.y,
-        Answer.join(answers),
+        Answer.join(answers)[np.argsort(order)],
         np.concatenate([model.predict(rows.cells).values() for rows in frozen.read()]),
-        plant.results.y[last],
-        last >= 0,
+        last,
+        has_last,
         old[scored],
     )
-    return Replay(outcome, counts, start - kept, learnt)
+    return Replay(outcome, counts, skipped, learnt)
+
+
+def _rows(plant: Plant) -> tuple[NDArray, NDArray, NDArray]:
+    """Return the rows' stamps. Mark those that were given, and those after the model's own."""
+    timeline = plant.timeline
+    stamps, (given, later) = np.empty(len(timeline)), np.zeros((2, len(timeline)), bool)
+    for key, (start, stop, clock, kept) in timeline.spans.items():
+        times, end = timeline.times[start:stop], last_time(plant.series.of(key))
+        stamps[start:stop], given[start + kept : stop] = clock.stamps(times), True
+        later[start:stop] = times > clock.times(np.array(end))
+    return stamps, given, later
+
+
+def _arrival_rows(plant: Plant, results: Results) -> NDArray:
+    """Return the row of its group with which each result comes back, or else the group's last."""
+    rows = np.empty(len(results), np.intp)
+    for key, own in by_group(results.group, len(results)).items():
+        part = plant.timeline.of(key)
+        found = np.searchsorted(part.times, results.time[own] + plant.series.known_after)
+        rows[own] = part.first + np.minimum(found, len(part) - 1)
+    return rows
 
 
 def _steps(
-    model: Model, plant: Plant, results: Results, start: int, progress: Progress
-) -> Iterator[tuple[NDArray, Model, Answer]]:
-    """Yield the places of each block of rows, the model after them, and its answers."""
-    timeline, findings, counts = plant.timeline, dict[str, Finding](), Counter[str]()
-    arrivals = np.searchsorted(timeline.times, results.time + plant.series.known_after)
-    arrivals = np.clip(arrivals, start, len(timeline) - 1)
-    results = replace(results, time=timeline.clock.stamps(results.time), weight=None)
-    with progress.task("Replaying", len(timeline) - start) as watch:
-        for block in split(len(timeline) - start, _BLOCK_ROWS):
-            at = np.arange(start + block.start, start + block.stop)
-            sheet = Sheet(plant.lab, results[_within(arrivals, at)], stamped=True)
+    model: Model, lab: str, work: Iterator[tuple[Cells, Results]], rows: int, progress: Progress
+) -> Iterator[tuple[Model, Answer]]:
+    """Yield the model after each block of rows and results, and its answers."""
+    findings, counts = dict[str, Finding](), Counter[str]()
+    with progress.task("Replaying", rows) as watch:
+        for cells, results in work:
             with collecting(passed_on=False) as found:
-                model, answer = step(model, _readings(plant, at), sheet, COVERAGE, Accept())
+                model, answer = step(model, cells, Sheet(lab, results, True), COVERAGE, Accept())
             findings = {own.kind: own for own in reversed(found)} | findings
             counts.update(own.kind for own in found)
-            yield at, model, answer
+            yield model, answer
             if watch:
-                watch(len(at))
+                watch(len(cells))
     for kind, count in counts.items():
         _warn_once(findings[kind], count)
 
 
-def _within(rising: NDArray, rows: NDArray) -> slice:
-    return slice(*np.searchsorted(rising, [rows[0], rows[-1] + 1]))
-
-
-def _readings(plant: Plant, places: NDArray) -> Cells:
+def _readings(plant: Plant, places: NDArray, stamps: NDArray) -> Cells:
     """Return rows as the plant sent them, with their time."""
     cells, series = plant.timeline.own_cells(places), plant.series
     if series.time_column is not None:
-        stamps = plant.timeline.clock.stamps(plant.timeline.times[places])
-        cells.numbers[:, series.time_column] = stamps / (DAY if series.dated else 1.0)
+        cells.numbers[:, series.time_column] = stamps[places] / (DAY if series.dated else 1.0)
     return cells
 
 
 def _rewound(model: Model) -> Model:
     """Make a sensor forget what time it is, but not what it has learnt."""
     assert model.series
-    nothing = {"tail": None, "jump": None, "waiting": None}
-    series = replace(model.series, learnt=np.empty(0), learnt_before=-np.inf, **nothing)  # type: ignore[arg-type]
+    nothing: dict = {"tail": None, "jump": None, "waiting": None, "groups": {}, "ended": {}}
+    series = replace(model.series, learnt=np.empty(0), learnt_before=-np.inf, **nothing)
     pool = model.pool and replace(
-        model.pool, states=(replace(model.pool.states[-1], time=-np.inf),)
+        model.pool, states=(replace(model.pool.states[-1], time=-np.inf),), groups={}
     )
     return replace(model, series=series, pool=pool)
 
