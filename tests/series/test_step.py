@@ -210,3 +210,11 @@ def test_the_log_has_the_fit_and_the_latest_updates(live):
     for i in range(205):
         bare.partial_fit(X[i : i + 1], y[i : i + 1])
     assert len(bare.log_) == 200 and bare.log_[0]["kind"] == "fit"
+
+
+def test_a_model_saved_only_to_predict_takes_results_as_inputs(fitted, tmp_path):
+    imrelm.save(fitted, tmp_path / "m", updatable=False)
+    with pytest.warns(DataWarning, match="only as inputs"):
+        answers = lived(imrelm.load(tmp_path / "m"), NEW[:60], 20)
+    assert_allclose(answers["prediction"], fitted.predict(NEW[:60], lab(NEW[:60])))
+    assert answers["status"].iloc[-1] == "good"

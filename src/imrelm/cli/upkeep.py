@@ -5,33 +5,23 @@ from typing import Any
 from imrelm.cli.output import show
 from imrelm.model.model import Model
 from imrelm.report.text import table
+from imrelm.series.pool import MEMBERS
 
 _KEYS = "kind", "when", "first", "last", "learnt", "refused", "error", "bias"
 _MOST_SHOWN = 15  # Entries. More would push the rest of the description off the screen.
-# In the order of `Pool.members`.
-_MEMBERS = (
-    "fitted model",
-    "updated model",
-    "slow linear model",
-    "quick linear model",
-    "slow bias correction",
-    "medium bias correction",
-    "quick bias correction",
-    "last lab result",
-)
 
 
 def describe_upkeep(model: Model) -> dict[str, Any]:
     found: dict[str, Any] = {"log": [{key: own[key] for key in _KEYS} for own in model.log]}
     if model.pool:
         each = zip(model.task.names, model.pool.states[-1].weights.T.tolist(), strict=True)
-        found["pool"] = {name: dict(zip(_MEMBERS, own, strict=True)) for name, own in each}
+        found["pool"] = {name: dict(zip(MEMBERS, own, strict=True)) for name, own in each}
     return found
 
 
 def show_upkeep(result: dict[str, Any]) -> None:
     if pool := result.get("pool"):
-        rows = ([name, *(round(own[name], 3) for own in pool.values())] for name in _MEMBERS)
+        rows = ([name, *(round(own[name], 3) for own in pool.values())] for name in MEMBERS)
         show("\n" + table(["Pool member", *(f"Weight for {name}" for name in pool)], rows))
     if log := result["log"]:
         shown = [log[0], *log[1:][1 - _MOST_SHOWN :]]

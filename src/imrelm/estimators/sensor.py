@@ -511,6 +511,11 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         return self._series.max_lag
 
     @property
+    def nodes_(self) -> str:
+        """The kind of the first layer's nodes, if the estimator is RELM or IMRELM."""
+        return self._fitted.nodes_
+
+    @property
     def classes_(self) -> NDArray:
         """The class labels, if the estimator is a classifier."""
         return self._fitted.classes_

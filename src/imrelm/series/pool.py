@@ -28,6 +28,16 @@ from imrelm.series.groups import MOST_GROUPS, Key
 from imrelm.training.ridge import readout
 from imrelm.validation.splitter import forward_folds
 
+MEMBERS = (
+    "fitted model",
+    "updated model",
+    "slow linear model",
+    "quick linear model",
+    "slow bias correction",
+    "medium bias correction",
+    "quick bias correction",
+    "last lab result",
+)
 COVERAGE = 0.9  # The intervals that are steered. Those of any other coverage share their factor.
 
 # Slow and quick members stand side by side, so that the weights choose the pace for each plant.
@@ -78,7 +88,7 @@ class Pool:
         entry, targets = Unbounded(softness[inputs]), rows.target.shape[1]
         x, ages = entry(rows.x[:, inputs].astype(float)), np.arange(len(rows))[::-1]
         moments = tuple(Moments.of(x.copy(), rows.target, f**ages) for f in _LINE_FORGETTING)
-        alpha, count = _best_alpha(x, rows.target), 3 + len(moments) + len(_BIAS_GAINS)
+        alpha, count = _best_alpha(x, rows.target), len(MEMBERS)
         first = PoolState(
             time,
             rows.target[-1],

@@ -211,7 +211,12 @@ def _learn(
         source = SeriesSource.of(Layout(series.schema, model.task), plant, only_new=True)
         for text in plant.notes:
             warn(text, "series")
-        model = update(model, source, Progress(), accept, "live")
+        if model.state is None:
+            text = "This model was saved only to predict, so results serve it only as inputs."
+            warn(text, "not updatable", rows=source.count())
+            model = replace(model, series=source.after_learning())
+        else:
+            model = update(model, source, Progress(), accept, "live")
     return model, None if due.all() else results[~due]
 
 
