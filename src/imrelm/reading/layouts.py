@@ -1,6 +1,5 @@
 """Reads a historian's layouts as the user has named them, and points out those that were not."""
 
-import shlex
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 
@@ -8,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.data.spelling import Kind, name_key
-from imrelm.errors import InputError, Remedy
+from imrelm.errors import InputError, Remedy, shell_word
 from imrelm.reading.notation import TIME_OF_DAY, kind_of
 from imrelm.reading.split_time import SplitTimeTable
 from imrelm.reading.typed import TypedTable
@@ -63,7 +62,7 @@ def _refuse_split_time(name: str, first: dict[str, NDArray], time: str) -> None:
         day, clock = time, clocks[0]
     else:
         return
-    flags = shlex.join(["--time", day, "--time", clock])
+    flags = f"--time {shell_word(day)} --time {shell_word(clock)}"
     raise InputError(
         f"In {name}, {day!r} has only the day, and {clock!r} the time of day.",
         Remedy(command=f"A time needs its date, so pass: {flags}"),
@@ -85,8 +84,9 @@ def _check_long(
     tags = [name for name in others if name not in (time, *values)]
 
     def remedy(tag: str) -> Remedy:
-        flags = ["--long", tag, values[0], *(() if parts else ("--time", time))]
-        return Remedy(command=f"If it has a row for each tag, pass: {shlex.join(flags)}")
+        flags = f"--long {shell_word(tag)} {shell_word(values[0])}"
+        flags += "" if parts else f" --time {shell_word(time)}"
+        return Remedy(command=f"If it has a row for each tag, pass: {flags}")
 
     for target in (target for target in targets if not table.has([target])):
         for tag in (tag for tag in tags if name_key(target) in map(name_key, set(first[tag]))):
