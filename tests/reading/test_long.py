@@ -44,6 +44,11 @@ def test_tags_and_values_stay_text_whatever_they_spell(tmp_path):
     assert read(table) == {"t": [0, 1], "a')--": [1.5, 2.5], "NA": ['x"y'] * 2, "TAG": ["'z"] * 2}
 
 
+def test_spellings_of_one_tag_are_merged_with_a_warning(tmp_path):
+    with pytest.warns(DataWarning, match="Read 'FLOW' .* as the tag 'flow'"):
+        assert read(wide(tmp_path, "0,flow,1 1,FLOW,2")) == {"t": [0, 1], "flow": [1, 2]}
+
+
 def test_stored_numbers_keep_their_value_under_a_decimal_comma(tmp_path):
     pd.DataFrame({"t": [0, 1], "tag": "a", "value": [1.234, 1e-7]}).to_parquet(tmp_path / "a.pq")
     table = open_table(str(tmp_path / "a.pq"), ReadOptions(decimal=",", layout=LONG))

@@ -79,6 +79,7 @@ class LongTable(DerivedTable):
             raise InputError(f"The time {self._time!r} must hold dates or numbers, not text.")
         self._zoned = source.dialect.marked or ()
         self._tags, self._units = dict[str, int](), dict[str, int]()
+        self._spellings: dict[str, str] = {}
         self._results = set(map(name_key, results))
         self._folder = Path(mkdtemp(prefix="imrelm-"))
         weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
@@ -159,12 +160,16 @@ class LongTable(DerivedTable):
         for block in self.source.blocks({self._time: self._kind}, texts):
             times, lines = block.columns[self._time], block.lines
             tags, values, *group = (block.verbatim[name] for name in texts)
-            for name, absent in (self._time, np.isnan(times)), (self._tag_column, tags == ""):
+            for name, absent in (
+                (self._time, np.isnan(times)),
+                (self._tag_column, map_distinct(str.strip, tags, object) == ""),
+            ):
                 if absent.any():
                     line = lines[absent.argmax()]
                     raise InputError(f"In {self.name}, row {line} needs a value in {name!r}.")
             times = np.round(times * DAY) if self._kind == "date" else times
             units = _codes(group[0], self._units) if group else np.zeros(len(lines), int)
+            tags = map_distinct(self._first_spelling, tags, object)
             columns = units, _codes(tags, self._tags), times, np.arange(len(lines)) + start, lines
             if len(self._tags) > MAX_COLUMNS:
                 raise InputError(
@@ -173,6 +178,13 @@ class LongTable(DerivedTable):
                 )
             yield from zip(*(column.tolist() for column in (*columns, values)), strict=True)
             start += len(lines)
+
+    def _first_spelling(self, text: str) -> str:
+        """Like a column's name, a tag's means the same whatever its case and spaces."""
+        if (first := self._spellings.setdefault(name_key(text), text.strip())) != text.strip():
+            merged = f"Read {text.strip()!r} in {self.name} as the tag {first!r}."
+            self.warn_once(f"{merged} If they differ, rename one.", "spellings", first)
+        return first
 
     def complete(self, names: Sequence[str], named: bool) -> None:
         """A tag that is logged on change may have no reading in a short export."""

@@ -44,13 +44,16 @@ class SplitTimeTable(DerivedTable):
     def _joined(self, chunk: Chunk) -> Any:
         days, clocks = (map_distinct(self._text, chunk.columns[p], object) for p in self._parts)
         days, clocks = map_distinct(day_of, days, object), map_distinct(clock_of, clocks, object)
-        wrong = map_distinct(lambda text: text and not TIME_OF_DAY.match(text), clocks, bool)
-        if wrong.any():
-            row = int(wrong.argmax())
-            raise InputError(
-                f"In {chunk.place(row, self._parts[1])}: {clocks[row][:60]!r} is not a time of "
-                "day, such as 14:30. The date's column is named first, and the clock's second."
-            )
+        for part, texts, fits, wanted in (
+            (self._parts[1], clocks, TIME_OF_DAY.match, "a time of day, such as 14:30"),
+            (self._parts[0], days, lambda day: kind_of(day) == "date", "a date"),
+        ):
+            if (wrong := ~map_distinct(fits, texts, bool) & (texts != "")).any():
+                row = int(wrong.argmax())
+                raise InputError(
+                    f"In {chunk.place(row, part)}: {texts[row][:60]!r} is not {wanted}. The date's "
+                    "column is named first, and the clock's second."
+                )
         return np.where((days == "") | (clocks == ""), None, days + " " + clocks)
 
     def _text(self, cell: Any) -> str:
