@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from imrelm.cli.output import note, show
 from imrelm.data.cells import Rows
 from imrelm.data.review import warn_out_of_range
-from imrelm.errors import counted, warn
+from imrelm.errors import InputError, counted, warn
 from imrelm.linalg.threads import block_rows, split
 from imrelm.model.model import Model
 from imrelm.model.prediction import METRIC_NAMES, Tally
@@ -20,22 +20,32 @@ from imrelm.report.verdict import MOST_OUTLYING, outlying, verdict
 from imrelm.series.description import history_line
 from imrelm.series.source import SeriesSource
 from imrelm.sources.files import FileSource
+from imrelm.tasks.scoring import effective_rows, weight_sums
 from imrelm.training.progress import ConsoleProgress
 
 _MOST_COLUMNS = 30  # A wider confusion matrix is unreadable, so its commonest errors are listed.
+_NO_ROWS = Tally(weight_sums(np.empty(0)))
 
 
-def score(
-    model: Model, source: FileSource | SeriesSource, learning: bool = False
-) -> dict[str, Any]:
+def score(model: Model, source: FileSource | SeriesSource) -> dict[str, Any]:
+    return _scored(model, source, learning=False)[0]
+
+
+def _scored(
+    model: Model, source: FileSource | SeriesSource, learning: bool
+) -> tuple[dict[str, Any], Tally]:
+    """Return the scores, and the sums that they come from."""
     size = block_rows(max(len(model.encoder.schema.names), model.task.width))
     with ConsoleProgress().task("Scoring") as watch:
         total = source.reduce(model.tally, size, watch)
     note(*source.notes)
     if total is None:  # An update of a series may have no new row.
-        return {"rows": 0}
-    if not learning:  # An update warns of them itself.
+        return {"rows": 0}, _NO_ROWS
+    if not total["weight"]:
+        raise InputError(f"Every row of {source.name} has a weight of 0, so none counts.")
+    if not learning or model.warming_up:  # After the warm-up, an update warns of them itself.
         warn_out_of_range(model.encoder, total["strange"])
+    if not learning:
         for name, count in zip(model.task.names, total.get("out_of_range", ()), strict=False):
             if count:
                 text = (
@@ -53,25 +63,24 @@ def score(
     if unknown := result.get("rows_of_unknown_class"):
         text = f"the model lacks the class of {unknown:,} of the rows. They count as wrong."
         warn(text, "unknown class", model.task.names, unknown)
-    return result
+    return result, total
 
 
 def judged(
     model: Model, source: FileSource | SeriesSource, learning: bool = False
 ) -> dict[str, Any]:
     """Return the scores, with a verdict on the rows that the model is not known to have learnt."""
-    result = score(model, source, learning)
-    metrics = result
+    result, sums = _scored(model, source, learning)
     if isinstance(source, SeriesSource) and not (fair := _fair_results(source)).all():
         source = replace(source, results=source.results[fair])
-        metrics = _metrics(model, source)
-    found = _verdict(model, metrics)
+        sums = _sums(model, source)
+    found = _verdict(model, sums)
     if found["state"] != "good" and model.task.has_intervals:  # Only then is a pass worth its time.
-        tame = _metrics(model, source, without_outliers=True)
+        tame = _sums(model, source, without_outliers=True)
         if 0 < (count := found["rows"] - tame["rows"]) <= MOST_OUTLYING * found["rows"]:
             found = _verdict(model, tame)
             found["text"] += f" It leaves out {counted(count, 'outlying result')}."
-    if 0 < metrics["rows"] < result["rows"]:
+    if 0 < sums["rows"] < result["rows"]:
         found["text"] += " Results that were learnt, or that lack history, do not count."
     return result | {"verdict": found}
 
@@ -85,25 +94,21 @@ def _fair_results(source: SeriesSource) -> NDArray:
     return new & ~short if 2 * (new & short).sum() < new.sum() else new
 
 
-def _metrics(
-    model: Model, source: FileSource | SeriesSource, without_outliers: bool = False
-) -> dict[str, Any]:
+def _sums(model: Model, source: FileSource | SeriesSource, without_outliers: bool = False) -> Tally:
     def tally(rows: Rows) -> Tally:
         rows = rows[~outlying(model, rows.y)] if without_outliers else rows
-        return model.predict(rows.cells).tally(rows.y)
+        return model.predict(rows.cells).tally(rows.y, rows.weight)
 
-    total = source.reduce(tally, block_rows(len(model.encoder.schema.names)))
-    if not (total and total["rows"]):
-        return {"rows": 0}
-    return {"rows": total["rows"]} | model.task.scorer.metrics(total)
+    return source.reduce(tally, block_rows(len(model.encoder.schema.names))) or _NO_ROWS
 
 
-def _verdict(model: Model, metrics: dict[str, Any]) -> dict[str, Any]:
+def _verdict(model: Model, sums: Tally) -> dict[str, Any]:
+    metrics = model.task.scorer.metrics(sums) if sums["weight"] else {}
     error = 1 - metrics.get("accuracy", 0.0)
     if "rmse" in metrics:
         each = [own["rmse"] for own in metrics["targets"].values()]
         error = math.hypot(*each) / math.sqrt(len(each))
-    return verdict(model, error, metrics["rows"])
+    return verdict(model, error, sums["rows"], effective=effective_rows(sums))
 
 
 def learnt_results(source: SeriesSource) -> NDArray:

@@ -1,9 +1,12 @@
 """Warns of leakage: validation rows that are not independent of the training rows."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.data.encoder import Scaled
+from imrelm.data.cells import Cells, Rows, Schema
+from imrelm.data.encoder import Encoder, Scaled
 from imrelm.errors import Remedy, warn
 from imrelm.spectra.treatments import Prepared
 from imrelm.tasks.calibration import MEMORY
@@ -67,3 +70,42 @@ def warn_of_scans(problem: Problem) -> None:
             "replicate scans",
             remedy=Remedy("Name the sample with groups=.", "Name the sample with --group."),
         )
+
+
+def warn_of_group_input(encoder: Encoder, rows: Rows) -> None:
+    """Warn of an input that names the group. Held-out groups then stand only for new ones."""
+    if rows.group is None:
+        return
+    groups, members = np.unique(rows.group, return_inverse=True)
+    if not _FEWEST_SAMPLES <= len(groups) <= len(rows) / 2:
+        return
+    schema, first = encoder.schema, np.unique(members, return_index=True)[1]
+    for name, values in _naming_columns(schema, rows.cells):
+        if name not in encoder.unused and _same_partition(values, members, first):
+            warn(
+                f"The input {name!r} names the group. Whole groups are held out, so the model is "
+                "tuned for new groups, and may make little use of what it knows of each one. The "
+                "reported error is that of new groups too.",
+                "group as input",
+                [name],
+                remedy=Remedy(
+                    "For groups that return, leave groups out. For new ones, drop that column.",
+                    "For groups that return, leave --group out. For new ones, --drop that column.",
+                ),
+            )
+
+
+def _naming_columns(schema: Schema, cells: Cells) -> Iterator[tuple[str, NDArray]]:
+    """Yield the columns of categories, and those of whole numbers."""
+    for place, values in zip(schema.textual, cells.texts.T, strict=True):
+        yield schema.names[place], values
+    if isinstance(cells.numbers, np.ndarray):
+        for column in np.flatnonzero((cells.numbers == cells.numbers.round()).all(axis=0)):
+            if schema.kinds[place := schema.numeric[column]] == "number":
+                yield schema.names[place], cells.numbers[:, column]
+
+
+def _same_partition(values: NDArray, members: NDArray, first: NDArray) -> bool:
+    """Tell whether each group has one value, and no two have the same."""
+    own = values[first]
+    return bool((values == own[members]).all()) and len(set(own.tolist())) == len(own)

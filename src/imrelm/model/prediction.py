@@ -13,6 +13,7 @@ from imrelm.linalg.arrays import Array
 from imrelm.network.error_scales import offset
 from imrelm.tasks.calibration import Calibration
 from imrelm.tasks.regression import Regression
+from imrelm.tasks.scoring import weight_sums
 from imrelm.tasks.task import Task
 from imrelm.trust import conformal
 
@@ -29,6 +30,7 @@ METRIC_NAMES = {
     "bias": "Bias",
     "slope": "Slope",
     "rpd": "RPD",
+    "deviance": "Deviance",
 }
 
 
@@ -130,6 +132,7 @@ class Prediction:
         """Return the accuracy, or the mean of the targets' RMSE."""
         return self.task.scorer.score(y, self, weight)
 
-    def tally(self, y: NDArray) -> Tally:
+    def tally(self, y: NDArray, weight: NDArray | None = None) -> Tally:
         """Return the sums from which the task's scorer works out its metrics."""
-        return Tally(self.task.scorer.sums(y, self), rows=len(y))
+        weight = np.ones(len(y)) if weight is None else np.asarray(weight, float)
+        return Tally(self.task.scorer.sums(y, self, weight) | weight_sums(weight))

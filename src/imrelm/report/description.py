@@ -126,7 +126,7 @@ def unfamiliar(
     count, names, metric = int(blamed.sum()), model.names, model.task.scorer.metric
     order = np.argsort(-blamed, kind="stable")[: np.count_nonzero(blamed)]
     columns = {names[place]: int(blamed[place]) for place in order}
-    score = {metric: model.task.scorer.metrics(sums)[metric]} if sums and count else {}
+    score = {metric: model.task.scorer.metrics(sums)[metric]} if sums and sums["weight"] else {}
     return {"rows": count, "share": count / rows, "columns": columns} | score
 
 

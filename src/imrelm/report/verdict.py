@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from imrelm.data.ranges import outside
 from imrelm.errors import counted
 from imrelm.model.model import Model
-from imrelm.tasks.scoring import RegressionScorer
+from imrelm.tasks.scoring import RegressionScorer, effective_rows, weight_sums
 
 _TOLERANCE = 1.25  # Times the claimed error. Less would call for a new fit at every slight drift.
 _SLACK = 0.02  # Added for classes, or a claim of no mistakes could never be met.
@@ -41,40 +41,49 @@ def claimed_error(model: Model) -> float | None:
     return model.log[0]["error"] if model.log else None
 
 
-def verdict(model: Model, error: float, rows: int, updated: bool = False) -> dict[str, Any]:
+def verdict(
+    model: Model, error: float, rows: int, updated: bool = False, effective: float | None = None
+) -> dict[str, Any]:
     """Judge the RMSE or the error rate on some rows that the model had not learnt.
 
-    As in the claim, the squared errors of several targets are pooled.
+    As in the claim, the squared errors of several targets are pooled. Weighted rows count as
+    their `effective` number, as a few heavy rows are less evidence than many that count alike.
 
     The `state` is "good", "fit again", or "unclear" if the rows are too few to tell. If the model
     was `updated` as the rows came, an update is no remedy.
     """
     claimed, quantities = claimed_error(model), model.task.has_intervals
+    effective = rows if effective is None else effective
     found = {"error": error if rows else None, "claimed": claimed, "rows": rows}
-    if not rows or claimed is None:
-        why = "the model file holds no error to compare with" if rows else "no result is new to it"
+    if not effective or claimed is None:
+        why = (
+            "the model file holds no error to compare with"
+            if effective
+            else "no result is new to it"
+        )
         return found | {"state": "unclear", "text": f"Cannot tell if the model is good: {why}."}
     name, form = ("RMSE", ".4g") if quantities else ("error rate", ".1%")
     facts = f"{name} {error:{form}} on {counted(rows, 'row')}, and the fit claimed {claimed:{form}}"
     limit = _TOLERANCE * claimed + _SLACK * (not quantities)
-    if error > limit * _noise(model, error, claimed, rows):
+    if error > limit * _noise(model, error, claimed, effective):
         remedy = "" if updated else ", unless an update brings the error back"
         state, text = "fit again", f"No longer good: {facts}. Fit it again on recent rows{remedy}."
-    elif error > limit or rows < _LEAST_ROWS:
+    elif error > limit or effective < _LEAST_ROWS:
         state, text = "unclear", f"Too few rows to tell: {facts}. Check again with more."
     else:
         state, text = "good", f"Still good: {facts}."
     return found | {"state": state, "text": text}
 
 
-def _noise(model: Model, error: float, claimed: float, rows: int) -> float:
+def _noise(model: Model, error: float, claimed: float, rows: float) -> float:
     """Return how many times the claim the error may be by chance, as both come from samples.
 
     It is an F-test, of two variances or of two Poisson rates. Heavy tails make a variance less
     certain, so they lower its degrees of freedom (Shoemaker, 2003).
     """
     residual = model.calibration.outcomes.residual
-    counts = np.array([rows, len(residual) or model.rows], float)
+    claimed_on = effective_rows(weight_sums(model.calibration.outcomes.weight)) or model.rows
+    counts = np.array([rows, claimed_on], float)
     if not model.task.has_intervals:
         return float(scipy.special.fdtri(*(2 * counts * [error, claimed] + 1), _CONFIDENCE))
     squares = np.square(residual, dtype=float)

@@ -62,6 +62,18 @@ class Curves(tuple[Curve, ...]):
         each = [curve.metrics() for curve in self]
         return {name: np.array([own[name] for own in each]) for name in each[0]}
 
+    def left_out_metrics(self) -> dict[str, NDArray]:
+        """Count a ranking below chance as none at all.
+
+        Leaving rows out moves a fit away from their class. With no signal that is all that differs
+        between the scores, so they rank backwards (Parker, Günter and Bedo, 2007). New rows do not.
+        """
+        found = self.metrics()
+        backwards = found["roc_auc"] < 0.5
+        found["roc_auc"][backwards] = 0.5
+        found["average_precision"][backwards] = found["base_rate"][backwards]
+        return found
+
 
 def known_mean(values: NDArray) -> float:
     """Average over the classes or labels for which the metric is defined."""

@@ -29,7 +29,7 @@ class Regression(Task):
 
     @property
     def scorer(self) -> RegressionScorer:
-        return RegressionScorer(self.names, self.mean, self._bounds)
+        return RegressionScorer(self.names, self.mean, self._bounds, self.loss.power)
 
     def from_array(self, y: NDArray, first: int, gap_codes: Sequence[float]) -> NDArray:
         y = super().from_array(y, first, gap_codes)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 
 from imrelm.data.ranges import outside
@@ -14,6 +15,15 @@ from imrelm.tasks.ranking import Curves, known_mean
 CLASS_METRICS = "accuracy", "base_rate", "roc_auc", "average_precision", "log_loss"
 
 Prediction = Any  # That of `model.prediction`, which builds on this package.
+
+
+def weight_sums(weight: NDArray) -> dict[str, Any]:
+    return {"rows": len(weight), "weight": weight.sum(), "weight_squared": weight @ weight}
+
+
+def effective_rows(sums: dict[str, Any]) -> float:
+    """Return Kish's effective sample size, from the total of `weight_sums`."""
+    return float(sums["weight"] ** 2 / (sums["weight_squared"] or 1.0))
 
 
 class Scorer(ABC):
@@ -25,11 +35,11 @@ class Scorer(ABC):
         """Return the main metric, with weighted rows."""
 
     @abstractmethod
-    def sums(self, y: NDArray, prediction: Prediction) -> dict[str, Any]: ...
+    def sums(self, y: NDArray, prediction: Prediction, weight: NDArray) -> dict[str, Any]: ...
 
     @abstractmethod
     def metrics(self, sums: dict[str, Any]) -> dict[str, Any]:
-        """Return all metrics, from the total of `sums` with the count of rows under "rows"."""
+        """Return all metrics, from the total of `sums` and of `weight_sums`."""
 
     def left_out(self, target: NDArray, prediction: Prediction) -> dict[str, Any]:
         """Return the calibration set's metrics, if they say more than its error does."""
@@ -41,6 +51,7 @@ class RegressionScorer(Scorer):
     names: tuple[str, ...]
     centre: NDArray  # Squares are summed about it, lest they cancel.
     bounds: tuple[NDArray, NDArray]  # Of predictions. Targets beyond them are counted.
+    power: int = 0  # The variance grows as this power of the mean: 1 for Poisson, 2 for gamma.
 
     metric, error_name = "rmse", "RMSE"
 
@@ -48,30 +59,46 @@ class RegressionScorer(Scorer):
         error = prediction.values().reshape(y.shape) - y
         return np.sqrt(np.average(error**2, axis=0, weights=weight)).mean()
 
-    def sums(self, y: NDArray, prediction: Prediction) -> dict[str, Any]:
-        error, centred = prediction.values().reshape(y.shape) - y, y - self.centre
-        parts = {
-            "squared": error**2,
-            "absolute": np.abs(error),
-            "out_of_range": outside(y, *self.bounds),
-        }
+    def sums(self, y: NDArray, prediction: Prediction, weight: NDArray) -> dict[str, Any]:
+        predicted = prediction.values().reshape(y.shape)
+        error, centred = predicted - y, y - self.centre
+        parts = {"squared": error**2, "absolute": np.abs(error)}
         parts |= {"y": centred, "y_squared": centred**2, "error": error, "cross": error * centred}
-        return {name: part.sum(axis=0) for name, part in parts.items()}
+        if self.power:
+            parts["deviance"] = self._deviance(y, predicted)
+        sums = {name: (part * weight[:, None]).sum(axis=0) for name, part in parts.items()}
+        return sums | {"out_of_range": outside(y, *self.bounds).sum(axis=0)}
+
+    def _deviance(self, y: NDArray, mean: NDArray) -> NDArray:
+        """Return each row's unit deviance, or NaN for a target that the loss does not take."""
+        if self.power == 1:
+            return 2 * scipy.special.kl_div(np.where(y >= 0, y, np.nan), mean)
+        return 2 * scipy.special.kl_div(1.0, np.where(y > 0, y, np.nan) / mean)
+
+    def left_out(self, target: NDArray, prediction: Prediction) -> dict[str, Any]:
+        if not self.power:
+            return {}
+        y = np.maximum(target * prediction.task.scale, 0.0)
+        tally = prediction.tally(y, prediction.calibration.outcomes.weight)
+        return {"deviance": self.metrics(tally)["deviance"]}
 
     def metrics(self, sums: dict[str, Any]) -> dict[str, Any]:
         """The slope is that of the actual values on the predicted, so 1 needs no correction.
 
         RPD, the ratio of performance to deviation, is the target's deviation over the RMSE.
         """
-        rows, squared = sums["rows"], sums["squared"]
+        rows, squared = sums["weight"], sums["squared"]
         rmse, bias = np.sqrt(squared / rows), sums["error"] / rows
         # Centred sums of products: y with itself, y with the error, the prediction with itself.
         total = _above(sums["y_squared"] - sums["y"] ** 2 / rows, 1e-12 * sums["y_squared"])
         cross = sums["cross"] - bias * sums["y"]
         predicted = _above(total + 2 * cross + squared - rows * bias**2, 1e-12 * total)
-        rpd = np.sqrt(total / max(rows - 1, 1)) / _above(rmse, 0.0)
+        count = effective_rows(sums)
+        rpd = np.sqrt(total / rows * count / max(count - 1, 1)) / _above(rmse, 0.0)
         each = {"rmse": rmse, "mae": sums["absolute"] / rows, "r2": 1 - squared / total}
         each |= {"bias": bias, "slope": (total + cross) / predicted, "rpd": rpd}
+        if self.power:
+            each["deviance"] = sums["deviance"] / rows
         overall = {name: float(values.mean()) for name, values in each.items()}
         return overall | _by_target(self.names, each)
 
@@ -86,21 +113,30 @@ class ClassScorer(Scorer):
     def score(self, y: NDArray, prediction: Prediction, weight: NDArray) -> float:
         return np.average(self.places(y) == prediction.scores.argmax(axis=1), weights=weight)
 
-    def sums(self, y: NDArray, prediction: Prediction) -> dict[str, Any]:
-        return self._sums(self.places(y), prediction, np.ones(len(y), np.int64))
+    def sums(self, y: NDArray, prediction: Prediction, weight: NDArray) -> dict[str, Any]:
+        return self._sums(self.places(y), prediction, weight)
 
     def _sums(self, actual: NDArray, prediction: Prediction, weight: NDArray) -> dict[str, Any]:
         count, chances = len(self.classes), prediction.probabilities()
-        confusion = np.zeros((count + 1, count), weight.dtype)  # The last row is for unknown ones.
-        np.add.at(confusion, (actual, prediction.scores.argmax(axis=1)), weight)
+        confusion = np.zeros((count + 1, count), np.int64)  # The last row is for unknown ones.
+        np.add.at(confusion, (actual, predicted := prediction.scores.argmax(axis=1)), 1)
+        sizes, right = (
+            np.bincount(actual % (count + 1), own, count + 1)
+            for own in (weight, weight * (actual == predicted))
+        )
         has = actual[:, None] == range(count)
         loss = weight[actual >= 0] @ _log_loss(chances[has])
-        return {"confusion": confusion, "loss": loss, "curves": Curves.of(has, chances, weight)}
+        sums = {"confusion": confusion, "sizes": sizes, "right": right}
+        return sums | {"loss": loss, "curves": Curves.of(has, chances, weight)}
 
     def metrics(self, sums: dict[str, Any]) -> dict[str, Any]:
+        """The confusion matrix counts rows, whatever their weights."""
+        return self._metrics(sums, sums["curves"].metrics())
+
+    def _metrics(self, sums: dict[str, Any], each: dict[str, NDArray]) -> dict[str, Any]:
         known, unknown = sums["confusion"][:-1], int(sums["confusion"][-1].sum())
-        sizes, each = known.sum(axis=1), sums["curves"].metrics()
-        recalls = [*(known.diagonal()[sizes > 0] / sizes[sizes > 0]), *[0.0] * (unknown > 0)]
+        sizes, right = sums["sizes"], sums["right"]
+        recalls, learnt = right[sizes > 0] / sizes[sizes > 0], sizes[:-1].sum()
         if len(self.classes) == 2:
             ranks = {name: float(values[self.positive]) for name, values in each.items()}
             ranks["positive_class"] = self.classes[self.positive]
@@ -108,9 +144,9 @@ class ClassScorer(Scorer):
             ranks = {name: known_mean(values) for name, values in each.items()}
             ranks["base_rate"] = float(each["base_rate"].max())
         return {
-            "accuracy": float(np.trace(known) / sums["confusion"].sum()),
+            "accuracy": float(right.sum() / sizes.sum()),
             "balanced_accuracy": float(np.mean(recalls)),
-            "log_loss": float(sums["loss"] / sizes.sum()) if sizes.any() else np.nan,
+            "log_loss": float(sums["loss"] / learnt) if learnt else np.nan,
             **ranks,
             "classes": self.classes,
             "confusion": known.tolist(),
@@ -121,7 +157,8 @@ class ClassScorer(Scorer):
         actual, weight = target.argmax(axis=1), prediction.calibration.outcomes.weight
         # Class weights steer the fit, but the user's rows come at their own rates.
         weight = weight / np.maximum(self.class_weights[actual], 1e-100)
-        found = self.metrics(self._sums(actual, prediction, weight))
+        sums = self._sums(actual, prediction, weight)
+        found = self._metrics(sums, sums["curves"].left_out_metrics())
         return {name: found[name] for name in (*CLASS_METRICS, "positive_class") if name in found}
 
 
@@ -135,22 +172,25 @@ class MultilabelScorer(Scorer):
     def score(self, y: NDArray, prediction: Prediction, weight: NDArray) -> float:
         return np.average((prediction.values() == y).all(axis=1), weights=weight)
 
-    def sums(self, y: NDArray, prediction: Prediction) -> dict[str, Any]:
+    def sums(self, y: NDArray, prediction: Prediction, weight: NDArray) -> dict[str, Any]:
         truth, chances = self.encode(y), prediction.probabilities()
         right, loss = prediction.values() == truth, _log_loss(np.abs(1 - truth - chances))
-        sums = {"right": right.sum(axis=0), "all_right": right.all(axis=1).sum()}
-        curves = Curves.of(truth, chances, np.ones(len(y)))
-        return sums | {"loss": loss.sum(axis=0), "curves": curves}
+        sums = {"right": weight @ right, "all_right": weight @ right.all(axis=1)}
+        return sums | {"loss": weight @ loss, "curves": Curves.of(truth, chances, weight)}
 
     def metrics(self, sums: dict[str, Any]) -> dict[str, Any]:
-        each = {"accuracy": sums["right"] / sums["rows"], "log_loss": sums["loss"] / sums["rows"]}
-        each |= sums["curves"].metrics()
+        return self._metrics(sums, sums["curves"].metrics())
+
+    def _metrics(self, sums: dict[str, Any], ranks: dict[str, NDArray]) -> dict[str, Any]:
+        total = sums["weight"]
+        each = {"accuracy": sums["right"] / total, "log_loss": sums["loss"] / total} | ranks
         overall = {name: known_mean(values) for name, values in each.items()}
-        overall["accuracy"] = float(sums["all_right"] / sums["rows"])
+        overall["accuracy"] = float(sums["all_right"] / total)
         return overall | _by_target(self.names, each)
 
     def left_out(self, target: NDArray, prediction: Prediction) -> dict[str, Any]:
-        found = self.metrics(prediction.tally(target))
+        sums = prediction.tally(target, prediction.calibration.outcomes.weight)
+        found = self._metrics(sums, sums["curves"].left_out_metrics())
         return {name: found[name] for name in CLASS_METRICS}
 
 
