@@ -131,7 +131,7 @@ def test_one_fit_of_pls_gives_every_number_of_components():
         ("fit old.csv --target quality --lab lab.csv", "--time"),
         (FIT, "no column 'quality'"),
         (f"{FIT} --lab lab.csv --drop stamp", "is the time"),
-        (f"{FIT} --lab lab.csv --group heat", "not on groups"),
+        (f"{FIT} --lab lab.csv --group heat", "needs a column 'heat'"),
         (f"{FIT.replace('stamp', 'heat')} --lab heat.csv", "holds dates, but the historian's"),
         (f"{FIT} --lab other.csv", "No result in other.csv falls within"),
         (f"{FIT.replace('old', 'gappy')} --lab lab.csv", "row 5 needs a time"),

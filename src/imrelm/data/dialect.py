@@ -18,3 +18,4 @@ class Dialect:
     # Up to format 2, durations in Parquet files and NumPy arrays were counts of their stored unit
     # and not seconds, and bytes in Parquet files were not decoded. Those models still need that.
     as_stored: bool = False
+    clocks: tuple[str, ...] = ()  # The columns of numbers that are written like 06:30:00.

@@ -75,8 +75,11 @@ class LongTable(DerivedTable):
                 "The tag, the value, the time and the group must be different columns."
             )
         self._kind = source.kinds([self._time])[self._time]
-        if self._kind == "category":
-            raise InputError(f"The time {self._time!r} must hold dates or numbers, not text.")
+        if self._kind == "category" or self._time in source.dialect.clocks:
+            raise InputError(
+                f"The time {self._time!r} must hold dates or numbers.",
+                Remedy(command="For a time of day, give --time twice, with its date first."),
+            )
         self._zoned = source.dialect.marked or ()
         self._tags, self._units = dict[str, int](), dict[str, int]()
         self._spellings: dict[str, str] = {}

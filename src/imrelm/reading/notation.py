@@ -59,6 +59,7 @@ _PACKED = re.compile(
     r"((?:19|20)\d\d)-?(\d\d)-?(\d\d)(?:t|[-_ ](?=\d\d\D))(\d\d)[-:.]?(\d\d)[-:.]?(\d\d)(?!\d)"
 )
 TIME_OF_DAY = re.compile(r"\d\d?:\d\d")
+_SECONDS = re.compile(r"(\d{1,4}):([0-5]\d):([0-5]\d(?:[.,]\d+)?)")
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ](?!24)\d\d:\d\d:\d\d(?:\.\d+)?)?")
 _ISO_DATES = re.compile(rf"(?:(?:{ISO_DATE.pattern}|nan);)*+")
 _EPOCH, _DAY = datetime(1970, 1, 1), timedelta(days=1)
@@ -102,8 +103,22 @@ def _moment(parts: dict[str, str], order: str) -> datetime:
     return datetime.combine(day + late * _DAY, clock)
 
 
+def read_quantity(text: str, mark: str) -> float | None:
+    """Return the number that `text` spells, or the seconds in a time of day or a duration.
+
+    That needs all three parts, as typed times are spelt: 1:10 may as well be a ratio.
+    """
+    if ":" in text and (parts := _SECONDS.fullmatch(text)):
+        hours, minutes, seconds = (float(part.replace(",", ".")) for part in parts.groups())
+        return 3600 * hours + 60 * minutes + seconds
+    return read_number(text, mark)
+
+
 # Each kind has several conventions, and a table follows one of them throughout.
-READERS: dict[Kind, Callable[[str, str], float | None]] = {"number": read_number, "date": read_date}
+READERS: dict[Kind, Callable[[str, str], float | None]] = {
+    "number": read_quantity,
+    "date": read_date,
+}
 CONVENTIONS: dict[Kind, tuple[str, ...]] = {"number": (".", ","), "date": ("dmy", "mdy", "ymd")}
 CLUES = {
     "number": re.compile(r"[.,]\d").search,
@@ -112,7 +127,7 @@ CLUES = {
 WORDS = {".": "a decimal point", ",": "a decimal comma"}  # For messages.
 WORDS |= {"number": "percent sign", "date": "time zone"}
 WORDS |= {"dmy": "the day first", "mdy": "the month first", "ymd": "the year first"}
-_MARKS = {"number": "[%％]", "date": r"(?i)(:\d\d|t\d{6})([.,]\d+)? ?([ap]m ?)?(?![ap]m)[-+a-z]"}
+_MARKS = {"number": "[%％:]", "date": r"(?i)(:\d\d|t\d{6})([.,]\d+)? ?([ap]m ?)?(?![ap]m)[-+a-z]"}
 _DIGIT = re.compile(r"\d|inf|[∞$€£¥₹]", re.IGNORECASE)
 
 
@@ -132,7 +147,7 @@ def kind_of(text: str) -> Kind:
 
 
 def is_marked(cell: object, kind: Kind) -> bool:
-    """Tell whether a number has a percent sign, or a time has a zone."""
+    """Tell whether a number has a percent sign or colons, or a time has a zone."""
     return isinstance(cell, str) and bool(re.search(_MARKS[kind], cell))
 
 

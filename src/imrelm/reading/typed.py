@@ -55,6 +55,7 @@ class TypedTable(Table, ABC):
         self._searched: set[Kind] = set()
         self._wanted: list[str] = []  # The columns of numbers and dates in the latest pass.
         self._marked: list[str] = []
+        self._clocks: list[str] = []
         self._first: defaultdict[str, dict[bool, tuple[str, str]]] = defaultdict(dict)
         self._blanks: defaultdict[str, set[str]] = defaultdict(set)
 
@@ -71,7 +72,8 @@ class TypedTable(Table, ABC):
 
     @property
     def dialect(self) -> Dialect:
-        return Dialect(self.sep, dict(self.conventions), tuple(self._marked), self.nested)
+        marked, clocks = tuple(self._marked), tuple(self._clocks)
+        return Dialect(self.sep, dict(self.conventions), marked, self.nested, clocks=clocks)
 
     def nest(self, name: str, keys: tuple[int | str, ...]) -> None:
         """Record the parts of a column, unless training has settled which columns have parts."""
@@ -121,6 +123,7 @@ class TypedTable(Table, ABC):
                 self._marked += [name] * (
                     profile.zoned or any(is_marked(t, kind) for t in examples)
                 )
+                self._clocks += [name] * (kind == "number" and any(":" in t for t in examples))
                 if profile.written and any(map(CLUES[kind], examples)):
                     self._search(kind)
             elif profile.first_misfit:
@@ -176,17 +179,20 @@ class TypedTable(Table, ABC):
         for sign in {True, False} - first.keys():
             if len(rows := ((marked == sign) & (np.abs(values) > 0)).nonzero()[0]):
                 first[sign] = chunk.place(rows[0], name), spell(column[rows[0]]).strip()[:60]
+        clock = name in self.options.dialect.clocks or ":" in first.get(True, ("", ""))[1]
+        word = "colon" if kind == "number" and clock else WORDS[kind]
         if len(first) == 2:
             (place, bare), (_, other) = first[False], first[True]
             raise InputError(
-                f"In {place}: {bare!r} has no {WORDS[kind]}, unlike {other!r} in the same column. "
+                f"In {place}: {bare!r} has no {word}, unlike {other!r} in the same column. "
                 "Give all the cells one, or none."
             )
         for sign, (place, text) in first.items():
             if self.was_marked.get(name, sign) != sign:
                 rule = "5% is read as 0.05" if kind == "number" else "A time without one is UTC"
+                rule = "0:01:00 is read as 60" if word == "colon" else rule
                 self.warn_once(
-                    f"In {place}: {text!r} has {'a' if sign else 'no'} {WORDS[kind]}, unlike the "
+                    f"In {place}: {text!r} has {'a' if sign else 'no'} {word}, unlike the "
                     f"column in training. {rule}, so write the column as it was then.",
                     "changed notation",
                     name,

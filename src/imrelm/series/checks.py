@@ -12,7 +12,7 @@ from imrelm.series.clock import spacing
 from imrelm.series.layouts import warned_of_groups
 from imrelm.series.results import Sheet
 from imrelm.series.timeline import Timeline
-from imrelm.series.timing import Series
+from imrelm.series.timing import JOIN_TIME, Series
 
 FEW_ROWS = 20  # Enough to show a column's kind or the usual spacing, and cheap to read.
 _HELD_RUN = 4  # A shorter typical run of equal results could come from rounding.
@@ -28,7 +28,8 @@ def check_stamps(timeline: Timeline, series: Series, sheet: Sheet) -> None:
     if series.dated and repeats and not (times % DAY).any():
         names = (series.schema.names[place] for place in series.schema.textual)
         texts = timeline.own_cells(timeline.places[:FEW_ROWS]).texts.T
-        refuse_split_time(name, time, dict(zip(names, texts, strict=True)))
+        clocks = dict.fromkeys(series.schema.dialect.clocks, ("0:00",))
+        refuse_split_time(name, time, dict(zip(names, texts, strict=True)) | clocks)
     if repeats and times.min() == times.max():
         raise InputError(f"All rows of {name} have the same time in {time!r}.")
     explained = (mixes or timing.lab_delay is not None) and warned_of_groups(timeline, series)
@@ -39,7 +40,7 @@ def check_stamps(timeline: Timeline, series: Series, sheet: Sheet) -> None:
             "column for each instead."
         )
         how = "If they are of several lines or batches, name their column with"
-        remedy = Remedy(f"{how} group=.", f"Or pass --long TAG VALUE. {how} --group.")
+        remedy = Remedy(f"{how} group=.", f"{how} --group.")
         warn(text, "repeated times", [time], repeats, remedy)
     if series.dated and series.step < DAY and sheet.stamped and taken.size and not any(taken % DAY):
         text = f"No result in {sheet.name} has a time of day, so each is joined to midnight."
@@ -51,8 +52,7 @@ def refuse_split_time(name: str, days: str, columns: Mapping[str, Collection]) -
     for column, cells in columns.items():
         if mostly(_TIME_OF_DAY.fullmatch, cells):
             raise InputError(
-                f"In {name}, {days!r} has only the day, and {column!r} the time of day. Put both "
-                "in one column, such as 2025-03-01 14:30."
+                f"In {name}, {days!r} has only the day, and {column!r} the time of day.", JOIN_TIME
             )
 
 

@@ -24,6 +24,11 @@ from imrelm.series.windows import Ends, spans
 MAX_LAGS = 10_000  # Each prediction reads, and a model file keeps, so many rows of history.
 _FAR_OUTAGES = 100  # At a row a minute that is 17 hours, so nights and short stops are trusted.
 _MOST_ENDED = 10_000  # Earlier groups whose results are still known to be learnt, at 30 bytes each.
+JOIN_TIME = Remedy(
+    "Put both in one column, such as 2025-03-01 14:30.",
+    "Give --time twice: for the date, and for the time of day. A lab's file needs the same two "
+    "names, or one column such as 2025-03-01 14:30.",
+)
 TIME = "the time"  # Why that column is no input.
 _UNITS = {"d": DAY, "h": HOUR, "min": HOUR / 60, "s": 1000.0}
 _DURATION = re.compile(r"(\d+(?:\.\d+)?) ?(d(?:ays?)?|h(?:ours?)?|m(?:in(?:ute)?s?)?|s(?:ecs?)?)")
@@ -263,10 +268,11 @@ def is_dated(schema: Schema, time: str | None) -> bool:
 
 
 def check_time(schema: Schema, timing: Timing) -> None:
-    if timing.time is not None and schema.kinds[schema.names.index(timing.time)] == "category":
+    kind = timing.time and schema.kinds[schema.names.index(timing.time)]
+    if kind == "category" or timing.time in schema.dialect.clocks:
         raise InputError(
-            f"The time {timing.time!r} must hold dates or numbers, but it holds text. A time of "
-            "day needs its date in the same column, such as 2025-03-01 14:30."
+            f"The time {timing.time!r} must hold dates or numbers. A time of day needs its date.",
+            JOIN_TIME,
         )
     if timing.time is None and "date" in schema.kinds:
         names = [n for n, kind in zip(schema.names, schema.kinds, strict=True) if kind == "date"]
