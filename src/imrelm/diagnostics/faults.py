@@ -1,6 +1,6 @@
 """Judges new readings of one column by what has been learnt of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -43,20 +43,28 @@ class Column:
     def _varied(self) -> bool:
         return len(self._distinct) >= _LEAST_DISTINCT
 
-    def jumps(self, values: NDArray, low: float, high: float, rows: int) -> NDArray:
-        """Mark those of some values outside the range of `rows` rows that no drift leads to."""
+    def jumps(
+        self, values: NDArray, low: float, high: float, rows: int, together: bool = True
+    ) -> NDArray:
+        """Mark those of some values outside the range of `rows` rows that are too far from it.
+
+        Judged `together`, the nearer ones lead to the further, as the values of a drift do.
+        """
         steps, sentinel = np.diff(self._values), is_sentinel(values)
         margin = LEAST_JUMP if self._varied and self._repeats < _MOST_REPEATS else _LEAST_STEP
-        if self._varied and (steps < 0).mean() < 0.02:  # A counter may be any way ahead.
-            high = values[~sentinel].max(initial=high)
-        inliers = Inliers(self._values, low, high, rows, margin).grown(values[~sentinel])
-        marks = inliers.exclude(values)
+        # A counter may be any way ahead.
+        ahead = (self._varied and (steps < 0).mean() < 0.02) & (values > high) & ~sentinel
+        inliers = Inliers(self._values, low, high, rows, margin)
+        if together:
+            inliers = replace(inliers, high=values[ahead].max(initial=high)).grown(
+                values[~sentinel]
+            )
+        far = ~inliers.near(values) & ~ahead
         if sentinel.any():
             # A whole number may reach 0 or 999 in its own steps.
             reach = 5 * np.diff(self._distinct).min() if self._varied else np.inf
-            apart = outside(values, inliers.low - reach, inliers.high + reach)
-            marks &= apart | ~inliers.near(values)
-        return marks
+            far |= sentinel & outside(values, inliers.low - reach, inliers.high + reach)
+        return far & inliers.exclude(values)
 
     def run_limit(self, value: float) -> float:
         """Return the length at which a run of this value, or of gaps, is a fault."""

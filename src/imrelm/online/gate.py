@@ -46,9 +46,9 @@ def input_faults(model: Model, cells: Cells) -> NDArray[np.intp]:
     suspect, columns = beyond.copy(), np.nonzero(beyond)[1]
     suspect[beyond] = _suspect(x[beyond], low[columns], high[columns])
     for at in np.flatnonzero(suspect.any(axis=0))[::-1]:
-        column, values = _input(model, at), np.unique(x[suspect[:, at], at])
-        wrong = [v for v in values if column.jumps(v[None], low[at], high[at], model.rows)[0]]
-        faults[np.isin(x[:, at], wrong)] = model.encoder.schema.numeric[at]
+        rows = np.flatnonzero(suspect[:, at])
+        far = _input(model, at).jumps(x[rows, at], low[at], high[at], model.rows, together=False)
+        faults[rows[far]] = model.encoder.schema.numeric[at]
     return faults
 
 
