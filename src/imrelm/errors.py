@@ -1,12 +1,14 @@
 """Errors that the user can mend, and words for their messages."""
 
+import errno
 import importlib
 import re
 import shlex
 import sys
+import tempfile
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from types import ModuleType
@@ -52,6 +54,30 @@ class DataWarning(UserWarning):
     """The data could be used, but something in it is probably not what was meant."""
 
     _finding: Finding
+
+
+class FullDiskError(OSError):
+    """There is no room to write. The message names what was being written."""
+
+    def __str__(self) -> str:
+        return str(self.strerror)
+
+
+@contextmanager
+def writing(what: object) -> Iterator[None]:
+    """Name `what` if the disk fills, as the system's error for a write names no file."""
+    try:
+        yield
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        if not full or isinstance(error, FullDiskError):
+            raise
+        text = f"Cannot write {what}: {error.strerror}. Make room there, or write elsewhere."
+        raise FullDiskError(error.errno, text) from None
+
+
+def writing_temporary() -> AbstractContextManager[None]:
+    return writing(f"a temporary file in {tempfile.gettempdir()}, which TMPDIR sets")
 
 
 class MissingExtraError(ImportError):

@@ -1,13 +1,21 @@
 """What cannot fit in memory gets one message."""
 
 import sys
+from types import SimpleNamespace
 
+import numpy as np
 import psutil
 import pytest
 import scipy.sparse
 from samples import smooth
 
-from imrelm import GuidedELMRegressor, RELMRegressor
+from imrelm import (
+    GuidedELMClassifier,
+    GuidedELMRegressor,
+    IMRELMClassifier,
+    RELMClassifier,
+    RELMRegressor,
+)
 from imrelm.linalg import memory
 
 MIB = 2**20
@@ -76,3 +84,10 @@ def test_running_out_anyway_is_one_message(error, imrelm, monkeypatch):
     if isinstance(error, MemoryError):  # The file is not to blame.
         monkeypatch.setattr("imrelm.storage.file._read_array", fail)
         assert imrelm("inspect m").err.startswith("Error: Out of memory")
+
+
+@pytest.mark.parametrize("kind", [RELMClassifier, IMRELMClassifier, GuidedELMClassifier])
+def test_many_classes_count_in_the_estimate(kind, monkeypatch):
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=300 * MIB))
+    with pytest.raises(ValueError, match=r"0\.3 GiB is free\. Use fewer classes or targets"):
+        kind(n_hidden=20).fit(smooth(10_000)[0], np.arange(10_000) % 200)

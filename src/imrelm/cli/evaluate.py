@@ -12,6 +12,7 @@ def evaluate(
     data: options.Data,
     target: options.OtherTargets = None,
     lab: options.Lab = None,
+    weight: options.Weight = None,
     json: options.Json = False,
 ) -> None:
     """Score a model on a table that holds the targets."""
@@ -20,5 +21,7 @@ def evaluate(
     from imrelm.storage.file import read_model
 
     model = read_model(model_file)
-    result = judged(model, labelled_rows(model, data, reading, targets=target, lab=lab))
+    result = judged(
+        model, labelled_rows(model, data, reading, targets=target, lab=lab, weight=weight)
+    )
     (show_json if json else show_scores)(result)

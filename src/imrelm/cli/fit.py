@@ -83,16 +83,14 @@ def fit(
     )
     out, lab = out or _default_name(data), training.lab
     options.check_output(out, ".imrelm", data, validation, lab)
-    if loss != "squared_error":  # Counts look like classes.
-        training = replace(training, task=training.task or "regression")
-    files, source, why = training.open(data, reading)
+    files, source, why = training.open(data, reading, loss)
     origin = Origin.of(files.table.names, files.table.options, files.weight)
     opened: list[Any] = []
 
     def open_validation(schema: Any, lagged: Any) -> Any:
         layout, targets = replace(files.layout, schema=schema), () if lab else files.targets
         rows = validation_source(layout, str(validation), reading, origin, targets)
-        opened.append(validation_series(lagged, rows, lab) if lagged else rows)
+        opened.append(validation_series(lagged, rows, lab, origin) if lagged else rows)
         return opened[0]
 
     given = open_validation if validation else None
@@ -105,6 +103,8 @@ def fit(
         show_json(result | {"model": str(out), "rows_without_target": files.unlabelled})
         return
     score = f"{model.rated_by} RMSE {result['error']:.5g}"
+    if "deviance" in result:
+        score += f", deviance {result['deviance']:.5g}"
     if result["accuracy"] is not None:
         score = f"{model.rated_by} accuracy {result['accuracy']:.1%}"
     if result["nodes"]:

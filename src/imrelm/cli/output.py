@@ -3,11 +3,12 @@
 import sys
 from typing import Any
 
+from imrelm.errors import writing
 from imrelm.report.text import as_json, printable
 
 
 def show(text: str = "") -> None:
-    print(printable(text))
+    _print(printable(text))
 
 
 def note(*lines: str) -> None:
@@ -16,4 +17,9 @@ def note(*lines: str) -> None:
 
 
 def show_json(result: dict[str, Any]) -> None:
-    print(as_json(result))
+    _print(as_json(result))
+
+
+def _print(text: str) -> None:
+    with writing("the standard output"):
+        print(text, flush=True)

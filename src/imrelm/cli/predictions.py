@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from imrelm.data.cells import Cells
 from imrelm.data.spelling import name_key
+from imrelm.errors import writing, writing_temporary
 from imrelm.linalg.threads import split
 from imrelm.model.model import Model
 from imrelm.model.prediction import Asked
@@ -89,8 +90,9 @@ def csv_output(out: Path | None) -> Iterator[Callable[[str], object]]:
             yield lambda text: file.write(text.encode())
         return
     shown = printable if sys.stdout.isatty() else str
-    with SpooledTemporaryFile(2**24) as spool:
+    with writing_temporary(), SpooledTemporaryFile(2**24) as spool:
         yield lambda text: spool.write(shown(text).encode())
         spool.seek(0)
-        shutil.copyfileobj(spool, sys.stdout.buffer)
-        sys.stdout.buffer.flush()
+        with writing("the standard output"):
+            shutil.copyfileobj(spool, sys.stdout.buffer)
+            sys.stdout.buffer.flush()

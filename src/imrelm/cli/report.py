@@ -24,6 +24,7 @@ def report(
     ] = None,
     target: options.OtherTargets = None,
     lab: options.Lab = None,
+    weight: options.Weight = None,
 ) -> None:
     """Write one HTML page on a model, scored on DATA if that is given."""
     require("matplotlib", extra="plot")
@@ -41,7 +42,7 @@ def report(
     findings: list[Finding] = []
     if data:
         with collecting() as findings:
-            source = labelled_rows(model, data, reading, targets=target, lab=lab)
+            source = labelled_rows(model, data, reading, targets=target, lab=lab, weight=weight)
             metrics = (judged if model.series else score)(model, source)
         sample = source.sample(lambda rows: _ROWS_DRAWN / metrics["rows"], seed=0)
         trial = Trial(Path(source.name).name, metrics, sample, source.places)

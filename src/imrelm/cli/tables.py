@@ -11,6 +11,7 @@ from imrelm.reading.typed import TypedTable
 from imrelm.series.files import later_plant
 from imrelm.series.source import SeriesSource
 from imrelm.sources.files import FileSource
+from imrelm.sources.roles import weights_as_fitted
 from imrelm.sources.source import Layout
 from imrelm.tasks.task import target_places
 
@@ -36,10 +37,13 @@ def labelled_rows(
     )
     layout = Layout(model.schema, model.task, from_text=True)
     if not lab:
+        weight = weight or weights_as_fitted(table, model.origin)
         targets, weight = _find_columns(model, table, match, names, weight)
     if not model.series:
         return FileSource(layout, table, match, tuple(targets), weight)
-    plant = later_plant(model.series, model.task, table, match, lab, targets, weight, learning)
+    plant = later_plant(
+        model.series, model.task, table, match, lab, targets, weight, learning, model.origin
+    )
     return SeriesSource.of(layout, plant, learning)
 
 

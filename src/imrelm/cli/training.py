@@ -51,13 +51,17 @@ class Training:
     def is_series(self) -> bool:
         return bool(self.time or self.hold) or (self.lags, self.lab_delay) != (None, None)
 
-    def open(self, data: str, reading: ReadOptions) -> tuple[Any, Any, str]:
+    def open(
+        self, data: str, reading: ReadOptions, loss: str = "squared_error"
+    ) -> tuple[Any, Any, str]:
         """Return the table's source, the source to learn from, and the reason for the task."""
         from imrelm.series.files import first_series
         from imrelm.series.timing import Timing
         from imrelm.sources.roles import Roles, training_source
 
         roles = Roles(self.target, self.weight, self.group, self.drop, self.categorical, self.task)
+        if loss != "squared_error" and not self.task:  # Counts look like classes.
+            roles = replace(roles, task="regression", why=f"the {loss} loss is for quantities")
         layout = TableLayout(tuple(self.time or ()), self.long, self.group)
         if len(layout.time) > len(set(layout.time[:2])):
             raise InputError("Give --time once, or twice: for the date, and for the time of day.")

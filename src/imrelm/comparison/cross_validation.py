@@ -116,7 +116,7 @@ def _measured(entry: Entry, trial: Trial) -> dict[str, Any]:
     outcome = entry.run(trial)
     found = {"seconds": time.perf_counter() - started}
     if (prediction := outcome.prediction) is not None:
-        found |= prediction.task.scorer.metrics(prediction.tally(trial.test.y))
+        found |= prediction.task.scorer.metrics(prediction.tally(trial.test.y, trial.test.weight))
     found |= _scores(outcome.values, trial)
     return found | {"depth": outcome.depth, "train_seconds": outcome.train_seconds}
 

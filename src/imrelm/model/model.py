@@ -191,9 +191,11 @@ class Model:
 
     def tally(self, rows: Rows) -> Tally:
         prediction, (new, blamed) = self.predict(rows.cells), self.count_unfamiliar(rows.cells)
-        unfamiliar = replace(prediction, scores=prediction.scores[new]).tally(rows.y[new])
+        unfamiliar = replace(prediction, scores=prediction.scores[new]).tally(
+            rows.y[new], rows.weight[new]
+        )
         counts = {"strange": self.count_out_of_range(rows.cells), "blamed": blamed}
-        return Tally(prediction.tally(rows.y), **counts, unfamiliar=unfamiliar)
+        return Tally(prediction.tally(rows.y, rows.weight), **counts, unfamiliar=unfamiliar)
 
     def without_state(self) -> "Model":
         """Keep only what prediction needs."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, zip_longest
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -64,6 +64,10 @@ class Network(ABC):
         """Return its scores as they were under each of these, for the price of one pass."""
         return [self(x)] * len(readouts)
 
+    def described(self) -> dict[str, Any]:
+        """Return the facts of a model's description that its settings do not give."""
+        return {}
+
     @abstractmethod
     def stages(self) -> Iterator["Network"]:
         """Give the network as it stood at each depth."""
@@ -97,6 +101,9 @@ class Chain(Network):
         """The nodes in each layer."""
         assert self.layers[0].linear
         return len(self.layers[0].linear.bias)
+
+    def described(self) -> dict[str, Any]:
+        return {"n_hidden": self.width, "nodes": self.nodes}
 
     @cached_property
     def steps(self) -> tuple[Step, ...]:

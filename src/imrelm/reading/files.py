@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import BinaryIO
 
-from imrelm.errors import InputError, listing
+from imrelm.errors import InputError, listing, writing_temporary
 from imrelm.reading.arff import ArffTable, is_arff
 from imrelm.reading.columns import NoRowsError
 from imrelm.reading.delimited import DelimitedTable
@@ -94,7 +94,7 @@ def _open_stream(
     """Copy what can be read only once to a file, which lasts as long as the table."""
     path = Path(mkdtemp(prefix="imrelm-"), "input")
     try:
-        with path.open("wb") as file:
+        with writing_temporary(), path.open("wb") as file:
             shutil.copyfileobj(stream, file)
         table = _open_file(path, name, options, expected)
     except BaseException:

@@ -10,7 +10,6 @@ from imrelm.data.encoder import Cycles, Encoder, Gaps
 from imrelm.errors import counted, listing
 from imrelm.model.model import Model
 from imrelm.model.prediction import METRIC_NAMES, Tally
-from imrelm.network.network import Chain
 from imrelm.series.description import describe_series, for_users
 from imrelm.series.timing import Series
 from imrelm.spectra.treatments import spectrum_of
@@ -71,8 +70,7 @@ def describe(model: Model) -> dict[str, Any]:
         "classes": None if task.labels is None else task.labels.tolist(),
         "rows": model.rows,
         "features": sum(column["name"] not in model.encoder.unused for column in columns),
-        "n_hidden": model.network.width if isinstance(model.network, Chain) else settings.width,
-        "nodes": model.network.nodes if isinstance(model.network, Chain) else None,
+        **(model.network.described() or {"n_hidden": settings.width, "nodes": None}),
         "n_layers": model.n_layers,
         "error": model.history[model.n_layers - 1]["error"],
         "accuracy": None,

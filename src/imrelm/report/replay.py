@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from imrelm.errors import counted
 from imrelm.model.model import Model
 from imrelm.report.verdict import MOST_OUTLYING, outlying, verdict
+from imrelm.tasks.scoring import effective_rows, weight_sums
 from imrelm.tasks.task import Task
 from imrelm.workflow.replaying import Replay, Scored
 
@@ -82,24 +83,28 @@ def _scores(task: Task, scored: Scored) -> dict[str, Any]:
     name, y, known = "rmse" if task.has_intervals else "error_rate", scored.y, scored.has_last
     scores = {
         "results": len(y),
-        name: _error(task, scored.answer.prediction, y),
-        f"frozen_{name}": _error(task, scored.frozen, y),
-        f"last_lab_{name}": _error(task, scored.last[known], y[known]),
+        name: _error(task, scored.answer.prediction, scored),
+        f"frozen_{name}": _error(task, scored.frozen, scored),
+        f"last_lab_{name}": _error(task, scored.last[known], scored[known]),
     }
     if task.has_intervals:
         low, high = (end.reshape(y.shape) for end in (scored.answer.low, scored.answer.high))
-        held = ((low <= y) & (y <= high))[~np.isnan(low)]
-        scores["coverage"] = float(held.mean()) if held.size else None
+        weight = scored.weight[:, None] * ~np.isnan(low)
+        scores["coverage"] = _mean((low <= y) & (y <= high), weight)
     return scores
 
 
-def _error(task: Task, predicted: NDArray, y: NDArray) -> float | None:
+def _error(task: Task, predicted: NDArray, scored: Scored) -> float | None:
     """Return the RMSE over all targets, or the share of rows with a wrong class."""
-    if not len(y):
-        return None
-    if task.has_intervals:
-        return float(np.sqrt(np.square(predicted.reshape(y.shape) - y).mean()))
-    return float(mistakes(task, predicted, y).mean())
+    y, weight = scored.y, scored.weight
+    if not task.has_intervals:
+        return _mean(mistakes(task, predicted, y), weight)
+    square = _mean(np.square(predicted.reshape(y.shape) - y).mean(axis=1), weight)
+    return square and square**0.5
+
+
+def _mean(values: NDArray, weight: NDArray) -> float | None:
+    return float(np.average(values, weights=weight)) if weight.any() else None
 
 
 def mistakes(task: Task, predicted: NDArray, y: NDArray) -> NDArray:
@@ -116,8 +121,9 @@ def _verdict(model: Model, scored: Scored) -> dict[str, Any]:
             own = own[~wild]
         bad = own.answer.status == "bad"
         kept = own if 2 * bad.sum() > len(own) else own[~bad]
-        error = _error(model.task, kept.answer.prediction, kept.y) or 0.0
-        found = verdict(model, error, len(kept), updated=True)
+        error = _error(model.task, kept.answer.prediction, kept) or 0.0
+        effective = effective_rows(weight_sums(kept.weight))
+        found = verdict(model, error, len(kept), updated=True, effective=effective)
         if len(kept) < len(own):
             found["text"] += f" That leaves out {counted(int(bad.sum()), 'result')} of bad rows."
         elif bad.any():

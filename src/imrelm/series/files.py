@@ -6,7 +6,7 @@ from dataclasses import replace
 from imrelm.errors import InputError, Remedy, listing, warn
 from imrelm.reading.columns import NoRowsError
 from imrelm.reading.matching import Match
-from imrelm.reading.options import ReadOptions
+from imrelm.reading.options import Origin, ReadOptions
 from imrelm.reading.typed import TypedTable
 from imrelm.series.lab import read_sheet
 from imrelm.series.lab_file import open_lab
@@ -16,7 +16,7 @@ from imrelm.series.source import SeriesSource
 from imrelm.series.timeline import Lines
 from imrelm.series.timing import Series, Timing, check_time
 from imrelm.sources.files import FileSource
-from imrelm.sources.roles import Roles, training_source
+from imrelm.sources.roles import Roles, training_source, weights_as_fitted
 from imrelm.tasks.task import Task
 
 
@@ -59,6 +59,7 @@ def later_plant(
     targets: Sequence[str],
     weight: str | None = None,
     continues: bool = False,
+    origin: Origin | None = None,  # If given, a lab's sheet is weighed as in that fit.
 ) -> Plant:
     """Read a table for a soft sensor, with whatever results it or the lab's sheet holds."""
     sheet, results, time = Sheet.empty(task, lab or ""), None, series.timing.time
@@ -70,6 +71,7 @@ def later_plant(
             table.note(f"There is no result in {lab}.")
         else:
             targets, weight = list(map(results.find, targets)), weight and results.find(weight)
+            weight = weight or weights_as_fitted(results, origin)
             sheet = read_sheet(
                 results, task, targets, weight, (series.schema, time), series.timing.group
             )
@@ -83,11 +85,15 @@ def later_plant(
     return _noted(plant, table, results)
 
 
-def validation_series(series: Series, files: FileSource, lab: str | None) -> SeriesSource:
+def validation_series(
+    series: Series, files: FileSource, lab: str | None, origin: Origin
+) -> SeriesSource:
     """Give validation rows the windows of the fit, and results from the same lab."""
     task = files.layout.task
     targets = task.names if lab else files.targets
-    plant = later_plant(series, task, files.table, files.match, lab, targets)
+    plant = later_plant(
+        series, task, files.table, files.match, lab, targets, files.weight, origin=origin
+    )
     return SeriesSource.of(files.layout, plant)
 
 

@@ -6,6 +6,8 @@ from tempfile import SpooledTemporaryFile
 import numpy as np
 from numpy.typing import NDArray
 
+from imrelm.errors import writing_temporary
+
 _MEMORY_BYTES = (
     2**24
 )  # More would spare mid-sized tables the disk, and add to every large one's peak.
@@ -22,7 +24,9 @@ class Spool:
 
     def append(self, rows: NDArray) -> None:
         self._file.seek(8 * self.width * self.rows)
-        self._file.write(np.asarray(rows, np.float64).tobytes())
+        with writing_temporary():
+            self._file.write(np.asarray(rows, np.float64).tobytes())
+            self._file.flush()
         self.rows += len(rows)
 
     def between(self, start: int, stop: int) -> NDArray:

@@ -7,7 +7,7 @@ import numpy as np
 
 from imrelm.data.cells import Schema
 from imrelm.data.spelling import Kind
-from imrelm.errors import InputError, listing
+from imrelm.errors import InputError, listing, warn
 from imrelm.reading.files import open_table
 from imrelm.reading.layouts import arranged, check_layout
 from imrelm.reading.matching import Match, open_like
@@ -33,6 +33,7 @@ class Roles:
     drop: Sequence[str] | None = None
     categorical: Sequence[str] | None = None
     task: str | None = None
+    why: str = "--task says so"  # The reason for that task.
 
 
 def training_source(
@@ -79,6 +80,7 @@ def training_source(
     kinds |= table.kinds([name for name in (inputs if lab else unknown) if name not in kinds])
     kinds |= lab.kinds(unknown[len(inputs) :]) if lab else {}
     task, why = _task(results, targets, kinds, roles.task, targets[0] in declared)
+    why = roles.why if roles.task else why
     schema = Schema(
         inputs,
         tuple(kinds[name] for name in inputs),
@@ -107,7 +109,7 @@ def _task(
     classes = Multilabel(targets) if several else Classification(targets, declared=declared)
     quantities = Regression(targets, flat=not several)
     if asked:
-        return {"classification": classes, "regression": quantities}[asked], "--task says so"
+        return {"classification": classes, "regression": quantities}[asked], ""
     if dates := [name for name in targets if kinds[name] == "date"]:
         raise InputError(f"The target {dates[0]!r} holds dates. Predict a number or a class.")
     if texts := [name for name in targets if kinds[name] == "category"]:
@@ -145,4 +147,21 @@ def validation_source(
     layout: Layout, data: str, reading: ReadOptions, origin: Origin, targets: Sequence[str]
 ) -> FileSource:
     table, match, targets = open_like(data, reading, layout.schema, targets, origin)
-    return FileSource(layout, table, match, tuple(map(table.find, targets)))
+    weight = weights_as_fitted(table, origin) if targets else None
+    return FileSource(layout, table, match, tuple(map(table.find, targets)), weight)
+
+
+def weights_as_fitted(table: TypedTable, origin: Origin | None) -> str | None:
+    """Return the column of weights to score with, if the fit had one and the table has it too."""
+    if not (origin and origin.weight):
+        return None
+    # Without a header, a name is only a place, which a missing column would move.
+    if table.has([origin.weight]) and (origin.header or len(table.names) == len(origin.columns)):
+        return table.find(origin.weight)
+    warn(
+        f"The fit weighed rows by {origin.weight!r}, which {table.name} lacks. Its rows count "
+        "alike, so its scores may differ from the fit's for that reason alone.",
+        "no weights",
+        [origin.weight],
+    )
+    return None

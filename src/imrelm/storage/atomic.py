@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from imrelm.errors import InputError
+from imrelm.errors import InputError, writing
 
 PathLike = str | os.PathLike[str]
 
@@ -54,7 +54,7 @@ def replacing(
     """
     target = check_writable(path)
     _clear_drafts(target)
-    with ExitStack() as stack:
+    with writing(path), ExitStack() as stack:
         draft, stream = _new_draft(target, stack)
         with stream:  # Windows cannot move a file that is open.
             _inherit(Path(like or target), draft)

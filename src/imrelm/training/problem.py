@@ -62,7 +62,6 @@ class Problem:
     complete: bool  # Whether the subsample is all the rows.
     progress: Progress
     held_out: Batch | None = None  # Weighted by importance. None stands for leave-one-out.
-    chooses: bool = True  # Whether the settings leave any choice for the validation rows to make.
 
     @functools.cached_property
     def validation(self) -> Batch:
@@ -92,18 +91,6 @@ class Problem:
             sample=self.sample[split.trains(self.sample)],
             held_out=split.held_out,
         )
-
-    @functools.cached_property
-    def copies(self) -> NDArray:
-        """How many rows each subsample row counts as. Leaving it out takes one of them away.
-
-        When the left-out scores choose nothing but a temperature, whole weights count as repeats,
-        as scikit-learn expects of `predict_proba`.
-        """
-        settings, weight = self.settings, self.subsample.weight
-        only_calibrates = not self.chooses and not self.coder.task.has_intervals
-        repeats = only_calibrates and settings.class_weight is None and not (weight % 1).any()
-        return weight if repeats else np.ones(len(weight))
 
     @property
     def in_memory(self) -> bool:

@@ -232,7 +232,7 @@ class _LeaveOneOut(Solver):
             return [np.einsum("ij,ij->i", features, part) for features in (h, u)]
 
         share = problem.subsample.weight / ridge.moments.weight
-        return (share + np.hstack(ridge.by_blocks(block))) / problem.copies
+        return share + np.hstack(ridge.by_blocks(block))
 
     @staticmethod
     def losses(ridge: Ridge, path: RidgePath, alphas: NDArray) -> NDArray:

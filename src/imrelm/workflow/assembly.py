@@ -12,7 +12,7 @@ import numpy as np
 from imrelm.data.cells import Batch, Schema
 from imrelm.diagnostics.copies import without_copies
 from imrelm.diagnostics.gap_codes import warn_of_gap_codes
-from imrelm.diagnostics.leakage import warn_of_scans, warn_of_series
+from imrelm.diagnostics.leakage import warn_of_group_input, warn_of_scans, warn_of_series
 from imrelm.diagnostics.outliers import warn_of_outliers
 from imrelm.errors import InputError, Remedy, counted
 from imrelm.linalg.device import check_device
@@ -79,7 +79,6 @@ def fit_rows(
         importance=found.importance,
         complete=found.sampler.takes_all,
         progress=progress,
-        chooses=chooses,
     )
     splitter = _splitter(whole, validation, gap, seed)
     if not (splits := splitter.splits(whole.validation)):
@@ -99,6 +98,8 @@ def fit_rows(
     if purpose is Purpose.FINAL:
         warn_of_series(growth.problem, growth.stage.scores)
         warn_of_scans(growth.problem)
+        if isinstance(splitter, Groups):
+            warn_of_group_input(encoder, found.subsample)
     progress.say(
         f"Kept {growth.depth} of {counted(len(growth.history), 'layer')}: {growth.stopped}."
     )

@@ -36,6 +36,7 @@ class Scored(Aligned):
     time: NDArray
     period: NDArray  # Its start.
     y: NDArray
+    weight: NDArray  # In the scores. As in a live run, results are learnt alike.
     answer: Answer
     frozen: NDArray  # The prediction of the model as it was given.
     last: NDArray  # The last result that the lab had given, if `has_last`.
@@ -110,6 +111,7 @@ def replay(model: Model, source: SeriesSource, progress: Progress) -> Replay:
         taken[scored],
         period_of(stamps[results.row]),
         results.y,
+        np.ones(len(results)) if results.weight is None else results.weight,
         Answer.join(answers)[np.argsort(order)],
         np.concatenate([model.predict(rows.cells).values() for rows in frozen.read()]),
         last,
