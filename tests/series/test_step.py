@@ -124,6 +124,7 @@ def test_without_times_an_index_says_which_row_a_result_is_for():
 FAULTS = {
     "'heat' is stuck": lambda rows: rows.assign(heat=0.0),
     "'flow' is far outside": lambda rows: rows.assign(flow=rows["flow"] + 1000),
+    "'heat' is far outside": lambda rows: rows.assign(heat=0.5 * rows["heat"] + 12),
     "all tags are frozen": lambda rows: rows.assign(flow=0.3, heat=0.1, quality=rows.quality * 0),
     "'flow' is stuck": lambda rows: rows.assign(flow=np.nan),
 }

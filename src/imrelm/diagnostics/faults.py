@@ -12,6 +12,7 @@ from imrelm.diagnostics.gap_codes import is_usual_code
 from imrelm.diagnostics.outliers import Inliers
 
 LEAST_JUMP = 1.0  # In widths of the range. Less would stop more faults, and quick drifts too.
+_TAIL_SHARE = 0.4  # So normal readings get the least margin, and °C turned to °F is a jump.
 _LEAST_STEP = 4.0  # The same for a set point, whose next level may be anywhere.
 _LEAST_DISTINCT = 20  # With fewer values, a column is discrete.
 _COMMON = 0.05  # A value with this share of the rows is a state of the plant, such as rest.
@@ -54,7 +55,7 @@ class Column:
         margin = LEAST_JUMP if self._varied and self._repeats < _MOST_REPEATS else _LEAST_STEP
         # A counter may be any way ahead.
         ahead = (self._varied and (steps < 0).mean() < 0.02) & (values > high) & ~sentinel
-        inliers = Inliers(self._values, low, high, rows, margin)
+        inliers = Inliers(self._values, low, high, rows, margin, _TAIL_SHARE)
         if together:
             inliers = replace(inliers, high=values[ahead].max(initial=high)).grown(
                 values[~sentinel]

@@ -38,6 +38,7 @@ class Inliers:
     high: float
     rows: int
     least_margin: float = _LEAST_MARGIN
+    tail_share: float = 1.0  # Of the margin that a long tail earns.
 
     @classmethod
     def trimmed(cls, values: NDArray) -> "Inliers":
@@ -76,7 +77,7 @@ class Inliers:
         for side in -offsets[offsets <= 0], offsets[offsets >= 0]:
             # The furthest over the typical is 5 for normal data, and 20 or more for prices.
             tail = side.max() / min(np.median(side[side > 0]), side.mean()) if side.any() else 0.0
-            margin = np.clip(tail**2 / 12, self.least_margin, _MOST_TAIL_MARGIN)
+            margin = np.clip(tail**2 / 12 * self.tail_share, self.least_margin, _MOST_TAIL_MARGIN)
             margins.append(min(margin * widening, _MOST_MARGIN))
         return margins
 
