@@ -18,6 +18,7 @@ from sklearn.exceptions import NotFittedError
 from imrelm.data.cells import Cells, Schema
 from imrelm.errors import InputError, Remedy, warn
 from imrelm.methods import settings_for
+from imrelm.model.gains import gains
 from imrelm.model.model import Model
 from imrelm.model.prediction import Prediction
 from imrelm.network.network import Network
@@ -253,6 +254,26 @@ class BaseELM(Fitted):
         base = model.explain(Cells.of_gaps(schema, 0))[0]
         contributions = self._mapped(X, lambda cells: schema.by_label(model.explain(cells)[1], 1))
         return (base, contributions) if len(base) > 1 else (base[0], contributions[:, :, 0])
+
+    def gains(self, X: Any) -> NDArray:
+        """Estimate the change in each prediction for one unit more of each numeric column.
+
+        It is the slope over about a standard deviation, which is wide enough to see through trees.
+        A classifier's is that of its probabilities, and with two classes of the second one's.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, in any form that `fit` takes. Named columns are matched by name.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features[, n_outputs])
+            The gains. They are NaN for a gap, and for a column that is no number or is left out.
+        """
+        model = self._model
+        found = self._mapped(X, lambda cells: model.schema.by_label(gains(model, cells), 1))
+        return found if found.shape[2] > 1 else found[:, :, 0]
 
     def encode(self, X: Any) -> NDArray:
         """Return the numbers that enter the first layer.

@@ -462,6 +462,26 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         base, contributions = self._fitted.explain(self._inputs(X, y))
         return base, self._answered.by_label(contributions, 1)
 
+    def gains(self, X: Any, *, y: Any = None) -> NDArray:
+        """Estimate each numeric column's steady-state gain at each row.
+
+        That is the change in the prediction for one unit more of the column, throughout its past.
+        With `lab_delay`, the earlier results move with the prediction, as they would in the end.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The plant's readings, in memory.
+        y : array-like or frame, default=None
+            The lab's results, as in `predict`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features[, n_outputs])
+            The gains. They are NaN for a gap, and for a column that is no number or is left out.
+        """
+        return self._fitted.gains(self._inputs(X, y))
+
     def short_history(self, X: Any, y: Any = None) -> NDArray:
         """Mark the rows that lack some of the past that the model reads.
 
