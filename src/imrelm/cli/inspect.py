@@ -9,11 +9,13 @@ def inspect(model_file: options.ModelFile, json: options.Json = False) -> None:
     """Show what a model takes, what it predicts and how it grew."""
     from imrelm.cli.upkeep import describe_upkeep, show_upkeep
     from imrelm.report.description import channels_as_one, describe, headlines
+    from imrelm.report.gains import describe_gains
     from imrelm.series.description import MOST_SHOWN
     from imrelm.storage.file import read_model
 
     model = read_model(model_file)
     result = describe(model) | describe_upkeep(model)
+    result["gains"] = gains = describe_gains(model, model.background) if model.background else []
     if json:
         show_json(result)
         return
@@ -30,4 +32,8 @@ def inspect(model_file: options.ModelFile, json: options.Json = False) -> None:
     columns = sorted(columns, key=lambda column: -column.get("importance", 0))
     header = ["Column", *(key.capitalize() for key in list(columns[0])[1:])]
     show("\n" + table(header, (list(column.values()) for column in columns)))
+    if gains:
+        rows = ([*[*gain.values()][:3], f"{gain['other_sign']:.0%}"] for gain in gains)
+        on = "On" if model.task.has_intervals else "On the probability of"
+        show("\n" + table(["Column", on, "Median gain", "Other sign"], rows, left=2))
     show_upkeep(result)

@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.data.cells import Rows
+from imrelm.data.cells import Cells, Rows
 from imrelm.errors import Finding, InputError, require
 from imrelm.model.model import Model
 from imrelm.model.prediction import METRIC_NAMES, Prediction
 from imrelm.report import plots, trends
 from imrelm.report.description import channels_as_one, describe, headlines, unfamiliar_line
 from imrelm.report.effects import main_effects, worst_rows
+from imrelm.report.gains import describe_gains, draw_response, step_response
 from imrelm.report.replay import mistakes, period_table
 from imrelm.report.verdict import claimed_error
 from imrelm.series.pool import COVERAGE
@@ -32,6 +33,7 @@ from imrelm.workflow.stepping import Answer, answer_rows
 
 _MOST_TARGETS = 12  # Each adds pictures, which are most of the page's time and size.
 _MOST_CURVES = 8  # More on one plot cannot be told apart.
+_MOST_RESPONSES = 6  # Two rows of pictures are read at a glance.
 
 
 @dataclass(frozen=True)
@@ -164,12 +166,22 @@ def _quantity_panel(actual: NDArray, predicted: NDArray, ends: dict[float, NDArr
 def _explained(model: Model, rows: Rows | None, trial: Trial | None) -> dict[str, Any]:
     if model.background is None:
         return {}
-    effects = main_effects(model, rows.cells if rows else model.background)
+    effects = main_effects(model, cells := rows.cells if rows else model.background)
     misses = worst_rows(model, rows) if rows else []
     index = sorted(miss.row for miss in misses)
     places = trial.places(np.array(index)) if trial and misses else []
     drawn = [(each, _picture(plots.draw_effect, *each[2:], size=(3.1, 2.6))) for each in effects]
-    return {"effects": drawn, "misses": misses, "places": dict(zip(index, places, strict=True))}
+    found = {"effects": drawn, "misses": misses, "places": dict(zip(index, places, strict=True))}
+    return found | _gains(model, cells)
+
+
+def _gains(model: Model, cells: Cells) -> dict[str, Any]:
+    gains, responses = describe_gains(model, cells), {}
+    if (series := model.series) and series.max_lag:
+        for column, output, gain, _ in map(dict.values, gains[:_MOST_RESPONSES]):
+            drawn = step_response(model, cells, column, output), gain, series.duration(1)
+            responses[f"{column} on {output}"] = _picture(draw_response, *drawn, size=(3.1, 2.6))
+    return {"gains": gains, "responses": responses}
 
 
 def _class_panel(
