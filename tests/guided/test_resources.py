@@ -12,34 +12,35 @@ from imrelm import GuidedELMRegressor, load, save
 from imrelm.methods.guided import background, boosting, members
 from imrelm.methods.guided.stacking import Stacker
 from imrelm.network.radial import Stretched
+from imrelm.validation.splitter import FOLDS
 
 
 def test_ctrl_c_stops_the_trees(monkeypatch):
-    growing, interrupted, threads, splits = (
+    growing, interrupted, threads, stride = (
         threading.Event(),
         threading.Event(),
         [],
-        boosting._splits,
+        boosting._Fold.stride,
     )
 
-    def one_tree(*arguments):
+    def a_few_trees(*arguments):
         threads.append(threading.current_thread())
         growing.set()
         interrupted.wait(60)
-        return splits(*arguments)
+        return stride(*arguments)
 
     def interrupt(*_):
         growing.wait(60)
         raise KeyboardInterrupt
 
     monkeypatch.setattr(background, "one_blas_thread", lambda: nullcontext(2))
-    monkeypatch.setattr(boosting, "_splits", one_tree)
+    monkeypatch.setattr(boosting._Fold, "stride", a_few_trees)
     monkeypatch.setattr(members.KernelRidge, "fit", interrupt)
     with pytest.raises(KeyboardInterrupt) as caught:  # As in a notebook, the traceback lives on.
         small(GuidedELMRegressor, n_layers=2).fit(*smooth(100))
     interrupted.set()
     threads[0].join(60)
-    assert caught.traceback and len(threads) == 1 and not threads[0].is_alive()
+    assert caught.traceback and len(threads) == FOLDS and not threads[0].is_alive()
 
 
 def test_a_model_of_few_wide_rows_is_a_few_times_their_size(tmp_path):

@@ -52,7 +52,9 @@ def fit_error_scales(
     factors = np.where(np.arange(len(seen)) < len(size), 1.0, _INPUT_GAIN)
     # Each target adds to a tree's cost, so with several take fewer trees at a higher rate.
     most, rate = (40, 0.16) if len(size) <= 2 else (20, 0.32)
-    options = Boosting(most, factors, patience=8, depth=2, search_rows=1500, learning_rate=rate)
+    options = Boosting(
+        most, factors, patience=8, stride=4, depth=2, search_rows=1500, learning_rate=rate
+    )
     # Neighbours in a series share their errors, so each fold is a stretch of rows.
     fold = blocked_folds(np.arange(len(rows)), group=rows.group)
     start, weight = np.zeros((FOLDS, *errors.shape)), rows.weight / rows.weight.mean()

@@ -1,11 +1,11 @@
-"""Runs a long single-threaded job while the other cores do something else."""
+"""Runs a long job beside others, so that each fills the time when the other needs only one core."""
 
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import TypeVar
 
-from imrelm.linalg.threads import as_worker, one_blas_thread
+from imrelm.linalg.threads import one_blas_thread
 
 R = TypeVar("R")
 
@@ -19,7 +19,9 @@ def in_background(job: Callable[[], R]) -> Future[R] | None:
 
     def work() -> None:
         try:
-            future.set_result(as_worker(job))
+            with one_blas_thread():
+                result = job()
+            future.set_result(result)
         except BaseException as error:
             future.set_exception(error)
 

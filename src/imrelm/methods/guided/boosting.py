@@ -6,8 +6,9 @@ the Newton step G/(H + λ), as in XGBoost (Chen and Guestrin, 2016). Splits are 
 histograms of a sample that favours large gradients, much like LightGBM's GOSS (Ke et al., 2017).
 """
 
-from collections.abc import Callable, Iterable
-from concurrent.futures import CancelledError
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,14 +16,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.data.encoder import RAW_LIMIT
-from imrelm.linalg.threads import split
+from imrelm.linalg.threads import one_blas_thread
 from imrelm.network.losses import Loss
-from imrelm.network.trees import ObliviousTrees, short_buffers
+from imrelm.network.trees import ObliviousTrees
 from imrelm.validation.splitter import FOLDS
 
 PENALTY = 3.0  # λ, in rows of unit curvature. It shrinks the values of small leaves.
 _TOLERANCE = 3e-4  # The share by which the validation loss must fall, so that tiny gains stop.
-_STRIP_VALUES = 2**16  # Rows times outputs, to stay in a core's cache.
+_MOST_SEARCHED = 0.6  # Of the rows. Trees that see different rows overfit less.
+_MEMORY = 0.99  # The share of a column's past gains that is left after each tree.
+_MOST_STEP = 8.0  # Where the curvature is nearly 0, a Newton step would overshoot.
+_VALUES_FOR_THREADS = 2000  # With fewer rows times outputs, threads mostly wait for the GIL.
 # A search sees few bins, to be quick. Their edges shift at random, so trees still cut at any rank.
 _BINS, _RANKS_PER_BIN = 16, 16
 _RANKS = (_BINS - 1) * _RANKS_PER_BIN  # Shifted by less than a bin, they still fit a byte.
@@ -34,6 +38,7 @@ class Boosting(NamedTuple):
     trees: int  # The most in each fold.
     gain_factors: NDArray  # For each column. One below 1 must win by that margin to be split on.
     patience: int = 40  # Boosting stops after so many trees without a gain.
+    stride: int = 8  # The trees between two looks at the validation loss.
     depth: int = 6
     search_rows: int = 2500  # About so many rows in each fold choose a tree's splits.
     learning_rate: float = 0.08  # At the first tree.
@@ -117,15 +122,17 @@ class Ranking:
         first = np.zeros((1, 1), int)
         trees = trees or [Tree(first, first, np.zeros((1, 2, outputs)), first)]  # Always 0.
         columns, cuts, tables, _ = map(np.concatenate, zip(*trees, strict=True))
-        splits = np.array([columns, self.edges[columns, cuts]], float).reshape(2, -1)
-        (columns, threshold), picks = np.unique(splits, axis=1, return_inverse=True)
+        # A column with few values repeats its edges, and such cuts are one split.
+        lowest = np.array([np.searchsorted(edges, edges) for edges in self.edges])
+        places = np.ravel_multi_index((columns, lowest[columns, cuts]), self.edges.shape)
+        splits, picks = np.unique(places, return_inverse=True)
+        columns, threshold = splits // self.edges.shape[1], self.edges.flat[splits].astype(float)
         picks = np.ascontiguousarray(picks.reshape(cuts.shape).T)
         firsts = np.arange(len(tables)) * tables.shape[1]
         values = np.ascontiguousarray(np.concatenate(tables)) / np.float32(len(trees[0].cuts))
-        return ObliviousTrees(columns.astype(np.intp), threshold, picks, firsts, values)
+        return ObliviousTrees(columns, threshold, picks, firsts, values)
 
 
-@short_buffers()
 def boost_trees(
     loss: Loss,
     data: BoostingFolds,
@@ -133,125 +140,127 @@ def boost_trees(
     rng: np.random.Generator,
     cancelled: Callable[[], bool] = lambda: False,
 ) -> tuple[list[Tree], NDArray]:
-    """Return the trees up to the least validation loss, and each fold's scores there.
-
-    The folds grow in step, which shares NumPy's cost for each call.
-    """
-    ranks, target, start, weight, held_weight = data
-    (folds, rows), outputs = weight.shape, target.shape[1]
-    # Each output lies together in memory, so that sums across outputs run at full speed.
-    scores = np.asfortranarray(start.reshape(-1, outputs), np.float32)
-    target = np.asfortranarray(np.tile(target, (folds, 1)), np.float32)
-    weight, held = weight.reshape(-1, 1).astype(np.float32), np.flatnonzero(held_weight)
-
-    def held_loss() -> float:
-        pair = (part.T.take(held, axis=1).T.astype(float) for part in (target, scores))
-        return held_weight.flat[held] @ loss(*pair)
-
-    if outputs > 1 and loss.linked:  # Each output then has less of the curvature.
+    """Return the trees up to the least validation loss, and each fold's scores there."""
+    if data.target.shape[1] > 1 and loss.linked:  # Each output then has less of the curvature.
         options = options._replace(
             learning_rate=2 * options.learning_rate, penalty=options.penalty / 3
         )
-    trees, earned, each = list[Tree](), np.zeros(len(ranks)), np.arange(folds)
-    # As one complex number, the gradient and the curvature are summed in one pass.
-    both, search = np.empty(scores.T.shape, np.complex64), np.empty((2, len(scores)), np.float32)
-    strips = split(len(scores), max(_STRIP_VALUES // outputs, 512))
-    best, least, best_scores = 0, held_loss(), scores.copy("F")
-    while len(trees) < options.trees and len(trees) - best < options.patience:
-        if cancelled():
-            raise CancelledError
-        # With several outputs, the splits are chosen for one random projection of them.
-        projection = rng.normal(size=(outputs,)).astype(np.float32)
-        projection /= np.sqrt(projection @ projection)
-        for strip in strips:
-            terms = loss.newton(target[strip], scores[strip])
-            for term, own, mixed, share in zip(
-                terms, (both.real, both.imag), search, (projection, projection**2), strict=True
-            ):
-                term *= weight[strip]
-                own[:, strip], mixed[strip] = term.T, np.dot(term, share)
-        columns, cuts, gains = _splits(ranks, search, earned, options, rng)
-        earned = 0.99 * earned + np.bincount(columns.ravel(), gains.ravel(), len(earned))
+    folds = [_Fold(loss, data, k, options, own) for k, own in enumerate(rng.spawn(FOLDS))]
+    least, scores = sum(fold.held_loss() for fold in folds), [fold.scores for fold in folds]
+    trees, best, validated = list[Tree](), 0, data.held_weight.any()
+    with one_blas_thread() as cores:
+        threads = min(cores, FOLDS) if data.target.size >= _VALUES_FOR_THREADS else 1
+        with closing(_in_step(folds, -(-options.trees // options.stride), threads)) as strides:
+            for grown, losses, latest in strides:
+                if cancelled():
+                    raise CancelledError
+                trees += map(Tree, *(np.stack(own, axis=1) for own in zip(*grown, strict=True)))
+                if sum(losses) < least * (1 - _TOLERANCE) or not validated:
+                    best, least, scores = len(trees), sum(losses), latest
+                if len(trees) - best >= options.patience:
+                    break
+    by_fold = [own.T[np.argsort(fold.order)] for fold, own in zip(folds, scores, strict=True)]
+    return trees[:best], np.array(by_fold, float)
 
-        leaf = np.zeros((folds, rows), np.uint8)
-        for column, cut in zip(columns.T, cuts.T.astype(np.uint8), strict=True):
-            leaf += leaf
-            leaf += (ranks[column, each] > cut[:, None]).view(np.uint8)
-        count = 2 ** cuts.shape[1]
-        places = (leaf + count * each[:, None]).ravel()
-        sums = np.zeros((outputs, folds * count), np.complex64)
-        for own, terms_of_output in zip(sums, both, strict=True):
-            np.add.at(own, places, terms_of_output)
-        G, H = sums.real, sums.imag
+
+def _in_step(folds: list["_Fold"], strides: int, threads: int) -> Generator[Iterator, None, None]:
+    """Yield what the folds return from each stride. No fold waits for the others to finish one."""
+    if threads == 1:
+        for _ in range(strides):
+            yield zip(*(fold.stride() for fold in folds), strict=True)
+        return
+    pool = ThreadPoolExecutor(threads)
+    try:
+        running = [pool.submit(fold.stride) for fold in folds]
+        for _ in range(strides):
+            done = []
+            for k, fold in enumerate(folds):
+                done.append(running[k].result())
+                running[k] = pool.submit(fold.stride)
+            yield zip(*done, strict=True)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+class _Fold:
+    """Boosts one fold. With its own random numbers, it grows the same trees on any thread."""
+
+    def __init__(
+        self, loss: Loss, data: BoostingFolds, k: int, options: Boosting, rng: np.random.Generator
+    ) -> None:
+        self.loss, self.options, self.rng = loss, options, rng
+        self.order = order = np.argsort(data.weight[k] == 0, kind="stable")  # Learnt rows first.
+        learnt = order[: np.count_nonzero(data.weight[k])]
+        self.ranks = data.ranks[:, k].take(order, axis=1)
+        self.weight = data.weight[k, learnt].astype(np.float32)
+        # Each output lies together in memory, so that sums across outputs run at full speed.
+        self.target = np.asfortranarray(data.target[learnt], np.float32)
+        self.scores = np.ascontiguousarray(data.start[k, order].T, np.float32)
+        self.held = np.flatnonzero(data.held_weight[k, order])
+        self.held_target = np.asfortranarray(data.target[order[self.held]], float)
+        self.held_weight = data.held_weight[k, order[self.held]]
+        self.earned = np.zeros(len(self.ranks))  # Each column's recent gains.
+        self.grown = 0
+
+    def held_loss(self) -> float:
+        scores = self.scores.take(self.held, axis=1).T.astype(float)
+        return self.held_weight @ self.loss(self.held_target, scores)
+
+    def stride(self) -> tuple[Tree, float, NDArray]:
+        """Grow a few trees. Return them along the first axis, with the loss and scores after."""
+        self.scores = self.scores.copy()  # The last stride's may prove to be the best.
+        count = min(self.options.stride, self.options.trees - self.grown)
+        grown = [self._tree(*draws) for draws in zip(*self._draws(count), strict=True)]
+        columns, cuts, values, gains, rates = map(np.array, zip(*grown, strict=True))
+        self.earned *= _MEMORY**count
+        np.add.at(self.earned, columns, gains)
+        return Tree(columns, cuts, values, rates[:, None] * gains), self.held_loss(), self.scores
+
+    def _tree(
+        self,
+        projection: NDArray,
+        offset: float,
+        pool: NDArray,
+        shifts: NDArray,
+        candidates: NDArray,
+    ) -> tuple:
+        """Add a tree to the scores. Return its fields, and its learning rate."""
+        from imrelm.methods.guided import tree_growing as steps  # Numba is slow to import.
+
+        options, ranks = self.options, self.ranks
+        newton = self.loss.newton(self.target, self.scores.T[: len(self.weight)])
+        residual, curvature = (np.ascontiguousarray(term.T, np.float32) for term in newton)
+        terms = steps.Terms(residual, curvature, self.weight)
+        wanted = min(float(options.search_rows), _MOST_SEARCHED * ranks.shape[1])
+        sample = steps.sample_rows(terms, projection, wanted, offset)
+        columns, cuts, gains = steps.choose_splits(
+            ranks, sample, pool, shifts, candidates, options.gain_factors, options.penalty
+        )
+        leaf, G, H = steps.sum_leaves(ranks, columns, cuts, terms)
         # A problem that still gains after many trees has little noise, so the rate rises.
-        rate = min(options.learning_rate * (1 + len(trees) / 75), 0.5)
-        values = (rate * np.clip(G / (H + options.penalty), -8.0, 8.0)).astype(np.float32)
-        for own, table in zip(scores.T, values, strict=True):
-            own += table.take(places, mode="clip")
-        trees.append(Tree(columns, cuts, values.T.reshape(folds, count, -1), rate * gains))
-        if len(trees) % 4 == 0 or len(trees) == options.trees:
-            cost = held_loss()
-            if cost < least * (1 - _TOLERANCE) or not len(held):
-                best, least, best_scores = len(trees), cost, scores.copy("F")
-    return trees[:best], best_scores.reshape(start.shape).astype(float)
+        rate = min(options.learning_rate * (1 + self.grown / 75), 0.5)
+        values = rate * _leaf_values(G, H, options.penalty)
+        steps.add_values(leaf, values, self.scores)
+        self.grown += 1
+        return columns, cuts, values.T, gains, rate
+
+    def _draws(self, count: int) -> tuple[NDArray, ...]:
+        """Make the random choices of so many trees."""
+        rng, inputs = self.rng, len(self.ranks)
+        # With several outputs, the splits are chosen for one random projection of them.
+        projections = rng.standard_normal((count, len(self.scores)))
+        projections /= np.linalg.norm(projections, axis=1, keepdims=True)
+        # The splits draw their candidates from a pool, which favours columns that have paid lately.
+        width = min(max(round(0.35 * inputs), 3), 10, inputs)
+        favour = 1 + 3 * np.sqrt(self.earned / (self.earned.mean() + 1e-300))
+        pools = np.argsort(rng.exponential(size=(count, inputs)) / favour)[:, : 2 * width]
+        shifts = rng.integers(_RANKS_PER_BIN, size=pools.shape, dtype=np.uint8)
+        candidates = np.argsort(rng.random((count, self.options.depth, pools.shape[1])))
+        candidates = candidates[..., :width].astype(np.uint8)
+        offsets = rng.uniform(0, 0.999, count)  # Rounding must not carry one past a whole number.
+        return projections.astype(np.float32), offsets, pools, shifts, candidates
 
 
-def _splits(
-    ranks: NDArray, search: NDArray, earned: NDArray, options: Boosting, rng: np.random.Generator
-) -> tuple[NDArray, NDArray, NDArray]:
-    """Choose a tree's splits greedily. Return each fold's columns, cuts and gains.
-
-    `search` has each row's negative gradient and curvature, `earned` each column's recent gains.
-    """
-    (inputs, folds, length), (residual, curvature) = ranks.shape, search
-    # Rows with a large residual say most, so search a sample that favours them, weighted back.
-    size = np.abs(residual)
-    size += curvature * (0.3 * size.sum() / curvature.sum() + 1e-20)
-    size *= min(options.search_rows, 0.6 * length) * folds / size.sum()
-    rows = np.flatnonzero(rng.random(len(size), np.float32) < size)
-    both = np.empty(len(rows), np.complex64)
-    chance = np.minimum(size.take(rows), 1.0)
-    both.real, both.imag = residual.take(rows) / chance, curvature.take(rows) / chance
-
-    # The splits draw their candidates from a pool, which favours columns that have paid lately.
-    depth, width = options.depth, min(max(round(0.35 * inputs), 3), 10, inputs)
-    favour = 1 + 3 * np.sqrt(earned / (earned.mean() + 1e-300))
-    pool = np.argsort(rng.exponential(size=inputs) / favour)[: 2 * width]
-    shifts = rng.integers(_RANKS_PER_BIN, size=len(pool))
-    bins = np.empty((len(pool), len(rows)), np.uint8)
-    for taken, column in zip(bins, pool, strict=True):
-        ranks[column].take(rows, out=taken, mode="clip")
-    bins += shifts[:, None].astype(np.uint8)
-    bins //= _RANKS_PER_BIN
-    drawn = np.argsort(rng.random((depth, len(pool))))[:, :width]
-    factors = options.gain_factors[pool[drawn]].repeat(_BINS, axis=1).astype(np.float32)
-
-    both, each = np.tile(both, width), np.arange(folds)
-    ends = np.searchsorted(rows, length * np.arange(folds + 1)).tolist()
-    # The places of leaves, folds, candidates and bins are quicker to add up in a narrow type.
-    narrow = np.min_scalar_type(2 ** (depth - 1) * folds * width * _BINS).type
-    firsts = _BINS * np.arange(width, dtype=narrow)[:, None]
-    leaf = np.repeat(each.astype(narrow) * (width * _BINS), np.diff(ends))
-    right, found, by_fold = np.empty(len(rows), bool), [], list(map(slice, ends, ends[1:]))
-    for level, candidates in enumerate(drawn):
-        sums = np.zeros((2**level, folds, width, _BINS), np.complex64)
-        places = firsts + leaf
-        places += bins[candidates]
-        np.add.at(sums.ravel(), places.ravel().astype(np.intp), both)
-        sides = np.empty((2, *sums.shape), np.complex64)
-        below = np.cumsum(sums, axis=3, out=sides[0])
-        np.subtract(below[..., -1:], below, out=sides[1])
-        gain = np.square(sides.real.ravel())
-        gain /= sides.imag.ravel() + options.penalty
-        gain = gain.reshape(2 ** (level + 1), folds, -1).sum(axis=0)
-        gain = (gain - gain[:, -1:]) * factors[level]
-        best = gain.argmax(axis=1)
-        column, last = candidates[best // _BINS], best % _BINS
-        found.append((column, last, gain[each, best]))
-        if level + 1 < depth:
-            for own, place, bin in zip(by_fold, column, last.tolist(), strict=True):
-                np.greater(bins[place, own], bin, out=right[own])
-            leaf += right * narrow(sums.size)
-    column, last, gains = (np.array(part).T for part in zip(*found, strict=True))
-    cuts = (last + 1) * _RANKS_PER_BIN - 1 - shifts[column]
-    return pool[column], cuts, np.maximum(gains, 0.0, dtype=float)
+def _leaf_values(G: NDArray, H: NDArray, penalty: float) -> NDArray:
+    """Return the Newton step for each output and leaf."""
+    return np.minimum(np.maximum(G / (H + penalty), -_MOST_STEP), _MOST_STEP)
