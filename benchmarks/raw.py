@@ -1,6 +1,5 @@
 """Guided models beside CatBoost on raw tables: categories, dates, gaps and rare classes."""
 
-import time
 import warnings
 from pathlib import Path
 
@@ -9,58 +8,11 @@ import pandas as pd
 from sklearn import metrics
 from sklearn.ensemble import HistGradientBoostingRegressor
 
-from benchmarks.guided import LEARNERS, QUIET
+from benchmarks.guided import accuracy, serving
 from benchmarks.harness import main
-from benchmarks.suite import Split, averaged, catalogue, halves, load_raw, summarise
+from benchmarks.learners import LEARNERS, errors, for_peers, measure  # noqa: F401
+from benchmarks.suite import Split, averaged, load_raw
 from imrelm import DataWarning, GuidedELMRegressor
-
-
-def for_peers(X: pd.DataFrame) -> pd.DataFrame:
-    """Give each date as its day's number, weekday and day of the year, and categories as text."""
-    X = X.copy()
-    for name in X.select_dtypes("datetime"):
-        day = X.pop(name)
-        X[name] = (day - pd.Timestamp(0)).dt.days
-        X[f"{name} weekday"], X[f"{name} day"] = day.dt.day_of_week, day.dt.day_of_year
-    for name in X.select_dtypes("category"):
-        X[name] = X[name].cat.rename_categories(str).cat.add_categories("gap").fillna("gap")
-    return X
-
-
-def errors(split: Split, model: object, X_test: pd.DataFrame) -> dict[str, float]:
-    if not split.classification:
-        return {"": split.error(model.predict(X_test))}
-    chances = model.predict_proba(X_test)
-    loss = metrics.log_loss(split.y_test, chances)
-    if chances.shape[1] > 2:
-        return {"": loss, " loss": loss}
-    return {"": 1 - metrics.roc_auc_score(split.y_test, chances[:, 1]), " loss": loss}
-
-
-def measure(split: Split, seed: int) -> dict[str, float]:
-    found = {"rows": float(len(split.X) + len(split.X_test))}
-    for name in "guided", "catboost":
-        X, X_test, options = split.X, split.X_test, QUIET.get(name, {})
-        if name == "catboost":
-            X, X_test = for_peers(X), for_peers(X_test)
-            options = options | {"cat_features": list(X.select_dtypes("category"))}
-        time.sleep(0.2)  # The last learner's threads spin for a while.
-        started = time.perf_counter()
-        model = LEARNERS[name][split.classification](random_state=seed, **options).fit(X, split.y)
-        found[f"{name} s"] = time.perf_counter() - started
-        found |= {name + key: value for key, value in errors(split, model, X_test).items()}
-    return found
-
-
-def accuracy(folder: Path) -> None:
-    """the raw suite, with both learners at their defaults"""
-    table = averaged(folder, catalogue(folder).index, measure, load_raw)
-    table["ratio"] = (table["guided"] + 0.002) / (table["catboost"] + 0.002)
-    print(table.round(4).to_string())
-    for half, part in halves(table).items():
-        print(f"{half}: {summarise(part['ratio'])}, worst {part['ratio'].max():.3f}")
-        print(f"  log loss {(part['guided loss'] / part['catboost loss']).median():.3f}")
-        print(f"  time {part['guided s'].sum() / part['catboost s'].sum():.3f}")
 
 
 def counts(folder: Path) -> None:
@@ -105,4 +57,4 @@ def noise(folder: Path) -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", DataWarning)  # Test rows hold unseen categories.
-    main(accuracy, counts, noise, needs_data=True)
+    main(accuracy, serving, counts, noise, needs_data=True)

@@ -19,6 +19,11 @@ class Split:
     y: NDArray
     y_test: NDArray
 
+    @property
+    def raw(self) -> bool:
+        """Whether the table keeps its text, dates and gaps."""
+        return isinstance(self.X, pd.DataFrame)
+
     def error(self, predicted: NDArray) -> float:
         """Return the error rate, or the RMSE over the training target's deviation."""
         if self.classification:
@@ -80,6 +85,13 @@ def _split(name: str, classification: bool, X: NDArray, y: NDArray, seed: int) -
     return Split(name, classification, *parts)
 
 
+def suite(folder: Path) -> tuple[list[str], Callable[[Path, str, int], Split], tuple[str, ...]]:
+    """Return the names in the clean or the raw suite, how to load them, and the peers there."""
+    if "suite" in catalogue(folder):
+        return suite_names(folder), load_split, ("hgb", "catboost")
+    return list(catalogue(folder).index), load_raw, ("catboost",)
+
+
 def averaged(
     folder: Path,
     names: Iterable[str],
@@ -88,7 +100,8 @@ def averaged(
 ) -> pd.DataFrame:
     """Return a row for each set, with its measures averaged over the seeds 0 and 1."""
     runs = [
-        {"name": name, "classification": split.classification} | measure(split, seed)
+        {"name": name, "classification": split.classification, "raw": split.raw}
+        | measure(split, seed)
         for name in names
         for seed in (0, 1)
         for split in [load(folder, name, seed)]
@@ -102,8 +115,8 @@ def halves(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
 
 
 def ratio(table: pd.DataFrame, ours: str, peer: str) -> pd.Series:
-    """Divide errors. Error rates get 0.005 more on each side, as some are nearly zero."""
-    extra = 0.005 * table["classification"]
+    """Divide errors. Some are nearly zero, so both get more: 0.005 if rates, and 0.002 if raw."""
+    extra = np.where(table.get("raw", False), 0.002, 0.005 * table["classification"])
     return (table[ours] + extra) / (table[peer] + extra)
 
 
