@@ -44,9 +44,12 @@ class Adapted(Network):
         return [self.loss.stepped(scores, own(values)) if own else scores for own in readouts]
 
     def features(self, x: Array) -> Iterator[Features]:
-        scores = self.frozen(x)
+        yield self.features_at(x, self.frozen(x))
+
+    def features_at(self, x: Array, scores: Array) -> Features:
+        """Give what enters the read-out, for rows whose frozen scores are known."""
         working = functools.partial(self.loss.working, scores=scores.astype(float))
-        yield Features(self._values(x, scores), working=working)
+        return Features(self._values(x, scores), working=working)
 
     def with_readouts(self, readouts: Sequence[Linear]) -> Self:
         return replace(self, readout=readouts[0])

@@ -1,30 +1,34 @@
-"""Readies a stack for updates: it is frozen, and a random layer will learn its errors online."""
+"""Readies a stack for updates: it is frozen, and a random layer will learn its errors online.
 
+That correction is a ridge regression of the stack's residuals. It starts from a prior of
+pseudo-observations: inputs from the fit, each with a residual of zero, which together weigh as much
+as all the rows of the fit. So it stays near zero until new rows outnumber those, or those fade.
+"""
+
+import functools
 from dataclasses import replace
 
 import numpy as np
 
 from imrelm.data.cells import Batch
+from imrelm.linalg.moments import Moments, MomentsList
 from imrelm.linalg.threads import map_blocks, split
 from imrelm.methods.guided.random_features import dense_layer
 from imrelm.network.adapted import Adapted
 from imrelm.network.random_layer import draw_weights
 from imrelm.network.stacked import Stacked
+from imrelm.sources.source import add
 from imrelm.training.method import Stage, Trained
 from imrelm.training.problem import Problem
 from imrelm.training.readouts import window_moments
 from imrelm.training.survey import fading
 
-_ROWS = 2500  # So many stand for the rows of the fit. Each costs a prediction.
+_ROWS = 2500  # Pseudo-observations. More would cover the inputs better, at a prediction each.
 _ALPHA_PER_NODE = 0.002  # The errors to come are unknown, so the penalty cannot be validated.
 
 
 def with_correction(problem: Problem, stage: Stage, window: Batch | None, seed: int) -> Trained:
-    """Return the stage as updates need it, and the window's rows as they must remember them.
-
-    The rows of the fit count as rows that the network gets right. They hold the correction at zero,
-    as firmly as they would hold a read-out in place, until they fade or are outnumbered.
-    """
+    """Return the stage as updates need it. A window's rows become its pseudo-observations."""
     settings, inputs = problem.settings, problem.coder.encoder.standard
     loss = problem.coder.task.loss
     assert isinstance(stage.network, Stacked)
@@ -33,17 +37,11 @@ def with_correction(problem: Problem, stage: Stage, window: Batch | None, seed: 
     layer = dense_layer(drawn, "sigmoid", problem.subsample.x[:, inputs])
     network = Adapted(frozen, loss, problem.cast(replace(layer, inputs=inputs)))
 
-    def as_predicted(rows: Batch) -> Batch:
-        scores = map_blocks(lambda part: frozen(rows.x[part]), split(len(rows), 1024))
-        return replace(rows, target=loss.mean(np.concatenate(list(scores), dtype=float)))
-
     if window is None:
-        step = -(-len(problem.subsample) // _ROWS)
-        rows = replace(problem.subsample, weight=problem.importance)[::step]
-        rows = replace(rows, weight=rows.weight * (problem.importance.sum() / rows.weight.sum()))
-        moments = window_moments(network, as_predicted(rows), 1.0, problem.seen)
+        moments = _prior(problem, network)
     else:
-        window = as_predicted(window)
+        scores = map_blocks(lambda part: frozen(window.x[part]), split(len(window), 1024))
+        window = replace(window, target=loss.mean(np.concatenate(list(scores), dtype=float)))
         moments = window_moments(network, window, settings.forgetting, problem.seen)
     weight, alpha = problem.subsample.weight, settings.alpha
     if isinstance(alpha, str):
@@ -51,3 +49,18 @@ def with_correction(problem: Problem, stage: Stage, window: Batch | None, seed: 
         unfaded = weight / fading(settings, problem.seen, problem.subsample.index)
         network = replace(network, row_weight=float(weight / weight.sum() @ unfaded))
     return Trained(network, moments, (alpha,), window)
+
+
+def _prior(problem: Problem, network: Adapted) -> MomentsList:
+    """Return the moments of pseudo-observations, at evenly spaced rows of the subsample."""
+    step = -(-len(problem.subsample) // _ROWS)
+    x, weight = problem.subsample.x[::step], problem.importance[::step]
+    weight = weight * (problem.importance.sum() / weight.sum())
+
+    def measure(rows: slice) -> Moments:
+        scores = network.frozen(x[rows]).astype(float)
+        features, target = network.features_at(x[rows], scores), network.loss.mean(scores)
+        few = len(scores) < features.values.shape[1]
+        return features.moments(target, weight[rows], "rows" if few else "square")
+
+    return MomentsList([functools.reduce(add, map_blocks(measure, split(len(x), 2048)))])
