@@ -75,7 +75,7 @@ def test_a_metric_does_not_see_its_hidden_rows(monkeypatch):
     monkeypatch.setattr(metric_learning, "convex_weights", lambda e, _: np.ones(len(e)) / len(e))
     metrics = []
     monkeypatch.setattr(
-        metric_learning, "Sampler", lambda *a: metrics.append(a[3]) or FeatureSampler(*a)
+        metric_learning, "FeatureSampler", lambda *a: metrics.append(a[3]) or FeatureSampler(*a)
     )
     X, y = smooth(200)
     swapped = np.concatenate([y[:50][::-1], y[50:]])

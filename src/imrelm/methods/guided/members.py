@@ -34,9 +34,8 @@ class Context:
         self.problem, self.sample = problem, Sample.of(problem, rng)
         self.additive = fit_additive(self.sample)
         self.metric, self.seed = MetricLearner(problem, rng), int(rng.integers(2**62))
-        self.ended = (
-            threading.Event()
-        )  # Ctrl-C reaches only the main thread, so it tells the others.
+        # Ctrl-C reaches only the main thread, so it tells the others.
+        self.ended = threading.Event()
 
 
 @dataclass(frozen=True)
@@ -133,15 +132,19 @@ class KernelRidge(Recipe):
     draw: Draw
     alpha: float | str = "auto"
     metric: Weights | Literal["auto"] = "auto"  # The weight in it of each earlier ridge member.
+    costly: bool = False  # True if a trial must show that it adds to the other kernel members.
 
     least_squares = True
 
     def fit(self, context: Context) -> Member:
-        learner, metric = context.metric, self.metric
+        return self.fit_under(context.metric, context.seed)
+
+    def fit_under(self, learner: MetricLearner, seed: int) -> Member:
+        metric = self.metric
         if metric == "auto":  # The first has only straight lines before it: too poor a guide.
             metric = learner.best_weights() if self.place > 0 else ()
-        alpha = context.problem.settings.alpha if self.alpha == "auto" else self.alpha
-        fit = learner.add(self.draw, context.seed + self.place + 2, metric, alpha)
+        alpha = learner.problem.settings.alpha if self.alpha == "auto" else self.alpha
+        fit = learner.add(self.draw, seed + self.place + 2, metric, alpha)
         return Member(replace(self, alpha=fit.alpha, metric=metric), *fit)
 
 

@@ -2,8 +2,9 @@
 
 import itertools
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ from imrelm.methods.guided.members import (
 from imrelm.methods.guided.random_features import FeatureSampler
 from imrelm.methods.guided.raw_columns import with_raw_columns
 from imrelm.methods.guided.stacking import Stack, Stacker
-from imrelm.network.losses import Loss
+from imrelm.methods.guided.trial import start_trial
 from imrelm.network.stacked import Stacked
 from imrelm.settings import Settings
 from imrelm.training.method import Method, Stage, Trained, check_fit_memory
@@ -38,13 +39,14 @@ LINEAR = LinearRidge(FeatureSampler.linear), LinearRidge(FeatureSampler.linear_i
 KINDS: tuple[Recipe, ...] = (  # One for each depth, and then round again.
     KernelRidge(FeatureSampler.laplace_kernel),
     BoostedTrees(),
-    KernelRidge(FeatureSampler.step_kernel),
+    KernelRidge(FeatureSampler.step_kernel, costly=True),
     KernelRidge(FeatureSampler.tanh_features),
     KernelRidge(FeatureSampler.laplace_kernel),
 )
-_KERNEL_KINDS = len({kind for kind in KINDS if kind.is_kernel})
 _MOST_FOR_SPARSE = 4 * 2**30  # Nobody expects a small sparse matrix to take more bytes than this.
 _SAMPLE_ROWS, _SAMPLE_NUMBERS = 50_000, 4_000_000  # More would cost the trees time and memory.
+
+Weigh = Callable[[Sequence[Member]], Stack]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +56,7 @@ class StackedStage(Stage):
     members: tuple[Member, ...]
     stacks: tuple[Stack, ...]  # One for each depth.
     relevance: NDArray
-    loss: Loss
+    weigher: Callable[[Batch], Weigh]  # To stack the members on other validation rows.
 
 
 class GuidedMethod(Method):
@@ -98,38 +100,52 @@ class GuidedMethod(Method):
     def grow(
         self, problem: Problem, seed: int, chosen: StackedStage | None = None
     ) -> Iterator[StackedStage]:
-        context = Context(problem, seed)
+        recipes = [member.recipe for member in chosen.members] if chosen else plan(problem)
+        trial = None if chosen else start_trial(problem, recipes, seed)
+        context, fitted = Context(problem, seed), dict[Recipe, Member]()
+        if trial:
+            fitted = {recipe: recipe.fit(context) for recipe in recipes if not recipe.is_kernel}
+            passed = trial().promising(list(fitted.values()))
+            recipes = [recipe for recipe in recipes if recipe in fitted or recipe.place in passed]
         try:
-            yield from self._stages(context, chosen)
+            yield from self._stages(context, recipes, fitted, chosen)
         finally:
             context.ended.set()
 
-    def _stages(self, context: Context, chosen: StackedStage | None) -> Iterator[StackedStage]:
+    def _stages(
+        self,
+        context: Context,
+        recipes: list[Recipe],
+        fitted: dict[Recipe, Member],
+        chosen: StackedStage | None,
+    ) -> Iterator[StackedStage]:
         problem, members, stacks = context.problem, list[Member](), list[Stack]()
-        loss = problem.coder.task.loss
-        stacker = (
-            (lambda _: chosen.stacks[len(stacks)]) if chosen else Stacker(problem.validation, loss)
+        weigh = (
+            (lambda _: chosen.stacks[len(stacks)])
+            if chosen
+            else _weigher(problem, problem.validation)
         )
-        recipes = [member.recipe for member in chosen.members] if chosen else plan(problem)
-        for member in fit_members(recipes, context):
+        # A refit repeats its choices, and a trial has seen every kind already.
+        may_end = problem.settings.n_layers == "auto" and not chosen and not fitted
+        for member in fit_members(recipes, context, fitted):
             members.append(member)
             if not member.recipe.adds_depth and len(members) < len(recipes):
                 continue
-            stacks.append(stack := stacker(members))
+            stacks.append(stack := weigh(members))
             yield StackedStage(
                 network(problem, members, stacks),
                 stack.scores(members),
                 member.alpha,
                 member.correction,
                 members=tuple(members),
-                loss=loss,
+                weigher=partial(_weigher, problem),
                 stacks=tuple(stacks),
                 relevance=chosen.relevance if chosen else _relevance(context, members, stack),
             )
-            # From here on kinds only repeat, which is no use if no kernel has had any weight.
-            kernels = stack.weights[[each.recipe.is_kernel for each in members]]
-            useless = len(kernels) >= _KERNEL_KINDS and not kernels.any()
-            if useless and problem.settings.n_layers == "auto":
+            # From here on kinds only repeat, which is no use if no kernel has any weight.
+            repeats = member.recipe.place + 1 >= len(set(KINDS))
+            useless = not stack.weights[[each.recipe.is_kernel for each in members]].any()
+            if may_end and repeats and useless:
                 return
 
     def pooled(
@@ -141,10 +157,10 @@ class GuidedMethod(Method):
         """
         each = zip(*(stage.members for stage, _ in folds), strict=True)
         members = [replace(own[-1], scores=np.vstack([one.scores for one in own])) for own in each]
-        stacker = Stacker(Batch.join([rows for _, rows in folds]), stages[0].loss)
+        weigh = stages[0].weigher(Batch.join([rows for _, rows in folds]))
         stacks, restacked = list[Stack](), []
         for stage in stages:
-            stacks.append(stack := stacker(so_far := members[: len(stage.members)]))
+            stacks.append(stack := weigh(so_far := members[: len(stage.members)]))
             restacked.append(replace(stage, scores=stack.scores(so_far), stacks=tuple(stacks)))
         return restacked
 
@@ -166,11 +182,20 @@ def plan(problem: Problem) -> list[Recipe]:
     return [replace(kind, place=place) for place, kind in enumerate(kinds, depth - len(kinds))]
 
 
-def fit_members(recipes: Sequence[Recipe], context: Context) -> Iterator[Member]:
+def _weigher(problem: Problem, rows: Batch) -> Weigh:
+    """Layers that were asked for by number need not show a significant gain."""
+    stacker = Stacker(rows, problem.coder.task.loss)
+    return stacker.significant if problem.settings.n_layers == "auto" else stacker
+
+
+def fit_members(
+    recipes: Sequence[Recipe], context: Context, fitted: dict[Recipe, Member]
+) -> Iterator[Member]:
     """Yield the members in order. While the first trees grow on one core, the others work ahead."""
-    trees = next((recipe for recipe in recipes if isinstance(recipe, BoostedTrees)), None)
-    growing = trees and in_background(lambda: trees.fit(context))
-    others = (recipe.fit(context) for recipe in recipes if not (growing and recipe is trees))
+    trees = next((own for own in recipes if isinstance(own, BoostedTrees)), None)
+    growing = trees and trees not in fitted and in_background(lambda: trees.fit(context))
+    rest = (recipe for recipe in recipes if not (growing and recipe is trees))
+    others = (fitted.get(recipe) or recipe.fit(context) for recipe in rest)
     ready = deque[Member]()
     for recipe in recipes:
         if growing and recipe is trees:

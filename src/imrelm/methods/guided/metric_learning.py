@@ -28,6 +28,9 @@ Weights = tuple[float, ...]  # Of the ridge members so far. With none, the metri
 
 _FEW_ROWS = 1200  # Cross-fitting costs a fit for each fold, which only few rows make cheap.
 _FOLDS = 3
+_HIDDEN_ONE_IN = 4  # Hiding more rows would measure the optimism better, and learn a worse metric.
+# More gradients make M less noisy. Wide tables get fewer, so that a member's take about 16 MB.
+_LEAST_POINTS, _MOST_POINTS, _GRADIENT_VALUES = 200, 1000, 2**21
 
 
 @dataclass
@@ -39,17 +42,20 @@ class _Fold:
 class MetricLearner:
     """Fits ridge members in turn, and keeps their gradients."""
 
-    def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
+    def __init__(
+        self, problem: Problem, rng: np.random.Generator, may_cross_fit: bool = True
+    ) -> None:
         self.problem, self.x = problem, problem.subsample.x[:, problem.coder.encoder.standard]
         # Gradients are taken at a sample of rows, each of a random projection of the outputs. On
         # average that gives JᵀJ, at the cost of one output.
         (rows, inputs), outputs = self.x.shape, problem.subsample.target.shape[1]
-        count = int(np.clip(2**21 // max(inputs, 1), 200, 1000)) * (1 if outputs < 3 else 2)
-        count = min(count, rows * outputs)
+        count = int(np.clip(_GRADIENT_VALUES // max(inputs, 1), _LEAST_POINTS, _MOST_POINTS))
+        # With one quantity or two classes the projection loses nothing. With more, it adds noise.
+        count = min(count * (1 if outputs < 3 else 2), rows * outputs)
         places = by_weight(problem.importance, (rng.permutation(count) + rng.random()) / count)
         self.points, self.projections = self.x[places], rng.normal(size=(count, outputs))
         self.projections /= np.linalg.norm(self.projections, axis=1, keepdims=True)
-        self.folds = [_Fold(hidden) for hidden in _hidden_rows(problem, rng)]
+        self.folds = [_Fold(hidden) for hidden in _hidden_rows(problem, rng, may_cross_fit)]
         self.errors: list[NDArray] = []  # Of each member, on the validation rows.
         self.unbiased = 0  # The last member with a Euclidean metric.
 
@@ -103,14 +109,14 @@ class MetricLearner:
         return rows * (np.sqrt(self.x.shape[1]) / size) if size > 1e-9 else rows[:0]
 
 
-def _hidden_rows(problem: Problem, rng: np.random.Generator) -> list[NDArray]:
+def _hidden_rows(problem: Problem, rng: np.random.Generator, may_cross_fit: bool) -> list[NDArray]:
     """Mark the subsample rows that each fold's metric must not see. The first fold is kept."""
     rows, group = len(problem.subsample), problem.subsample.group
     rank, none = rng.permutation(rows), np.zeros(rows, dtype=bool)
     if not problem.leaves_one_out or rows < 2 * _FOLDS:
         return [none]
-    if rows > _FEW_ROWS:
-        return [blocked_folds(rank, 4, group) == 0]
+    if rows > _FEW_ROWS or not may_cross_fit:
+        return [blocked_folds(rank, _HIDDEN_ONE_IN, group) == 0]
     return [none, *(k_folds(rank, _FOLDS, group) == np.arange(_FOLDS)[:, None])]
 
 

@@ -19,6 +19,8 @@ from imrelm.network.losses import Loss, Softmax
 # Penalties, in rows, on the distance of the weights from their prior. That of a member's own scale
 # only keeps it finite. That of the stack holds it where the rows cannot tell members apart.
 _SCALE_PENALTY, _STACK_PENALTY = 0.01, 20.0
+# The share of the loss that pays for a kernel member's time. Of squared error, 0.5% is 0.25% of RMSE.
+LEAST_GAIN = 0.005
 _MOST_STEPS = 50  # Newton's method needs about five. This only bounds the time.
 _TOLERANCE = 0.01  # A step that promises less of the loss, summed over rows, is the last.
 
@@ -64,10 +66,32 @@ class Stacker:
         weights[used] = found * scales
         return Stack(weights, bias @ self.widening)
 
-    def losses(self, members: Sequence[Member], stack: Stack) -> NDArray:
-        """Return each validation row's loss."""
+    def significant(self, members: Sequence[Member]) -> Stack:
+        """Weigh the members, less each kernel member whose gain is not beyond its noise.
+
+        This is backward elimination, from the least weight up. A member stays if its gain, less
+        one standard error, is still worth its time in prediction.
+        """
+        stack, kernels = self(members), [i for i, own in enumerate(members) if own.recipe.is_kernel]
+        dropped = {i for i in kernels if not stack.weights[i]}
+        shares = stack.weights / (self.scales or 1.0)
+        for i in sorted(set(kernels) - dropped, key=lambda i: shares[i]):
+            gain, error = self.gain(members, fewer := self(members, dropped | {i}), stack)
+            if gain - error < LEAST_GAIN:
+                stack, dropped = fewer, dropped | {i}
+        return stack
+
+    def gain(self, members: Sequence[Member], before: Stack, after: Stack) -> tuple[float, float]:
+        """Return the share of the loss that is saved, and its standard error from paired rows."""
         target = self.target if self.loss.linked else self.rows.target
-        return self.loss(target, (self.narrowing.T @ stack.scores(members).T).T)
+        old, new = (
+            self.loss(target, (self.narrowing.T @ stack.scores(members).T).T)
+            for stack in (before, after)
+        )
+        share = self.weight / self.weight.sum()
+        saved = (old - new) / (share @ old or 1.0)
+        gain = share @ saved
+        return float(gain), float(np.linalg.norm(share * (saved - gain)))
 
     def _scale(self, member: Member) -> float:
         if not member.recipe.least_squares:
