@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from imrelm.data.encoder import RAW_LIMIT
 from imrelm.linalg.ridge import ridge_factor
+from imrelm.linalg.threads import map_blocks
 from imrelm.methods.guided.sample import Sample
 from imrelm.network.additive import Additive, Lookup, Ramps
 from imrelm.network.layers import Linear
@@ -26,6 +27,16 @@ _MOST_RAMPS = 500
 _MOST_LEVELS = 1000  # The commonest, over all columns. The trees see the others' mean targets.
 _MOST_NUMBERS = 12_000_000  # Rows times ramps, which bounds the memory.
 _STEPS = 8  # A fixed number bounds the time, though the penalties may not have converged.
+_ROWS_PER_KNOT = 20  # With fewer, a ramp's height would be mostly noise.
+# The first penalties, in rows. Lines start nearly free, and the rest must earn their place.
+_LINE_PENALTY, _OTHER_PENALTY = 0.3, 10.0
+_CONSTANT_PENALTY = 1e-6  # It only keeps the system definite.
+_LEAST_PENALTY_PER_ROW = 1e-7  # Above the Gram matrix's rounding.
+_MOST_PENALTY = 1e6  # It switches a term off, but not for good.
+_STEP_SIZES = 1.0, 0.5, 0.25, 0.06, 0.01, 0.0  # For the line search, as shares of a Newton step.
+# A term's variance is shrunk to that of its kind, which counts as so many degrees of freedom: the
+# first number, plus the second over the rows for each term, as few rows would follow the noise.
+_LEAST_POOLING, _POOLING_ROWS = 0.2, 10
 _LINE, _CURVE, _LEVELS = range(3)  # The kinds of term. Those of a kind pool their variances.
 
 
@@ -51,7 +62,10 @@ class _Design:
 
     def gram(self, weight: NDArray) -> NDArray:
         root = np.sqrt(weight)[:, None]
-        dense, sparse = self.dense * root, self.sparse.multiply(root).tocsr()
+        dense = self.dense * root
+        if not self.sparse.shape[1]:
+            return dense.T @ dense
+        sparse = self.sparse.multiply(root).tocsr()
         mixed = sparse.T @ dense
         return np.block([[dense.T @ dense, mixed.T], [mixed, (sparse.T @ sparse).toarray()]])
 
@@ -92,7 +106,7 @@ def fit_additive(sample: Sample) -> AdditiveFit:
 def _ramps(sample: Sample, most: int) -> tuple[Ramps, NDArray]:
     """Give each number a line, and ramps between its quantiles while there is room."""
     columns = sample.numbers if len(sample.numbers) <= most else sample.numbers[:0]
-    count = min(most // max(len(columns), 1) - 1, _MOST_KNOTS, len(sample.x) // 20)
+    count = min(most // max(len(columns), 1) - 1, _MOST_KNOTS, len(sample.x) // _ROWS_PER_KNOT)
     found: list[tuple] = []
     for column in columns:
         values = sample.x[:, column]
@@ -129,37 +143,40 @@ def _solve(sample: Sample, design: _Design, keys: NDArray, inputs: int) -> tuple
     kinds, outputs = distinct // inputs, target.shape[1]
     weights = np.zeros((len(keys) + 1, outputs))
     weights[0] = sample.constant
-    scores, penalty = design @ weights, np.where(kinds == _LINE, 0.3, 10.0)
+    scores, penalty = design @ weights, np.where(kinds == _LINE, _LINE_PENALTY, _OTHER_PENALTY)
     shared = [slice(k, k + 1) for k in range(outputs)] if loss.linked else [slice(None)]
     grams: list[NDArray] = []
-    # With few rows for each column, its own estimate would mostly follow the noise.
-    pooling = 0.2 + 10 * len(distinct) / len(target)
+    pooling = _LEAST_POOLING + _POOLING_ROWS * len(distinct) / len(target)
 
     for step in range(_STEPS):
-        diagonal = np.concatenate([[1e-6], penalty[groups]])[:, None]
+        diagonal = np.concatenate([[_CONSTANT_PENALTY], penalty[groups]])[:, None]
         residual, curvature = (part * weight for part in loss.newton(target, scores))
         if loss.linked or not grams:
-            grams = [design.gram(curvature[:, own][:, 0]) for own in shared]
-        inverses = [_inverse(gram + np.diagflat(diagonal)) for gram in grams]
+            grams = list(map_blocks(design.gram, [curvature[:, own][:, 0] for own in shared]))
+        roots = [_root(gram, diagonal[:, 0]) for gram in grams]
         slope = design.cross(residual) - diagonal * weights
-        move = np.hstack([inv @ slope[:, own] for inv, own in zip(inverses, shared, strict=True)])
+        pairs = zip(roots, shared, strict=True)
+        move = np.hstack(
+            [scipy.linalg.lapack.dpotrs(root, slope[:, own])[0] for root, own in pairs]
+        )
         shift = design @ move
         costs = {  # A line search.
             size: sample.weight @ loss(target, scores + size * shift)
             + (diagonal * np.square(weights + size * move)).sum() / 2
-            for size in ((1.0, 0.5, 0.25, 0.06, 0.01, 0.0) if loss.linked else (1.0,))
+            for size in (_STEP_SIZES if loss.linked else (1.0,))
         }
         size = min(costs, key=costs.__getitem__)
         weights, scores = weights + size * move, scores + size * shift
         if step >= _STEPS - 1 - loss.linked:  # The last steps settle at the final penalties.
             continue
-        unused = np.mean([inverse.diagonal() for inverse in inverses], axis=0) * diagonal[:, 0]
+        unused = np.mean([_inverse_diagonal(root) for root in roots], axis=0) * diagonal[:, 0]
         freedom = np.bincount(groups, np.maximum(1 - unused[1:], 1e-9))
         squares = np.bincount(groups, np.square(weights[1:]).mean(axis=1))
         usual = np.bincount(kinds, squares)[kinds] / np.bincount(kinds, freedom)[kinds]
+        # The fit has used up some of the residuals' degrees of freedom: at most 90%, to be safe.
         noise = sample.dispersion(scores) / max(1 - freedom.sum() / len(target), 0.1)
         penalty = noise * (freedom + pooling) / (squares + pooling * usual + 1e-30)
-        penalty = np.clip(penalty, 1e-7 * len(target), 1e6)
+        penalty = np.clip(penalty, _LEAST_PENALTY_PER_ROW * len(target), _MOST_PENALTY)
 
     residual = loss.newton(target, scores)[0] * weight
 
@@ -171,10 +188,18 @@ def _solve(sample: Sample, design: _Design, keys: NDArray, inputs: int) -> tuple
             moves.append(ridge_factor(rest, diagonal[:, 0]).solve(gone.cross(residual[rows, own])))
         return scores - design @ np.hstack(moves)
 
-    return weights, np.array([without(sample.folds == fold) for fold in range(FOLDS)])
+    left_out = [sample.folds == fold for fold in range(FOLDS)]
+    return weights, np.array(list(map_blocks(without, left_out)))
 
 
-def _inverse(matrix: NDArray) -> NDArray:
-    lapack = scipy.linalg.lapack
-    upper = lapack.dpotri(scipy.linalg.cholesky(matrix.T, check_finite=False), overwrite_c=1)[0]
-    return upper + np.triu(upper, 1).T
+def _root(gram: NDArray, penalties: NDArray) -> NDArray:
+    """Return the upper triangle U with UᵀU = gram + diag(penalties)."""
+    matrix = gram.T.copy("F")
+    np.fill_diagonal(matrix, gram.diagonal() + penalties)
+    return scipy.linalg.cholesky(matrix, overwrite_a=True, check_finite=False)
+
+
+def _inverse_diagonal(root: NDArray) -> NDArray:
+    """Return the diagonal of (UᵀU)⁻¹, overwriting U."""
+    inverse = scipy.linalg.lapack.dtrtri(root, overwrite_c=1)[0]
+    return np.einsum("ij,ij->i", inverse, inverse)

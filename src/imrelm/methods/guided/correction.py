@@ -40,7 +40,7 @@ def with_correction(problem: Problem, stage: Stage, window: Batch | None, seed: 
     if window is None:
         moments = _prior(problem, network)
     else:
-        scores = map_blocks(lambda part: frozen(window.x[part]), split(len(window), 1024))
+        scores = map_blocks(frozen, [window.x[part] for part in split(len(window), 1024)])
         window = replace(window, target=loss.mean(np.concatenate(list(scores), dtype=float)))
         moments = window_moments(network, window, settings.forgetting, problem.seen)
     weight, alpha = problem.subsample.weight, settings.alpha
@@ -58,7 +58,7 @@ def _prior(problem: Problem, network: Adapted) -> MomentsList:
     weight = weight * (problem.importance.sum() / weight.sum())
 
     def measure(rows: slice) -> Moments:
-        scores = network.frozen(x[rows]).astype(float)
+        scores = network.frozen(x[rows]).astype(float)  # As updates sum in float64.
         features, target = network.features_at(x[rows], scores), network.loss.mean(scores)
         few = len(scores) < features.values.shape[1]
         return features.moments(target, weight[rows], "rows" if few else "square")

@@ -20,7 +20,7 @@ from imrelm.network.stacked import Guided
 from imrelm.training.problem import Problem
 from imrelm.training.ridge import Ridge, best_alpha, readout
 
-_TUNING_REGIONS = 6  # Each costs an eigendecomposition, and a few are enough to choose a penalty.
+_TUNING_REGIONS = 4  # Each costs an eigendecomposition, and a few are enough to choose a penalty.
 # Gradients need a firmer penalty than predictions do: large weights that cancel on the rows do not
 # cancel between them. It is relative to the Gram matrix's mean eigenvalue.
 _GRADIENT_ALPHA = 0.01

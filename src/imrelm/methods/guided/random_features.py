@@ -122,10 +122,12 @@ class FeatureSampler:
 
     def _distinct(self, places: NDArray, weight: NDArray, most: int) -> NDArray:
         """Draw different rows, the heavier ones first."""
-        rows = self.x[places[np.argsort(self.rng.exponential(size=len(places)) / weight)]]
-        return np.array(
-            list({(row + 0.0).tobytes(): row for row in rows[: 4 * most]}.values())[:most]
-        )
+        order, found = np.argsort(self.rng.exponential(size=len(places)) / weight), {}
+        for row in self.x[places[order[: 4 * most]]] + 0.0:  # Adding 0 turns −0 into 0.
+            found[row.tobytes()] = row
+            if len(found) == most:
+                break
+        return np.array(list(found.values()))
 
     def _steps(self) -> SoftSteps:
         """Share steps among the inputs by M's diagonal, and space each input's evenly by rank."""

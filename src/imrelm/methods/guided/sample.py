@@ -1,4 +1,9 @@
-"""The rows that the additive model and the trees learn from: the subsample, or more."""
+"""The rows that the additive model and the trees learn from.
+
+Ridge members make their choices on the subsample, and then sum moments over all rows. These two
+cannot, so they hold a larger sample in memory. It includes the subsample, and in a table of up to
+about 10,000 rows both are the whole table.
+"""
 
 from dataclasses import dataclass
 
@@ -17,10 +22,11 @@ class Sample:
     """Encoded rows in stratified folds, with the places of each kind of input."""
 
     x: NDArray
-    target: NDArray  # In as few columns as the loss allows.
+    # The network has a score for each class. With two, one log odds says as much in half the time.
+    target: NDArray  # So it has as few columns as the loss allows: see `Loss.narrowed`.
     weight: NDArray  # With a mean of 1, so that penalties count in rows.
     loss: Loss
-    widening: NDArray  # From its scores to the network's.
+    widening: NDArray  # The matrix that maps such scores to the network's: s to (−s/2, s/2).
     folds: NDArray  # The one that leaves each row out.
     group: NDArray | None
     in_subsample: NDArray  # The place of each subsample row.
