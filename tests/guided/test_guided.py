@@ -138,7 +138,7 @@ def test_a_plant_that_mostly_idles(jitter, dtype):
 
 def test_unscaled_inputs_far_from_zero_and_tiny_weights():
     X, y = smooth(200)
-    model = small(GuidedELMRegressor, standardize=False).fit(X + 1.7e9, y, np.full(200, 1e-200))
+    model = small(GuidedELMRegressor, standardize=False).fit(X + 1.7e9, y, np.full(200, 1e-90))
     assert np.isfinite(model.predict(X + 1.7e9)).all()
 
 

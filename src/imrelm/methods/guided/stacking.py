@@ -19,8 +19,9 @@ from imrelm.network.losses import Loss, Softmax
 # Penalties, in rows, on the distance of the weights from their prior. That of a member's own scale
 # only keeps it finite. That of the stack holds it where the rows cannot tell members apart.
 _SCALE_PENALTY, _STACK_PENALTY = 0.01, 20.0
-# The share of the loss that pays for a kernel member's time. Of squared error, 0.5% is 0.25% of RMSE.
-LEAST_GAIN = 0.005
+# Shares of the loss that pay for kernel members' time in prediction: for each, and for all of them
+# after a standard error is taken off. 1% of the squared error is 0.5% of the RMSE.
+LEAST_GAIN, _LEAST_JOINT_GAIN = 0.005, 0.01
 _MOST_STEPS = 50  # Newton's method needs about five. This only bounds the time.
 _TOLERANCE = 0.01  # A step that promises less of the loss, summed over rows, is the last.
 
@@ -67,17 +68,22 @@ class Stacker:
         return Stack(weights, bias @ self.widening)
 
     def significant(self, members: Sequence[Member]) -> Stack:
-        """Weigh the members, less each kernel member whose gain is not beyond its noise.
+        """Weigh the members, but give kernel members no weight unless they pay.
 
-        This is backward elimination, from the least weight up. A member stays if its gain, less
-        one standard error, is still worth its time in prediction.
+        They stand in for one another, so one alone can seldom show a gain beyond its noise. So all
+        are tested together, and then thinned by backward elimination, from the least weight up.
         """
-        stack, kernels = self(members), [i for i, own in enumerate(members) if own.recipe.is_kernel]
-        dropped = {i for i in kernels if not stack.weights[i]}
-        shares = stack.weights / (self.scales or 1.0)
-        for i in sorted(set(kernels) - dropped, key=lambda i: shares[i]):
-            gain, error = self.gain(members, fewer := self(members, dropped | {i}), stack)
-            if gain - error < LEAST_GAIN:
+        stack = self(members)
+        kernels = {i for i, member in enumerate(members) if member.recipe.is_kernel}
+        used = [i for i in sorted(kernels) if stack.weights[i]]
+        if not used:
+            return stack
+        gain, error = self.gain(members, none := self(members, kernels), stack)
+        if gain - error < _LEAST_JOINT_GAIN:
+            return none
+        dropped = kernels - set(used)
+        for i in sorted(used, key=lambda i: stack.weights[i] * members[i].scores.std())[:-1]:
+            if self.gain(members, fewer := self(members, dropped | {i}), stack)[0] < LEAST_GAIN:
                 stack, dropped = fewer, dropped | {i}
         return stack
 
@@ -140,7 +146,7 @@ class Stacker:
         return Stack(weights, point[count:] - weights @ centres)
 
     def _derivatives(self, scores: NDArray, stacked: NDArray) -> tuple[NDArray, NDArray]:
-        """Return the loss's negative gradient and its Hessian, in the weights and then the biases."""
+        """Return the loss's negative gradient and Hessian, in the weights and then the biases."""
         residual, curvature = (part.T for part in self.loss.newton(self.target, stacked))
         coupling: NDArray | float = 0.0
         if isinstance(self.loss, Softmax):  # A row's Hessian is diag(p) − ppᵀ, for probabilities p.
