@@ -12,9 +12,11 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from imrelm.errors import InputError
-from imrelm.reading.options import WORKBOOK_SUFFIXES, ReadOptions
+from imrelm.reading.options import WORKBOOK_SUFFIXES, ReadOptions, TableLayout
 
-_DATA_HELP = "A CSV, Parquet, xlsx, ARFF or LIBSVM file, a folder, - for stdin, or demo:digits."
+_DATA_HELP = (
+    "A CSV, Parquet, xlsx, ARFF or LIBSVM file, a scan, a folder, - for stdin, or demo:digits."
+)
 _TABLE_SUFFIXES = {".csv", ".tsv", ".gz", ".parquet", ".pq", ".arff", ".libsvm", *WORKBOOK_SUFFIXES}
 
 Command = Callable[..., None]
@@ -23,7 +25,7 @@ OptionalData = Annotated[str | None, Argument(metavar="[DATA]", help=_DATA_HELP)
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file.")]
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
 Weight = Annotated[str | None, Option(metavar="COL", help="The column of row weights.")]
-Lab = Annotated[str | None, Option(metavar="FILE", help="The targets, to be joined by time.")]
+Lab = Annotated[str | None, Option(metavar="FILE", help="The targets, joined by time or name.")]
 
 
 def columns_option(text: str) -> Any:
@@ -45,8 +47,13 @@ def _read_options(
     na: Annotated[list[str] | None, Option(help="Another text that marks a gap.")] = None,
     encoding: Annotated[str | None, Option(help="The text encoding. [default: utf-8]")] = None,
     dates: Annotated[str | None, Option(help="The order in dates: dmy, mdy or ymd.")] = None,
+    transposed: Annotated[bool, Option("--transposed", help="Each sample is a column.")] = False,
+    on: Annotated[
+        str | None, Option(metavar="COL", help="The samples' names, by which --lab is joined.")
+    ] = None,
 ) -> ReadOptions:
-    return ReadOptions(sep, decimal, not no_header, sheet, tuple(na or ()), encoding, dates)
+    gaps, layout = tuple(na or ()), TableLayout(on=on, transposed=transposed)
+    return ReadOptions(sep, decimal, not no_header, sheet, gaps, encoding, dates, layout=layout)
 
 
 def expands(name: str, bundle: Callable[..., Any]) -> Callable[[Command], Command]:
@@ -85,11 +92,12 @@ def check_output(out: Path, suffix: str, *inputs: str | Path | None) -> None:
 def _files_read(name: str | Path) -> Iterator[os.stat_result]:
     """Yield the files behind an input, whatever names or links lead to them."""
     from imrelm.reading.folder import entries
+    from imrelm.reading.scans import scan_format
 
     with suppress(OSError):  # Reading will say what is wrong.
         if name == "-":
             yield os.fstat(sys.stdin.fileno())
         elif Path(name).is_dir():
-            yield from (path.stat() for path, is_read in entries(Path(name)) if is_read)
+            yield from (p.stat() for p, is_read in entries(Path(name)) if is_read or scan_format(p))
         else:
             yield Path(name).stat()

@@ -40,11 +40,12 @@ def predict(
 
     from imrelm.cli.predictions import Predictor, csv_output, parts
     from imrelm.cli.scores import note_short
-    from imrelm.cli.tables import check_lab
+    from imrelm.cli.tables import joined_on
     from imrelm.model.prediction import Asked
     from imrelm.reading.matching import open_like
     from imrelm.report.description import unfamiliar, unfamiliar_line
     from imrelm.series.files import later_plant
+    from imrelm.sources.references import sample_column
     from imrelm.storage.file import read_model
     from imrelm.training.progress import ConsoleProgress
     from imrelm.workflow import predicting
@@ -54,10 +55,11 @@ def predict(
     if out:
         options.check_output(out, ".csv", data, model_file, lab)
     model, keep = read_model(model_file), keep or []
-    check_lab(model, lab)
+    on = joined_on(model, reading, lab)
     table, match, targets = open_like(
         data, reading, model.schema, model.task.names, model.origin, model.spare, keep, model.labels
     )
+    keep = keep or [*filter(None, [sample_column(table, on)])]
     asked = Asked(proba, interval, threshold, tuple(dict.fromkeys(quantile or ())), check, explain)
     predictor = Predictor(model, list(dict.fromkeys(map(table.find, keep))), asked)
     plant = None
@@ -68,6 +70,8 @@ def predict(
         plant = later_plant(
             model.series, model.task, table, match, lab if uses_lab else None, targets * uses_lab
         )
+    elif lab:
+        note(f"Did not read {lab}: predictions need no references.")
     total, short, counted = 0, 0, np.zeros(len(model.names), dtype=int)
     with csv_output(out) as write, ConsoleProgress().task("Predicting") as watch:
         write(predictor.header())

@@ -1,16 +1,19 @@
 """Opens the tables that a command gives to a fitted model."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from imrelm.data.spelling import GAP_WORDS, GAPS
 from imrelm.errors import InputError, listing
 from imrelm.model.model import Model
 from imrelm.reading.matching import Match, open_like
-from imrelm.reading.options import ReadOptions
+from imrelm.reading.options import ReadOptions, TableLayout
 from imrelm.reading.typed import TypedTable
 from imrelm.series.files import later_plant
+from imrelm.series.lab_file import open_lab
 from imrelm.series.source import SeriesSource
 from imrelm.sources.files import FileSource
+from imrelm.sources.references import References
 from imrelm.sources.roles import weights_as_fitted
 from imrelm.sources.source import Layout
 from imrelm.tasks.task import target_places
@@ -27,7 +30,7 @@ def labelled_rows(
     learning: bool = False,
 ) -> FileSource | SeriesSource:
     """Return rows with targets, to score on. For `learning`, a series gives only its new ones."""
-    check_lab(model, lab)
+    on = joined_on(model, reading, lab)
     targets = _in_model_order(model, targets) if targets else model.task.names
     # A lab's table holds the targets and the weights, if there is one.
     own, keep = ((), []) if lab else (targets, [weight] if weight else [])
@@ -39,6 +42,12 @@ def labelled_rows(
     if not lab:
         weight = weight or weights_as_fitted(table, model.origin)
         targets, weight = _find_columns(model, table, match, names, weight)
+    elif on:
+        results = open_references(lab, data, table.options, targets, on)
+        weight = weight or weights_as_fitted(results, model.origin)
+        targets, weight = _find_columns(model, results, match, targets, weight)
+        joined = References(table, results, on, [*targets, *filter(None, [weight])])
+        return FileSource(layout, table, match, targets, weight, references=joined)
     if not model.series:
         return FileSource(layout, table, match, tuple(targets), weight)
     plant = later_plant(
@@ -57,7 +66,8 @@ def _find_columns(
             return table.find(name)
         except InputError as error:
             hint = f"If the {role} has another name here, pass --{role}."
-            hint += " If a lab's table has it, pass --lab." if model.series else ""
+            if model.series or table.options.layout.on:
+                hint += " If a lab's table has it, pass --lab."
             raise InputError(f"{error} {hint}") from None
 
     found = tuple(find(name, "target") for name in names)
@@ -85,6 +95,23 @@ def _in_model_order(model: Model, targets: Sequence[str]) -> list[str]:
     return [targets[place] for place in target_places(model.task.names, targets)]
 
 
-def check_lab(model: Model, lab: str | None) -> None:
-    if lab and not (model.series and model.series.timing.time):
-        raise InputError("--lab joins by time, but this model was fitted without --time.")
+def joined_on(model: Model, reading: ReadOptions, lab: str | None) -> str | None:
+    """Return the column of samples' names, if any. Refuse a `lab` that cannot be joined."""
+    fitted = model.origin.layout.on if model.origin else None
+    on = None if model.series else reading.layout.on or fitted
+    if lab and not (on or (model.series and model.series.timing.time)):
+        by_name = "" if model.series else " To join by the samples' names, pass --on."
+        raise InputError(f"--lab joins by time, but this model was fitted without --time.{by_name}")
+    return on
+
+
+def open_references(
+    lab: str, data: str, reading: ReadOptions, targets: Sequence[str], on: str | None
+) -> TypedTable:
+    """Open a lab's table of samples, which may be upright beside transposed spectra."""
+    try:
+        return open_lab(lab, data, replace(reading, layout=TableLayout()), targets, on)
+    except InputError:
+        if not reading.layout.transposed:
+            raise
+        return open_lab(lab, data, reading, targets, on)

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 from typer import Option
 
 from imrelm.cli.options import Lab, Weight, columns_option
-from imrelm.errors import InputError
-from imrelm.reading.options import ReadOptions, TableLayout
+from imrelm.errors import InputError, Remedy, warn
+from imrelm.reading.options import ReadOptions
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,8 @@ class Training:
         self, data: str, reading: ReadOptions, loss: str = "squared_error"
     ) -> tuple[Any, Any, str]:
         """Return the table's source, the source to learn from, and the reason for the task."""
+        from imrelm.cli.tables import open_references
+        from imrelm.reading.scans import ScanTable
         from imrelm.series.files import first_series
         from imrelm.series.timing import Timing
         from imrelm.sources.roles import Roles, training_source
@@ -62,15 +64,26 @@ class Training:
         roles = Roles(self.target, self.weight, self.group, self.drop, self.categorical, self.task)
         if loss != "squared_error" and not self.task:  # Counts look like classes.
             roles = replace(roles, task="regression", why=f"the {loss} loss is for quantities")
-        layout = TableLayout(tuple(self.time or ()), self.long, self.group)
+        layout = replace(
+            reading.layout, time=tuple(self.time or ()), long=self.long, group=self.group
+        )
         if len(layout.time) > len(set(layout.time[:2])):
             raise InputError("Give --time once, or twice: for the date, and for the time of day.")
-        if (self.lab or self.long) and not self.time:
-            flag = "--lab" if self.lab else "--long"
-            raise InputError(f"{flag} joins by time. Name the column that holds it with --time.")
+        if self.long and not self.time:
+            raise InputError("--long joins by time. Name the column that holds it with --time.")
+        if self.lab and not (self.time or layout.on):
+            raise InputError("--lab joins by time or by name. Give its column to --time or --on.")
+        if layout.on and (self.is_series or not self.lab):
+            raise InputError("--on joins the table given with --lab, and is not for a series.")
         reading = replace(reading, layout=layout)
         if not self.is_series:
-            files, why = training_source(data, reading, roles)
+            lab = self.lab and open_references(
+                self.lab, data, reading, self.target or (), layout.on
+            )
+            files, why = training_source(data, reading, roles, lab or None)
+            if isinstance(files.table, ScanTable) and not self.spectra:
+                remedy = Remedy(command="To treat them as a spectrum, pass --spectra auto.")
+                warn("The scans' channels are taken as separate inputs.", "scans", remedy=remedy)
             return files, files, why
         delay = self.lab_delay and number(number(self.lab_delay, int), float)
         lags, hold = number(self.lags or "0", int), tuple(self.hold or ())

@@ -5,6 +5,7 @@ import sys
 import weakref
 import zipfile
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import BinaryIO
@@ -18,7 +19,9 @@ from imrelm.reading.folder import FolderTable, entries
 from imrelm.reading.libsvm import LibsvmTable, is_libsvm
 from imrelm.reading.nested import flattened
 from imrelm.reading.options import ReadOptions
+from imrelm.reading.scans import ScanTable, refuse_other_scans, scan_format
 from imrelm.reading.text import TextFile, zip_members
+from imrelm.reading.transposed import check_not_transposed, transposed
 from imrelm.reading.typed import TypedTable
 
 _WORKBOOK_PARTS = {"[Content_Types].xml", "content.xml"}
@@ -45,6 +48,20 @@ def open_table(path: str, options: ReadOptions, expected: Sequence[str] = ()) ->
 
 
 def _open_file(path: Path, name: str, options: ReadOptions, expected: Sequence[str]) -> TypedTable:
+    if scan_format(path):
+        return ScanTable({name: path}, name, options)
+    if options.layout.transposed:
+        source = _open_by_format(path, name, replace(options, header=False), ())
+        if table := transposed(source, options, expected):
+            return table
+    table = _open_by_format(path, name, options, expected)
+    check_not_transposed(table, expected)
+    return table
+
+
+def _open_by_format(
+    path: Path, name: str, options: ReadOptions, expected: Sequence[str]
+) -> TypedTable:
     with path.open("rb") as file:
         start = file.read(16)  # A stream has no suffix to go by.
     members = zip_members(path) if start.startswith(b"PK\3\4") else None
@@ -70,8 +87,31 @@ def _open_file(path: Path, name: str, options: ReadOptions, expected: Sequence[s
 
 
 def _open_folder(folder: Path, options: ReadOptions, expected: Sequence[str]) -> TypedTable:
+    files = dict(entries(folder))
+    scans = {path for path in files if scan_format(path)}
+    if scans and len(scans) >= sum(files.values()):
+        suffixes = {path.suffix for path in scans} - {""}  # A damaged scan must not be skipped.
+        scans |= {path for path in files if path.suffix in suffixes and path.is_file()}
+        table: TypedTable = ScanTable({str(p): p for p in sorted(scans)}, str(folder), options)
+        if others := [path.name for path in files if path not in scans]:
+            table.note(f"Skipped what is not a scan in {folder}: {listing(others)}.")
+        return table
+    try:
+        table = _open_tables(folder, files, options, expected)
+    except InputError:
+        refuse_other_scans(folder, [*files])
+        raise
+    # The one table among scans may be the lab's.
+    if options.layout.on or (options.header and not any(table.has([name]) for name in expected)):
+        refuse_other_scans(folder, [*files])
+    return table
+
+
+def _open_tables(
+    folder: Path, files: dict[Path, bool], options: ReadOptions, expected: Sequence[str]
+) -> TypedTable:
     parts, notes = {}, []
-    for path, is_read in entries(folder):
+    for path, is_read in files.items():
         try:
             if is_read:
                 parts[path] = _open_file(path, str(path), options, expected)

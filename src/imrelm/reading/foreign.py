@@ -7,6 +7,7 @@ from imrelm.errors import InputError
 _PANDAS = "In Python, pandas.{}.to_csv('data.csv', index=False) converts it."
 _ARRAY = "In Python, load its matrix with {}, then write it with numpy.savetxt(..., delimiter=',')."
 _EXPORT = "Export it as CSV."
+_JCAMP = "Export it as JCAMP-DX."
 _FORMATS = {
     rb"MATLAB \d": ("a MATLAB", _ARRAY.format("scipy.io.loadmat (h5py for version 7.3)")),
     rb"\x93NUMPY": ("a NumPy", _ARRAY.format("numpy.load")),
@@ -23,7 +24,10 @@ _FORMATS = {
     rb"SQLite format 3": ("an SQLite", "Export its table as CSV."),
     rb"TDSm.\0": ("a LabVIEW TDMS", _EXPORT),
     rb'"TOB[123]",': ("a Campbell binary", "Convert it to TOA5 with CardConvert."),
-    rb"##TITLE=": ("a JCAMP-DX", _EXPORT),
+    rb".M.[\0\xff]\0": ("an old SPC", _JCAMP),
+    rb"Spectral (Data|Exte) File": ("an OMNIC", _JCAMP),
+    rb"PEPE2D": ("a PerkinElmer", _JCAMP),
+    rb"##TITLE=|\n\n\xfe\xfe": ("a packed JCAMP-DX or OPUS", "Unpack it first."),
     rb"%PDF-": ("a PDF", "Export the table as CSV from its source."),
     rb"(?i:(\xef\xbb\xbf)?\s*<(\?xml|!doctype|html|table))": ("an XML or HTML", _EXPORT),
     rb'(\xef\xbb\xbf)?\s*(\{\s*"|\[\s*[\[{])': (

@@ -13,12 +13,14 @@ WORKBOOK_SUFFIXES = ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"
 
 @stored("table layout")
 class TableLayout:
-    """The columns that say how a historian's export is arranged, as the user named them."""
+    """How a historian's or an instrument's export is arranged, as the user has said."""
 
     time: tuple[str, ...] = ()  # One column, or the date's and the clock's.
     long: tuple[str, str] | None = None  # The tag's and the value's, with a row for each reading.
     group: str | None = None
     pause: float | None = None  # The longest within a scan, as measured in training.
+    on: str | None = None  # The column of samples' names, by which a lab's table is joined.
+    transposed: bool = False
 
     @property
     def stamp(self) -> str | None:
@@ -27,7 +29,7 @@ class TableLayout:
 
     @property
     def names(self) -> list[str]:
-        return [*self.time, *(self.long or ())]
+        return [*self.time, *(self.long or ()), *filter(None, [self.on])]
 
 
 @dataclass(frozen=True)

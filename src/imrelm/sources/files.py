@@ -1,6 +1,6 @@
 """Rows from a file or a folder of files, read again for each pass so that memory stays bounded."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +13,7 @@ from imrelm.errors import InputError, counted
 from imrelm.reading.matching import Match
 from imrelm.reading.table import Block
 from imrelm.reading.typed import TypedTable
+from imrelm.sources.references import References, sample_column
 from imrelm.sources.source import Layout, LocalSource, hash_groups
 
 
@@ -24,6 +25,7 @@ class FileSource(LocalSource):
     targets: tuple[str, ...]
     weight: str | None = None
     group: str | None = None
+    references: References | None = None  # If the targets are in a lab's table.
     unlabelled: int = 0  # Rows left out for lack of a target, known after a pass.
 
     @property
@@ -34,7 +36,11 @@ class FileSource(LocalSource):
     def notes(self) -> list[str]:
         rows = counted(self.unlabelled, "row")
         lacking = [f"Left out {rows} of {self.name} for lack of a target."] * bool(self.unlabelled)
-        return self.table.notes + lacking
+        lab = self.references.lab.notes if self.references else []
+        return self.table.notes + lab + lacking
+
+    def _blocks(self, kinds: Mapping[str, Kind], verbatim: Sequence[str] = ()) -> Iterator[Block]:
+        return (self.references or self.table).blocks(kinds, verbatim)
 
     def read(self) -> Iterator[Rows]:
         task = self.layout.task
@@ -42,14 +48,14 @@ class FileSource(LocalSource):
         extras: dict[str | None, Kind] = {self.weight: "number", self.group: "category"}
         kinds |= {name: kind for name, kind in extras.items() if name is not None}
         start = skipped = 0
-        for block in self.table.blocks(kinds):
+        for block in self._blocks(kinds):
             y, present = task.from_columns([block.columns[name] for name in self.targets])
             rows = Rows(
                 self.match.cells(block),
                 y,
                 self._weights(block, present),
                 start + np.cumsum(present) - 1,
-                self._groups(block, present),
+                self._groups(block, present, start + skipped),
             )
             count = int(present.sum())
             start, skipped = start + count, skipped + len(rows) - count
@@ -60,12 +66,15 @@ class FileSource(LocalSource):
             raise InputError(f"No row of {self.table.name} has a value for every target.")
 
     def places(self, index: NDArray) -> list[str]:
-        task, lines, start = self.layout.task, [], 0
-        for block in self.table.blocks(dict.fromkeys(self.targets, task.kind)):
-            own = block.lines[task.from_columns([block.columns[name] for name in self.targets])[1]]
-            lines += own[index[(start <= index) & (index < start + len(own))] - start].tolist()
+        task, places, start = self.layout.task, [], 0
+        samples = [*filter(None, [sample_column(self.table, self.table.options.layout.on)])]
+        for block in self._blocks(dict.fromkeys(self.targets, task.kind), samples):
+            own = np.flatnonzero(task.from_columns([block.columns[n] for n in self.targets])[1])
+            for row in own[index[(start <= index) & (index < start + len(own))] - start]:
+                name = f" ({block.verbatim[samples[0]][row][:60]!r})" if samples else ""
+                places.append(f"row {block.lines[row]}{name}")
             start += len(own)
-        return [f"row {line}" for line in lines]
+        return places
 
     def _weights(self, block: Block, present: NDArray) -> NDArray:
         if self.weight is None:
@@ -76,9 +85,10 @@ class FileSource(LocalSource):
         self._require(block, ~present | (weight <= MAX_WEIGHT), self.weight, wanted)
         return weight
 
-    def _groups(self, block: Block, present: NDArray) -> NDArray | None:
+    def _groups(self, block: Block, present: NDArray, first: int) -> NDArray | None:
         if self.group is None:
-            return None
+            samples = self.references.replicates if self.references else None
+            return None if samples is None else hash_groups(samples[first : first + len(present)])
         labels = block.columns[self.group]
         self._require(block, ~present | labels.astype(bool), self.group, "a group")
         return hash_groups(labels, key=lambda text: category_key(text or ""))

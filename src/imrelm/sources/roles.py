@@ -7,13 +7,15 @@ import numpy as np
 
 from imrelm.data.cells import Schema
 from imrelm.data.spelling import Kind
-from imrelm.errors import InputError, listing, warn
+from imrelm.errors import InputError, Remedy, listing, warn
 from imrelm.reading.files import open_table
 from imrelm.reading.layouts import arranged, check_layout
 from imrelm.reading.matching import Match, open_like
 from imrelm.reading.options import Origin, ReadOptions
+from imrelm.reading.scans import ScanTable
 from imrelm.reading.typed import TypedTable
 from imrelm.sources.files import FileSource
+from imrelm.sources.references import References, sample_column
 from imrelm.sources.source import Layout
 from imrelm.tasks.classification import Classification
 from imrelm.tasks.multilabel import Multilabel
@@ -45,9 +47,13 @@ def training_source(
 ) -> tuple[FileSource, str]:
     """Return the rows to learn from, and the reason for the task.
 
-    With a `lab`, the targets and the weights are its columns, and only a series can read the rows.
+    With a `lab`, the targets and the weights are its columns. They are joined by the samples'
+    names if the layout says where those are, and otherwise only a series can read the rows.
     """
     table = open_table(data, reading, [*(roles.targets or ()), *filter(None, [time])])
+    if isinstance(table, ScanTable) and not lab:
+        remedy = "Name the references' table with --lab, and its column of names with --on."
+        raise InputError(f"The scans in {data} hold no target.", Remedy(command=remedy))
     table = arranged(table, roles.targets or (), strict=True)
     check_layout(table, () if lab else roles.targets or ())
     results = lab or table
@@ -58,7 +64,10 @@ def training_source(
             f"{listing(results.names)}."
         )
     targets = tuple(map(results.find, asked))
-    weight, group = (name and results.find(name) for name in (roles.weight, roles.group))
+    on = reading.layout.on
+    grouped = table if on and roles.group and not results.has([roles.group]) else results
+    weight = roles.weight and results.find(roles.weight)
+    group = roles.group and grouped.find(roles.group)
     special = [*targets, *filter(None, (weight, group))]
     dropped = {part for name in roles.drop or () for part in _parts(table, name)}
     if twice := [name for name in special if special.count(name) > 1 or name in dropped]:
@@ -67,6 +76,10 @@ def training_source(
         )
     parts = reading.layout.time if len(reading.layout.time) > 1 else ()
     dropped |= {table.find(name) for name in (*special, *parts) if table.has([name])}
+    dropped |= {*filter(None, (sample_column(table, on), sample_column(table, None)))}
+    references = None
+    if lab and on:
+        references = References(table, lab, on, [name for name in special if lab.has([name])])
     inputs = tuple(name for name in table.names if name not in dropped)
     if not inputs:
         raise InputError(
@@ -90,7 +103,7 @@ def training_source(
     )
     match = Match(schema, dict(enumerate(inputs)))
     layout = Layout(schema, task, from_text=True, seen=match.seen)
-    return FileSource(layout, table, match, targets, weight, group), why
+    return FileSource(layout, table, match, targets, weight, group, references), why
 
 
 def _parts(table: TypedTable, name: str) -> list[str]:
@@ -144,9 +157,18 @@ def _check_flags(table: TypedTable, targets: list[str]) -> None:
 
 
 def validation_source(
-    layout: Layout, data: str, reading: ReadOptions, origin: Origin, targets: Sequence[str]
+    layout: Layout,
+    data: str,
+    reading: ReadOptions,
+    origin: Origin,
+    targets: Sequence[str],
+    joined: References | None = None,
 ) -> FileSource:
+    """Open rows like those of training. If those were `joined` to a lab's table, these are too."""
     table, match, targets = open_like(data, reading, layout.schema, targets, origin)
+    if joined and origin.layout.on:
+        joined = References(table, joined.lab, origin.layout.on, joined.columns)
+        return FileSource(layout, table, match, layout.task.names, origin.weight, None, joined)
     weight = weights_as_fitted(table, origin) if targets else None
     return FileSource(layout, table, match, tuple(map(table.find, targets)), weight)
 

@@ -65,7 +65,8 @@ def check_wavelengths(
     own = {name: known[name] for name in schema.names if name in known}
     form = tuple(text.casefold() for text in form)
     theirs = _families(tuple(name.casefold() for name in names)).get(form, {})
-    found = {number: name for name, number in theirs.items()}
+    numbers = snapped(np.array([*theirs.values()]), np.array([*known.values()]))
+    found = dict(zip(numbers.tolist(), theirs, strict=True))
     needed = {own[name] for name in own if name not in spare}
     if found and not needed <= found.keys() <= set(known.values()):
         odd = min(needed - found.keys() or found.keys() - known.values())
@@ -75,6 +76,21 @@ def check_wavelengths(
             f"on {_described(own)}. Resample the spectra to the model's channels, or fit again."
         )
     return {name: found[at] for name, at in own.items() if at in found and name not in names}
+
+
+def snapped(numbers: NDArray, grid: NDArray) -> NDArray:
+    """Move onto a grid the wavelengths that differ from its points only by rounding."""
+    grid = np.unique(grid)
+    if len(grid) < 2 or not len(numbers):
+        return numbers
+    nearest = grid[np.searchsorted((grid[1:] + grid[:-1]) / 2, numbers)]
+    off, step = numbers - nearest, np.diff(grid).min()
+    slack = step / 100  # Too little to matter, and more than single precision loses.
+    if off.min() < 0 < off.max():  # Rounding errs both ways, unlike an instrument that is shifted.
+        places = (n for n in range(9) for x in (grid, numbers) if (x.round(n) == x).all())
+        slack += min(0.5 * 10.0 ** -next(places, 20), step / 4)
+    moved = np.where(abs(off) <= slack, nearest, numbers)
+    return moved if len(set(moved)) == len(moved) else numbers
 
 
 def _described(family: Family) -> str:
