@@ -1,12 +1,13 @@
 """The fitted encoder, which turns cells into the numbers that enter the first layer.
 
 Numbers are imputed and standardised, gaps get indicators, dates get sines of their cycles, and
-categories are one-hot encoded. Each is a *part*. `encoding.py` chooses the parts.
+categories are one-hot encoded. Each is a *part*. `encoding.py` chooses the parts, but for those of
+free text, which `imrelm.text` adds.
 """
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import ClassVar, NamedTuple
@@ -162,6 +163,21 @@ class Codes(Levels):
         return places + 1
 
 
+class Text(ABC):
+    """Turns a column of free text into scores, which its own parts encode as numbers."""
+
+    column: int
+    parts: tuple[Numeric, ...]
+
+    @abstractmethod
+    def scores(self, texts: NDArray) -> NDArray:
+        """Return a row of scores for each text, and of NaN for a gap."""
+
+    @abstractmethod
+    def novelty(self, texts: NDArray) -> NDArray:
+        """Return how unlike the training texts each is. Above 1 is unfamiliar."""
+
+
 @stored("constants")
 class Constants:
     """The columns that never varied in training, so that the model cannot know their effect."""
@@ -197,10 +213,17 @@ class Encoder:
     unused: dict[str, str]  # Why each column that is left out is left out.
     low: NDArray  # The range of each numeric column in training.
     high: NDArray
+    texts: tuple[Text, ...] = ()
 
-    def __call__(self, cells: Cells, dtype: str = "float64") -> NDArray:
+    def __call__(
+        self, cells: Cells, dtype: str = "float64", scores: Sequence[NDArray] = ()
+    ) -> NDArray:
+        """Encode rows. Training gives the `scores` of their free text, which are out of fold."""
         parts = [part(cells.dense_numbers(part.columns)) for part in self.numeric]
         parts += [part(part.places(cells.texts[:, part.column])[:, None]) for part in self.levels]
+        for i, text in enumerate(self.texts):
+            own = scores[i] if scores else text.scores(cells.texts[:, text.column])
+            parts += [part(own[:, part.columns]) for part in text.parts]
         x = np.empty((len(cells), len(self.owners)), dtype)
         return np.concatenate(parts, axis=1, out=x, casting="same_kind") if parts else x
 
@@ -210,6 +233,7 @@ class Encoder:
         numeric, textual = self.schema.numeric, self.schema.textual
         owners = [numeric[column] for part in self.numeric for column in part.owners]
         owners += [textual[part.column] for part in self.levels for _ in range(part.width)]
+        owners += [textual[t.column] for t in self.texts for part in t.parts for _ in part.owners]
         return np.array(owners, dtype=np.intp)
 
     @cached_property
@@ -231,14 +255,17 @@ class Encoder:
 
     def places_of(self, *kinds: type) -> NDArray:
         """Return the places, among the encoded numbers, of those from parts of just these kinds."""
-        widths = [len(part.owners) for part in self.numeric] + [part.width for part in self.levels]
-        chosen = [type(part) in kinds for part in (*self.numeric, *self.levels)]
-        return np.flatnonzero(np.repeat(chosen, widths))
+        widths = [p.width if isinstance(p, Levels) else len(p.owners) for p in self._parts]
+        return np.flatnonzero(np.repeat([type(part) in kinds for part in self._parts], widths))
+
+    @property
+    def _parts(self) -> list[Numeric | Levels]:
+        return [*self.numeric, *self.levels, *(part for text in self.texts for part in text.parts)]
 
     @cached_property
     def standard(self) -> NDArray:
         """The places of the numbers that are near unit scale: all but raw ones and codes."""
-        kinds = [type(part) for part in self.numeric if part.standardised]
+        kinds = [type(p) for p in self._parts if isinstance(p, Numeric) and p.standardised]
         return self.places_of(*kinds, Levels)
 
     @property

@@ -18,6 +18,7 @@ MAX_ALL_LEVELS = 10_000  # One-hot columns in all. Each is a column of every enc
 _ENOUGH_REPEATS = 500  # With so many, texts are codes to learn from, however many are rare.
 
 CONSTANT, EMPTY, IDENTIFIER = "constant", "empty", "like an identifier"
+FREE_TEXT = "free text, which only guided models read"
 
 # These words count only alone, since a viscosity index or a sample size is a measurement.
 _ROW = "row|record|sample|specimen|obs|observation|case|run|scan|trial|entry"

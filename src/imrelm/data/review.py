@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.data.encoder import Encoder
-from imrelm.data.encoding import IDENTIFIER
+from imrelm.data.encoding import FREE_TEXT, IDENTIFIER
 from imrelm.errors import InputError, Remedy, listing, warn
 
 _MOST_NAMED = 8  # In one message, which should stay readable.
@@ -16,7 +16,8 @@ def review(encoder: Encoder) -> None:
     """Refuse a fit that has lost all its inputs but the time, and warn of merged spellings."""
     schema, unused = encoder.schema, encoder.unused
     left = {n: kind for n, kind in zip(schema.names, schema.kinds, strict=True) if n not in unused}
-    if unused and set(left.values()) <= {"date"} and (left or IDENTIFIER in unused.values()):
+    varied = {IDENTIFIER, FREE_TEXT}.intersection(unused.values())
+    if unused and set(left.values()) <= {"date"} and (left or varied):
         reasons = _some([f"{name!r} ({why})" for name, why in unused.items()])
         but = f" but the time stamp {listing([*left])}" if left else ""
         raise InputError(

@@ -26,6 +26,7 @@ from imrelm.storage.atomic import PathLike, replacing
 from imrelm.storage.distinct import Distinct
 from imrelm.storage.migrations import MIGRATIONS, migrated
 from imrelm.tasks import classification, multilabel, regression
+from imrelm.text import readout
 
 # A record is declared by importing it, and `Model` does not import these.
 _DECLARED = (
@@ -38,6 +39,7 @@ _DECLARED = (
     nodes,
     radial,
     treatments,
+    readout,
 )
 
 VERSION = len(MIGRATIONS) + 1

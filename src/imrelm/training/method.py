@@ -44,6 +44,7 @@ class Method(ABC):
 
     defaults: ClassVar[dict[str, Any]] = {}  # Where they differ from those of `Settings`.
     linked: ClassVar[bool] = False  # Whether it can minimise losses other than squared error.
+    reads_text: ClassVar[bool] = False  # Whether its layers take the scores of free text.
 
     @abstractmethod
     def grow(self, problem: Problem, seed: int, chosen: Any = None) -> Iterator[Stage]:
@@ -54,6 +55,9 @@ class Method(ABC):
         if settings.loss != Settings.loss and not self.linked:
             remedy = Remedy("Use GuidedELMRegressor.", "Pass --method guided.")
             raise InputError(f"Only guided models take the {settings.loss} loss.", remedy)
+        if settings.text is not None and not self.reads_text:
+            remedy = Remedy("Use a guided estimator.", "Pass --method guided.")
+            raise InputError("Only guided models read free text.", remedy)
         return settings
 
     def chooses(self, settings: Settings) -> bool:

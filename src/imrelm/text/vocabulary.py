@@ -1,0 +1,103 @@
+"""TF-IDF (Salton and Buckley, 1988) of words, pairs of words, and pieces of words.
+
+A text has ten times as many pieces as words, but a word always has the same pieces. So the features
+are kept as a product: X = D·C·E, where C counts a text's words and pairs, E expands each into
+itself and its pieces with their weights, and the diagonal D gives each row unit length.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy
+from numpy.typing import NDArray
+
+from imrelm.linalg.threads import split
+from imrelm.records import stored
+from imrelm.text.terms import MOST_CHARACTERS, PIECE, pairs, pieces, words
+
+_CHARACTERS = 2_000_000  # Read to choose the terms. More would find rarer ones, and take memory.
+_PIECE_WEIGHT = 0.25  # At full weight, its many pieces would drown a word.
+_BLOCK_ROWS = 512  # Only so many rows are ever expanded at once.
+
+
+class Features(NamedTuple):
+    """The TF-IDF matrix of some texts, as the product of two sparse ones."""
+
+    counts: Any  # D·C
+    expansion: Any  # E
+
+    def times(self, weights: NDArray) -> NDArray:
+        return self.counts @ (self.expansion @ weights)
+
+    def transposed_times(self, values: NDArray) -> NDArray:
+        return self.expansion.T @ (self.counts.T @ values)
+
+
+@stored("vocabulary")
+class Vocabulary:
+    terms: str  # One on each line. A tuple of so many would slow saving and loading.
+    idf: NDArray
+
+    @classmethod
+    def of(cls, texts: NDArray, most: int) -> "Vocabulary":
+        """Keep the commonest terms, of those in more than one row."""
+        characters = sum(min(len(text), MOST_CHARACTERS) for text in filter(None, texts))
+        texts = texts[texts.astype(bool)][:: 1 + characters // _CHARACTERS]
+        rows = Counter[str]()
+        for own in map(words, texts):
+            rows.update({*own, *pairs(own)}.union(*map(pieces, set(own))))
+        kept = sorted((t for t, count in rows.items() if count > 1), key=lambda t: (-rows[t], t))
+        kept = sorted(kept[:most])
+        idf = 1 + np.log((1 + len(texts)) / (1 + np.array([rows[term] for term in kept])))
+        return cls("\n".join(kept), idf.astype(np.float32))
+
+    def __len__(self) -> int:
+        return len(self.idf)
+
+    def features(self, texts: NDArray) -> Features:
+        blocks = [self._counts(texts[rows]) for rows in split(len(texts), _BLOCK_ROWS)]
+        none = scipy.sparse.csr_matrix((0, len(self)), dtype=np.float32)
+        return Features(scipy.sparse.vstack([none, *blocks], "csr"), self._expansion)
+
+    def unknown_share(self, text: str | None) -> float:
+        """Return the share of a text's pieces that are not in the vocabulary."""
+        own = [piece for word in words(text) for piece in pieces(word)]
+        return sum(piece not in self._places for piece in own) / max(len(own), 1)
+
+    def _counts(self, texts: NDArray) -> Any:
+        counts = self._vectoriser.transform([text or "" for text in texts])
+        counts.data = 1 + np.log(counts.data)
+        lengths = scipy.sparse.linalg.norm(counts @ self._expansion, axis=1)
+        counts.data /= np.repeat(lengths, np.diff(counts.indptr))
+        return counts
+
+    def _terms_of(self, text: str) -> Sequence[str]:
+        """A word that is not known, such as a misspelt one, still counts by its pieces."""
+        own = words(text)
+        strange = (word for word in own if word not in self._places)
+        return [*own, *pairs(own), *(piece for word in strange for piece in pieces(word))]
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {term: place for place, term in enumerate(self.terms.split("\n"))}
+
+    @cached_property
+    def _vectoriser(self) -> Any:
+        # Importing scikit-learn takes longer than all the rest of a prediction command.
+        from sklearn.feature_extraction.text import CountVectorizer
+
+        return CountVectorizer(analyzer=self._terms_of, vocabulary=self._places, dtype=np.float32)
+
+    @cached_property
+    def _expansion(self) -> Any:
+        places, entries = self._places, [(place, place) for place in range(len(self))]
+        for term, place in places.items():
+            if " " not in term and not term.startswith(PIECE):
+                entries += [(place, places[piece]) for piece in pieces(term) if piece in places]
+        weight = self.idf * [_PIECE_WEIGHT if term.startswith(PIECE) else 1.0 for term in places]
+        rows, columns = np.array(entries).T
+        shape = len(self), len(self)
+        return scipy.sparse.csr_matrix((weight[columns], (rows, columns)), shape, np.float32)
