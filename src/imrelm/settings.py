@@ -50,6 +50,8 @@ _CHANNELS: Constraint = (
     "'auto', 'FIRST:LAST', or a list of the channels",
 )
 
+_TEXTS: Constraint = lambda asked: isinstance(asked, str | tuple), "'auto' or a list of columns"
+
 
 def _among(*choices: str) -> Constraint:
     return lambda value: value in choices, " or ".join(choices)
@@ -92,13 +94,15 @@ class Settings:
     nodes: str = _setting("auto", _among("auto", *NODES))
     # Likewise for nodes from differences, and format 2. RELM and IMRELM set it in every new fit.
     tries_differences: bool = _setting(False, _FLAG)
+    text: str | tuple | None = _setting(None, _or(None, _TEXTS))
 
     @classmethod
     def of(cls, **given: Any) -> "Settings":
         """Build settings from a user's values, which may be NumPy's scalars and types."""
         given = {name: plain(value) for name, value in given.items()}
-        if isinstance(channels := given.get("spectra"), Iterable) and not isinstance(channels, str):
-            given["spectra"] = tuple(map(plain, channels))
+        for name in "spectra", "text":
+            if isinstance(columns := given.get(name), Iterable) and not isinstance(columns, str):
+                given[name] = tuple(map(plain, columns))
         if given.get("forgetting", 1.0) is None:
             del given["forgetting"]
         return cls(**given)

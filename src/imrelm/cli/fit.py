@@ -38,6 +38,10 @@ def fit(
         Literal["squared_error", "poisson", "gamma"],
         Option(help="For guided models: poisson for counts, gamma for positive amounts."),
     ] = "squared_error",
+    text: Annotated[
+        list[str] | None,
+        options.columns_option("For guided models: read just this as free text."),
+    ] = None,
     class_weight: Annotated[
         Literal["balanced"] | None, Option(help="Make the classes count equally.")
     ] = None,
@@ -80,6 +84,7 @@ def fit(
         device=device,
         random_state=training.seed,
         **({} if n_hidden is None else {"n_hidden": number(n_hidden, int)}),
+        **({"text": text} if text else {}),
     )
     out, lab = out or _default_name(data), training.lab
     options.check_output(out, ".imrelm", data, validation, lab)

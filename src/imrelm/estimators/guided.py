@@ -1,5 +1,6 @@
 """The estimators of guided models: an additive model, boosted trees and kernel ridge, stacked."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from numpy.typing import NDArray
@@ -17,6 +18,7 @@ class _Guided(BaseELM):
     max_layers: int = GUIDED_DEFAULTS["max_layers"]
     patience: int = GUIDED_DEFAULTS["patience"]
     tol: float = Settings.tol
+    text: str | Sequence[str | int] | None = GUIDED_DEFAULTS["text"]
 
     @property
     def feature_importances_(self) -> NDArray:
@@ -57,6 +59,9 @@ class GuidedELMClassifier(_Guided, Classifier):
     spectra : str or list of str or int, default=None
         The columns that are the channels of a spectrum: "auto", "FIRST:LAST", or their names or
         positions. Scatter correction and derivatives are then chosen for them.
+    text : "auto", list of str or int, or None, default="auto"
+        The columns of free text, by name or position. "auto" finds them, and None reads none. The
+        model keeps their words and some whole texts.
     ordered : bool, default=False
         Whether the rows are in time order. If so, the last fifth is the validation set.
     forgetting : float, default=1.0
@@ -143,6 +148,9 @@ class GuidedELMRegressor(_Guided, Regressor):
     spectra : str or list of str or int, default=None
         The columns that are the channels of a spectrum: "auto", "FIRST:LAST", or their names or
         positions. Scatter correction and derivatives are then chosen for them.
+    text : "auto", list of str or int, or None, default="auto"
+        The columns of free text, by name or position. "auto" finds them, and None reads none. The
+        model keeps their words and some whole texts.
     ordered : bool, default=False
         Whether the rows are in time order. If so, the last fifth is the validation set.
     forgetting : float, default=1.0

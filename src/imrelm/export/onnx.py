@@ -51,7 +51,7 @@ def to_onnx(
     Raises
     ------
     ValueError
-        If the model uses none of its columns, or its weights exceed ONNX's limit of 2 GiB.
+        If the model reads free text or no column, or its weights exceed ONNX's limit of 2 GiB.
     ImportError
         If the `onnx` extra is not installed.
 
@@ -80,6 +80,11 @@ def to_onnx(
 def write_onnx(
     model: Model, path: PathLike, interval: float | None = None, check: bool = False
 ) -> Graph:
+    if model.encoder.texts:
+        raise InputError(
+            "This model reads free text, and ONNX has no operators that cut words as it does. "
+            "Deploy the model file, or fit again without those columns."
+        )
     graph = Graph(_input_type(model))
     encoded = _inputs(graph, model)
     x = graph.astype(encoded(model.encoder), model.settings.dtype)

@@ -34,7 +34,7 @@ from imrelm.training.method import Method, Stage, Trained, check_fit_memory
 from imrelm.training.problem import Problem
 
 # Members take turns among several kinds, and one that does not help says little of the next.
-GUIDED_DEFAULTS: dict[str, Any] = {"n_hidden": 500, "max_layers": 5, "patience": 4}
+GUIDED_DEFAULTS: dict[str, Any] = {"n_hidden": 500, "max_layers": 5, "patience": 4, "text": "auto"}
 LINEAR = LinearRidge(FeatureSampler.linear), LinearRidge(FeatureSampler.linear_in_units)
 KINDS: tuple[Recipe, ...] = (  # One for each depth, and then round again.
     KernelRidge(FeatureSampler.laplace_kernel),
@@ -64,6 +64,7 @@ class GuidedMethod(Method):
 
     defaults = GUIDED_DEFAULTS
     linked = True
+    reads_text = True
 
     def checked(self, settings: Settings) -> Settings:
         settings.require("n_hidden", "a whole number of at least 1", settings.n_hidden != "auto")
