@@ -35,11 +35,16 @@ def describe_columns(encoder: Encoder, series: Series | None = None) -> list[dic
         found[f"the {count} commonest values" if levels.capped else counted(count, "value")] = None
         if gaps:
             found["has gaps"] = None
+    for text in encoder.texts:
+        gaps = any(isinstance(part, Gaps) for part in text.parts)
+        details[schema.textual[text.column]] = dict.fromkeys([str(text), *["has gaps"] * gaps])
+    texts = {schema.textual[text.column] for text in encoder.texts}
+    kinds = ["free text" if place in texts else kind for place, kind in enumerate(schema.kinds)]
     uses = [
         f"left out: {encoder.unused[name]}" if name in encoder.unused else ", ".join(details[place])
         for place, name in enumerate(schema.names)
     ]
-    columns = zip(schema.names, schema.kinds, uses, strict=True)
+    columns = zip(schema.names, kinds, uses, strict=True)
     entries = [{"name": name, "kind": kind, "detail": use} for name, kind, use in columns]
     return for_users(series, entries) if series else entries
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
 from enum import Enum, auto
+from functools import partial
 
 import numpy as np
 
@@ -21,10 +22,13 @@ from imrelm.methods import METHODS
 from imrelm.model.model import Model, UpdateState
 from imrelm.settings import Settings
 from imrelm.sources.source import Source
+from imrelm.text.choosing import chosen_columns, with_unread_text
+from imrelm.text.fitting import TextFit
 from imrelm.training.growth import cross_validate, regrow
+from imrelm.training.method import Method
 from imrelm.training.problem import Coder, Problem
 from imrelm.training.progress import Progress
-from imrelm.training.survey import SUBSAMPLE_ROWS, Sampler, subsample_size, survey
+from imrelm.training.survey import SUBSAMPLE_ROWS, Sampler, Survey, subsample_size, survey
 from imrelm.trust.calibrating import calibrate
 from imrelm.trust.explanation import draw_background
 from imrelm.trust.novelty_fitting import fit_detector
@@ -55,6 +59,7 @@ def fit_rows(
     method = METHODS[settings.method]
     seed = secrets.randbits(63) if settings.random_state is None else settings.random_state
     sampled = survey(method, settings, source, seed, progress)
+    sampled, text = _with_text(method, settings, sampled, seed, purpose is not Purpose.TRIAL)
     coder, rows, chooses = sampled.coder, sampled.sampler.rows, method.chooses(settings)
     encoder, task = coder.encoder, coder.task
     if purpose is not Purpose.TRIAL:
@@ -85,7 +90,8 @@ def fit_rows(
         whole, splitter = without_copies(whole), Splitter()
 
     with one_blas_thread() if settings.width <= _WIDEST_ON_ONE_THREAD else nullcontext():
-        growth = cross_validate(method, [*map(whole.fold, splits)] or [whole], seed, splitter.name)
+        fold = partial(text.fold, whole) if text else whole.fold
+        growth = cross_validate(method, [*map(fold, splits)] or [whole], seed, splitter.name)
         stage = growth.stage
         if any(split.trains for split in splits):
             progress.say("Training again on all rows, with these choices.")
@@ -108,8 +114,9 @@ def fit_rows(
     if trained.relevance is not None:
         totals = np.bincount(encoder.owners, trained.relevance, len(encoder.schema.names))
         importances = totals / (totals.sum() or 1.0)
-    familiar, memory = fit_detector(settings, encoder, sampled.subsample, found.seen, seed)
-    seen, cells = found.seen, found.subsample.cells
+    seen, without_text = found.seen, replace(encoder, texts=())  # Text has a novelty of its own.
+    familiar, memory = fit_detector(settings, without_text, sampled.subsample, seen, seed)
+    draw = partial(draw_background, target=coder.outputs(found.subsample), weight=found.importance)
     return Model(
         settings=settings,
         encoder=encoder,
@@ -125,8 +132,21 @@ def fit_rows(
             trained.moments, trained.alphas, seen, seen, trained.window, memory=memory
         ),
         familiar=familiar,
-        background=draw_background(cells, coder.outputs(found.subsample), found.importance),
+        background=text.stratified(draw, found.subsample) if text else draw(found.subsample.cells),
     )
+
+
+def _with_text(
+    method: Method, settings: Settings, sampled: Survey, seed: int, warns: bool
+) -> tuple[Survey, TextFit | None]:
+    encoder, cells = sampled.coder.encoder, sampled.subsample.cells
+    if not method.reads_text:
+        coder = replace(sampled.coder, encoder=with_unread_text(encoder, cells, warns))
+        return replace(sampled, coder=coder), None
+    if not (columns := chosen_columns(settings.text, encoder, cells, warns)):
+        return sampled, None
+    text = TextFit(settings, sampled, columns, seed)
+    return replace(sampled, coder=text.coder), text
 
 
 def _splitter(
@@ -138,7 +158,8 @@ def _splitter(
         summary = source.summary()
         sampler = Sampler(SUBSAMPLE_ROWS, summary.rows, summary.weight)
         rows = source.sample(sampler, seed)
-        return GivenRows(replace(coder(rows), weight=rows.weight / sampler(rows)))
+        served = Coder(coder.encoder, coder.task, coder.dtype)  # Their index is not the fit's.
+        return GivenRows(replace(served(rows), weight=rows.weight / sampler(rows)))
     if grouped and settings.ordered:
         remedy = Remedy("Give groups or ordered, not both.", "Give --group or --ordered, not both.")
         raise InputError("Groups and time order would each pick the held-out rows.", remedy)
