@@ -45,7 +45,9 @@ _LINE_FORGETTING = 1.0, 0.99
 _BIAS_GAINS = np.array([0.02, 0.1, 0.4])
 _FORGETTING = 0.998  # Of the members' errors. Less would follow a change sooner, but add noise.
 _PRIOR_RESULTS = 2.0  # The pull towards equal weights, which steadies them while results are few.
-_LEAST_RATE, _FIRST_RATE = 0.05, 0.5  # Steps of the log of the width, which shrink as 1/√results.
+# Steps of the log of the width, which shrink as 2/√results between these bounds. Long steps reach
+# the coverage within a hundred results, and short ones keep the width steady.
+_RATES = 0.05, 0.4
 _MOST_LOG_WIDTH = 4.0  # Without a bound, a long run of hits would leave no width to grow from.
 _MOST_INPUTS = 300  # Each result solves the linear models afresh, at the cube of this.
 _MOST_STATES = 64  # Results that may be on their way from the lab at once.
@@ -143,7 +145,7 @@ class Pool:
         now = replace(self.states[-1], biases=states[-1].biases)
         products = _FORGETTING * self.products + errors.T[:, :, None] * errors.T[:, None, :]
         results, pool = self.results + 1, self.with_rows(row)
-        rate = max(_LEAST_RATE, _FIRST_RATE / np.sqrt(results))
+        rate = np.clip(2 / np.sqrt(results), *_RATES)
         counted = (1 - _FORGETTING**results) / (1 - _FORGETTING)
         mean_error = errors[: 2 + len(self.moments)].mean(axis=0)
         state = PoolState(
