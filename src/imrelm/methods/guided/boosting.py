@@ -37,7 +37,7 @@ class Boosting(NamedTuple):
 
     trees: int  # The most in each fold.
     gain_factors: NDArray  # For each column. One below 1 must win by that margin to be split on.
-    patience: int = 40  # Boosting stops after so many trees without a gain.
+    patience: int = 16  # Boosting stops after so many trees without a gain.
     stride: int = 8  # The trees between two looks at the validation loss.
     depth: int = 6
     search_rows: int = 2500  # About so many rows in each fold choose a tree's splits.

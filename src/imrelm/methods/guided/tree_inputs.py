@@ -20,11 +20,9 @@ _INNER_FOLDS = 10  # A row's encoding then uses 90% of the rows, so it is near t
 _FEW_LEVELS = 4  # One-hots alone can tell these apart.
 _MOST_MEANS = 8  # The outputs that are encoded. Each adds a column for every category.
 _MOST_PAIRS = 12  # Each competes with the inputs for a place among a split's candidates.
-_CANDIDATE_PAIRS, _PAIR_ROWS, _BINS = (
-    300,
-    10_000,
-    32,
-)  # They bound the time of the search for pairs.
+# These bound the time of the search. All candidates are screened on a few rows and coarse bins.
+_CANDIDATE_PAIRS, _SCREEN_ROWS, _SCREEN_BINS = 300, 2000, 16
+_SHORTLIST, _PAIR_ROWS, _BINS = 60, 10_000, 32
 _OPERATIONS = "difference", "ratio", "product"
 
 
@@ -82,54 +80,74 @@ def _target_encoding(sample: Sample, column: int, inner: NDArray) -> tuple[Looku
 
 def _best_pairs(sample: Sample, scores: NDArray, rng: np.random.Generator) -> list[Pairs]:
     """Among correlated numbers, pick greedily the pairs with the most gain on the residual."""
-    rows = rng.permutation(len(scores))[:_PAIR_ROWS]
-    x, bins = sample.x[rows], int(np.clip(len(rows) // 50, 2, _BINS))
-    ranks = {
-        column: _binned(x[:, column], _BINS)
-        for column in sample.raw[:: 1 + len(sample.raw) // 1000]
-    }
-    columns = np.array([column for column in ranks if len(np.unique(ranks[column])) > 4])
-    if len(columns) < 2:
+    rows, columns = rng.permutation(len(scores))[:_PAIR_ROWS], sample.raw
+    columns = columns[:: 1 + len(columns) // 1000]
+    x, few = sample.x[np.ix_(rows, columns)], slice(_SCREEN_ROWS)
+    first, second = _correlated(x[few])
+    if not len(first):
         return []
-    closeness = np.abs(np.corrcoef([ranks[column] for column in columns]))
-    a, b = np.triu_indices(len(columns), 1)
-    closest = np.argsort(-closeness[a, b].round(9), kind="stable")[:_CANDIDATE_PAIRS]
-    candidates = [
-        Pairs(operation, columns[a[[i]]], columns[b[[i]]])
-        for i in closest
-        for operation in _OPERATIONS
-    ]
-    binned = [_binned(pairs(x)[:, 0], bins) for pairs in candidates]
     newton = sample.loss.newton(sample.target[rows], scores[rows])
-    terms = np.ascontiguousarray(np.hstack(newton) * sample.weight[rows, None])
-    residual, curvature = np.hsplit(terms, 2)
-    ones, starts = np.ones(len(rows)), np.arange(len(rows) + 1)
+    residual, curvature = (term * sample.weight[rows, None] for term in newton)
 
-    def sums(place: int) -> list[NDArray]:
-        """Return G and H for each bin. A sparse product sums all outputs in one pass."""
-        members = scipy.sparse.csc_array((ones, binned[place], starts), (bins, len(rows)))
-        return np.hsplit(members @ terms, 2)
+    def nodes(places: NDArray, inputs: NDArray) -> list[Pairs]:
+        """Make a node for each operation, which is quicker than one for each pair."""
+        operations, pairs = np.divmod(places, len(first))
+        return [
+            Pairs(operation, inputs[first[own]], inputs[second[own]])
+            for k, operation in enumerate(_OPERATIONS)
+            if len(own := pairs[operations == k])
+        ]
 
-    def gain(place: int) -> float:
-        G, H = sums(place)
-        return float((G * G / (H + PENALTY)).sum())
+    def histograms(places: NDArray, rows: slice, most: int) -> _Histograms:
+        values = np.vstack([node(x[rows]).T for node in nodes(places, np.arange(len(columns)))])
+        return _Histograms(values, int(np.clip(values.shape[1] // 50, 2, most)), curvature[rows])
 
-    chosen, places = list[int](), list(range(len(candidates)))
-    while places and len(chosen) < _MOST_PAIRS:
-        best, *places = sorted(places, key=gain, reverse=True)[: 5 * _MOST_PAIRS]
-        chosen.append(best)
+    every = np.arange(len(_OPERATIONS) * len(first))
+    gains = histograms(every, few, _SCREEN_BINS).fit(residual[few])[0]
+    shortlist = np.sort(np.argsort(-gains, kind="stable")[:_SHORTLIST])
+    binned, chosen = histograms(shortlist, slice(None), _BINS), list[int]()
+    while len(chosen) < min(_MOST_PAIRS, len(shortlist)):
+        gains, steps = binned.fit(residual)
+        gains[chosen] = -np.inf
+        chosen.append(best := int(gains.argmax()))
         # Half of what it explains is taken out, so that its near copies do not fill the list.
-        G, H = sums(best)
-        residual -= 0.5 * curvature * (G / (H + PENALTY))[binned[best]]
-    # One node for each operation is quicker to serve than one for each pair.
-    pairs, operations = np.divmod(np.array(chosen, int), len(_OPERATIONS))
-    return [
-        Pairs(operation, columns[a[own]], columns[b[own]])
-        for k, operation in enumerate(_OPERATIONS)
-        if len(own := closest[pairs[operations == k]])
-    ]
+        residual -= 0.5 * curvature * steps[best, binned.bins[best]]
+    return nodes(shortlist[chosen], columns)
+
+
+def _correlated(x: NDArray) -> tuple[NDArray, NDArray]:
+    """Return the pairs of many-valued columns whose ranks are the most correlated."""
+    ranks = _binned(x.T, _BINS)
+    columns = np.flatnonzero([np.count_nonzero(np.bincount(own)) > 4 for own in ranks])
+    if len(columns) < 2:
+        return columns[:0], columns[:0]
+    closeness, (a, b) = np.abs(np.corrcoef(ranks[columns])), np.triu_indices(len(columns), 1)
+    closest = np.argsort(-closeness[a, b].round(9), kind="stable")[:_CANDIDATE_PAIRS]
+    return columns[a[closest]], columns[b[closest]]
+
+
+class _Histograms:
+    """Fits a step function of each candidate, whose values are by candidate and row."""
+
+    def __init__(self, values: NDArray, bins: int, curvature: NDArray) -> None:
+        self.bins, (count, rows) = _binned(values, bins), values.shape
+        places = (self.bins.T + bins * np.arange(count, dtype=np.int32)).ravel()
+        entries = np.ones(len(places)), places, count * np.arange(rows + 1, dtype=np.int32)
+        # One sparse product then sums every bin of every candidate.
+        self.members = scipy.sparse.csc_array(entries, (count * bins, rows))
+        self.H = (self.members @ curvature).reshape(count, bins, -1)
+
+    def fit(self, residual: NDArray) -> tuple[NDArray, NDArray]:
+        """Return each candidate's gain, and its Newton step for each bin and output."""
+        G = (self.members @ residual).reshape(self.H.shape)
+        steps = G / (self.H + PENALTY)
+        return (G * steps).sum(axis=(1, 2)), steps
 
 
 def _binned(values: NDArray, bins: int) -> NDArray:
-    edges = np.sort(values)[len(values) * np.arange(1, bins) // bins]
-    return (values >= edges[:, None]).sum(axis=0, dtype=np.uint8)
+    """Cut each row of `values` at its quantiles."""
+    found, places = np.empty(values.shape, np.uint8), values.shape[1] * np.arange(1, bins) // bins
+    for into, own in zip(found, values, strict=True):
+        own = np.ascontiguousarray(own)
+        (own >= np.sort(own)[places, None]).view(np.uint8).sum(axis=0, out=into, dtype=np.uint8)
+    return found
