@@ -37,7 +37,7 @@ class Boosting(NamedTuple):
 
     trees: int  # The most in each fold.
     gain_factors: NDArray  # For each column. One below 1 must win by that margin to be split on.
-    patience: int = 16  # Boosting stops after so many trees without a gain.
+    patience: int = 16  # Boosting stops after at least so many trees without a gain.
     stride: int = 8  # The trees between two looks at the validation loss.
     depth: int = 6
     search_rows: int = 2500  # About so many rows in each fold choose a tree's splits.
@@ -157,7 +157,8 @@ def boost_trees(
                 trees += map(Tree, *(np.stack(own, axis=1) for own in zip(*grown, strict=True)))
                 if sum(losses) < least * (1 - _TOLERANCE) or not validated:
                     best, least, scores = len(trees), sum(losses), latest
-                if len(trees) - best >= options.patience:
+                # Trees that never gain much stop soon, but a long run may pause and go on.
+                if len(trees) - best >= options.patience + best // 16:
                     break
     by_fold = [own.T[np.argsort(fold.order)] for fold, own in zip(folds, scores, strict=True)]
     return trees[:best], np.array(by_fold, float)
