@@ -11,9 +11,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from benchmarks.harness import synthetic
 from benchmarks.learners import measure, print_accuracy, print_serving
 from benchmarks.suite import averaged, halves, ratio, suite, summarise
-from imrelm import DataWarning
+from imrelm import DataWarning, GuidedELMRegressor
 
 
 def print_changes(table: pd.DataFrame, other: pd.DataFrame) -> None:
@@ -38,6 +39,8 @@ def main() -> None:
     other = arguments.against and pd.read_csv(arguments.against, index_col="name")
     names, load, peers = suite(arguments.data)
     learners = ("guided", *peers) if arguments.peers else ("guided",)
+    X, y = synthetic(200, 4, 1)
+    GuidedELMRegressor().fit(X, y[:, 0])  # Imports and compilation must not count as a fit's time.
     table = averaged(
         arguments.data, arguments.sets or names, partial(measure, names=learners), load
     )
