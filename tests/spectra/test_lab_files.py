@@ -102,6 +102,7 @@ def test_joining_by_name_equals_one_table(imrelm):
     SPECTRA.iloc[[*range(12), 0]].set_axis(pd.Index(spelt, name="Sample")).to_csv("x.csv")
     lab = pd.concat([LAB, LAB[:1], pd.DataFrame({"sample": ["lost"], "fat": [9.5]})])
     lab[::-1].assign(ash=0.5).to_csv("lab.csv", sep=";", decimal=",", index=False)
+    plain = imrelm("evaluate m.imrelm x.csv --lab lab.csv --on sample --json").json
     result = imrelm(f"fit x.csv {JOINED} --json")
     assert result.json["error"] == pytest.approx(fitted["error"])
     assert "1 name in x.csv: 'blank'" in result.err and "1 name in lab.csv: 'lost'" in result.err
@@ -111,6 +112,7 @@ def test_joining_by_name_equals_one_table(imrelm):
 
     scores = imrelm("evaluate m.imrelm x.csv --lab lab.csv --json").json
     assert scores["rmse"] == pytest.approx(np.sqrt(np.mean((expected - FAT) ** 2)))
+    assert scores["rmse"] == pytest.approx(plain["rmse"])
     assert "pass --lab" in imrelm("evaluate m.imrelm x.csv").err
     assert imrelm("report m.imrelm x.csv --lab lab.csv").status == 0
     assert imrelm("update m.imrelm x.csv --lab lab.csv --json").json["rows"] == 12
@@ -214,6 +216,7 @@ def test_samples_in_columns_equal_samples_in_rows(imrelm, form):
     )
     assert "pass --transposed" in imrelm(f"fit t.{form} {SMALL}").err
     assert "pass --transposed" in imrelm(f"predict m.imrelm t.{form}").err
+    assert_allclose(predicted(imrelm(f"predict m.imrelm t.{form} --transposed")).fat, expected)
     again = imrelm(f"fit t.{form} {SMALL} --transposed --json").json
     assert again["error"] == pytest.approx(fitted["error"])
     found = predicted(imrelm(f"predict m.imrelm t.{form}"))

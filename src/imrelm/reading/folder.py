@@ -32,7 +32,7 @@ class FolderTable(TypedTable):
         self._parts = [(part, _partition(path, folder, part)) for path, part in files.items()]
         first, keys = self._parts[0]
         self.sep, self.nested, self.targets = first.sep, first.nested, first.targets
-        self.names, self.samples = (*first.names, *keys), getattr(first, "samples", None)
+        self.names, self.samples = (*first.names, *keys), first.samples
         if self.targets:  # In LIBSVM, each file may leave out other features.
             features = {name for part in files.values() for name in part.names[:-1]}
             self.complete(sorted(features, key=int), named=True)

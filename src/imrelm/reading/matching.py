@@ -102,7 +102,10 @@ def open_like(
         flags = {"dates": origin.dates, "encoding": origin.encoding}
         kept = {flag: flags[flag] for flag in flags if flags[flag] and not getattr(reading, flag)}
         header, na = reading.header and origin.header, (*reading.na, *origin.gap_marks)
-        reading = replace(reading, header=header, na=na, layout=origin.layout, **kept)  # type: ignore[arg-type]
+        given, layout = reading.layout, origin.layout
+        on, transposed = given.on or layout.on, given.transposed or layout.transposed
+        layout = replace(layout, on=on, transposed=transposed)
+        reading = replace(reading, header=header, na=na, layout=layout, **kept)  # type: ignore[arg-type]
     reading = replace(reading, dialect=schema.dialect, labels=labels)
     table = open_table(data, reading, [*(schema.names if schema.named else ()), *targets, *others])
     table = arranged(written := table, targets)

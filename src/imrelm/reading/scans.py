@@ -104,7 +104,7 @@ def _described(scan: Scan) -> str:
 class ScanTable(HeldTable):
     """The file's name, and a column for each wavelength. `files` has their names in messages."""
 
-    samples = "file"
+    samples: str = "file"
 
     def __init__(self, files: dict[str, Path], name: str, options: ReadOptions) -> None:
         from imrelm.spectra.channels import snapped  # A CSV file should not wait for SciPy.

@@ -32,6 +32,7 @@ class Table:
     """A table's columns by name, what is known of them, and what to tell the user."""
 
     targets: Sequence[str] = ()  # If the format says which they are.
+    samples: str | None = None  # The column of samples' names, if the layout has one.
 
     def __init__(self, name: str) -> None:
         self.name = name  # How messages refer to the table.

@@ -20,7 +20,7 @@ _REPLICATE = re.compile(r"\.\d+$")  # OPUS numbers the scans of a sample in plac
 
 def sample_column(table: TypedTable, on: str | None) -> str | None:
     """Return the column that names the samples: the one asked for, or else the layout's own."""
-    return table.find(on) if on and table.has([on]) else getattr(table, "samples", None)
+    return table.find(on) if on and table.has([on]) else table.samples
 
 
 class References:

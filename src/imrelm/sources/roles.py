@@ -76,7 +76,7 @@ def training_source(
         )
     parts = reading.layout.time if len(reading.layout.time) > 1 else ()
     dropped |= {table.find(name) for name in (*special, *parts) if table.has([name])}
-    dropped |= {*filter(None, (sample_column(table, on), sample_column(table, None)))}
+    dropped |= {*filter(None, (sample_column(table, on), table.samples))}
     references = None
     if lab and on:
         references = References(table, lab, on, [name for name in special if lab.has([name])])
