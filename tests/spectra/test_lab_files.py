@@ -244,3 +244,13 @@ def test_rounding_is_the_same_grid_and_a_shift_is_not(imrelm):
     for names in whole + 0.3, np.linspace(1099.3, 1138.7, 20):
         with pytest.raises(InputError, match="another wavelength grid"):
             model.predict(pd.DataFrame(X, columns=names))
+
+
+def test_validation_rows_are_joined_to_the_same_references(imrelm):
+    WHOLE[8:].to_csv("later.csv", index=False)
+    fitted = one_table(imrelm, WHOLE[:8], "--validation later.csv")[0]
+    SPECTRA[:8].to_csv("x.csv")
+    SPECTRA[8:].to_csv("later.csv")
+    LAB.to_csv("lab.csv", index=False)
+    again = imrelm(f"fit x.csv {JOINED} --validation later.csv --json").json
+    assert again["error"] == pytest.approx(fitted["error"])

@@ -94,7 +94,9 @@ def fit(
 
     def open_validation(schema: Any, lagged: Any) -> Any:
         layout, targets = replace(files.layout, schema=schema), () if lab else files.targets
-        rows = validation_source(layout, str(validation), reading, origin, targets)
+        rows = validation_source(
+            layout, str(validation), reading, origin, targets, files.references
+        )
         opened.append(validation_series(lagged, rows, lab, origin) if lagged else rows)
         return opened[0]
 

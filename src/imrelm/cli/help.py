@@ -11,7 +11,7 @@ _TOPICS = {
     "Soft sensors": "time lags lab lab_delay long hold",
     "Online learning": "forgetting window accept_wild accept_unfamiliar bias_only",
     "Answers": "proba threshold interval coverage quantile check explain keep",
-    "Reading files": "sep decimal no_header sheet na encoding dates",
+    "Reading files": "sep decimal no_header sheet na encoding dates transposed on",
     "Computing": "dtype device scheduler",
     "Output": "out format plot json",
 }
