@@ -20,9 +20,8 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from benchmarks.guided import LEARNERS, QUIET
 from benchmarks.harness import main
-from benchmarks.raw import errors, for_peers
+from benchmarks.learners import LEARNERS, errors, for_peers
 from benchmarks.suite import Split, catalogue, load_raw
 from imrelm import DataWarning
 
@@ -56,8 +55,9 @@ def words(split: Split, X: pd.DataFrame, texts: list[str]) -> Any:
 
 def catboost(split: Split, X: pd.DataFrame, texts: list[str]) -> Any:
     columns = {"cat_features": list(X.select_dtypes("category")), "text_features": texts}
+    quiet = {"verbose": False, "allow_writing_files": False}
     kind = LEARNERS["catboost"][split.classification]
-    return kind(random_state=0, thread_count=1, **QUIET["catboost"], **columns)
+    return kind(random_state=0, thread_count=1, **quiet, **columns)
 
 
 def guided(split: Split, X: pd.DataFrame, texts: list[str]) -> Any:
