@@ -10,7 +10,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 
 from benchmarks.guided import accuracy, serving
 from benchmarks.harness import main
-from benchmarks.learners import LEARNERS, errors, for_peers, measure  # noqa: F401
+from benchmarks.learners import LEARNERS, errors
 from benchmarks.suite import Split, averaged, load_raw
 from imrelm import DataWarning, GuidedELMRegressor
 

@@ -14,7 +14,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.model_selection import train_test_split
 
 from benchmarks.harness import main, race
-from benchmarks.raw import for_peers
+from benchmarks.learners import for_peers
 from benchmarks.suite import Split, averaged, catalogue, halves, load_raw, load_split, suite_names
 from imrelm import (
     DataWarning,

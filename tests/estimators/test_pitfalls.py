@@ -93,12 +93,14 @@ def test_a_stuck_column_is_ignored_and_a_tiny_one_used(kind):
     X = np.column_stack([np.full(100, 0.1), 1e-15 * signal])
     model = small(kind).fit(X, signal)
     assert model.score(X, signal) > 0.99
-    assert_array_equal(model.predict(X * [2, 1]), model.predict(X))
+    with pytest.warns(DataWarning, match="new values in '1'"):
+        assert_array_equal(model.predict(X * [2, 1]), model.predict(X))
 
 
 @regressors
 @pytest.mark.parametrize("rows", [1, 2, 20])
 @extrapolates
+@pytest.mark.filterwarnings("ignore:There are new values")
 def test_constant_targets_and_inputs(kind, rows):
     X, y = smooth(rows)
     assert_allclose(small(kind).fit(X, np.full(rows, 7.3)).predict(X + 1), 7.3)

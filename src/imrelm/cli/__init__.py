@@ -47,6 +47,7 @@ for command in (
 
 @app.callback(invoke_without_command=True)
 def _root(
+    context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
 ) -> None:
     """Neural networks that train in closed form and choose their own depth.
@@ -56,6 +57,8 @@ def _root(
     if version:
         print(f"imrelm {__version__}")
         raise typer.Exit
+    if context.invoked_subcommand is None:
+        context.fail("Missing command.")
 
 
 def run(arguments: list[str] | None = None) -> None:
