@@ -127,6 +127,12 @@ def test_it_is_one_column_in_explanations_and_importances(fitted):
     np.testing.assert_allclose(fitted.feature_importances_, 0.5, atol=0.2)
 
 
+def test_text_in_another_language_is_unfamiliar(fitted):
+    novelty, column = fitted.check(remarks(20, 1, "Russian")[0].assign(flow=0.0))
+    assert (novelty > 1).all()
+    assert set(column) == {"remark"}
+
+
 def test_new_texts_are_familiar_and_can_be_learnt():
     model, (X, y) = guided().fit(*remarks(200)), remarks(600, 1)
     assert (model.check(X).novelty > 1).mean() < 0.05

@@ -21,6 +21,7 @@ from imrelm.settings import Settings
 from imrelm.sources.source import HeldRows, Source
 from imrelm.tasks.ranking import known_mean
 from imrelm.tasks.scoring import CLASS_METRICS
+from imrelm.text.choosing import with_unread_text
 from imrelm.training.progress import Progress
 from imrelm.training.survey import survey
 from imrelm.validation.standard import standard_folds
@@ -41,7 +42,8 @@ def sampled(settings: Settings, source: Source, most: int, progress: Progress) -
     found = survey(RELM(), settings, source, seed, progress)
     count, task = found.sampler.rows, found.coder.task
     task.check_learnable()
-    progress.understood(count, found.coder.encoder, task)
+    encoder = with_unread_text(found.coder.encoder, found.subsample.cells, warns=False)
+    progress.understood(count, encoder, task)
     rows = found.source.sample(lambda _: most / count, seed)
     if count > most:
         progress.say(f"Comparing on a sample of {len(rows):,} rows. --rows sets its size.")

@@ -153,6 +153,10 @@ class Model:
     def check(self, cells: Cells) -> tuple[NDArray, NDArray]:
         """Return each row's novelty, and the place in `names` of the column most to blame."""
         novelty, place = self.novelty_detector().check(cells)
+        for text in self.encoder.texts:
+            own = text.novelty(cells.texts[:, text.column])
+            place = np.where(own > novelty, self.encoder.schema.textual[text.column], place)
+            novelty = np.maximum(novelty, own)
         if cells.stuck is not None:
             novelty = np.where(cells.stuck == NOT_STUCK, novelty, np.maximum(novelty, NEW))
             place = np.where(cells.stuck < 0, place, cells.stuck)
