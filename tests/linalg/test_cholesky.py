@@ -79,6 +79,17 @@ def test_ties_go_to_the_first(diagonal):
     assert_array_equal(forced_cholesky(A).permutation, reference.forced_cholesky(A)[2])
 
 
+@pytest.mark.parametrize("negative", [0, 1])
+def test_a_nearly_definite_matrix_takes_the_scalar_steps(negative):
+    B = np.random.default_rng(0).normal(size=(30, 26))
+    A = B[:, 1:] @ B[:, 1:].T - negative * np.outer(B[:, 0], B[:, 0])
+    factor, (_, diagonal, order, correction) = forced_cholesky(A), reference.forced_cholesky(A)
+    assert_allclose(rebuilt(factor), A + np.diag(factor.correction), atol=1e-10)
+    assert_array_equal(factor.permutation[:25], order[:25])  # Later pivots may be rounding.
+    assert_allclose(factor.diagonal, diagonal, atol=1e-9)
+    assert_allclose(factor.correction, correction, atol=1e-9)
+
+
 def test_a_definite_matrix_is_not_changed():
     A, B = symmetric(0, 200, 2), np.random.default_rng(0).normal(size=(200, 3))
     kept = A.copy(), B.copy()

@@ -67,15 +67,23 @@ def _is_symmetric(matrix: NDArray, tolerance: float) -> bool:
 
 
 def _factor(matrix: NDArray, on_diagonal: float, off_diagonal: float, unit: float) -> Factors:
-    """Let LAPACK factor a definite matrix, which needs no forcing, and force any other."""
+    """Let LAPACK factor a semidefinite matrix up to its rank, and force whatever is left."""
     n = len(matrix)
     bound = max(on_diagonal, off_diagonal / max(1.0, np.sqrt(n * n - 1.0)), EPSILON * unit)
     least = n * EPSILON * max(on_diagonal + off_diagonal, unit)
     if matrix.diagonal().min() > least:
         work = _symmetric_copy(matrix)
         root, pivots, rank, _ = scipy.linalg.lapack.dpstrf(work, least, lower=1, overwrite_a=1)
-        if rank == n:  # A definite matrix cannot break the bounds.
-            return root, pivots.astype(np.intp) - 1, np.zeros(n)
+        order, correction = pivots.astype(np.intp) - 1, np.zeros(n)
+        if rank == n:
+            return root, order, correction
+        rest, below = order[rank:].copy(), root[rank:, :rank]
+        # The running diagonal only falls. If it ends near zero, no step has broken the bounds.
+        if (matrix.diagonal()[rest] - np.square(below).sum(axis=1)).min() >= -least:
+            schur = _symmetric_copy(matrix[np.ix_(rest, rest)] - below @ below.T)
+            root[rank:, rank:], inner, correction[rest] = _forced_steps(schur, bound, least)
+            below[:], order[rank:] = below[inner], rest[inner]
+            return root, order, correction
     return _forced_steps(_symmetric_copy(matrix), bound, least)
 
 
@@ -114,7 +122,7 @@ def _forced_steps(schur: NDArray, bound: float, least: float) -> Factors:
         keep = np.flatnonzero(alive)
         labels, order = labels[keep], np.searchsorted(keep, order[width:])
         if len(keep):
-            rest, done = schur.T.take(keep, 0).take(keep, 1).T, panel.T.take(keep, 1).T
+            rest, done = _compacted(schur, keep), panel.T.take(keep, 1).T
             schur = blas.dsyrk(-1.0, done, 1.0, rest, lower=1, overwrite_c=1)
 
     order = np.concatenate(pivots)
@@ -123,3 +131,13 @@ def _forced_steps(schur: NDArray, bound: float, least: float) -> Factors:
         rows = np.searchsorted(labels, order[start:])
         root[start:, start : start + _PANEL] = panel.T.take(rows, 1).T
     return root, order, correction
+
+
+def _compacted(lower: NDArray, keep: NDArray) -> NDArray:
+    """Keep some rows and columns of a lower triangle, in rising order, in the same memory."""
+    n = len(keep)
+    kept = lower.ravel("F")[: n * n].reshape((n, n), order="F")
+    for start in range(0, n, _STRIP):
+        columns, first = slice(start, start + _STRIP), keep[start]
+        kept.T[columns, start:] = lower.T[keep[columns], first:].take(keep[start:] - first, 1)
+    return kept
