@@ -4,6 +4,7 @@ import runpy
 import sys
 import tempfile
 import tracemalloc
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -42,6 +43,25 @@ def hpelm() -> None:
     compare("float32", "single")
 
 
+def gram() -> None:
+    """one layer of 1000 nodes on 100,000 × 50, beside its bare Gram product"""
+    X, Y = synthetic(100_000, 50, 1)
+    for dtype in "float64", "float32":
+        model = RELMRegressor(alpha=1.0, dtype=dtype, random_state=0)
+        report(*race(partial(model.fit, X, Y), bare_gram(len(X), dtype)), dtype)
+
+
+def bare_gram(rows: int, dtype: str) -> Callable[[], None]:
+    """Return a call that multiplies out so many rows of 1000 numbers, and does nothing else."""
+    block = np.random.default_rng(0).random((10_000, 1000), dtype)
+
+    def multiply() -> None:
+        for _ in range(rows // len(block)):
+            block.T @ block
+
+    return multiply
+
+
 def layers() -> None:
     """five layers of 1000 nodes beside one layer"""
     for kind, outputs in (IMRELMRegressor, 1), (IMRELMClassifier, 10):
@@ -72,22 +92,20 @@ def cholesky() -> None:
     """forced_cholesky at n = 2000, beside LAPACK's dpotrf"""
     B = np.random.default_rng(0).normal(size=(2000, 2000))
     definite = B @ B.T + np.eye(2000)
-    for name, A in ("definite", definite), ("indefinite", B + B.T):
-        plain = partial(scipy.linalg.lapack.dpotrf, definite, lower=1)
+    singular = B[:, :1800] @ B[:, :1800].T
+    plain = partial(scipy.linalg.lapack.dpotrf, definite, lower=1)
+    for name, A in ("definite", definite), ("indefinite", B + B.T), ("rank 1800", singular):
         report(*race(partial(forced_cholesky, A), plain, rounds=7), name)
+    pivoted = partial(scipy.linalg.lapack.dpstrf, definite, lower=1)
+    report(*race(pivoted, plain, rounds=7), "LAPACK's own pivoted dpstrf, definite")
 
 
 def million() -> None:
     """1,000,000 × 50 and 1000 nodes: time beside the bare Gram product, and peak memory"""
     X, Y = synthetic(1_000_000, 50, 1)
-    block = np.random.default_rng(0).random((10_000, 1000))
-
-    def gram() -> None:
-        for _ in range(100):
-            block.T @ block
-
     fixed = RELMRegressor(alpha=1.0, random_state=0)
-    report(*race(lambda: fixed.fit(X, Y), gram), "one layer over its Gram product")
+    times = race(partial(fixed.fit, X, Y), bare_gram(len(X), "float64"))
+    report(*times, "one layer over its Gram product")
     for model in fixed, IMRELMRegressor(random_state=0):
         tracemalloc.start()
         model.fit(X, Y)
@@ -127,4 +145,4 @@ def startup() -> None:
 
 
 if __name__ == "__main__":
-    main(hpelm, layers, literal, cholesky, million, sizes, startup)
+    main(hpelm, gram, layers, literal, cholesky, million, sizes, startup)

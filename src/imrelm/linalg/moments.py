@@ -50,7 +50,8 @@ class Moments:
             rows = to_numpy(x) * np.sqrt(heaviest) if len(x) > 1 else rows
         elif gram == "square":
             square = to_numpy(x.T @ x)
-            square *= heaviest
+            if heaviest != 1:
+                square *= heaviest
         return cls(weight, to_numpy(x_mean), y_mean, cross, square, rows)
 
     @classmethod

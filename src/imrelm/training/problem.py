@@ -137,7 +137,9 @@ class Problem:
         device = self.settings.device
         with working_on(device):
             kernel = replace(kernel, layer=on_device(kernel.layer, device), device=device)
-        size = block_rows(max(width, self.subsample.x.shape[1], self.subsample.target.shape[1]))
+        # Each block costs passes over its Gram matrix, and in float32 twice as many rows fit.
+        outputs = width * np.dtype(self.settings.dtype).itemsize // 8
+        size = block_rows(max(outputs, self.subsample.x.shape[1], self.subsample.target.shape[1]))
         with self.progress.task("Summing", self.rows) as watch:
             moments = self.source.reduce(kernel, max(size, min(width, 2048)), watch)
         assert moments is not None
