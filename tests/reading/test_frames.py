@@ -163,3 +163,20 @@ def test_zoned_times_need_no_database_of_zones(monkeypatch, library, zone):
     for name in "local_timestamp", "assume_timezone", "strftime":
         monkeypatch.delattr(f"pyarrow.compute.{name}")
     assert read(FrameTable(frame)) == {"t": [1_700_000_000_123_456 / 86_400e6, None]}
+
+
+@pytest.mark.filterwarnings("ignore:.*gaps")
+@pytest.mark.parametrize("dtype", ["category", "string"])
+@pytest.mark.parametrize("rows", [1, 6, 300])
+def test_coded_columns_of_pandas_read_as_their_cells(dtype, rows):
+    cells = [" a", None, "NA", "b", "1.0", *(f"level {i}" for i in range(400))]
+    whole = pd.DataFrame({"x": pd.Series(cells, dtype=dtype)})
+    for start in 0, 1:
+        read = []
+        for frame in whole[start : start + rows], whole[start : start + rows].astype(object):
+            table = FrameTable(frame)
+            table.literal.add("x")
+            (block,) = table.blocks({"x": "category"}, ["x"])
+            read.append((block.columns["x"].tolist(), block.verbatim["x"].tolist()))
+        assert read[0] == read[1]
+        assert read[0][1] == [cell or "" for cell in cells[start : start + rows]]

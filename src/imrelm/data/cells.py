@@ -29,7 +29,7 @@ class Cells(Aligned):
     @classmethod
     def of_gaps(cls, schema: "Schema", rows: int) -> "Cells":
         numbers = np.full((rows, len(schema.numeric)), np.nan, order="F")
-        return cls(numbers, np.empty((rows, len(schema.textual)), dtype=object))
+        return cls(numbers, np.empty((rows, len(schema.textual)), dtype=object, order="F"))
 
     def dense_numbers(self, columns: slice | NDArray = slice(None)) -> NDArray:
         """Return a float64 array that must not be written to."""

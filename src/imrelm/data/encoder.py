@@ -6,10 +6,10 @@ free text, which `imrelm.text` adds.
 """
 
 from abc import ABC, abstractmethod
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -25,6 +25,7 @@ BOUND = 4.0  # In deviations. A lower bound resists outliers better, but flatten
 MAX_LEVELS = 100  # One-hot columns for one input. More keep rarer categories, at a cost in width.
 RAW_LIMIT = 1e18  # The product of two raw numbers still fits float32.
 CYCLE_DAYS = (1.0, 7.0, 365.2425)
+_MOST_REMEMBERED = 10_000  # Texts, for each column. More would spare look-ups, and take memory.
 
 
 class Numeric(ABC):
@@ -101,6 +102,19 @@ class Raw(Numeric):
         return xp.where(xp.isnan(x), -RAW_LIMIT, xp.clip(x, -RAW_LIMIT, RAW_LIMIT))
 
 
+class _Memo(dict[str | None, int]):
+    """A function of texts, with its latest results. Unlike `lru_cache`, it can be pickled."""
+
+    def __init__(self, function: Callable[[str], int]) -> None:
+        self._function = function
+
+    def __missing__(self, text: str | None) -> int:
+        if len(self) >= _MOST_REMEMBERED:
+            self.clear()
+        self[text] = result = self._function(text or "")
+        return result
+
+
 @stored("levels")
 class Levels:
     """One-hot encoding with ±1. An unseen category is −1 throughout."""
@@ -134,9 +148,25 @@ class Levels:
         return self._places.get(category_key(text), -1) if exact is None else exact
 
     def places(self, texts: NDArray) -> NDArray:
-        cells = texts.tolist()
-        known = {text: self.place(text or "") for text in set(cells)}
-        return np.fromiter(map(known.__getitem__, cells), np.int64, len(cells))
+        return np.fromiter(self.each_place(texts.tolist()), np.int64, len(texts))
+
+    def each_place(self, texts: list[str | None]) -> Iterator[int]:
+        return map(self._known.__getitem__, texts)
+
+    def count_unseen(self, texts: list[str | None]) -> int:
+        unseen = set(filter(self._unseen.__getitem__, set(texts)))
+        return sum(map(unseen.__contains__, texts)) if unseen else 0
+
+    def _is_unseen(self, text: str) -> bool:
+        return self.place(text) < 0 and category_key(text) not in self.rare
+
+    @cached_property
+    def _known(self) -> _Memo:
+        return _Memo(self.place)
+
+    @cached_property
+    def _unseen(self) -> _Memo:
+        return _Memo(self._is_unseen)
 
     @property
     def width(self) -> int:
@@ -219,13 +249,36 @@ class Encoder:
         self, cells: Cells, dtype: str = "float64", scores: Sequence[NDArray] = ()
     ) -> NDArray:
         """Encode rows. Training gives the `scores` of their free text, which are out of fold."""
-        parts = [part(cells.dense_numbers(part.columns)) for part in self.numeric]
-        parts += [part(part.places(cells.texts[:, part.column])[:, None]) for part in self.levels]
+        before = [part(cells.dense_numbers(part.columns)) for part in self.numeric]
+        after = []
         for i, text in enumerate(self.texts):
             own = scores[i] if scores else text.scores(cells.texts[:, text.column])
-            parts += [part(own[:, part.columns]) for part in text.parts]
+            after += [part(own[:, part.columns]) for part in text.parts]
         x = np.empty((len(cells), len(self.owners)), dtype)
-        return np.concatenate(parts, axis=1, out=x, casting="same_kind") if parts else x
+        start = sum(values.shape[1] for values in before)
+        stop = x.shape[1] - sum(values.shape[1] for values in after)
+        for parts, out in (before, x[:, :start]), (after, x[:, stop:]):
+            if parts:
+                np.concatenate(parts, axis=1, out=out, casting="same_kind")
+        if self.levels:
+            self._write_levels(cells.texts, x[:, start:stop])
+        return x
+
+    def _write_levels(self, texts: NDArray, x: NDArray) -> None:
+        """Write what the parts for categories give, by the one entry that a cell sets in each."""
+        columns, (starts, coded) = texts.T.tolist(), self._level_layout
+        found = chain.from_iterable(part.each_place(columns[part.column]) for part in self.levels)
+        places = np.fromiter(found, np.intp, len(starts) * len(x)).reshape(len(starts), len(x))
+        places = np.ascontiguousarray(places.T)
+        x[:] = -1.0
+        values = np.where(coded, places + 1, np.where(places < 0, -1, 1))
+        x[np.arange(len(x))[:, None], starts + np.maximum(places, 0) * ~coded] = values
+
+    @cached_property
+    def _level_layout(self) -> tuple[NDArray, NDArray]:
+        """Where each part for categories starts, and whether it gives codes."""
+        starts = np.cumsum([0, *(part.width for part in self.levels[:-1])])
+        return starts, np.array([isinstance(part, Codes) for part in self.levels])
 
     @cached_property
     def owners(self) -> NDArray:
@@ -297,9 +350,7 @@ class Encoder:
                 counts[self.schema.numeric] += far.sum(0)
         for part in self.categories:
             if not part.capped:
-                texts = cells.texts[:, part.column]
-                unknown = Counter(texts[part.places(texts) < 0].tolist()).items()
-                unseen = sum(n for text, n in unknown if category_key(text or "") not in part.rare)
+                unseen = part.count_unseen(cells.texts[:, part.column].tolist())
                 counts[self.schema.textual[part.column]] = unseen
         counts *= self._watched
         if constants:

@@ -16,6 +16,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from imrelm.data.cells import Cells, Schema
+from imrelm.data.encoding import CONSTANT
 from imrelm.errors import InputError, Remedy, warn
 from imrelm.methods import settings_for
 from imrelm.model.gains import gains
@@ -350,7 +351,9 @@ class BaseELM(Fitted):
     def _mapped(self, X: Any, function: Callable[[Cells], NDArray], warns: bool = True) -> NDArray:
         """Apply a function to X in blocks of rows, lazily if X is a Dask collection."""
         model, schema = self._model, self._schema
-        columns = Columns(schema, type(self).__name__, model.encoder.unused, model.gap_marks)
+        unused = model.encoder.unused
+        unread = [name for name, why in unused.items() if why != CONSTANT]
+        columns = Columns(schema, type(self).__name__, unused, model.gap_marks, unread)
         nothing = Cells.of_gaps(schema, 0)
 
         def apply(part: Any) -> NDArray:
@@ -361,7 +364,7 @@ class BaseELM(Fitted):
             )
 
         if is_dask(X):
-            return map_rows(apply, narrowed(X, schema, model.encoder.unused), function(nothing))
+            return map_rows(apply, narrowed(X, schema, unused), function(nothing))
         return apply(X)
 
 

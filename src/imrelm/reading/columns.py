@@ -4,8 +4,8 @@ A column is an array of numbers (NaN for a gap), of `datetime64` (NaT), or of ob
 a `str`, an `int`, a `float` or None.
 """
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import date, timedelta
 from decimal import Decimal
 from numbers import Integral, Real
@@ -31,6 +31,15 @@ class Chunk:
     lines: NDArray
     origin: str  # Such as "data.csv, line".
     zoned: Collection[str] = ()  # The columns of stored times that had a zone, and are now in UTC.
+    # For a column that is stored so: its distinct cells, and each row's place among them.
+    coded: Mapping[str, tuple[NDArray, NDArray]] = field(default_factory=dict)
+
+    def map(self, function: Callable[[Any], Any], name: str) -> NDArray:
+        """Make a column of objects from a named one, with one call for each distinct cell."""
+        if name not in self.coded:
+            return map_distinct(function, self.columns[name], object)
+        distinct, codes = self.coded[name]
+        return np.fromiter(map(function, distinct.tolist()), object, len(distinct)).take(codes)
 
     def place(self, row: int, name: str) -> str:
         return f"{self.origin} {self.lines[row]}, column {name!r}"
@@ -46,7 +55,8 @@ def as_column(values: Sequence[Any]) -> NDArray:
     types = set(map(type, values)) - {type(None)}
     if types <= {float}:
         return np.array(values, dtype=float)
-    return np.fromiter(values if types == {str} else map(as_cell, values), object, len(values))
+    plain = types <= {str, int, float}
+    return np.fromiter(values if plain else map(as_cell, values), object, len(values))
 
 
 def as_cell(value: Any) -> Cell:

@@ -1,7 +1,7 @@
 """Frames from pandas, polars and Arrow, and arrays of objects or text."""
 
 import sys
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -15,6 +15,10 @@ from imrelm.reading.nested import FIRST_CELLS, keys_of
 from imrelm.reading.options import ReadOptions
 from imrelm.reading.table import checked_names
 from imrelm.reading.typed import TypedTable
+
+_FEW_ROWS = 200  # Up to here, the calls for each column cost more than its cells.
+_FLOAT = np.dtype(float)
+_TRUTHS = as_column([False, True])
 
 
 def is_frame(x: Any) -> bool:
@@ -31,6 +35,7 @@ class FrameTable(TypedTable):
 
     def __init__(self, frame: Any, options: ReadOptions | None = None) -> None:
         is_array = isinstance(frame, np.ndarray)
+        columns: Iterable[Any] | None
         super().__init__("the array" if is_array else "the frame", options or ReadOptions())
         if is_array and is_frame(frame):
             labels, columns = frame.dtype.names, [frame[name] for name in frame.dtype.names]
@@ -41,6 +46,8 @@ class FrameTable(TypedTable):
                     "one row of a pandas frame is X.iloc[[i]], and one column is X[[name]]."
                 )
             labels, columns = range(1, frame.shape[1] + 1), frame.T
+        elif nw.dependencies.is_pandas_dataframe(frame):
+            labels, columns = frame.columns.tolist(), _pandas_columns(frame)
         elif not hasattr(type(frame), "column_names"):
             labels, columns = frame.columns, None
         else:
@@ -54,13 +61,18 @@ class FrameTable(TypedTable):
         self.durations: list[str] = []
         for name, series in self._series.items():
             dtype = series.dtype
-            if is_array and series.ndim > 1:
-                self.nest(name, keys_of(series[:1]))
-            elif dtype.kind in "fiu" if is_array else dtype.is_numeric():
-                self.stated[name] = "number"
-            elif is_array:
-                if dtype.kind == "m" and not self.options.dialect.as_stored:
+            if isinstance(series, np.ndarray):
+                if series.ndim > 1:
+                    self.nest(name, keys_of(series[:1]))
+                elif dtype.kind in "fiu":
+                    self.stated[name] = "number"
+                elif dtype.kind == "m" and not self.options.dialect.as_stored:
                     self._series[name] = as_array(series) / np.timedelta64(1, "s")
+            elif not isinstance(series, nw.Series):
+                if dtype.name == "category":
+                    self.stated[name] = "category"
+            elif dtype.is_numeric():
+                self.stated[name] = "number"
             elif dtype == nw.Duration:
                 self.durations.append(name)
             elif dtype in (nw.Categorical, nw.Enum):
@@ -73,24 +85,67 @@ class FrameTable(TypedTable):
     def chunks(self, names: Sequence[str], exact: Collection[str]) -> Iterator[Chunk]:
         size = chunk_rows(sum(len(self.nested.get(name, "1")) for name in names))
         for at in range(0, self._rows, size):
-            rows, columns = slice(at, min(at + size, self._rows)), {}
+            rows, columns, coded = slice(at, min(at + size, self._rows)), {}, {}
             for name in names:
                 part = self._series[name][rows] if self._rows > size else self._series[name]
-                whole = name in self.nested
-                columns[name] = _cells(part) if whole else _column(part, name in exact)
-            yield Chunk(columns, np.arange(at, rows.stop), f"{self.name}, row", self._zoned)
+                if name in self.nested:
+                    columns[name] = _cells(part)
+                elif isinstance(part, np.ndarray | nw.Series):
+                    columns[name] = _column(part, name in exact)
+                elif len(part) <= _FEW_ROWS and name not in self.stated:
+                    columns[name] = as_column(part.to_numpy(object, na_value=None).tolist())
+                else:
+                    distinct, codes = coded[name] = _coded(part)
+                    columns[name] = distinct.take(codes)
+            lines = np.arange(at, rows.stop)
+            yield Chunk(columns, lines, f"{self.name}, row", self._zoned, coded)
 
 
-def _cells(series: nw.Series[Any] | NDArray) -> NDArray:
-    return np.fromiter(series if isinstance(series, np.ndarray) else series.to_list(), object)
+def _pandas_columns(frame: Any) -> Iterable[Any]:
+    if len(frame) <= _FEW_ROWS and all(dtype is _FLOAT for dtype in frame.dtypes.tolist()):
+        return frame.to_numpy().T  # This may copy, but spares making a Series of each column.
+    return (_stored(series) for _, series in frame.items())
+
+
+def _stored(series: Any) -> Any:
+    """Return the array behind a pandas column of a common dtype: NumPy's, texts or categories.
+
+    Narwhals takes the rest. On a single row, it would cost more than the whole prediction.
+    """
+    pandas, dtype = sys.modules["pandas"], series.dtype
+    if isinstance(dtype, pandas.CategoricalDtype | pandas.StringDtype):
+        return series.array
+    if isinstance(dtype, np.dtype):
+        values = np.asarray(series.values)
+        if dtype.kind in "fiubM" or pandas.api.types.infer_dtype(values[:FIRST_CELLS]) == "string":
+            return values
+    return nw.from_native(series, series_only=True)
+
+
+def _coded(array: Any) -> tuple[NDArray, NDArray]:
+    """Return the distinct cells in pandas' categories or texts, and each row's place among them."""
+    is_coded = array.dtype.name == "category"
+    codes, levels = (array.codes, array.categories.array) if is_coded else array.factorize()
+    count = len(levels)
+    used = sorted(set(codes.tolist()))
+    places = np.empty(count + 1, np.intp)  # The last is for a gap, whose code is −1.
+    places[used] = range(len(used))
+    if count < 10 * (len(used) - 1):  # Converting them all is then quicker than picking.
+        levels = levels.tolist()
+    return _objects([None if code < 0 else levels[code] for code in used]), places.take(codes)
+
+
+def _cells(series: Any) -> NDArray:
+    return np.fromiter(series.to_list() if isinstance(series, nw.Series) else series, object)
 
 
 def _column(series: nw.Series[Any] | NDArray, exact: bool) -> NDArray:
     if isinstance(series, np.ndarray):
         if series.dtype.kind == "M":
             return as_array(series)
-        plain = series.dtype.kind in "fiu" and not np.ma.is_masked(series)
-        return series if plain else _objects(series)
+        if np.ma.is_masked(series) or series.dtype.kind not in "fiub":
+            return _objects(series)
+        return _TRUTHS[np.asarray(series, np.intp)] if series.dtype.kind == "b" else series
     dtype = series.dtype
     if dtype in (nw.Int128, nw.UInt128):  # NumPy has none so wide.
         return _objects(series.to_list())

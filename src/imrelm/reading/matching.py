@@ -30,16 +30,24 @@ class Match:
 
     @classmethod
     def of(
-        cls, schema: Schema, table: Table, spare: Collection[str] = (), by_place: bool = False
+        cls,
+        schema: Schema,
+        table: Table,
+        spare: Collection[str] = (),
+        by_place: bool = False,
+        unread: Collection[str] = (),
     ) -> "Match":
-        """Find the schema's columns in `table`, which need not have the `spare` ones."""
+        """Find the schema's columns in `table`, which need not have the `spare` ones.
+
+        Those that it has are read too, but for the `unread` ones.
+        """
         if by_place:
             return cls.at(schema, table, dict(enumerate(table.names)))
         spelt = check_wavelengths(schema, table.names, table.name, spare)
         table.expect(schema.names)
         names = {i: spelt.get(own, own) for i, own in enumerate(schema.names) if own not in spare}
         match = cls.at(schema, table, {i: table.find(name) for i, name in names.items()})
-        left = set(table.names) - set(match.found.values())
+        left = set(table.names).difference(match.found.values(), unread)
         own = {i: n for i, n in enumerate(schema.names) if n in left and schema.kinds[i] != "date"}
         numbers = (n for i, n in own.items() if schema.kinds[i] == table.stated_kind(n) == "number")
         return replace(match, spare=own, stated=frozenset(numbers))

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import lru_cache
 
 from numpy.typing import NDArray
 
@@ -50,9 +51,7 @@ class Table:
 
     @names.setter
     def names(self, names: tuple[str, ...]) -> None:
-        self._names, self._names_by_key = names, dict[str, list[str]]()
-        for name in names:
-            self._names_by_key.setdefault(name_key(name), []).append(name)
+        self._names, self._names_by_key, self._name_set = names, _by_key(names), set(names)
 
     def note(self, text: str) -> None:
         if text not in self.notes:  # Every pass meets the same rows again.
@@ -74,8 +73,8 @@ class Table:
 
     def expect(self, names: Iterable[str]) -> None:
         """Say which columns there should be, so that a missing `t` is not taken to be `T`."""
-        keys = Counter(map(name_key, set(names)))
-        self.case_sensitive |= {key for key in keys if keys[key] > 1}
+        spellings = _by_key(tuple(dict.fromkeys(names)))
+        self.case_sensitive |= {key for key, own in spellings.items() if len(own) > 1}
 
     def compare_marks(self, own: Mapping[str, str], dialect: Dialect) -> None:
         """Have these columns, keyed by their names in training, checked against its dialect."""
@@ -87,9 +86,9 @@ class Table:
 
     def find(self, name: str) -> str:
         """Return the column that `name` means, whatever its case and spaces."""
-        matches = self._names_by_key.get(key := name_key(name), [])
-        if name in matches:
+        if name in self._name_set:
             return name
+        matches = self._names_by_key.get(key := name_key(name), [])
         if matches and key in self.case_sensitive:
             raise InputError(
                 f"There is no column {name!r} in {self.name}. It has {listing(matches)}, but some "
@@ -106,6 +105,14 @@ class Table:
             else f"Its columns are {listing(self.names)}."
         )
         raise InputError(f"There is no column {name!r} in {self.name}. {hint}")
+
+
+@lru_cache(8)  # Every prediction asks again.
+def _by_key(names: tuple[str, ...]) -> Mapping[str, list[str]]:
+    spellings: dict[str, list[str]] = {}
+    for name in names:
+        spellings.setdefault(name_key(name), []).append(name)
+    return spellings
 
 
 def checked_names(table: str, labels: Sequence[str]) -> tuple[str, ...]:

@@ -142,7 +142,7 @@ class TypedTable(Table, ABC):
         for chunk in self._parsed(list(dict.fromkeys([*kinds, *verbatim])), exact):
             yield Block(
                 {name: self._typed(chunk, name, kind) for name, kind in kinds.items()},
-                {name: map_distinct(spell, chunk.columns[name], object) for name in verbatim},
+                {name: chunk.map(spell, name) for name in verbatim},
                 chunk.lines,
             )
 
@@ -150,7 +150,7 @@ class TypedTable(Table, ABC):
         column = chunk.columns[name]
         if kind == "category":
             literal = name in self.literal or self.stated_kind(name) == "category"
-            return map_distinct(lambda cell: self._category(cell, name, literal), column, object)
+            return chunk.map(lambda cell: self._category(cell, name, literal), name)
         if kind == "number" and column.dtype.kind in "fiu":
             values = column.astype(float, copy=False)
             if self._gap_numbers:
@@ -161,7 +161,7 @@ class TypedTable(Table, ABC):
             values = map_distinct(lambda cell: self._value(cell, kind), column, float)
         if kind == "date" and self._gap_dates:
             values = np.where(np.isin(values, self._gap_dates), np.nan, values)
-        if (refused := np.isinf(values)).any():
+        if np.count_nonzero(refused := np.isinf(values)):
             row = int(refused.argmax())
             raise self._refusal(chunk.place(row, name), spell(column[row]).strip(), kind)
         if self.stated_kind(name) != "number" or self.was_marked.get(name):

@@ -37,6 +37,7 @@ class Columns:
     owner: str
     spare: Collection[str] = ()  # Those that X need not have.
     gap_marks: tuple[str, ...] = ()
+    unread: Collection[str] = ()  # The spare ones whose values do not matter.
 
     @classmethod
     def of(cls, X: Any, owner: str) -> "Columns":
@@ -77,7 +78,9 @@ class Columns:
                 return CheckedInputs(data, data.shape[0])
             X = data if isinstance(data, np.ndarray) else data.toarray()
             data = FrameTable(X, self._options)
-        return CheckedInputs(data, len(X), Match.of(schema, data, self.spare, by_place))
+        return CheckedInputs(
+            data, len(X), Match.of(schema, data, self.spare, by_place, self.unread)
+        )
 
 
 def _warn_of_units(durations: list[str]) -> None:
