@@ -180,3 +180,11 @@ def test_coded_columns_of_pandas_read_as_their_cells(dtype, rows):
             read.append((block.columns["x"].tolist(), block.verbatim["x"].tolist()))
         assert read[0] == read[1]
         assert read[0][1] == [cell or "" for cell in cells[start : start + rows]]
+
+
+@pytest.mark.parametrize("rows", [1, 300])
+def test_floats_keep_their_places_among_other_columns(rows):
+    frame = pd.DataFrame(np.random.default_rng(0).random((rows, 5)), columns=list("abcde"))
+    frame.insert(2, "whole", np.arange(rows))
+    (block,) = FrameTable(frame).blocks(dict.fromkeys(frame, "number"))
+    assert {name: own.tolist() for name, own in block.columns.items()} == frame.to_dict("list")

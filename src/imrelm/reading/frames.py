@@ -102,9 +102,13 @@ class FrameTable(TypedTable):
 
 
 def _pandas_columns(frame: Any) -> Iterable[Any]:
-    if len(frame) <= _FEW_ROWS and all(dtype is _FLOAT for dtype in frame.dtypes.tolist()):
-        return frame.to_numpy().T  # This may copy, but spares making a Series of each column.
-    return (_stored(series) for _, series in frame.items())
+    """Give each column. A few rows' floats are copied together, which spares a Series for each."""
+    floats = [dtype is _FLOAT for dtype in frame.dtypes.tolist()] if len(frame) <= _FEW_ROWS else []
+    if sum(floats) <= 3 * floats.count(False):  # Picking out the others would cost more.
+        return (_stored(series) for _, series in frame.items())
+    together = frame if all(floats) else frame.take(np.flatnonzero(floats), axis=1)
+    numbers = iter(together.to_numpy().T)
+    return [next(numbers) if own else _stored(frame.iloc[:, i]) for i, own in enumerate(floats)]
 
 
 def _stored(series: Any) -> Any:
