@@ -7,8 +7,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import CLASSIFIERS, outputs, small
+from scipy.linalg import null_space
 from scipy.signal import savgol_filter
-from sklearn.linear_model import RidgeCV
+from sklearn.linear_model import Ridge
 
 from imrelm import (
     GuidedELMClassifier,
@@ -23,18 +24,19 @@ from imrelm.data.cells import Cells, Schema
 from imrelm.errors import InputError
 from imrelm.spectra import selection as spectra
 from imrelm.spectra.channels import check_wavelengths, find_channels
+from imrelm.spectra.ridge import KernelRidge
 from imrelm.spectra.treatments import Spectrum
 
 GRID = np.arange(1100, 1220, 2)
 pytestmark = pytest.mark.filterwarnings("ignore:There are values far outside")
 
 
-def measured(rows=50, seed=0):
+def measured(rows=50, seed=0, scatter=0.3):
     """Three peaks under scatter and a baseline. The target is the share of the one at 1136."""
     rng, place = np.random.default_rng(seed), np.linspace(0, 1, len(GRID))
     shares = rng.dirichlet([8, 8, 8], rows)
     x = shares @ np.exp(-(((place - np.array([[0.3], [0.55], [0.8]])) / 0.06) ** 2))
-    x = x * rng.lognormal(0, 0.3, (rows, 1)) + rng.normal(1, 0.2, (rows, 1))
+    x = x * rng.lognormal(0, scatter, (rows, 1)) + rng.normal(1, 0.2, (rows, 1))
     return x + rng.normal(0, 1e-3, x.shape), shares[:, 0]
 
 
@@ -197,11 +199,21 @@ def test_treatments_equal_scipy_and_do_not_cross_a_cut_out_band():
     assert all((np.abs(each.centres - 29.5) > len(each.taps) // 2).all() for each in cut)
 
 
-def test_left_out_error_equals_scikit_learns():
-    (x, y), share = measured(), np.full(50, 1 / 50)
-    kernel = spectra._kernel(x, share)
-    ridge = RidgeCV(50 * np.trace(kernel) * spectra._PENALTIES).fit(x, y)
-    assert spectra._left_out_error(kernel, y[:, None], share) == pytest.approx(-ridge.best_score_)
+def test_kernel_ridge_equals_scikit_learns_at_the_likeliest_penalty():
+    (x, y), weight = measured(30), np.linspace(1, 2, 25) / 37.5
+    gram = x @ x[:25].T
+    ridge = KernelRidge(gram[:25], y[:25, None], weight)
+    peer = Ridge(ridge.alpha).fit(x[:25], y[:25], weight)
+    assert_allclose(ridge(gram[25:])[:, 0], peer.predict(x[25:]), rtol=1e-6)
+
+    contrasts = null_space(np.ones((1, 25)))  # They leave out the intercept.
+
+    def deviance(alpha):
+        covariance = contrasts.T @ (gram[:25] / alpha + np.diag(1 / weight)) @ contrasts
+        fit = y[:25] @ contrasts @ np.linalg.solve(covariance, y[:25] @ contrasts)
+        return 24 * np.log(fit) + np.linalg.slogdet(covariance)[1]
+
+    assert deviance(ridge.alpha) < min(deviance(ridge.alpha * 2), deviance(ridge.alpha / 2))
 
 
 @pytest.mark.parametrize("share", [0.05, 0.5, 0.95])
@@ -245,6 +257,7 @@ def test_treatment_undoes_scatter_and_other_columns_stay_as_they_are():
     assert_allclose(base + contributions.sum(axis=1), model.predict(X[:3]))
 
 
+@pytest.mark.filterwarnings("ignore:The reference of")  # Without noise, an extreme one stands out.
 def test_owners_are_the_channels_behind_the_numbers_in_any_order():
     x, y = measured()
     X = pd.DataFrame(x, columns=GRID).assign(dead=0.0).rename(columns={"dead": 1220})

@@ -1,8 +1,8 @@
-"""Selects a spectrum's preprocessing by the leave-one-out error of ridge regression.
+"""Weighs a spectrum's treatments by the marginal likelihood of ridge regression on each.
 
 Each treatment is tried with its channels only centred, and also autoscaled. Fifty rows cannot tell
-the best few apart, so those are concatenated, and scaled so that their linear kernels form a
-weighted sum, as in multiple kernel learning.
+the best apart, so all likely ones are concatenated, and scaled so that their linear kernels form a
+weighted sum, as in multiple kernel learning. Nested cross-validation rates that choice.
 """
 
 import itertools
@@ -16,66 +16,91 @@ from numpy.typing import NDArray
 
 from imrelm.data.cells import Rows
 from imrelm.data.encoder import Encoder, Scaled
-from imrelm.linalg.ridge import RidgePath
 from imrelm.linalg.threads import map_blocks
-from imrelm.spectra.treatments import TAPS_PER_STRIDE, Prepared, Spectrum, Treatment, bands
+from imrelm.spectra.ridge import KernelRidge
+from imrelm.spectra.treatments import Prepared, Spectrum, Treatment, bands
+from imrelm.validation.splitter import FOLDS, k_folds
 
 _FILTERS = (0, 1), (1, 7), (1, 19), (1, 51), (2, 11), (2, 27), (2, 67)  # Order, and channels.
-_MOST_KEPT = 4  # More would hedge the choice better, but each widens the network's input.
+_TAPS_PER_STRIDE = 3  # Closer outputs of a filter nearly repeat each other, and widen the input.
+_TEMPERING = 0.75  # More would follow a few rows' noise, and less would keep poor treatments.
 _LEAST_WEIGHT = 0.05  # Beside the best treatment's. A lighter one would add little but width.
 _ROWS = 400  # Each candidate costs an eigendecomposition, which is cubic in the rows.
+_NESTED_ROWS = 150  # With more, the choice hardly flatters the error, and is slow to repeat.
 _FEWEST_ROWS = 10  # With fewer, the choice would be noise, so the spectrum is taken as measured.
-_PENALTIES = 10.0 ** np.arange(-9, 1, 0.25)  # Relative to the kernel's trace.
 
 
 class _Candidate(NamedTuple):
-    error: float
+    """A treatment, with each way to scale its outputs to a total variance of 1."""
+
     treatment: Treatment
     centre: NDArray
-    scale: NDArray  # It leaves a total variance of 1.
+    scales: list[NDArray]
+    grams: list[NDArray]
 
 
 def with_spectrum(
     encoder: Encoder, channels: NDArray, wavelengths: NDArray, subsample: Rows, target: NDArray
 ) -> Encoder:
     """Add the channels to an encoder of the other columns. `subsample` has sampling weights."""
-    rows = _independent(subsample)
+    rows = independent_rows(subsample)
     cells, target, weight = subsample.cells[rows], target[rows], subsample.weight[rows]
     share, x = weight / weight.sum(), cells.dense_numbers(channels)
     usual = np.ma.median(np.ma.masked_invalid(x), axis=0).filled(np.nan)
     usual = np.where(np.isnan(usual), (encoder.low + encoder.high)[channels] / 2, usual)
     spectrum = Spectrum(channels, wavelengths, usual, ())
-    x, others = spectrum.interpolated(x), _kernel(encoder(cells), share) / len(channels)
+    x, others = spectrum.interpolated(x), _gram(encoder(cells), share) / len(channels)
 
-    def candidates(treatment: Treatment) -> Iterator[_Candidate]:
+    def candidate(treatment: Treatment) -> _Candidate | None:
         z = treatment(x, len(channels))
-        centre = share @ z
-        deviation = np.sqrt(share @ np.square(z - centre))
-        if deviation.max() > 1e-12 * np.abs(z).max():
-            own = np.maximum(deviation, 0.01 * np.sqrt(np.mean(deviation**2)))
-            for scale in np.ones(len(deviation)), own:
-                scale = scale * np.linalg.norm(deviation / scale)
-                error = _left_out_error(_kernel(z / scale, share) + others, target, share)
-                yield _Candidate(error, treatment, centre, scale)
+        deviation = np.sqrt(share @ np.square(z - share @ z))
+        if deviation.max() <= 1e-12 * np.abs(z).max():
+            return None
+        own = np.maximum(deviation, 0.01 * np.sqrt(np.mean(deviation**2)))
+        scales = [each * np.linalg.norm(deviation / each) for each in (np.ones(len(own)), own)]
+        grams = [_gram(z / scale, share) + others for scale in scales]
+        return _Candidate(treatment, share @ z, scales, grams)
 
     treatments = list(_treatments(wavelengths))[: None if len(rows) >= _FEWEST_ROWS else 1]
-    tried = itertools.chain(*map_blocks(lambda each: list(candidates(each)), treatments))
-    best = sorted(tried, key=lambda each: each.error)[:_MOST_KEPT]
-    best = best or [_Candidate(1.0, treatments[0], usual, np.ones(len(usual)))]
-    # With more rows, a smaller difference in error tells.
-    weights = np.array([best[0].error / each.error for each in best]) ** np.sqrt(len(rows))
-    best = best[: np.count_nonzero(weights > _LEAST_WEIGHT)]
-    weights = weights[: len(best)] / weights[: len(best)].sum()
-    centre = np.concatenate([each.centre for each in best])
-    scale = np.concatenate([e.scale / np.sqrt(w) for e, w in zip(best, weights, strict=True)])
+    tried = list(filter(None, map_blocks(candidate, treatments)))
+    tried = tried or [_Candidate(treatments[0], usual, [np.ones(len(usual))], [others])]
+    grams = np.array([each.grams for each in tried])
+    weights = _weights(grams, target, share)
+    kept = [(each, own) for each, own in zip(tried, weights, strict=True) if own.any()]
+    centre = np.concatenate([each.centre for each, _ in kept])
+    scale = np.concatenate([(own @ np.power(each.scales, -2)) ** -0.5 for each, own in kept])
     scale /= np.sqrt(len(scale))  # On average they are at unit scale, like any other inputs.
     limit, places = 1e6 * scale, np.arange(len(scale))
     scaled = Scaled(places, centre, centre, scale, centre - limit, centre + limit, 0 * scale)
-    spectrum = replace(spectrum, treatments=tuple(each.treatment for each in best))
-    return replace(encoder, numeric=(*encoder.numeric, Prepared(spectrum, scaled)))
+    spectrum = replace(spectrum, treatments=tuple(each.treatment for each, _ in kept))
+    nested = _FEWEST_ROWS <= len(rows) <= _NESTED_ROWS
+    optimism = _optimism(grams, weights, target, share) if nested else 1.0
+    return replace(encoder, numeric=(*encoder.numeric, Prepared(spectrum, scaled, optimism)))
 
 
-def _independent(subsample: Rows) -> NDArray:
+def _weights(grams: NDArray, target: NDArray, weight: NDArray) -> NDArray:
+    """Weigh each treatment and scaling by its likelihood, tempered as no model here is true."""
+    flat = grams.reshape(-1, *grams.shape[2:])
+    deviances = np.array(list(map_blocks(lambda k: KernelRidge(k, target, weight).deviance, flat)))
+    weights = np.exp((deviances.min() - deviances) * _TEMPERING / np.sqrt(len(target)))
+    totals = (weights := weights.reshape(grams.shape[:2])).sum(axis=1, keepdims=True)
+    weights *= totals > _LEAST_WEIGHT * totals.max()
+    return weights / weights.sum()
+
+
+def _optimism(grams: NDArray, weights: NDArray, target: NDArray, weight: NDArray) -> float:
+    """Return the error when each fold weighs the treatments anew, over that with `weights`."""
+    folds, squares = k_folds(np.argsort(np.lexsort(target.T))), np.full(2, 1e-30)
+    for held in folds == np.arange(FOLDS)[:, None]:
+        known, y, share = grams[..., ~held], target[~held], weight[~held]
+        for i, own in enumerate([_weights(known[:, :, ~held], y, share), weights]):
+            gram = np.tensordot(own, known)
+            errors = KernelRidge(gram[~held], y, share)(gram[held]) - target[held]
+            squares[i] += weight[held] @ np.square(errors).sum(axis=1)
+    return max(float(np.sqrt(squares[0] / squares[1])), 1.0)
+
+
+def independent_rows(subsample: Rows) -> NDArray:
     """Pick validation rows. Two scans of one sample would favour what only tells samples apart."""
     rows = np.arange(len(subsample))
     if subsample.group is not None:
@@ -94,23 +119,10 @@ def _treatments(wavelengths: NDArray) -> Iterator[Treatment]:
         starts = np.flatnonzero(band[2 * half :] == band[: max(count - 2 * half, 0)])
         if width == 1 or len(starts) >= 2 * width:
             taps = scipy.signal.savgol_coeffs(width, 2, order, use="dot") if order else np.ones(1)
-            stride = max(width // TAPS_PER_STRIDE, 1)
+            stride = max(width // _TAPS_PER_STRIDE, 1)
             yield Treatment(snv, order, taps, starts[::stride] + half)
 
 
-def _kernel(x: NDArray, share: NDArray) -> NDArray:
-    x = (x - share @ x) * np.sqrt(share)[:, None]
+def _gram(x: NDArray, share: NDArray) -> NDArray:
+    x = x - share @ x
     return x @ x.T
-
-
-def _left_out_error(kernel: NDArray, target: NDArray, share: NDArray) -> float:
-    """Return the least leave-one-out error of ridge regression, from a weighted, centred kernel K.
-
-    With G = α(K + αI)⁻¹, row i's error is (Gy)ᵢ / (Gᵢᵢ − shareᵢ), where the share is the
-    intercept's leverage (Rifkin and Lippert, "Notes on regularized least squares", 2007).
-    """
-    target = (target - share @ target) * np.sqrt(share)[:, None]
-    path = RidgePath(kernel, target, alphas := _PENALTIES * np.trace(kernel))
-    slack = np.maximum(alphas * path.products(path.vectors, path.vectors) - share[:, None], 1e-12)
-    errors = path.predictions(path.vectors) * (alphas / slack)[:, :, None]
-    return np.square(errors).sum(axis=(0, 2)).min() + 1e-30

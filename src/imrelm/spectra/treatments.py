@@ -8,8 +8,6 @@ from imrelm.data.encoder import Encoder, Numeric, Scaled
 from imrelm.linalg.arrays import Array, namespace, pick_columns
 from imrelm.records import stored
 
-TAPS_PER_STRIDE = 6  # Closer than that, the outputs of a filter nearly repeat each other.
-
 
 @stored("treatment")
 class Treatment:
@@ -57,7 +55,7 @@ class Spectrum:
 
     def smoothed_importances(self, shares: NDArray) -> NDArray:
         """Return the channels' importances, smoothed across those that the filters skip."""
-        stride = max(len(each.taps) // TAPS_PER_STRIDE for each in self.treatments)
+        stride = max(np.diff(each.centres[:2]).sum() for each in self.treatments)
         return scipy.ndimage.gaussian_filter1d(shares[self.columns], max(stride, 1) / 2)
 
     def interpolated(self, x: Array) -> Array:
@@ -89,12 +87,25 @@ def bands(wavelengths: NDArray) -> NDArray:
     return np.cumsum(steps > 2.5 * scipy.ndimage.median_filter(steps, 9, mode="mirror"))
 
 
+@stored("damping")
+class Damping:
+    """Shrinks rows along some orthonormal axes, each by its own share."""
+
+    axes: NDArray
+    shares: NDArray
+
+    def __call__(self, z: Array) -> Array:
+        return z - ((z @ self.axes) * self.shares) @ self.axes.T
+
+
 @stored("prepared")
 class Prepared(Numeric):
     """The numbers that are derived from a spectrum's channels, scaled."""
 
     step: Spectrum
     scaled: Scaled
+    optimism: float = 1.0  # The factor by which the choice of treatments flatters the error.
+    damping: Damping | None = None  # Of the directions in which two instruments differ.
 
     @property
     def columns(self) -> NDArray:  # type: ignore[override]
@@ -105,8 +116,13 @@ class Prepared(Numeric):
         return self.step.owners
 
     def __call__(self, x: Array) -> Array:
-        return self.scaled(self.step(x))
+        z = self.scaled(self.step(x))
+        return self.damping(z) if self.damping else z
+
+
+def prepared_of(encoder: Encoder) -> Prepared | None:
+    return next((part for part in encoder.numeric if isinstance(part, Prepared)), None)
 
 
 def spectrum_of(encoder: Encoder) -> Spectrum | None:
-    return next((part.step for part in encoder.numeric if isinstance(part, Prepared)), None)
+    return part.step if (part := prepared_of(encoder)) else None
