@@ -7,9 +7,44 @@ from numpy.typing import NDArray
 
 from imrelm.data.cells import uniform
 from imrelm.settings import Settings
+from imrelm.spectra.transfer import Transfer
+from imrelm.spectra.treatments import Prepared, prepared_of
 from imrelm.tasks.calibration import MEMORY, Calibration, Outcomes
+from imrelm.training.growth import Growth
 from imrelm.training.problem import Problem
 from imrelm.trust.error_scale_fitting import MOST_ROWS, fit_error_scales
+
+
+def without_optimism(growth: Growth, transfer: Transfer | None) -> Growth:
+    """Widen a regression's errors for the choice of a spectrum's treatments, and for standards."""
+    problem, scores = growth.problem, growth.stage.scores
+    part, task, rows = prepared_of(problem.coder.encoder), problem.coder.task, problem.validation
+    if not part or scores is None or not task.has_intervals:
+        return growth
+    errors = (mean := task.loss.mean(scores)) - rows.target
+    squares = np.average(np.square(errors).mean(axis=1), weights=rows.weight) + 1e-30
+    gap = _gap(growth, transfer) if transfer else 0.0
+    if (factor := float(np.sqrt(part.optimism**2 + gap / squares))) >= 1.005:
+        why = "the choice of treatments" + " and the second instrument" * bool(transfer)
+        problem.progress.say(f"Allowing for {why} multiplies the error by {factor:.2f}.")
+    moved = rows.target + factor * errors
+    moved = np.maximum(moved, mean / factor) if task.loss.linked else moved  # It stays above 0.
+    history = tuple(own | {"error": own["error"] * factor} for own in growth.history)
+    stage = replace(growth.stage, scores=task.loss.link(moved))
+    return replace(growth, stage=stage, history=history)
+
+
+def _gap(growth: Growth, transfer: Transfer) -> float:
+    """Estimate the mean square of the gap between two instruments' predictions for a new sample.
+
+    The network's linear part is blind to the standards that it was damped by, so ridge regression
+    stands in for that. Its trees and curved nodes are not, and add to the gap.
+    """
+    coder, x = growth.problem.coder, growth.problem.subsample.x[:MEMORY]
+    moved, places = x.copy(), coder.encoder.places_of(Prepared)
+    moved[:, places] += np.resize(transfer.remains, (len(x), len(places)))
+    before, after = (coder.task.loss.mean(growth.stage.network(own)) for own in (x, moved))
+    return transfer.gap + float(np.square(after - before).mean())
 
 
 def calibrate(problem: Problem, scores: NDArray | None, seed: int) -> Calibration:

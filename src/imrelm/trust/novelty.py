@@ -81,6 +81,7 @@ class NoveltyDetector:
     unseen: NDArray  # For each category column, the novelty of a new level.
     seen: int  # Rows so far, when this was fitted.
     constants: Constants | None = None
+    shifts: NDArray | None = None  # From standards on the instrument to the same on a second one.
 
     def __call__(self, x: Array) -> tuple[Array, Array]:
         """Return the novelty of observed rows, and the place of the column most to blame."""

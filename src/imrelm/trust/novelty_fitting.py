@@ -31,9 +31,17 @@ _RARE_GAPS = 0.01  # The same for gaps, in the columns that have fewest.
 
 
 def fit_detector(
-    settings: Settings, encoder: Encoder, subsample: Rows, seen: int, seed: int
+    settings: Settings,
+    encoder: Encoder,
+    subsample: Rows,
+    seen: int,
+    seed: int,
+    shifts: NDArray | None = None,
 ) -> tuple[NoveltyDetector, Reservoir]:
-    """Return a fit's detector, and the sample that it was fitted on."""
+    """Return a fit's detector, and the sample that it was fitted on.
+
+    It also accepts rows that have moved by the likes of `shifts`, as on a second instrument.
+    """
     columns = np.flatnonzero(encoder.measured)  # Time always moves on, so dates are not watched.
     numeric = (Raw(columns),) if len(columns) else ()
     observer = replace(encoder, numeric=numeric, levels=tuple(encoder.categories))
@@ -42,7 +50,8 @@ def fit_detector(
         observer = _with_levels(observer, subsample.cells, keep=True)
         gaps = np.zeros(len(columns), dtype=bool)
         ranges = Ranges(encoder.low[columns], encoder.high[columns], gaps)
-    detector = _fitted(settings, observer, ranges, memory, seen)
+    shifts = None if shifts is None else shifts[:, columns]
+    detector = _fitted(settings, observer, ranges, memory, seen, shifts)
     return replace(detector, constants=_constants(encoder, subsample.cells, memory.cells)), memory
 
 
@@ -78,7 +87,7 @@ def followed(
     if seen - detector.seen < min(_REFIT_AFTER, len(memory) / 10):
         return detector, memory
     ranges = None if settings.fades else Ranges(detector.low, detector.high, detector.gaps)
-    fitted = _fitted(settings, detector.observer, ranges, memory, seen)
+    fitted = _fitted(settings, detector.observer, ranges, memory, seen, detector.shifts)
     return replace(fitted, constants=detector.constants), memory
 
 
@@ -120,23 +129,33 @@ def _with_levels(observer: Encoder, cells: Cells, keep: bool) -> Encoder:
 
 
 def _fitted(
-    settings: Settings, observer: Encoder, known: Ranges | None, memory: Reservoir, seen: int
+    settings: Settings,
+    observer: Encoder,
+    known: Ranges | None,
+    memory: Reservoir,
+    seen: int,
+    shifts: NDArray | None,
 ) -> NoveltyDetector:
     observer = _with_levels(observer, memory.cells, keep=known is not None)
     x = observer(memory.cells)
     numbers, codes = np.hsplit(x, [x.shape[1] - len(observer.levels)])
+    # Later rows of a series are not like their neighbours, so there a fold is a stretch of time.
+    # Otherwise the order is random, and so are the folds.
+    rank = np.argsort(np.argsort(memory.index if settings.ordered else memory.draw))
+    fold = np.sort(k_folds(rank, _FOLDS))[rank]
+    if shifts is not None:  # Each fold has its own standards, so the limits allow for new ones.
+        turns = (len(shifts) - fold - 1) // _FOLDS + 1
+        moved = numbers + shifts[fold + _FOLDS * (rank % turns)] * (numbers != -RAW_LIMIT)
+        numbers, fold = np.vstack([numbers, moved]), np.tile(fold, 2)
     values = np.where(numbers == -RAW_LIMIT, np.nan, numbers)
     ranges = Ranges.of(values) + known if known else Ranges.of(values)
     low, high = np.clip(np.nan_to_num([ranges.low, ranges.high]), -RAW_LIMIT, RAW_LIMIT)
     least = 1e-9 * np.maximum(np.abs(low), np.abs(high)) + 1e-30
-    centre, scale, _ = map(np.nan_to_num, describe_numbers(values, np.ones(len(x))))
+    centre, scale, _ = map(np.nan_to_num, describe_numbers(values, np.ones(len(values))))
     scale = np.maximum(np.where(scale > 0, scale, (high - low) / 8), least)
     z, gaps = standardised(numbers, centre, scale)
 
-    # Later rows of a series are not like their neighbours, so there a fold is a stretch of time.
-    # Otherwise the order is random, and so are the folds.
-    rank = np.argsort(np.argsort(memory.index if settings.ordered else memory.draw))
-    folds = np.sort(k_folds(rank, _FOLDS))[rank] == np.arange(_FOLDS)[:, None]
+    folds = fold == np.arange(_FOLDS)[:, None]
     folds = folds if len(x) >= 3 * _FOLDS and len(low) else folds[:0]
     residual, distance, excess = np.zeros(z.shape), np.zeros(len(z)), np.zeros(len(z))
     with one_blas_thread():
@@ -153,8 +172,10 @@ def _fitted(
             excess[rows] = np.fmax.reduce(in_margins, axis=1, initial=0)
 
     def limit(measure: NDArray) -> float:
-        """Few rows say little of a rare quantile, so leave them more room."""
-        edge = np.quantile(measure, 1 - _FLAGGED) * (1 + 3 / math.sqrt(len(z)))
+        """Few rows or standards say little of a rare quantile, so leave them more room."""
+        edge = np.quantile(measure, 1 - _FLAGGED) * (
+            1 + 3 / math.sqrt(len(z if shifts is None else shifts))
+        )
         return max(float(edge), 1.0) if len(folds) else 1e30
 
     usual = _high_residual(residual)
@@ -176,6 +197,7 @@ def _fitted(
         most_distance=limit(distance),
         unseen=_unseen(codes),
         seen=seen,
+        shifts=shifts,
     )
 
 
