@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -48,6 +49,10 @@ def fit(
     validation: Annotated[
         str | None, Option(metavar="FILE", help="Choose penalty and depth on these rows.")
     ] = None,
+    standards: Annotated[
+        tuple[str, str] | None,
+        Option(metavar="FIRST SECOND", help="The same samples' spectra on two instruments."),
+    ] = None,
     forgetting: Annotated[float, Option(help="The forgetting factor, for each row.")] = 1.0,
     window: Annotated[int | None, Option(help="The sliding window, in rows.")] = None,
     dtype: Annotated[Literal["float64", "float32"], Option(help="The precision.")] = "float64",
@@ -64,6 +69,7 @@ def fit(
     from imrelm.report.description import describe, nodes_in_words
     from imrelm.series.files import validation_series
     from imrelm.sources.roles import validation_source
+    from imrelm.sources.standards import open_standards
     from imrelm.storage.file import write_model
     from imrelm.workflow import fitting
 
@@ -87,7 +93,7 @@ def fit(
         **({"text": text} if text else {}),
     )
     out, lab = out or _default_name(data), training.lab
-    options.check_output(out, ".imrelm", data, validation, lab)
+    options.check_output(out, ".imrelm", data, validation, lab, *(standards or ()))
     files, source, why = training.open(data, reading, loss)
     origin = Origin.of(files.table.names, files.table.options, files.weight)
     opened: list[Any] = []
@@ -101,7 +107,8 @@ def fit(
         return opened[0]
 
     given = open_validation if validation else None
-    model = fitting.fit(settings, source, Narrator(source, why), given, scheduler)
+    both = partial(open_standards, standards, reading, origin) if standards else None
+    model = fitting.fit(settings, source, Narrator(source, why), given, scheduler, standards=both)
     for rows in opened:
         note(*rows.notes)
     write_model(replace(model, origin=origin), out)

@@ -5,7 +5,7 @@ from typing import Any
 from typer.core import TyperCommand
 
 _TOPICS = {
-    "Columns": "target task drop categorical weight spectra text",
+    "Columns": "target task drop categorical weight spectra standards text",
     "Model": "method models nodes n_hidden n_layers alpha loss class_weight seed",
     "Validation": "folds repeats rows group ordered validation",
     "Soft sensors": "time lags lab lab_delay long hold",

@@ -27,6 +27,7 @@ from imrelm.settings import Settings
 from imrelm.sources.dask import DaskSource, head, is_dask, map_rows, narrowed
 from imrelm.sources.python import Columns, array_source
 from imrelm.sources.source import Layout, Source
+from imrelm.sources.standards import read_standards
 from imrelm.storage.file import dump, restore
 from imrelm.tasks.task import Task
 from imrelm.training.progress import ConsoleProgress, Progress
@@ -109,6 +110,7 @@ class BaseELM(Fitted):
         X_val: Any = None,
         y_val: Any = None,
         groups: ArrayLike | None = None,
+        standards: tuple[Any, Any] | None = None,
     ) -> Self:
         """Train on X and y.
 
@@ -130,6 +132,9 @@ class BaseELM(Fitted):
             Their targets.
         groups : array-like of shape (n_samples,), default=None
             Each row's group, such as its specimen. Validation leaves out whole groups.
+        standards : pair of array-like of shape (n_standards, n_features), default=None
+            The same samples in the same order, on the instrument of X and on a second one. With
+            `spectra`, the model then serves both. Frames need only the channels.
 
         Returns
         -------
@@ -146,7 +151,12 @@ class BaseELM(Fitted):
             return _source(layout, Columns(schema, columns.owner), X_val, y_val)
 
         given = None if X_val is None else validation
-        self._fitted: Model = fitting.fit(settings, source, self._progress(), given)
+        both = (
+            None
+            if standards is None
+            else functools.partial(read_standards, standards, columns.owner)
+        )
+        self._fitted: Model = fitting.fit(settings, source, self._progress(), given, standards=both)
         return self
 
     def _partial_fit(

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from imrelm.data.cells import Batch, Cells, Rows, Schema
 from imrelm.data.encoder import Encoder
 from imrelm.data.spelling import name_key
+from imrelm.diagnostics.samples import Screening
 from imrelm.errors import too_old
 from imrelm.linalg.factor import CholeskyFactor
 from imrelm.linalg.moments import Moments
@@ -71,6 +72,7 @@ class Model:
     pool: Pool | None = None  # Of one that predicts quantities, from format 3 on.
     log: tuple[dict[str, Any], ...] = ()  # Its fit and its latest updates.
     ids: tuple[str, ...] = ()  # Digests of the ids of the last results that `imrelm run` learnt.
+    screening: Screening | None = None  # Of the samples in a fit on spectra.
 
     @property
     def n_layers(self) -> int:
@@ -207,4 +209,6 @@ class Model:
         outcomes = outcomes if self.task.has_intervals else outcomes[:0]
         calibration = replace(self.calibration, outcomes=outcomes)
         series = self.series and self.series.without_history()
-        return replace(self, calibration=calibration, state=None, series=series, pool=None)
+        return replace(
+            self, calibration=calibration, state=None, series=series, pool=None, screening=None
+        )

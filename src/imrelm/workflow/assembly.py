@@ -15,6 +15,7 @@ from imrelm.diagnostics.copies import without_copies
 from imrelm.diagnostics.gap_codes import warn_of_gap_codes
 from imrelm.diagnostics.leakage import warn_of_group_input, warn_of_scans, warn_of_series
 from imrelm.diagnostics.outliers import warn_of_outliers
+from imrelm.diagnostics.samples import screened
 from imrelm.errors import InputError, Remedy, counted
 from imrelm.linalg.device import check_device
 from imrelm.linalg.threads import block_rows, one_blas_thread
@@ -22,6 +23,7 @@ from imrelm.methods import METHODS
 from imrelm.model.model import Model, UpdateState
 from imrelm.settings import Settings
 from imrelm.sources.source import Source
+from imrelm.spectra.transfer import OpenStandards, transferred
 from imrelm.text.choosing import chosen_columns, with_unread_text
 from imrelm.text.fitting import TextFit
 from imrelm.training.growth import cross_validate, regrow
@@ -29,7 +31,7 @@ from imrelm.training.method import Method
 from imrelm.training.problem import Coder, Problem
 from imrelm.training.progress import Progress
 from imrelm.training.survey import SUBSAMPLE_ROWS, Sampler, Survey, subsample_size, survey
-from imrelm.trust.calibrating import calibrate
+from imrelm.trust.calibrating import calibrate, without_optimism
 from imrelm.trust.explanation import draw_background
 from imrelm.trust.novelty_fitting import fit_detector
 from imrelm.validation.splitter import Forward, GivenRows, Groups, Splitter
@@ -53,12 +55,17 @@ def fit_rows(
     purpose: Purpose = Purpose.FINAL,
     validation: Callable[[Schema], Source] | None = None,
     gap: int | None = None,  # For a series, the rows to leave out before each forward fold.
+    standards: OpenStandards | None = None,
 ) -> Model:
     """Fit on rows that need no further preparation, such as lags."""
     check_device(settings.device)
     method = METHODS[settings.method]
     seed = secrets.randbits(63) if settings.random_state is None else settings.random_state
-    sampled = survey(method, settings, source, seed, progress)
+    sampled, transfer = survey(method, settings, source, seed, progress), None
+    if standards:
+        coder, weighted = sampled.coder, replace(sampled.subsample, weight=sampled.importance)
+        transfer = transferred(coder.encoder, standards, weighted, coder.outputs(weighted))
+        sampled = replace(sampled, coder=replace(coder, encoder=transfer.encoder))
     sampled, text = _with_text(method, settings, sampled, seed, purpose is not Purpose.TRIAL)
     coder, rows, chooses = sampled.coder, sampled.sampler.rows, method.chooses(settings)
     encoder, task = coder.encoder, coder.task
@@ -110,12 +117,19 @@ def fit_rows(
         f"Kept {growth.depth} of {counted(len(growth.history), 'layer')}: {growth.stopped}."
     )
 
+    growth = growth if validation else without_optimism(growth, transfer)
+    scores, usual = None if validation else growth.stage.scores, sampled.subsample
+    # Left out of the check's sample, a bad scan cannot make later ones familiar.
+    if screening := screened(growth.problem, scores, usual, warns=purpose is Purpose.FINAL):
+        usual = usual[screening.distance <= 1]
+
     importances = None
     if trained.relevance is not None:
         totals = np.bincount(encoder.owners, trained.relevance, len(encoder.schema.names))
         importances = totals / (totals.sum() or 1.0)
     seen, without_text = found.seen, replace(encoder, texts=())  # Text has a novelty of its own.
-    familiar, memory = fit_detector(settings, without_text, sampled.subsample, seen, seed)
+    shifts = transfer.shifts if transfer else None
+    familiar, memory = fit_detector(settings, without_text, usual, seen, seed, shifts)
     draw = partial(draw_background, target=coder.outputs(found.subsample), weight=found.importance)
     return Model(
         settings=settings,
@@ -133,6 +147,7 @@ def fit_rows(
         ),
         familiar=familiar,
         background=text.stratified(draw, found.subsample) if text else draw(found.subsample.cells),
+        screening=screening,
     )
 
 

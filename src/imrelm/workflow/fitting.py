@@ -7,6 +7,7 @@ import numpy as np
 
 from imrelm.data.cells import Schema
 from imrelm.data.review import review
+from imrelm.errors import InputError
 from imrelm.model.model import Model
 from imrelm.online.log import entry, latest_errors, logged
 from imrelm.series.faults import TagLimits
@@ -17,6 +18,7 @@ from imrelm.series.timing import TIME, Series
 from imrelm.settings import Settings
 from imrelm.sources.cluster import on_cluster
 from imrelm.sources.source import Source
+from imrelm.spectra.transfer import OpenStandards
 from imrelm.tasks.calibration import MEMORY
 from imrelm.training.problem import Coder
 from imrelm.training.progress import Progress
@@ -38,10 +40,13 @@ def fit(
     validation: OpenValidation | None = None,
     scheduler: str | None = None,
     purpose: Purpose = Purpose.FINAL,
+    standards: OpenStandards | None = None,
 ) -> Model:
     """Fit a model on any source, on the Dask cluster at `scheduler` if there is one."""
     series, gap = None, None
     if isinstance(source, SeriesSource):
+        if standards:
+            raise InputError("A time series takes no standards. Fit its rows as a plain table.")
         source, settings = lagged(source, settings.random_state), replace(settings, ordered=True)
         series, gap = source.plant.series, source.gap
         progress.lagged(series)
@@ -52,7 +57,7 @@ def fit(
         return validation(own.schema if own else schema, own)
 
     with on_cluster(source, scheduler) as rows:
-        model = fit_rows(settings, rows, progress, purpose, validation and opened, gap)
+        model = fit_rows(settings, rows, progress, purpose, validation and opened, gap, standards)
     if isinstance(source, SeriesSource):
         model = _as_sensor(model, source)
     times = source.results.time if isinstance(source, SeriesSource) else None
