@@ -53,7 +53,7 @@ def render_report(
 ) -> str:
     """Return the page. `findings` are those that were raised while the trial's table was scored."""
     description, rows, charts = describe(model), None, {}
-    target, prediction = model.remembered()
+    (target, prediction), found = model.remembered(), model.screening
     if trial:
         rows = trial.sample[model.task.places(trial.sample.y) >= 0]
         target, prediction = model.task.encode(rows.y), model.predict(rows.cells)
@@ -76,6 +76,8 @@ def render_report(
         "columns": channels_as_one(description["columns"]),
         **_importance(model, description["columns"], trial),
         "delays": _delays(description),
+        "screening": found and _picture(plots.draw_screening, found, size=(9, 4)),
+        "outlying": found.names if found else (),
     }
     return _render("report.html", page, findings)
 

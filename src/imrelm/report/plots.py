@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.data.encoder import Encoder
+from imrelm.diagnostics.samples import Screening
 from imrelm.errors import require
 from imrelm.estimators.base import BaseELM
 from imrelm.estimators.persistence import fitted_model
@@ -170,6 +171,18 @@ def draw_spectrum(ax: Axes, encoder: Encoder, importances: NDArray) -> None:
     behind = ax.twinx()
     behind.plot(x, usual, color=GREY, linewidth=1)
     behind.set(ylabel="Median spectrum", xmargin=0)
+
+
+def draw_screening(ax: Axes, found: Screening) -> None:
+    """Draw an influence plot, and name the samples beyond its limits. Unknown residuals are 0."""
+    x, y = found.distance, np.nan_to_num(found.residual)
+    _scatter(ax, x, y)
+    ax.plot([0, 1, 1, 0], [1, 1, -1, -1], color=GREY, linewidth=1, linestyle="--")
+    ax.scatter(x[found.named], y[found.named], s=20, color=ORANGE)
+    for at, name in zip(found.named, _short(found.names, 24), strict=True):
+        ax.annotate(name, (x[at], y[at]), (4, 4), textcoords="offset points", parse_math=False)
+    ax.set(xlabel="Spectrum's distance, over its limit", ylabel="Left-out residual, over its limit")
+    ax.margins(0.15)
 
 
 def _short(texts: Sequence[str], most: int) -> list[str]:
