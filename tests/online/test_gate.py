@@ -154,3 +154,9 @@ def test_the_command_names_its_own_remedy(model, imrelm):
     done = imrelm(update)
     assert "--accept-unfamiliar" in done.err and done.json["total_rows"] == 600
     assert imrelm(update, "--accept-unfamiliar").json["total_rows"] == 640
+
+
+def test_a_target_that_crosses_zero_may_come_near_it():
+    X, y = smooth(200)
+    model = small(RELMRegressor).fit(X, y).partial_fit(X[:1], [1e-5])
+    assert model.log_[-1]["learnt"] == 1

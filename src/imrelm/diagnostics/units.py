@@ -41,7 +41,10 @@ def in_another_unit(values: NDArray, sample: NDArray, alone: bool = True) -> NDA
     mixtures += [mixture for mixture in near if mixture[0] > _STRONG]
     evidence, odds = max(mixtures, key=lambda mixture: mixture[0])
     shifted = odds > (-2 if evidence > _STRONG else 0)  # A wrong row costs more than a lost one.
-    far = outside(logs, 1.4 * known[0], 1.4 * known[-1]) & (rarity > _RARE)
+    # A quantity that crosses zero, or comes near it, has tiny values of its own now and then.
+    near_zero = sample.min() <= 0 <= sample.max() or known[0] < -2 * _MOST_DRIFT
+    far = outside(logs, -np.inf if near_zero else 1.4 * known[0], 1.4 * known[-1])
+    far &= rarity > _RARE
     if not (evidence > _STRONG or (alone and evidence > _WEAK and far[shifted].any())):
         return marks
     if not shifted.any() or abs(np.median(logs[shifted])) < 1.5 * _MOST_DRIFT:
