@@ -49,7 +49,15 @@ _CHANNELS: Constraint = (
     lambda asked: isinstance(asked, str | tuple),
     "'auto', 'FIRST:LAST', or a list of the channels",
 )
-
+_DIRECTIONS: Constraint = (
+    lambda asked: (
+        isinstance(asked, dict | tuple)
+        and all(
+            sign in (-1, 0, 1) for sign in (asked.values() if isinstance(asked, dict) else asked)
+        )
+    ),
+    "−1, 0 or 1 for each column, in an array or in a dict by name",
+)
 _TEXTS: Constraint = lambda asked: isinstance(asked, str | tuple), "'auto' or a list of columns"
 
 
@@ -95,14 +103,17 @@ class Settings:
     # Likewise for nodes from differences, and format 2. RELM and IMRELM set it in every new fit.
     tries_differences: bool = _setting(False, _FLAG)
     text: str | tuple | None = _setting(None, _or(None, _TEXTS))
+    monotonic_cst: dict | tuple | None = _setting(None, _or(None, _DIRECTIONS))
 
     @classmethod
     def of(cls, **given: Any) -> "Settings":
         """Build settings from a user's values, which may be NumPy's scalars and types."""
         given = {name: plain(value) for name, value in given.items()}
-        for name in "spectra", "text":
-            if isinstance(columns := given.get(name), Iterable) and not isinstance(columns, str):
-                given[name] = tuple(map(plain, columns))
+        if hasattr(given.get("monotonic_cst"), "keys"):  # A pandas series has names.
+            given["monotonic_cst"] = plain(dict(given["monotonic_cst"]))
+        for name in "spectra", "text", "monotonic_cst":
+            if isinstance(items := given.get(name), Iterable) and not isinstance(items, str | dict):
+                given[name] = tuple(map(plain, items))
         if given.get("forgetting", 1.0) is None:
             del given["forgetting"]
         return cls(**given)

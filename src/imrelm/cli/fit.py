@@ -43,6 +43,15 @@ def fit(
         list[str] | None,
         options.columns_option("For guided models: read just this as free text."),
     ] = None,
+    increasing: Annotated[
+        list[str] | None,
+        options.columns_option(
+            "More of it never lowers the value, or the chance of the class that sorts last."
+        ),
+    ] = None,
+    decreasing: Annotated[
+        list[str] | None, options.columns_option("The reverse. Both are for guided models.")
+    ] = None,
     class_weight: Annotated[
         Literal["balanced"] | None, Option(help="Make the classes count equally.")
     ] = None,
@@ -75,12 +84,16 @@ def fit(
 
     if method == "guided" and nodes != "auto":
         raise InputError("--nodes is for the methods relm and imrelm. Leave it out for guided.")
+    directions = dict.fromkeys(increasing or (), 1) | dict.fromkeys(decreasing or (), -1)
+    if twice := [name for name in increasing or () if directions[name] < 0]:
+        raise InputError(f"Give {twice[0]!r} to --increasing or to --decreasing, not to both.")
     settings = settings_for(
         method,
         alpha=number(alpha, float),
         n_layers=number(n_layers, int),
         nodes=nodes,
         loss=loss,
+        monotonic_cst=directions or None,
         spectra=training.spectra,
         class_weight=class_weight,
         ordered=training.ordered,

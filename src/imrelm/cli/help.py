@@ -7,6 +7,7 @@ from typer.core import TyperCommand
 _TOPICS = {
     "Columns": "target task drop categorical weight spectra standards text",
     "Model": "method models nodes n_hidden n_layers alpha loss class_weight seed",
+    "Monotonic constraints": "increasing decreasing",
     "Validation": "folds repeats rows group ordered validation",
     "Soft sensors": "time lags lab lab_delay long hold",
     "Online learning": "forgetting window accept_wild accept_unfamiliar bias_only",

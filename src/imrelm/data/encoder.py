@@ -244,6 +244,7 @@ class Encoder:
     low: NDArray  # The range of each numeric column in training.
     high: NDArray
     texts: tuple[Text, ...] = ()
+    directions: NDArray | None = None  # Each column's monotonic constraint: −1, 1, or 0 for none.
 
     def __call__(
         self, cells: Cells, dtype: str = "float64", scores: Sequence[NDArray] = ()
@@ -320,6 +321,18 @@ class Encoder:
         """The places of the numbers that are near unit scale: all but raw ones and codes."""
         kinds = [type(p) for p in self._parts if isinstance(p, Numeric) and p.standardised]
         return self.places_of(*kinds, Levels)
+
+    @cached_property
+    def signs(self) -> NDArray:
+        """The constraint on each encoded number. A gap is no value, so its flag has none."""
+        signs, values = np.zeros(len(self.owners), int), self.places_of(Scaled, Raw)
+        signs[values] = 0 if self.directions is None else self.directions[self.owners[values]]
+        return signs
+
+    @cached_property
+    def free(self) -> NDArray:
+        """The places of the standard numbers that have no constraint."""
+        return self.standard[self.signs[self.standard] == 0]
 
     @property
     def scaling(self) -> NDArray:

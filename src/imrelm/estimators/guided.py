@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from imrelm.estimators.base import BaseELM
 from imrelm.estimators.tasks import Classifier, Regressor
@@ -19,6 +19,7 @@ class _Guided(BaseELM):
     patience: int = GUIDED_DEFAULTS["patience"]
     tol: float = Settings.tol
     text: str | Sequence[str | int] | None = GUIDED_DEFAULTS["text"]
+    monotonic_cst: dict[str, int] | ArrayLike | None = None
 
     @property
     def feature_importances_(self) -> NDArray:
@@ -54,6 +55,10 @@ class GuidedELMClassifier(_Guided, Classifier):
         Growth stops after this many layers without an improvement.
     tol : float, default=0.005
         The relative fall in the validation loss that counts as an improvement.
+    monotonic_cst : dict or array-like of shape (n_features,), default=None
+        For numeric columns, by name or in order: 1 if the probability of `classes_[1]` must never
+        fall as the column rises, −1 if it must never rise, and 0 for no constraint. It needs two
+        classes.
     class_weight : "balanced" or dict, default=None
         A weight for each class. "balanced" gives all classes the same total weight.
     spectra : str or list of str or int, default=None
@@ -142,6 +147,9 @@ class GuidedELMRegressor(_Guided, Regressor):
         Growth stops after this many layers without an improvement.
     tol : float, default=0.005
         The relative fall in the validation loss that counts as an improvement.
+    monotonic_cst : dict or array-like of shape (n_features,), default=None
+        For numeric columns, by name or in order: 1 if the prediction must never fall as the column
+        rises, −1 if it must never rise, and 0 for no constraint. It binds every target.
     loss : {"squared_error", "poisson", "gamma"}, default="squared_error"
         The loss to minimise: "poisson" suits counts, and "gamma" positive amounts. Both use a log
         link.

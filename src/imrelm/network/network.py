@@ -55,6 +55,10 @@ class Network(ABC):
     def with_readouts(self, readouts: Sequence[Linear]) -> Self:
         """Replace the final read-outs."""
 
+    def solved(self, cross: NDArray, solve: Callable[[NDArray], NDArray]) -> NDArray:
+        """Return a final read-out's weights, given the solver of its ridge regression."""
+        return solve(cross)
+
     @property
     def online_readout(self) -> Linear | None:
         """All that updates change, in the form that `under_each` takes."""

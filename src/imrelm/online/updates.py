@@ -84,7 +84,10 @@ def learn(model: Model, source: Source, progress: Progress) -> Model:
             raise InputError("There are no rows to learn from, or every weight is zero.")
         state = _advanced(model, new, count)
         pairs = zip(state.moments, state.factors or (), strict=True)
-        readouts = tuple(readout(moments, factor.solve(moments.cross)) for moments, factor in pairs)
+        readouts = tuple(
+            readout(moments, network.solved(moments.cross, factor.solve))
+            for moments, factor in pairs
+        )
         readouts = shrunk(model, state, readouts)
     familiar, memory = model.familiar, state.memory
     if familiar and memory is not None:

@@ -40,6 +40,9 @@ def describe_columns(encoder: Encoder, series: Series | None = None) -> list[dic
         details[schema.textual[text.column]] = dict.fromkeys([str(text), *["has gaps"] * gaps])
     texts = {schema.textual[text.column] for text in encoder.texts}
     kinds = ["free text" if place in texts else kind for place, kind in enumerate(schema.kinds)]
+    for place, sign in enumerate(() if encoder.directions is None else encoder.directions):
+        if sign:
+            details[place]["increasing" if sign > 0 else "decreasing"] = None
     uses = [
         f"left out: {encoder.unused[name]}" if name in encoder.unused else ", ".join(details[place])
         for place, name in enumerate(schema.names)

@@ -16,9 +16,11 @@ import scipy
 from numpy.typing import NDArray
 
 from imrelm.data.cells import Batch
+from imrelm.data.encoder import Encoder
 from imrelm.linalg.arrays import pick_columns
 from imrelm.linalg.moments import Moments
 from imrelm.linalg.ridge import RidgePath, ridge_factor
+from imrelm.linalg.signs import with_signs
 from imrelm.network.layers import Linear
 from imrelm.network.losses import Loss
 from imrelm.network.network import Network
@@ -80,13 +82,13 @@ class Pool:
     states: tuple[PoolState, ...]
     # With groups, each has the states that followed its own results, and `states` just the latest.
     groups: dict[str, tuple[PoolState, ...]] = field(default_factory=dict)
+    signs: NDArray | int = 0  # The monotonic constraints on the linear models' weights.
 
     @classmethod
-    def of(
-        cls, network: Network, rows: Batch, inputs: NDArray, softness: NDArray, time: float
-    ) -> "Pool":
+    def of(cls, network: Network, rows: Batch, encoder: Encoder, time: float) -> "Pool":
         """Start from the last rows of a fit. Until a result comes, the network has all weight."""
-        inputs = _screened(rows, inputs)
+        inputs, softness = _screened(rows, encoder.standard), encoder.scaling[1]
+        signs = encoder.signs[inputs, None]
         entry, targets = Unbounded(softness[inputs]), rows.target.shape[1]
         x, ages = entry(rows.x[:, inputs].astype(float)), np.arange(len(rows))[::-1]
         moments = tuple(Moments.of(x.copy(), rows.target, f**ages) for f in _LINE_FORGETTING)
@@ -95,13 +97,13 @@ class Pool:
             time,
             rows.target[-1],
             network.online_readout,
-            _solved(moments, alpha),
+            _solved(moments, alpha, signs),
             np.zeros((len(_BIAS_GAINS), targets)),
             np.eye(count)[:, [1] * targets],
             np.zeros(targets),
         )
         products = np.zeros((targets, count, count))
-        return cls(first.readout, inputs, entry, alpha, moments, products, 0, (first,))
+        return cls(first.readout, inputs, entry, alpha, moments, products, 0, (first,), signs=signs)
 
     def for_group(self, group: Key) -> "Pool":
         """Return the pool with one group's states. A new group has no last result, and no bias."""
@@ -152,7 +154,7 @@ class Pool:
             time,
             row.target[0],
             network.online_readout,
-            _solved(pool.moments, self.alpha),
+            _solved(pool.moments, self.alpha, self.signs),
             now.biases + _BIAS_GAINS[:, None] * (mean_error - now.biases),
             np.column_stack([_weights(own, counted) for own in products]),
             np.clip(now.log_width + rate * (COVERAGE - hit), -_MOST_LOG_WIDTH, _MOST_LOG_WIDTH),
@@ -176,12 +178,13 @@ class Pool:
         return self.entry(pick_columns(x, self.inputs).astype(float))
 
 
-def _solved(moments: tuple[Moments, ...], alpha: float) -> tuple[Linear, ...]:
+def _solved(moments: tuple[Moments, ...], alpha: float, signs: NDArray | int) -> tuple[Linear, ...]:
     """Solve each ridge regression. A quick one is shrunk towards the one before it, not to 0."""
     lines, prior = [], np.zeros(moments[0].cross.shape)
     for own in moments:
         if len(prior):
-            prior = ridge_factor(own.gram, alpha).solve(own.cross + alpha * prior)
+            solve = ridge_factor(own.gram, alpha).solve
+            prior = with_signs(solve(own.cross + alpha * prior), signs, solve)
         lines.append(readout(own, prior))
     return tuple(lines)
 

@@ -58,6 +58,9 @@ class Method(ABC):
         if settings.text is not None and not self.reads_text:
             remedy = Remedy("Use a guided estimator.", "Pass --method guided.")
             raise InputError("Only guided models read free text.", remedy)
+        if settings.monotonic_cst is not None:
+            remedy = Remedy("Use a guided estimator.", "Pass --method guided.")
+            raise InputError("Only guided models take monotonic constraints.", remedy)
         return settings
 
     def chooses(self, settings: Settings) -> bool:

@@ -21,6 +21,7 @@ from imrelm.linalg.device import check_device
 from imrelm.linalg.threads import block_rows, one_blas_thread
 from imrelm.methods import METHODS
 from imrelm.model.model import Model, UpdateState
+from imrelm.series.timing import Series
 from imrelm.settings import Settings
 from imrelm.sources.source import Source
 from imrelm.spectra.transfer import OpenStandards, transferred
@@ -35,6 +36,7 @@ from imrelm.trust.calibrating import calibrate, without_optimism
 from imrelm.trust.explanation import draw_background
 from imrelm.trust.novelty_fitting import fit_detector
 from imrelm.validation.splitter import Forward, GivenRows, Groups, Splitter
+from imrelm.workflow.directions import constrained, warn_of_cost
 
 # Threaded BLAS slows all solves up to this width, as NumPy's and SciPy's pools fight for the cores.
 _WIDEST_ON_ONE_THREAD = 2000
@@ -56,6 +58,7 @@ def fit_rows(
     validation: Callable[[Schema], Source] | None = None,
     gap: int | None = None,  # For a series, the rows to leave out before each forward fold.
     standards: OpenStandards | None = None,
+    series: Series | None = None,  # It tells whose past each lag feature holds.
 ) -> Model:
     """Fit on rows that need no further preparation, such as lags."""
     check_device(settings.device)
@@ -66,6 +69,7 @@ def fit_rows(
         coder, weighted = sampled.coder, replace(sampled.subsample, weight=sampled.importance)
         transfer = transferred(coder.encoder, standards, weighted, coder.outputs(weighted))
         sampled = replace(sampled, coder=replace(coder, encoder=transfer.encoder))
+    sampled = replace(sampled, coder=constrained(sampled.coder, settings, series))
     sampled, text = _with_text(method, settings, sampled, seed, purpose is not Purpose.TRIAL)
     coder, rows, chooses = sampled.coder, sampled.sampler.rows, method.chooses(settings)
     encoder, task = coder.encoder, coder.task
@@ -98,7 +102,11 @@ def fit_rows(
 
     with one_blas_thread() if settings.width <= _WIDEST_ON_ONE_THREAD else nullcontext():
         fold = partial(text.fold, whole) if text else whole.fold
-        growth = cross_validate(method, [*map(fold, splits)] or [whole], seed, splitter.name)
+        folds = [*map(fold, splits)] or [whole]
+        growth = cross_validate(method, folds, seed, splitter.name)
+        if purpose is not Purpose.TRIAL:
+            warn_of_cost(folds, growth, seed, series)
+        del folds  # Each holds a copy of its rows.
         stage = growth.stage
         if any(split.trains for split in splits):
             progress.say("Training again on all rows, with these choices.")

@@ -57,7 +57,9 @@ def fit(
         return validation(own.schema if own else schema, own)
 
     with on_cluster(source, scheduler) as rows:
-        model = fit_rows(settings, rows, progress, purpose, validation and opened, gap, standards)
+        model = fit_rows(
+            settings, rows, progress, purpose, validation and opened, gap, standards, series
+        )
     if isinstance(source, SeriesSource):
         model = _as_sensor(model, source)
     times = source.results.time if isinstance(source, SeriesSource) else None
@@ -108,8 +110,7 @@ def _first_pool(model: Model, source: SeriesSource) -> Pool:
         source.plant.rows(source.results[index], index)
     )
     rows = replace(rows, weight=np.ones(len(rows)))
-    softness, time = encoder.scaling[1], float(source.results.time[-1])
-    pool = Pool.of(model.network, rows, encoder.standard, softness, time)
+    pool = Pool.of(model.network, rows, encoder, float(source.results.time[-1]))
     lines = [] if source.plant.series.batches else filter(None, source.plant.grouped)
     return replace(pool, groups={key: pool.for_group(key).states for key in lines})
 

@@ -6,7 +6,9 @@ degrees of freedom, and their prior variance is updated to ‖β‖²/γ.
 """
 
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,10 +17,11 @@ from numpy.typing import NDArray
 
 from imrelm.data.encoder import RAW_LIMIT
 from imrelm.linalg.ridge import ridge_factor
+from imrelm.linalg.signs import with_signs
 from imrelm.linalg.threads import map_blocks
 from imrelm.methods.guided.sample import Sample
 from imrelm.network.additive import Additive, Lookup, Ramps
-from imrelm.network.layers import Linear
+from imrelm.network.layers import Linear, forward
 from imrelm.validation.splitter import FOLDS
 
 # A Newton step takes time cubic in the number of features, which these three bound.
@@ -103,6 +106,22 @@ def fit_additive(sample: Sample) -> AdditiveFit:
     return AdditiveFit(layer, by_fold, gains)
 
 
+def contrary_effects(sample: Sample, signs: NDArray, owners: NDArray) -> dict[int, float]:
+    """Fit a free model, and move each constrained input, with all its lags, by a deviation.
+
+    Return the mean squared change in the wrong direction, over the noise, for each of `owners`.
+    """
+    node, by_fold, _ = fit_additive(sample)
+    scores, x, sizes = sample.out_of_fold(by_fold), sample.x, {}
+    curvature = sample.loss.newton(sample.target, scores)[1] / sample.dispersion(scores)
+    deviation = np.bincount(sample.numbers, x[:, sample.numbers].std(axis=0), len(signs))
+    for owner in np.unique(owners[signs != 0]).tolist():
+        half = signs * (owners == owner) * deviation / 2
+        wrong = np.minimum(forward([node], x + half) - forward([node], x - half), 0.0)
+        sizes[owner] = float(np.mean(curvature * wrong**2))
+    return sizes
+
+
 def _ramps(sample: Sample, most: int) -> tuple[Ramps, NDArray]:
     """Give each number a line, and ramps between its quantiles while there is room."""
     columns = sample.numbers if len(sample.numbers) <= most else sample.numbers[:0]
@@ -142,6 +161,7 @@ def _solve(sample: Sample, design: _Design, keys: NDArray, inputs: int) -> tuple
     distinct, groups = np.unique(keys, return_inverse=True)
     kinds, outputs = distinct // inputs, target.shape[1]
     weights = np.zeros((len(keys) + 1, outputs))
+    signs = np.append(0, sample.signs[keys % inputs])[:, None]  # Every ramp rises with its input.
     weights[0] = sample.constant
     scores, penalty = design @ weights, np.where(kinds == _LINE, _LINE_PENALTY, _OTHER_PENALTY)
     shared = [slice(k, k + 1) for k in range(outputs)] if loss.linked else [slice(None)]
@@ -157,7 +177,10 @@ def _solve(sample: Sample, design: _Design, keys: NDArray, inputs: int) -> tuple
         slope = design.cross(residual) - diagonal * weights
         pairs = zip(roots, shared, strict=True)
         move = np.hstack(
-            [scipy.linalg.lapack.dpotrs(root, slope[:, own])[0] for root, own in pairs]
+            [
+                _step(partial(_solved, root), slope[:, own], weights[:, own], signs)
+                for root, own in pairs
+            ]
         )
         shift = design @ move
         costs = {  # A line search.
@@ -179,17 +202,31 @@ def _solve(sample: Sample, design: _Design, keys: NDArray, inputs: int) -> tuple
         penalty = np.clip(penalty, _LEAST_PENALTY_PER_ROW * len(target), _MOST_PENALTY)
 
     residual = loss.newton(target, scores)[0] * weight
+    pressure = (design.cross(residual) - diagonal * weights) * abs(signs)  # Against the bounds.
 
     def without(rows: NDArray) -> NDArray:
         """Approximate a refit without these rows by one Newton step."""
         gone, moves = design[rows], []
         for gram, own in zip(grams, shared, strict=True):
             rest = gram - gone.gram(curvature[rows, own][:, 0])
-            moves.append(ridge_factor(rest, diagonal[:, 0]).solve(gone.cross(residual[rows, own])))
-        return scores - design @ np.hstack(moves)
+            slope = pressure[:, own] - gone.cross(residual[rows, own])
+            moves.append(
+                _step(ridge_factor(rest, diagonal[:, 0]).solve, slope, weights[:, own], signs)
+            )
+        return scores + design @ np.hstack(moves)
 
     left_out = [sample.folds == fold for fold in range(FOLDS)]
     return weights, np.array(list(map_blocks(without, left_out)))
+
+
+def _step(solve: Callable, slope: NDArray, weights: NDArray, signs: NDArray) -> NDArray:
+    """Return the Newton step, among those that leave the weights their signs."""
+    move = solve(slope)
+    return with_signs(weights + move, signs, solve) - weights if signs.any() else move
+
+
+def _solved(root: NDArray, right: NDArray) -> NDArray:
+    return scipy.linalg.lapack.dpotrs(root, right)[0]
 
 
 def _root(gram: NDArray, penalties: NDArray) -> NDArray:

@@ -26,6 +26,7 @@ _TOLERANCE = 3e-4  # The share by which the validation loss must fall, so that t
 _MOST_SEARCHED = 0.6  # Of the rows. Trees that see different rows overfit less.
 _MEMORY = 0.99  # The share of a column's past gains that is left after each tree.
 _MOST_STEP = 8.0  # Where the curvature is nearly 0, a Newton step would overshoot.
+_EMPTY_LEAF = 1e-3  # Its weight in rows, so that it gives way to any leaf that it is pooled with.
 _VALUES_FOR_THREADS = 2000  # With fewer rows times outputs, threads mostly wait for the GIL.
 # A search sees few bins, to be quick. Their edges shift at random, so trees still cut at any rank.
 _BINS, _RANKS_PER_BIN = 16, 16
@@ -43,6 +44,7 @@ class Boosting(NamedTuple):
     search_rows: int = 2500  # About so many rows in each fold choose a tree's splits.
     learning_rate: float = 0.08  # At the first tree.
     penalty: float = PENALTY
+    signs: NDArray | None = None  # Each column's monotonic constraint, if any has one.
 
 
 class BoostingFolds(NamedTuple):
@@ -241,6 +243,8 @@ class _Fold:
         # A problem that still gains after many trees has little noise, so the rate rises.
         rate = min(options.learning_rate * (1 + self.grown / 75), 0.5)
         values = rate * _leaf_values(G, H, options.penalty)
+        if options.signs is not None:
+            _make_monotone(values, H, options.signs[columns], gains)
         steps.add_values(leaf, values, self.scores)
         self.grown += 1
         return columns, cuts, values.T, gains, rate
@@ -265,3 +269,23 @@ class _Fold:
 def _leaf_values(G: NDArray, H: NDArray, penalty: float) -> NDArray:
     """Return the Newton step for each output and leaf."""
     return np.minimum(np.maximum(G / (H + penalty), -_MOST_STEP), _MOST_STEP)
+
+
+def _make_monotone(values: NDArray, H: NDArray, signs: NDArray, gains: NDArray) -> None:
+    """Pool the pairs of leaves that a constrained split puts in the wrong order, in place.
+
+    Pooling by curvature fits best, but may undo another split's order. Plain means never do, so a
+    second pass with those ends it. Each split keeps the share of its gain that is left.
+    """
+    for last, weight in enumerate([H + _EMPTY_LEAF, np.ones_like(H)]):
+        for level in np.flatnonzero(signs):
+            shape = len(values), 2**level, 2, -1
+            (low, high), (u, v) = (
+                own.reshape(shape).transpose(2, 0, 1, 3)[:: signs[level]]
+                for own in (values, weight)
+            )
+            mean, gain = (u * low + v * high) / (u + v), u * v / (u + v) * (high - low) ** 2
+            if not last:
+                gains[level] *= gain[low < high].sum() / (gain.sum() or 1.0)
+            wrong = low > high
+            low[wrong] = high[wrong] = mean[wrong]

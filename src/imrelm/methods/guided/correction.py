@@ -29,13 +29,15 @@ _ALPHA_PER_NODE = 0.002  # The errors to come are unknown, so the penalty cannot
 
 def with_correction(problem: Problem, stage: Stage, window: Batch | None, seed: int) -> Trained:
     """Return the stage as updates need it. A window's rows become its pseudo-observations."""
-    settings, inputs = problem.settings, problem.coder.encoder.standard
-    loss = problem.coder.task.loss
+    settings, encoder = problem.settings, problem.coder.encoder
+    loss, inputs = problem.coder.task.loss, encoder.free
     assert isinstance(stage.network, Stacked)
     frozen = stage.network.compacted()
     drawn = draw_weights(np.random.default_rng(seed), len(inputs), settings.width)
     layer = dense_layer(drawn, "sigmoid", problem.subsample.x[:, inputs])
     network = Adapted(frozen, loss, problem.cast(replace(layer, inputs=inputs)))
+    if len(bound := np.setdiff1d(encoder.standard, inputs)):
+        network = replace(network, bound=bound, signs=encoder.signs[bound])
 
     if window is None:
         moments = _prior(problem, network)

@@ -113,6 +113,8 @@ class BoostedTrees(Recipe):
         most = min(2 * problem.settings.width, _MOST_VALUES // len(bias))
         factors = np.where(owners[:, 0] == owners[:, 1], 1.0, _PAIR_GAIN)
         options = Boosting(most if self.trees == "auto" else self.trees, factors)
+        if sample.signs.any():
+            options = options._replace(signs=sample.signs[owners[:, 0]])
         trees, by_fold = boost_trees(sample.loss, folds, options, rng, context.ended.is_set)
 
         left_out = sample.out_of_fold(by_fold)[sample.in_subsample]

@@ -175,7 +175,7 @@ def plan(problem: Problem) -> list[Recipe]:
     """Return the recipes of a first fit, in order."""
     if not problem.subsample.x.shape[1]:  # With no input, the additive model is the mean.
         return [AdditiveModel()]
-    if not len(problem.coder.encoder.standard):  # Ridge members cannot read categories' codes.
+    if not len(problem.coder.encoder.free):  # Ridge members cannot read categories' codes.
         return [AdditiveModel(), BoostedTrees()]
     settings = problem.settings
     depth = settings.n_layers if isinstance(settings.n_layers, int) else settings.max_layers

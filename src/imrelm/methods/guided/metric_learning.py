@@ -45,7 +45,7 @@ class MetricLearner:
     def __init__(
         self, problem: Problem, rng: np.random.Generator, may_cross_fit: bool = True
     ) -> None:
-        self.problem, self.x = problem, problem.subsample.x[:, problem.coder.encoder.standard]
+        self.problem, self.x = problem, problem.subsample.x[:, problem.coder.encoder.free]
         # Gradients are taken at a sample of rows, each of a random projection of the outputs. On
         # average that gives JᵀJ, at the cost of one output.
         (rows, inputs), outputs = self.x.shape, problem.subsample.target.shape[1]
@@ -67,13 +67,13 @@ class MetricLearner:
         """Return the diagonal of M, with an entry for every encoded input."""
         encoder = self.problem.coder.encoder
         squares = np.square(self._jacobian(self.folds[0], weights)).sum(axis=0)
-        return np.bincount(encoder.standard, squares, len(encoder.owners))
+        return np.bincount(encoder.free, squares, len(encoder.owners))
 
     def add(self, draw: Draw, seed: int, weights: Weights, alpha: float | str) -> RidgeFit:
         """Fit a member under the metric of the earlier ones' mean, with these weights."""
         problem, (kept, *others) = self.problem, self.folds
         encoder, weight = problem.coder.encoder, problem.importance / problem.importance.max()
-        scaling = encoder.scaling[:, encoder.standard]
+        scaling = encoder.scaling[:, encoder.free]
 
         def fit(folds: Sequence[_Fold], alpha: float | str) -> RidgeFit:
             # The folds share the seed, so that their layers differ only by the metric.
@@ -81,7 +81,7 @@ class MetricLearner:
             sampler = FeatureSampler(
                 rng, self.x, weight, jacobian, problem.settings.width, *scaling
             )
-            layer = problem.cast(replace(draw(sampler), inputs=encoder.standard))
+            layer = problem.cast(replace(draw(sampler), inputs=encoder.free))
             found, without = fit_local_ridge(problem, layer, alpha, [f.hidden for f in folds])
             for fold, readouts in zip(folds, without, strict=True):
                 fold.gradients.append(layer.slopes(self.points, readouts, self.projections))

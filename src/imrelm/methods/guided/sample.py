@@ -34,6 +34,7 @@ class Sample:
     raw: NDArray  # of the same in the user's units,
     others: NDArray  # and of flags, cycles and one-hots.
     levels: dict[int, int]  # For the place of each category's code, the number of codes.
+    signs: NDArray  # The monotonic constraint on each place.
 
     @classmethod
     def of(cls, problem: Problem, rng: np.random.Generator) -> "Sample":
@@ -56,6 +57,7 @@ class Sample:
             encoder.places_of(Raw),
             encoder.places_of(Gaps, Cycles, Prepared, Levels),
             dict(zip(encoder.places_of(Codes).tolist(), sizes, strict=True)),
+            encoder.signs,
         )
 
     @property

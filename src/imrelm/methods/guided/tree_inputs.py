@@ -80,7 +80,8 @@ def _target_encoding(sample: Sample, column: int, inner: NDArray) -> tuple[Looku
 
 def _best_pairs(sample: Sample, scores: NDArray, rng: np.random.Generator) -> list[Pairs]:
     """Among correlated numbers, pick greedily the pairs with the most gain on the residual."""
-    rows, columns = rng.permutation(len(scores))[:_PAIR_ROWS], sample.raw
+    rows = rng.permutation(len(scores))[:_PAIR_ROWS]
+    columns = sample.raw[sample.signs[sample.raw] == 0]  # A pair need not rise with either input.
     columns = columns[:: 1 + len(columns) // 1000]
     x, few = sample.x[np.ix_(rows, columns)], slice(_SCREEN_ROWS)
     first, second = _correlated(x[few])

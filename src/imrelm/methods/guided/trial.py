@@ -47,9 +47,7 @@ class Trial:
 
     def __init__(self, problem: Problem, recipes: Sequence[Recipe], seed: int) -> None:
         rng = np.random.default_rng(seed)
-        self.rows = rows = _cluster_sample(
-            problem.subsample.x[:, problem.coder.encoder.standard], rng
-        )
+        self.rows = rows = _cluster_sample(problem.subsample.x[:, problem.coder.encoder.free], rng)
         self.problem = replace(
             problem,
             settings=replace(problem.settings, n_hidden=min(problem.settings.width, _NODES)),
