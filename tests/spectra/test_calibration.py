@@ -122,10 +122,10 @@ def test_the_command_and_the_report_name_the_samples(imrelm):
 
 @pytest.mark.parametrize("kind", [RELMRegressor, IMRELMRegressor, GuidedELMRegressor])
 def test_standards_give_one_model_for_both_instruments(kind, tmp_path):
-    (x, y), (new, truth), standards = assayed(60, 40), assayed(80, 41), assayed(10, 42)[0]
+    (x, y), (new, truth), standards = assayed(60, 10), assayed(80, 11), assayed(10, 12)[0]
     other, plain = elsewhere(new), calibration(kind).fit(x, y)
     model = calibration(kind).fit(x, y, standards=(standards, elsewhere(standards)))
-    assert rmse(plain, other, truth) > 2 * rmse(model, other, truth)
+    assert rmse(plain, other, truth) > 3 * rmse(model, other, truth)
     assert rmse(model, new, truth) < 2 * rmse(plain, new, truth)
     assert 0.5 < rmse(model, other, truth) / reported(model) < 1.5
     assert (plain.check(other).novelty > 1).all()
@@ -137,10 +137,19 @@ def test_standards_give_one_model_for_both_instruments(kind, tmp_path):
         assert (model.check(rows + 2 * FRINGE).novelty > 1).all()
     model.partial_fit(other[20:40], truth[20:40])
     assert model.log_[-1]["learnt"] == 20
-    assert rmse(model, other[40:], truth[40:]) < rmse(plain, other, truth) / 2
+    assert rmse(model, other[40:], truth[40:]) < rmse(plain, other, truth) / 3
     to_onnx(model, tmp_path / "m.onnx")
     found = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, {"X": other})[0]
     assert_allclose(found.ravel(), model.predict(other), atol=1e-6)
+
+
+def test_the_reported_error_allows_for_a_noisy_second_instrument():
+    (x, y), (new, truth), standards = assayed(60), assayed(80, 1), assayed(12, 2)[0]
+    noise = np.random.default_rng(0).normal(0, 0.03, (92, len(GRID)))
+    model = calibration().fit(x, y, standards=(standards, standards + noise[:12]))
+    error = rmse(model, new + noise[12:], truth)
+    assert error > 2 * rmse(model, new, truth)
+    assert 0.6 < error / reported(model) < 1.5
 
 
 def test_the_command_reads_standards_that_hold_only_channels(imrelm):

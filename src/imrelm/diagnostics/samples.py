@@ -10,11 +10,12 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.data.cells import Cells, Rows
+from imrelm.data.cells import Batch, Cells, Rows
 from imrelm.data.encoder import Encoder
 from imrelm.data.encoding import IDENTIFIER
 from imrelm.errors import counted, warn
 from imrelm.records import stored
+from imrelm.spectra.ridge import KernelRidge
 from imrelm.spectra.treatments import spectrum_of
 from imrelm.training.problem import Problem
 from imrelm.validation.splitter import FOLDS, k_folds
@@ -25,6 +26,7 @@ _STARTS = 12  # More would find a larger number of like bad scans, at a cost in 
 _LEAST_NOISE = 1e-3  # As a share of a channel's variance. Finer faults are not worth naming.
 _QUANTILE = 0.85  # A higher one would follow a long tail better, but fewer outliers would hide it.
 _LIMIT = 5.0  # In such quantiles. A lower one would name more sound samples.
+_SUSPECT = 0.6  # Of the limit. A lower share would unmask more, and name more sound samples.
 _MOST_NAMED = 10  # In a message or a plot, which should stay readable.
 
 
@@ -52,11 +54,11 @@ def screened(problem: Problem, scores: NDArray | None, rows: Rows, warns: bool) 
         apart = (2 * np.bincount(label.ravel(), distance > 1) > sizes) & (sizes > 2)
         distance = np.where(apart[label.ravel()], np.minimum(distance, 1.0), distance)
     elif scores is not None and len(held) >= _FEWEST_ROWS:
-        errors = _relative(held.target - task.loss.mean(scores)) / _LIMIT
+        errors = _residuals(held, task.loss.mean(scores), encoder.standard)
         worst = errors[np.arange(len(errors)), np.abs(errors).argmax(axis=1)]
         _, at, own = np.intersect1d(rows.index, held.index, return_indices=True)
         # An unusual spectrum is predicted less well, whatever its reference.
-        residual[at] = worst[own] / np.maximum(distance[at] * _LIMIT, 1.0)
+        residual[at] = worst[own] / np.sqrt(np.maximum(distance[at] * _LIMIT, 1.0))
 
     far = {"spectrum": distance, "reference": np.nan_to_num(abs(residual)) * (distance <= 1)}
     found = Screening(distance, residual, np.empty(0, np.intp), ())
@@ -79,6 +81,25 @@ def screened(problem: Problem, scores: NDArray | None, rows: Rows, warns: bool) 
                 rows=count,
             )
     return found
+
+
+def _residuals(rows: Batch, predicted: NDArray, inputs: NDArray) -> NDArray:
+    """Return the left-out residuals over their limit.
+
+    Wrong references spoil the other rows' predictions, and hide among those. So suspects may also
+    be shown up by ridge regression without them.
+    """
+    errors = _relative(rows.target - predicted) / _LIMIT
+    if not (suspect := np.abs(errors) > _SUSPECT).any():
+        return errors
+    sound = np.flatnonzero(~suspect.any(axis=1))[:: 1 + len(rows) // _AXES_ROWS]
+    x, again = rows.x[:, inputs].astype(float), np.zeros(errors.shape)
+    for held in k_folds(np.arange(len(rows)), group=rows.group) == np.arange(FOLDS)[:, None]:
+        if len(known := sound[~held[sound]]):
+            ridge = KernelRidge(x[known] @ x[known].T, rows.target[known], rows.weight[known])
+            again[held] = rows.target[held] - ridge(x[held] @ x[known].T)
+    again = _relative(again) / _LIMIT
+    return np.where(suspect & (np.abs(again) > np.abs(errors)), again, errors)
 
 
 def _distances(x: NDArray) -> NDArray:

@@ -34,10 +34,7 @@ _DIAGONAL = 10.0  # More would shun unsteady channels further, whatever they tel
 class Transfer(NamedTuple):
     encoder: Encoder
     shifts: NDArray  # Each standard's second spectrum less its first, as rows of `Cells.numbers`.
-    # Of standards that were left out: the encoded differences that remain, and the mean square of
-    # the gap that they make in the predictions of ridge regression.
-    remains: NDArray
-    gap: float
+    gap: float  # The mean square difference of the two predictions for a left-out standard.
 
 
 def transferred(
@@ -59,17 +56,16 @@ def transferred(
     cells, target, weight = subsample.cells[rows], target[rows], subsample.weight[rows]
     z = part(cells.dense_numbers(part.columns))
     others = encoder(cells)[:, np.setdiff1d(encoder.standard, encoder.places_of(Prepared))]
-    folds, remains, gaps = k_folds(np.arange(len(first)), _FOLDS), [], []
+    folds, gaps = k_folds(np.arange(len(first)), _FOLDS), []
     for held in folds == np.unique(folds)[:, None]:
         x = (damping := _damping(differences[~held]))(z)
         ridge = KernelRidge(x @ x.T + others @ others.T, target, weight)
-        remains.append(damping(differences[held]))
-        gaps.append(ridge(remains[-1] @ x.T) - ridge(np.zeros((1, len(x)))))
+        gaps.append(ridge(damping(differences[held]) @ x.T) - ridge(np.zeros((1, len(x)))))
     damping, gap = _damping(differences), float(np.square(np.vstack(gaps)).mean())
     spread = np.sqrt(damping(z).var(axis=0).mean()) or 1.0
     part = _rescaled(replace(part, damping=damping), spread)
     numeric = tuple(part if each is plain else each for each in encoder.numeric)
-    return Transfer(replace(encoder, numeric=numeric), shifts, np.vstack(remains) / spread, gap)
+    return Transfer(replace(encoder, numeric=numeric), shifts, gap)
 
 
 def _spectra(encoder: Encoder, part: Prepared, standards: OpenStandards) -> list[NDArray]:

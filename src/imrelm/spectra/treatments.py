@@ -51,6 +51,7 @@ class Spectrum:
 
     def __str__(self) -> str:
         ways = "; ".join(dict.fromkeys(map(str, self.treatments)))
+        ways = ways if len(self.treatments) <= 4 else f"{len(self.treatments)} treatments"
         return f"{len(self.columns):,} channels ({ways})"
 
     def smoothed_importances(self, shares: NDArray) -> NDArray:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from imrelm.data.cells import uniform
 from imrelm.settings import Settings
 from imrelm.spectra.transfer import Transfer
-from imrelm.spectra.treatments import Prepared, prepared_of
+from imrelm.spectra.treatments import prepared_of
 from imrelm.tasks.calibration import MEMORY, Calibration, Outcomes
 from imrelm.training.growth import Growth
 from imrelm.training.problem import Problem
@@ -23,7 +23,7 @@ def without_optimism(growth: Growth, transfer: Transfer | None) -> Growth:
         return growth
     errors = (mean := task.loss.mean(scores)) - rows.target
     squares = np.average(np.square(errors).mean(axis=1), weights=rows.weight) + 1e-30
-    gap = _gap(growth, transfer) if transfer else 0.0
+    gap = transfer.gap if transfer else 0.0
     if (factor := float(np.sqrt(part.optimism**2 + gap / squares))) >= 1.005:
         why = "the choice of treatments" + " and the second instrument" * bool(transfer)
         problem.progress.say(f"Allowing for {why} multiplies the error by {factor:.2f}.")
@@ -32,19 +32,6 @@ def without_optimism(growth: Growth, transfer: Transfer | None) -> Growth:
     history = tuple(own | {"error": own["error"] * factor} for own in growth.history)
     stage = replace(growth.stage, scores=task.loss.link(moved))
     return replace(growth, stage=stage, history=history)
-
-
-def _gap(growth: Growth, transfer: Transfer) -> float:
-    """Estimate the mean square of the gap between two instruments' predictions for a new sample.
-
-    The network's linear part is blind to the standards that it was damped by, so ridge regression
-    stands in for that. Its trees and curved nodes are not, and add to the gap.
-    """
-    coder, x = growth.problem.coder, growth.problem.subsample.x[:MEMORY]
-    moved, places = x.copy(), coder.encoder.places_of(Prepared)
-    moved[:, places] += np.resize(transfer.remains, (len(x), len(places)))
-    before, after = (coder.task.loss.mean(growth.stage.network(own)) for own in (x, moved))
-    return transfer.gap + float(np.square(after - before).mean())
 
 
 def calibrate(problem: Problem, scores: NDArray | None, seed: int) -> Calibration:
