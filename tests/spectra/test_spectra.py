@@ -28,7 +28,8 @@ from imrelm.spectra.ridge import KernelRidge
 from imrelm.spectra.treatments import Spectrum
 
 GRID = np.arange(1100, 1220, 2)
-pytestmark = pytest.mark.filterwarnings("ignore:There are values far outside")
+# These targets have no noise, so the curvature at an extreme one stands out.
+pytestmark = pytest.mark.filterwarnings("ignore:(There are values far outside|The reference of)")
 
 
 def measured(rows=50, seed=0, scatter=0.3):
@@ -257,7 +258,6 @@ def test_treatment_undoes_scatter_and_other_columns_stay_as_they_are():
     assert_allclose(base + contributions.sum(axis=1), model.predict(X[:3]))
 
 
-@pytest.mark.filterwarnings("ignore:The reference of")  # Without noise, an extreme one stands out.
 def test_owners_are_the_channels_behind_the_numbers_in_any_order():
     x, y = measured()
     X = pd.DataFrame(x, columns=GRID).assign(dead=0.0).rename(columns={"dead": 1220})
