@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from samples import small
+from samples import small, smooth
 
 from imrelm import DataWarning, RELMRegressor, load, save
 
