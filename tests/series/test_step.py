@@ -151,12 +151,30 @@ def test_a_missing_reading_is_suspect(live):
     assert answer.reason[1] == "'heat' is missing" and np.isfinite(answer.prediction).all()
 
 
-@pytest.mark.parametrize("stamp", ["2031-01-01", "2001-01-01", "2024-05-06 06:44", None])
+@pytest.mark.parametrize(
+    "stamp", ["2031-01-01", "2024-05-06 16:00", "2001-01-01", "2024-05-06 06:44", None]
+)
 def test_one_wrong_time_changes_nothing(live, stamp):
     other, stray = copy.deepcopy(live), NEW[:1].assign(stamp=pd.to_datetime([stamp]))
     found = live.step(pd.concat([NEW[:5], stray, NEW[5:20]])[INPUTS])
     assert found.status[5] != "good"
     assert_allclose(np.delete(found.prediction, 5), other.step(NEW[:20][INPUTS]).prediction)
+
+
+@pytest.mark.parametrize("ahead", ["2h", "900D"])
+def test_a_result_waits_out_a_wrong_clock(live, ahead):
+    stray = NEW[:2].assign(stamp=NEW["stamp"] + pd.Timedelta(ahead))
+    live.step(stray[INPUTS], lab(NEW[:9]))
+    assert set(live.step(NEW[:20][INPUTS]).status) == {"good"}
+    assert (live.log_[-1]["kind"], live.log_[-1]["learnt"]) == ("live", 3)
+
+
+def test_a_row_hours_ahead_in_an_update_costs_the_next_update_no_history(live):
+    other, stray = copy.deepcopy(live), NEW[:1].assign(stamp=NEW["stamp"] + pd.Timedelta("5h"))
+    for model, first in (live, pd.concat([NEW[:30], stray])), (other, NEW[:30]):
+        for table in first, NEW[30:60]:
+            model.partial_fit(table[INPUTS], table["quality"])
+    assert_same(lived(live, NEW[60:80], 20), lived(other, NEW[60:80], 20))
 
 
 def test_a_row_years_ahead_in_an_update_is_named_and_changes_nothing(live):

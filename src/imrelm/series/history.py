@@ -56,14 +56,15 @@ def stretches(series: Series, times: NDArray, keys: NDArray | None) -> Iterator[
 def resumed_at(series: Series, time: float) -> Series | None:
     """Return the series, ready for a row at this time, or None if the row is out of order.
 
-    A time within the clock's last far jump shows that the jump was a fault, so the rows after the
-    jump are dropped.
+    A time within the clock's last far jump, or within an outage that has only just ended, shows
+    that the clock was wrong. So the rows after that time are dropped.
     """
-    if series.jump and series.jump[0] < time < series.jump[1]:
-        tail = tail_of(series)
+    jump = series.jump
+    if (jump and jump[0] < time < jump[1]) or series.in_last_pause(np.array([time]))[0]:
+        tail, jump = tail_of(series), jump if jump and jump[1] < time else None
         kept = slice(np.searchsorted(tail.times, time))
         tail = replace(tail, times=tail.times[kept], cells=tail.cells[kept])
-        series = replace(series, tail=tail if len(tail.times) else None, jump=None)
+        series = replace(series, tail=tail if len(tail.times) else None, jump=jump)
     if not time > (last := last_time(series)):
         return None
     if series.tail and time - last > series.far and not in_doubt(series):

@@ -14,12 +14,11 @@ from imrelm.series.groups import by_group
 from imrelm.series.plant import Plant
 from imrelm.series.results import Results
 from imrelm.series.timeline import Timeline
-from imrelm.series.timing import Series, Tail
+from imrelm.series.timing import STRAY_ROWS, Series, Tail
 from imrelm.sources.source import Layout, LocalSource
 
 _MOST_TIMES = 10_000  # Times of learnt results to keep. More admit later ones, in a larger file.
 TAIL_ROWS, _LEAST_TAIL_ROWS = 5000, 64  # Rows to keep for late results, at a cost in file size.
-_STRAY_ROWS = 5  # After a far jump in time, so many rows show that the series goes on from there.
 
 
 @dataclass
@@ -156,8 +155,9 @@ def _gone_on(series: Series, timeline: Timeline, results: Results) -> Series:
         return series
     if jump and jump[0] < now[-1] < jump[1]:  # The clock has been put right.
         jump = None
-    elif series.tail and timeline.clock.stamps(now[-1:])[0] < series.tail.times[-1]:
-        return series
+    elif series.tail and (end := timeline.clock.stamps(now[-1:]))[0] < series.tail.times[-1]:
+        if not series.in_last_pause(end)[0]:
+            return series
     if len(after := _jumps(series, now)):
         jump = float(now[after[-1] - 1]), float(now[after[-1]])
     return replace(series, tail=_tail(series, timeline, results), jump=jump)
@@ -190,5 +190,5 @@ def _jumps(series: Series, times: NDArray) -> NDArray:
 
 def _stray_rows(series: Series, times: NDArray) -> int:
     """Return where the last few rows start, if a far jump leads to them, or else the end."""
-    last = times[-_STRAY_ROWS:]
+    last = times[-STRAY_ROWS:]
     return len(times) - len(last) + int([*_jumps(series, last), len(last)][0])

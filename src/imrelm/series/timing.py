@@ -23,6 +23,7 @@ from imrelm.series.windows import Ends, spans
 
 MAX_LAGS = 10_000  # Each prediction reads, and a model file keeps, so many rows of history.
 _FAR_OUTAGES = 100  # At a row a minute that is 17 hours, so nights and short stops are trusted.
+STRAY_ROWS = 5  # After a jump in time, so many rows show that the series goes on from there.
 _MOST_ENDED = 10_000  # Earlier groups whose results are still known to be learnt, at 30 bytes each.
 JOIN_TIME = Remedy(
     "Put both in one column, such as 2025-03-01 14:30.",
@@ -171,6 +172,13 @@ class Series:
             if len(ended) > _MOST_ENDED:
                 del ended[next(iter(ended))]
         return self._with(groups=groups, ended=ended)
+
+    def in_last_pause(self, times: NDArray) -> NDArray:
+        """Mark the times within an outage that so few rows follow that their clock may be wrong."""
+        last = self.tail.times[-STRAY_ROWS:] if self.tail else np.empty(0)
+        if not len(pauses := np.flatnonzero(np.diff(last) > self.hole)):
+            return np.zeros(len(times), bool)
+        return (last[pauses[0]] < times) & (times < last[pauses[0] + 1])
 
     def has_learnt(self, stamps: NDArray) -> NDArray:
         """Mark the times whose results have been learnt."""

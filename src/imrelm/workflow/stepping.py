@@ -121,13 +121,12 @@ def mark(answer: Answer, rows: NDArray | slice | int, status: str, reason: str |
 def _advance(
     model: Model, cells: Cells, times: NDArray, group: Key, coverage: float
 ) -> tuple[Model, Answer]:
-    """Answer rows whose times rise evenly, and which are all in order or all out of it."""
+    """Answer rows whose times rise evenly, or one row that is out of order."""
     before = _series(model).of(group)
     if (resumed := history.resumed_at(before, times[0])) is None:
-        # Each is answered as if it came next, but none is kept.
+        # It is answered as if it came next, but not kept.
         times = np.array([max(history.last_time(before), 0.0) + before.step])
-        each = [history.appended(before, cells[i : i + 1], times)[1] for i in range(len(cells))]
-        answer = _answer(model, Cells.join(each), times.repeat(len(cells)), group, coverage)
+        answer = _answer(model, history.appended(before, cells, times)[1], times, group, coverage)
         why = "its time is missing, or not after the last row's"
         mark(answer, slice(None), "bad", "its group is missing" if group == "" else why)
         return model, answer
@@ -190,15 +189,9 @@ def _next_news(model: Model, results: Results, group: Key) -> float:
 
 
 def _count_before(series: Series, due: float, times: NDArray) -> int:
-    """Count the rows before another result is `due`, or before their times are in order again."""
-    last = history.last_time(series)
-    count = np.searchsorted(times, last, "right") or np.searchsorted(times, due)
-    jump = series.jump
-    if jump and times[0] <= jump[0]:
-        count = min(count, np.searchsorted(times, jump[0], "right"))
-    elif jump and times[0] < jump[1]:
-        count = np.searchsorted(times, due)
-    return int(np.clip(count, 1, _BLOCK_ROWS))
+    """Count the rows before another result is `due`. One that goes back in time stands alone."""
+    in_order = times[0] > history.last_time(series)
+    return int(np.clip(np.searchsorted(times, due), 1, _BLOCK_ROWS)) if in_order else 1
 
 
 def _learn(
@@ -222,10 +215,12 @@ def _learn(
 
 def _covered(model: Model, results: Results) -> NDArray:
     """Mark the results for which the history already has the row."""
-    series, ends = _series(model), np.empty(len(results))
+    covered = np.empty(len(results), bool)
     for key, own in by_group(results.group, len(results)).items():
-        ends[own] = history.last_time(series.of(key)) + series.step
-    return results.time < ends
+        series, times = _series(model).of(key), results.time[own]
+        reached = times < history.last_time(series) + series.step
+        covered[own] = reached & ~series.in_last_pause(times)
+    return covered
 
 
 def _series(model: Model) -> Series:
