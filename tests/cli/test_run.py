@@ -120,6 +120,12 @@ def test_a_bad_cell_is_a_gap_and_the_other_tags_count(send, value, cause):
     assert_allclose(reply["quality"], expected)
 
 
+def test_a_category_that_is_held_or_often_empty_need_not_be_sent(send):
+    grade, alarm = np.where(OLD.index // 30 % 2, "A", "B"), np.where(OLD.index % 3, None, "on")
+    save(sensor(OLD.assign(grade=grade, alarm=alarm), lags=1, hold="grade"), "m")
+    assert [reply["reason"] for reply in send(READINGS[:2])] == ["", ""]
+
+
 def test_a_bad_line_is_named_and_changes_nothing(send):
     expected, row = load("m").step(NEW[:2][INPUTS]).prediction[1], READINGS[1]
     bad = {

@@ -151,6 +151,14 @@ def test_a_missing_reading_is_suspect(live):
     assert answer.reason[1] == "'heat' is missing" and np.isfinite(answer.prediction).all()
 
 
+def test_a_lost_category_stays_suspect_and_an_empty_row_is_bad():
+    table = TABLE.assign(mode=np.where(TABLE["flow"] > 0, "high", "low"))
+    model, lost = sensor(table[:400], lags=1), table[400:460].assign(mode=None)
+    assert set(model.step(lost, lost["quality"]).reason) == {"'mode' is missing"}
+    empty = table[460:461].assign(mode=None, **dict.fromkeys(INPUTS[1:], np.nan))
+    assert model.step(empty).status[0] == "bad"
+
+
 @pytest.mark.parametrize(
     "stamp", ["2031-01-01", "2024-05-06 16:00", "2001-01-01", "2024-05-06 06:44", None]
 )

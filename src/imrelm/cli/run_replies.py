@@ -165,7 +165,8 @@ class Server:
         """Add what the line shows to what the model has said of its row."""
         model = self.file.model
         used = [name for name in self.tags if name not in model.spare]
-        gaps, usual = [name for name in used if name not in line.values], _often_empty(model)
+        gaps = [name for name in used if name not in line.values]
+        usual = stepping.often_empty(model) if gaps else ()
         causes = [line.lack(name) for name in gaps if name in line.unreadable or name not in usual]
         causes += [line.doubts[name] for name in used if name in line.doubts]
         if causes and status != "bad":
@@ -250,13 +251,6 @@ def _chances(model: Model, cells: Cells, group: Key) -> list[NDArray]:
             return []
         cells = history.appended(series, cells, times)[1]
     return [model.predict(cells).probabilities()]
-
-
-def _often_empty(model: Model) -> set[str]:
-    """Return the tags whose gaps are no news, such as a slow analyser's."""
-    if not (model.series and (limits := model.series.limits)):
-        return set()
-    return {model.schema.names[model.schema.numeric[i]] for i in np.flatnonzero(~limits.required)}
 
 
 def _distinct(name: str, taken: set[str]) -> str:

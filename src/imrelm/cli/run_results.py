@@ -30,7 +30,9 @@ class Outcome(NamedTuple):
     why: str = ""
 
 
-KNOWN = Outcome("already learnt", "the model has learnt this sample's result before")
+KNOWN = Outcome(
+    "already learnt", "the model has learnt this sample's result, and keeps the first value"
+)
 _WAITING = Outcome("waiting", "the readings have not yet reached its time")
 
 

@@ -153,11 +153,11 @@ def _gone_on(series: Series, timeline: Timeline, results: Results) -> Series:
     now, jump = timeline.times, series.jump
     if not len(now):
         return series
+    end = timeline.clock.stamps(now[-1:])
     if jump and jump[0] < now[-1] < jump[1]:  # The clock has been put right.
         jump = None
-    elif series.tail and (end := timeline.clock.stamps(now[-1:]))[0] < series.tail.times[-1]:
-        if not series.in_last_pause(end)[0]:
-            return series
+    elif series.tail and end[0] < series.tail.times[-1] and not series.in_last_pause(end)[0]:
+        return series
     if len(after := _jumps(series, now)):
         jump = float(now[after[-1] - 1]), float(now[after[-1]])
     return replace(series, tail=_tail(series, timeline, results), jump=jump)

@@ -134,9 +134,7 @@ def _advance(
     answer = _answer(model, features, times, group, coverage)
     if short.any():
         mark(answer, short, "suspect", "there is too little history of readings or lab results")
-    for column in _missing(series, cells):
-        name = series.schema.names[series.schema.numeric[column]]
-        mark(answer, np.isnan(cells.numbers[:, column]), "suspect", f"{name!r} is missing")
+    _mark_gaps(answer, model, cells)
     if history.in_doubt(series):
         mark(answer, slice(None), "suspect", "the clock has jumped, and no result bears it out yet")
     return replace(model, series=_series(model).with_group(group, series)), answer
@@ -149,10 +147,28 @@ def _answer(model: Model, features: Cells, times: NDArray, group: Key, coverage:
     return answer_rows(model, features, coverage, forecast(model, x, times, group).prediction)
 
 
-def _missing(series: Series, cells: Cells) -> NDArray:
-    """Return the numeric columns with a gap that training did not lead the model to expect."""
-    required = series.limits.required if series.limits else False
-    return np.flatnonzero(np.isnan(cells.numbers).any(axis=0) & required)
+def _mark_gaps(answer: Answer, model: Model, cells: Cells) -> None:
+    gaps = np.hstack([np.isnan(cells.numbers), ~cells.texts.astype(bool)])
+    series = _series(model)
+    if gaps.sum() == len(cells) * bool(series.timing.time):  # The time has been taken out.
+        return
+    schema, others = series.schema, {series.timing.time, series.timing.group, *model.spare}
+    names = np.array(schema.names, dtype=object)[[*schema.numeric, *schema.textual]]
+    tags, usual = np.array([name not in others for name in names]), often_empty(model)
+    for name, rows in zip(names[tags], gaps.T[tags], strict=True):
+        if name not in usual and rows.any():
+            mark(answer, rows, "suspect", f"{name!r} is missing")
+            mark(answer, rows & gaps[:, tags].all(axis=1), "bad", "all tags are missing")
+
+
+def often_empty(model: Model) -> set[str]:
+    """Return the tags whose gaps are no news, such as a slow analyser or a held column."""
+    schema, series = model.schema, model.series
+    sample = model.background or Cells.of_gaps(schema, 0)
+    places = [*np.compress(~sample.texts.astype(bool).all(axis=0), schema.textual)]
+    if series and series.limits:
+        places += [*np.compress(~series.limits.required, schema.numeric)]
+    return {*(schema.names[place] for place in places), *(series.timing.hold if series else ())}
 
 
 def _arrived(
