@@ -69,6 +69,15 @@ def test_learnt_results_are_skipped_or_named(imrelm, files):
     assert imrelm("evaluate m.imrelm old.csv --json").json["verdict"]["state"] == "unclear"
 
 
+def test_a_stray_row_of_the_model_s_own_changes_no_replay(imrelm, files):
+    expected = imrelm("replay m.imrelm new.csv --json").json
+    stray = OLD[:1].assign(stamp=pd.Timestamp("2035-01-01"), quality=np.nan)
+    pd.concat([OLD, stray]).to_csv("stray.csv", index=False)
+    imrelm("update m.imrelm stray.csv")
+    result = imrelm("replay m.imrelm new.csv --json")
+    assert not result.err and result.json["rmse"] == pytest.approx(expected["rmse"])
+
+
 @pytest.mark.parametrize(("days", "said"), [(-400, "hindsight"), (400, "long stop")])
 def test_a_history_of_another_time_is_lived_through(imrelm, files, days, said):
     NEW.assign(stamp=NEW["stamp"] + pd.Timedelta(days=days)).to_csv("new.csv", index=False)

@@ -69,7 +69,9 @@ def update(
     if before["rows"]:
         show("Before learning these rows:")
         show_scores(before, confusion=False)
-    if not learnt:
+    if not learnt and model.series:
+        show(f"No row was learnt. {out} keeps any later readings as its history.")
+    elif not learnt:
         show(f"No row was learnt, so {out} holds the model as it was.")
     elif bias_only:
         show(f"Corrected the offset of {out}.")

@@ -59,9 +59,8 @@ def resumed_at(series: Series, time: float) -> Series | None:
     A time within the clock's last far jump, or within an outage that has only just ended, shows
     that the clock was wrong. So the rows after that time are dropped.
     """
-    jump = series.jump
-    if (jump and jump[0] < time < jump[1]) or series.in_last_pause(np.array([time]))[0]:
-        tail, jump = tail_of(series), jump if jump and jump[1] < time else None
+    if time < last_time(series) and series.rights_clock(np.array([time]))[0]:
+        tail, jump = tail_of(series), series.jump if series.jump and series.jump[1] < time else None
         kept = slice(np.searchsorted(tail.times, time))
         tail = replace(tail, times=tail.times[kept], cells=tail.cells[kept])
         series = replace(series, tail=tail if len(tail.times) else None, jump=jump)

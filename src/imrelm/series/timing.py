@@ -180,6 +180,11 @@ class Series:
             return np.zeros(len(times), bool)
         return (last[pauses[0]] < times) & (times < last[pauses[0] + 1])
 
+    def rights_clock(self, times: NDArray) -> NDArray:
+        """Mark the times that show the kept rows after them to have had a wrong clock."""
+        before, after = self.jump or (0.0, 0.0)
+        return self.in_last_pause(times) | ((before < times) & (times < after))
+
     def has_learnt(self, stamps: NDArray) -> NDArray:
         """Mark the times whose results have been learnt."""
         return (stamps < self.learnt_before) | np.isin(stamps, self.learnt)

@@ -64,6 +64,8 @@ def replay(model: Model, source: SeriesSource, progress: Progress) -> Replay:
     stamps, given, later = _rows(plant)
     if rewinds := not later[results.row[results.row >= 0]].any():
         later = given
+    if not len(results):
+        raise InputError(f"No row of {plant.lab or timeline.name} has a value for every target.")
     if not (scored := (results.row >= 0) & np.append(later, False)[results.row]).any():
         raise InputError(
             f"No result of {plant.lab or timeline.name} falls within the times of "
@@ -126,9 +128,10 @@ def _rows(plant: Plant) -> tuple[NDArray, NDArray, NDArray]:
     timeline = plant.timeline
     stamps, (given, later) = np.empty(len(timeline)), np.zeros((2, len(timeline)), bool)
     for key, (start, stop, clock, kept) in timeline.spans.items():
-        times, end = timeline.times[start:stop], last_time(plant.series.of(key))
+        times, own = timeline.times[start:stop], plant.series.of(key)
         stamps[start:stop], given[start + kept : stop] = clock.stamps(times), True
-        later[start:stop] = times > clock.times(np.array(end))
+        resumed = np.logical_or.accumulate(own.rights_clock(stamps[start:stop]))
+        later[start:stop] = resumed | (times > clock.times(np.array(last_time(own))))
     return stamps, given, later
 
 
