@@ -145,6 +145,14 @@ def test_a_fault_is_named_and_teaches_nothing(live, reason):
     assert other.log_[-1]["learnt"] == 40
 
 
+def test_a_tag_may_rest_where_it_often_has_but_nowhere_else():
+    table = historian(1300, every=3)
+    table["heat"] = table["heat"].where(table.index % 300 >= 30, 0.0)
+    model = sensor(table[:1150], lags=1)
+    assert "bad" not in model.step(table[1150:1250][INPUTS]).status
+    assert model.step(table[1250:][INPUTS].assign(heat=0.5)).reason[-1] == "'heat' is stuck"
+
+
 def test_a_missing_reading_is_suspect(live):
     answer = live.step(NEW[:3][INPUTS].assign(heat=[0.1, np.nan, 0.2]))
     assert answer.status.tolist() == ["good", "suspect", "good"]
