@@ -160,3 +160,16 @@ def test_a_target_that_crosses_zero_may_come_near_it():
     X, y = smooth(200)
     model = small(RELMRegressor).fit(X, y).partial_fit(X[:1], [1e-5])
     assert model.log_[-1]["learnt"] == 1
+
+
+def test_a_target_of_zero_is_a_failed_analysis_unless_the_target_comes_near_it():
+    old = plant(600, 0)[0]
+    level, counts = (old["heat"] / 5 - 11).round(2), (old["heat"] - old["heat"].min()).round() + 1
+    model = small(RELMRegressor).fit(old, level)
+    before = model.predict(X)
+    with pytest.warns(DataWarning, match="0, which is outside the range"):
+        model.partial_fit(X[:1], [0.0])
+    assert_array_equal(model.predict(X), before)
+    assert model.partial_fit(X[:1], [0.0], accept_wild=True).log_[-1]["learnt"] == 1
+    model = small(RELMRegressor).fit(old, counts)
+    assert model.partial_fit(X[:1], [0.0]).log_[-1]["learnt"] == 1

@@ -145,6 +145,26 @@ def test_a_fault_is_named_and_teaches_nothing(live, reason):
     assert other.log_[-1]["learnt"] == 40
 
 
+def test_rows_are_suspect_while_the_results_are_refused(live):
+    shifted, whole = NEW[:30].assign(quality=NEW["quality"] + 500), copy.deepcopy(live)
+    why = "the latest lab results were refused"
+    with pytest.warns(DataWarning, match="Left out"):
+        answers = lived(live, shifted)
+        whole.partial_fit(shifted[INPUTS], lab(shifted))
+    assert set(answers["status"][:10]) == {"good"} and set(answers["status"][14:]) == {"suspect"}
+    for model in live, whole:
+        doubted = lived(model, NEW[30:60])["reason"] == why
+        assert doubted[0] and not doubted[8:].any()
+
+
+def test_a_lone_number_is_the_result_of_a_lone_row(live):
+    other = copy.deepcopy(live)
+    live.step(NEW[:1][INPUTS], 0.5)
+    other.step(NEW[:1][INPUTS], [0.5])
+    assert live.log_[-1]["learnt"] == 1
+    assert_same(lived(live, NEW[1:9]), lived(other, NEW[1:9]))
+
+
 def test_a_tag_may_rest_where_it_often_has_but_nowhere_else():
     table = historian(1300, every=3)
     table["heat"] = table["heat"].where(table.index % 300 >= 30, 0.0)

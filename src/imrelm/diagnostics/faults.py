@@ -62,10 +62,16 @@ class Column:
             )
         far = ~inliers.near(values) & ~ahead
         if sentinel.any():
-            # A whole number may reach 0 or 999 in its own steps.
-            reach = 5 * np.diff(self._distinct).min() if self._varied else np.inf
-            far |= sentinel & outside(values, inliers.low - reach, inliers.high + reach)
+            far |= sentinel & self.out_of_reach(values, inliers.low, inliers.high)
         return far & inliers.exclude(values)
+
+    def out_of_reach(self, values: NDArray, low: float, high: float) -> NDArray:
+        """Mark the values that are more than a few of the column's least steps from a range.
+
+        A whole number may reach 0 or 999 in its own steps, and is then no dead instrument's.
+        """
+        reach = 5 * np.diff(self._distinct).min() if self._varied else np.inf
+        return outside(values, low - reach, high + reach)
 
     def run_limit(self, value: float) -> float:
         """Return the length at which a run of this value, or of gaps, is a fault."""

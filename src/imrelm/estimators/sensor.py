@@ -266,7 +266,7 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         if X is not None:
             X = with_index(_in_memory(X), series.timing.time, series.timing.group)
             cells = Cells.join([*self._read(X, model.spare_in_updates).read()] or [cells])
-        if y is not None and len(y):
+        if y is not None and len(y := [y] if np.isscalar(y) else y):
             y, times = targets_and_times(X, y, series.schema, series.timing)
             if series.timing.time is None:
                 times = counted_rows(X, y, next_row(series), bool(series.timing.group))

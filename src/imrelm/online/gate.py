@@ -26,6 +26,7 @@ from imrelm.sources.source import Source
 
 _MOST_NAMED = 5  # In one message, which should stay readable.
 _JUMP, _UNIT = "far from the range learnt so far", "probably in another unit"
+_ZERO = "0, which is outside the range learnt so far and may mark a failed analysis"
 _AGAIN = "If the readings are real, give those rows again with"
 _ACCEPT = Remedy(f"{_AGAIN} accept_unfamiliar=True.", f"{_AGAIN} --accept-unfamiliar.")
 
@@ -84,7 +85,7 @@ def without_faulty_inputs(model: Model, source: Source) -> Source:
 
 
 def without_faulty_targets(model: Model, source: Source) -> Source:
-    """Leave out, and name, the rows whose targets are in another unit, stuck, or outliers."""
+    """Leave out, and name, the rows whose targets are 0, in another unit, stuck, or outliers."""
     task = model.task
     if not task.extent.size:
         return source
@@ -94,16 +95,20 @@ def without_faulty_targets(model: Model, source: Source) -> Source:
     known, names = np.concatenate([task.extent, recent]), [(name,) for name in task.names]
 
     def gather(rows: Rows) -> tuple:
-        y, rescaled = task.quantities(rows.y), []
+        y, found = task.quantities(rows.y), []
         for name, values, sample in zip(names, y.T, known.T, strict=True):
             if (marks := in_another_unit(values, sample)).any():
-                rescaled.append(_Fault(name, _UNIT, rows.index[marks]))
-        return rescaled, Runs.of(y, rows.index)
+                found.append(_Fault(name, _UNIT, rows.index[marks]))
+        for at in np.flatnonzero((y == 0).any(axis=0)).tolist():
+            column, zero = Column(recent[:, at], np.arange(len(recent))), y[:, at] == 0
+            if column.out_of_reach(np.zeros(1), known[:, at].min(), known[:, at].max()).any():
+                found.append(_Fault(names[at], _ZERO, rows.index[zero]))
+        return found, Runs.of(y, rows.index)
 
     if not (blocks := _gathered(model, source, gather)):
         return source
-    rescaled, runs = zip(*blocks, strict=True)
-    faults, found = [*chain(*rescaled)], _continued(_latest(model)[:, -len(names) :], runs)
+    wrong, runs = zip(*blocks, strict=True)
+    faults, found = [*chain(*wrong)], _continued(_latest(model)[:, -len(names) :], runs)
     for at, value, *_ in found:  # Nor does any other value.
         recent[abs(recent[:, at] - value) < 1e-6 * unit[at], at] = value
     faults += _stuck(found, recent, np.arange(-len(recent), 0), names)

@@ -120,6 +120,7 @@ class Series:
     jump: tuple[float, float] | None = None  # The times before and after the clock's last far jump.
     # Results whose rows are to come: their times, their values and, if there are any, their groups.
     waiting: tuple[NDArray, ...] | None = None
+    refused: int = 0  # How many of the latest results in a row were outliers or faults.
     warm_up: int = 0  # The results of the last fit, while a stream's tail holds all of its rows.
     batches: bool = False  # Whether the groups come and go, rather than run side by side.
     groups: dict[str, GroupState] = field(default_factory=dict)  # With the last heard of last.

@@ -24,6 +24,7 @@ from imrelm.trust.conformal import check_share
 from imrelm.workflow.updating import Accept, update
 
 _MOST_WAITING = 100  # Results ahead of the readings. The oldest to have come give way.
+_DOUBTFUL_REFUSALS = 3  # Fewer in a row may be slips. More are a broken lab, or a wrong sensor.
 _BLOCK_ROWS = 2048  # Bounds the memory that lag features take.
 
 
@@ -132,6 +133,8 @@ def _advance(
         return model, answer
     series, features, short = history.appended(resumed, cells, times)
     answer = _answer(model, features, times, group, coverage)
+    if series.refused >= _DOUBTFUL_REFUSALS:
+        mark(answer, slice(None), "suspect", "the latest lab results were refused")
     if short.any():
         mark(answer, short, "suspect", "there is too little history of readings or lab results")
     _mark_gaps(answer, model, cells)

@@ -99,7 +99,9 @@ def update(
         source = without_faulty_targets(model, source)
 
     if isinstance(source, SeriesSource):
+        assert times is not None
         updated, learnt, errors = _update_sensor(model, source, progress, accept, kind == "offset")
+        updated = _counting_refusals(updated, model, times, source.results.time)
     elif offered and not source.count():
         updated, learnt, errors = model, 0, np.empty(0)
     elif kind == "offset":
@@ -139,6 +141,15 @@ def _update_sensor(
     series = source.after_learning()
     model = replace(model, series=series if model.state else series.without_history())
     return model, source.count(), errors
+
+
+def _counting_refusals(model: Model, before: Model, offered: NDArray, passed: NDArray) -> Model:
+    """Note how many results the gate for targets has refused since the last that it passed."""
+    assert model.series and before.series
+    refused = (
+        (offered > passed.max()).sum() if len(passed) else before.series.refused + len(offered)
+    )
+    return replace(model, series=replace(model.series, refused=int(refused)))
 
 
 def _errors(model: Model, source: Source) -> NDArray:
