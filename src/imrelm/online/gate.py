@@ -93,13 +93,14 @@ def without_faulty_targets(model: Model, source: Source) -> Source:
     recent = model.calibration.outcomes.pairs()[0] * unit + centre
     recent[abs(recent) < 1e-6 * abs(centre)] = 0.0  # Standardised, a 0 does not come back exactly.
     known, names = np.concatenate([task.extent, recent]), [(name,) for name in task.names]
+    takes_zero = task.loss.refusal(0.0) is None  # If not, a 0 gets the loss's own error.
 
     def gather(rows: Rows) -> tuple:
         y, found = task.quantities(rows.y), []
         for name, values, sample in zip(names, y.T, known.T, strict=True):
             if (marks := in_another_unit(values, sample)).any():
                 found.append(_Fault(name, _UNIT, rows.index[marks]))
-        for at in np.flatnonzero((y == 0).any(axis=0)).tolist():
+        for at in np.flatnonzero((y == 0).any(axis=0) & takes_zero).tolist():
             column, zero = Column(recent[:, at], np.arange(len(recent))), y[:, at] == 0
             if column.out_of_reach(np.zeros(1), known[:, at].min(), known[:, at].max()).any():
                 found.append(_Fault(names[at], _ZERO, rows.index[zero]))
