@@ -16,8 +16,9 @@ test: .venv-test/ready
 	$(MAKE) --no-print-directory -j2 lint extras
 	.venv-test/bin/pytest -q -n auto --maxprocesses 4 --dist loadgroup
 
+# Old releases use what their own newer dependencies have deprecated.
 test-lowest: .venv-lowest/ready
-	.venv-lowest/bin/pytest -q -n auto --maxprocesses 4 --dist loadgroup
+	.venv-lowest/bin/pytest -q -n auto --maxprocesses 4 --dist loadgroup -W ignore::DeprecationWarning
 
 lint: .venv-test/ready
 	.venv-test/bin/ruff check .

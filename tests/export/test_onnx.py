@@ -50,7 +50,7 @@ def run(session, X):
     for wanted in session.get_inputs():
         values = np.asarray(X) if wanted.name == "X" else X[[wanted.name]]
         if wanted.type == "tensor(string)":
-            values = values.astype(object).fillna("").astype(str).to_numpy(object)
+            values = np.where(values.isna(), "", values.astype(object).map(str)).astype(object)
         elif wanted.name == "day":
             values = (values - pd.Timestamp(0)) / pd.Timedelta(days=1)
         feed[wanted.name] = np.asarray(values, TYPES.get(wanted.type, object))
