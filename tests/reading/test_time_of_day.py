@@ -1,5 +1,6 @@
 """A time of day is an input, in seconds, but never a series' whole time."""
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -21,7 +22,10 @@ def test_it_is_learnt_alike_from_a_frame_and_from_files(imrelm):
     table.to_csv("a.csv", index=False)
     table.to_excel("a.xlsx", index=False)
     assert imrelm("fit a.parquet --target y --method relm --n-hidden 30").status == 0
-    for name in "a.parquet", "a.csv", "a.xlsx":
+    duckdb.sql(
+        "COPY (SELECT (clock::TIME || '+00')::TIMETZ AS clock, y FROM 'a.parquet') TO 'utc.parquet'"
+    )
+    for name in "a.parquet", "utc.parquet", "a.csv", "a.xlsx":
         assert imrelm(f"evaluate a.imrelm {name} --json").json["r2"] > 0.9
 
 

@@ -143,6 +143,8 @@ class ParquetTable(TypedTable):
             return f"{column}::VARCHAR"
         if sql_type == "DATE" or sql_type.startswith("TIMESTAMP"):
             return column if sql_type.endswith("_NS") else f"make_timestamp(epoch_us({column}))"
+        if sql_type == "TIME WITH TIME ZONE":  # Older Arrow marks every time of day as UTC.
+            return f"{column}::TIME::VARCHAR"
         if sql_type == "INTERVAL":
             return f"epoch({column})"
         if sql_type == "BOOLEAN":
