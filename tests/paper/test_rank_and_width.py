@@ -10,7 +10,7 @@ from samples import small, smooth
 from storage.pinning import command
 
 from imrelm import IMRELMClassifier, IMRELMRegressor, RELMRegressor, load, save
-from imrelm.methods.paper import first_layer, growing, width
+from imrelm.methods.paper import first_layer, growing
 
 X, Y = smooth(900, 3)
 CASES = {
@@ -48,7 +48,7 @@ def test_one_factor_gives_each_width_the_error_of_its_own_fit(held, monkeypatch)
     small(RELMRegressor, n_hidden="auto").fit(X[:300], Y[:300], np.linspace(1, 3, 300), **held)
     (ridge,), widths = ridges, [10, 60, 120]
     refits = [ridge.only(slice(nodes)).losses(np.array([0.5]))[0] for nodes in widths]
-    assert_allclose(width.width_losses(ridge, 0.5, widths), refits, rtol=1e-7)
+    assert_allclose(first_layer.width_losses(ridge, 0.5, widths), refits, rtol=1e-7)
 
 
 def test_the_width_follows_the_need():

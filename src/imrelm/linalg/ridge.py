@@ -1,7 +1,6 @@
 """Ridge regression from a Gram matrix: at one penalty, or along a path of them."""
 
 import numpy as np
-import scipy
 from numpy.typing import NDArray
 
 from imrelm.linalg.cholesky import EPSILON, factor_gram
@@ -16,16 +15,6 @@ def ridge_factor(
     return CholeskyFactor(*factor_gram(gram, alpha, least_scale=EPSILON * weight))
 
 
-def nested_whitening(gram: NDArray, alpha: float) -> NDArray:
-    """Return the upper triangle W with WWᵀ = (G + αI)⁻¹, for α above G's rounding.
-
-    There is no pivoting, so each leading block of W does the same for the leading features alone.
-    """
-    identity = np.eye(len(gram))
-    root = np.linalg.cholesky(gram + alpha * identity)
-    return scipy.linalg.solve_triangular(root, identity, lower=True).T
-
-
 class RidgePath:
     """The solutions of (G + αI)β = C at many penalties, from one eigendecomposition G = VΛVᵀ.
 
@@ -34,8 +23,8 @@ class RidgePath:
 
     def __init__(self, gram: NDArray, cross: NDArray, alphas: NDArray) -> None:
         eigenvalues, self.vectors = np.linalg.eigh(gram)
-        self._inverses = 1 / (np.maximum(eigenvalues, 0.0)[:, None] + alphas)
-        self._solutions = self._inverses[:, :, None] * (self.vectors.T @ cross)[:, None, :]
+        self.inverses = 1 / (np.maximum(eigenvalues, 0.0)[:, None] + alphas)  # Of Λ + αI.
+        self._solutions = self.inverses[:, :, None] * (self.vectors.T @ cross)[:, None, :]
 
     def predictions(self, rotated: NDArray) -> NDArray:
         """Return xᵀβ by row, penalty and target."""
@@ -43,4 +32,4 @@ class RidgePath:
 
     def products(self, left: NDArray, right: NDArray) -> NDArray:
         """Return uᵀ(G + αI)⁻¹v by row and penalty. For u = v that is the row's leverage."""
-        return (left * right) @ self._inverses
+        return (left * right) @ self.inverses

@@ -31,7 +31,6 @@ def with_signs(
     for k in np.flatnonzero(wrong.any(axis=0)):
         aim = scipy.linalg.solve_triangular(root, -weights[bound, k], lower=True)
         own = signs[bound, k]
-        weights[:, k] += pushes @ (
-            own * scipy.optimize.nnls(root.T * own, aim, maxiter=100 * len(own))[0]
-        )
+        multipliers = scipy.optimize.nnls(root.T * own, aim, maxiter=100 * len(own))[0]
+        weights[:, k] += pushes @ (own * multipliers)
     return np.where(weights * signs < 0, 0.0, weights)  # Rounding must not break a guarantee.

@@ -24,15 +24,10 @@ class KernelRidge:
         path = RidgePath(kernel, y, alphas)
         solutions = path.predictions(path.vectors)
         fit = np.maximum(alphas * np.einsum("iat,it->a", solutions, y), 1e-30)
-        axes = np.eye(len(y))  # In the path's own basis, G is diagonal.
-        volume = np.log(alphas * path.products(axes, axes)).sum(axis=0)
-        deviances = (len(y) - 1) * np.log(fit) - volume
+        deviances = (len(y) - 1) * np.log(fit) - np.log(alphas * path.inverses).sum(axis=0)
         best = np.argmin(deviances)
-        self.deviance, self.alpha, self._solution = (
-            deviances[best],
-            alphas[best],
-            solutions[:, best],
-        )
+        self.deviance, self.alpha = deviances[best], alphas[best]
+        self._solution = solutions[:, best]
 
     def _centred(self, gram: NDArray) -> NDArray:
         gram = gram - self._means

@@ -126,7 +126,7 @@ class Problem:
             return functools.reduce(Moments.__add__, map_blocks(of_subsample, blocks))
 
         # Every layer's pass takes the same blocks, so that `CachedOutputs` knows them again.
-        kernel = _Kernel(self.coder, _Whole(step), inputs, targets, form)
+        kernel = _Kernel(self.coder, Sequential((step,)), inputs, targets, form)
         return self._reduce(kernel, self.settings.width)[0]
 
     def summed(self, layer: Layer, width: int) -> tuple[Moments, ...]:
@@ -147,13 +147,18 @@ class Problem:
 
 
 @dataclass(frozen=True)
-class _Whole:
-    """A layer with one read-out for all rows."""
+class Sequential:
+    """Several steps as one layer. Unlike a closure, its arrays can be copied to a device."""
 
-    step: Step
+    steps: tuple[Step, ...]
+
+    def __call__(self, x: Array) -> Array:
+        for step in self.steps:
+            x = step(x)
+        return x
 
     def features(self, x: Array) -> Iterator[Features]:
-        yield Features(forward([self.step], x))
+        yield Features(forward([self], x))
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ PRESS (1974). Above it, u is what the layers below would have given had they not
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
@@ -34,9 +35,8 @@ T = TypeVar("T")
 Transform = Callable[[NDArray], NDArray]
 
 
-def factor_moments(moments: Moments, alpha: float, gram: NDArray | None = None) -> CholeskyFactor:
-    """Factor the moments' Gram matrix plus αI, or another Gram matrix of the same rows."""
-    return ridge_factor(moments.gram if gram is None else gram, alpha, moments.weight)
+def factor_moments(moments: Moments, alpha: float) -> CholeskyFactor:
+    return ridge_factor(moments.gram, alpha, moments.weight)
 
 
 def readout(moments: Moments, weights: NDArray) -> Linear:
@@ -95,70 +95,87 @@ class _Dual(_Primal):
         return transform(self.kernel[rows] / root), transform(units) * root
 
 
+@dataclass(eq=False)
 class Ridge:
-    """One layer's outputs, ready for any penalty and any targets.
+    """One layer's outputs, ready for any penalty and any targets."""
 
-    `own` is the layer's output on the subsample, and `validation_outputs` on the validation rows.
-    They may stand for a larger number of `nodes`.
-    """
+    problem: Problem
+    moments: Moments
+    own: NDArray  # The outputs on the subsample.
+    validation_outputs: NDArray
+    nodes: int = 0  # How many nodes the outputs stand for, if more than their own number.
 
-    def __init__(
-        self,
-        problem: Problem,
-        moments: Moments,
-        own: NDArray,
-        validation_outputs: NDArray,
-        nodes: int = 0,
-    ) -> None:
-        self.problem, self.moments, self.own, self.validation_outputs = (
-            problem,
-            moments,
-            own,
-            validation_outputs,
-        )
-        dual = problem.complete and len(own) < own.shape[1]
-        self.system = (_Dual if dual else _Primal)(problem, moments, own)
-        self.scale = max(self.system.trace / (nodes or own.shape[1]), EPSILON * moments.weight)
-        self.least_alpha = _FLOAT32_NOISE * self.scale if own.dtype == np.float32 else 0.0
-        self._solver = _LeaveOneOut if problem.leaves_one_out else Solver
+    def __post_init__(self) -> None:
+        rows, width = self.own.shape
+        form = _Dual if self.problem.complete and rows < width else _Primal
+        self.system = form(self.problem, self.moments, self.own)
+        self.scale = max(self.system.trace / (self.nodes or width), EPSILON * self.moments.weight)
+        self.least_alpha = _FLOAT32_NOISE * self.scale if self.own.dtype == np.float32 else 0.0
         self.leverages: dict[float, NDArray] = {}  # ℓ and c, kept from the path of penalties.
 
     def only(self, nodes: slice) -> "Ridge":
-        """Keep some of the nodes."""
-        own = self.own[:, nodes].copy()
-        held = (
-            own if self.validation_outputs is self.own else self.validation_outputs[:, nodes].copy()
-        )
+        own = held = self.own[:, nodes].copy()
+        if self.validation_outputs is not self.own:
+            held = self.validation_outputs[:, nodes].copy()
         return Ridge(self.problem, self.moments.only(nodes), own, held)
 
     def solver(self, alpha: float | str) -> "Solver":
         """Factor the system at a penalty or, for "auto", at the one of least validation error."""
         alpha = max(best_alpha([self]) if isinstance(alpha, str) else alpha, self.least_alpha)
-        solver = self._solver(self, self.system, float(alpha))
+        solver = Solver(self, self.system, float(alpha))
         if isinstance(self.system, _Dual) and solver.factor.correction.any():
             # Repeated rows with different targets defeat the dual form, but not the primal.
             check_memory(6 * self.own.shape[1] ** 2, self.own.shape[1])
-            return self._solver(self, _Primal(self.problem, self.moments, self.own), solver.alpha)
+            return Solver(self, _Primal(self.problem, self.moments, self.own), solver.alpha)
         return solver
 
     def losses(self, alphas: NDArray) -> NDArray:
         """Return the validation rows' weighted squared error at each penalty."""
+        problem, system = self.problem, self.system
         if not len(self.validation_outputs):
             return np.zeros(len(alphas))
-        right = self.system.right_side(self.moments, self.problem.subsample.target)
-        return self._solver.losses(self, RidgePath(self.system.matrix, right, alphas), alphas)
+        right = system.right_side(self.moments, problem.subsample.target)
+        path = RidgePath(system.matrix, right, alphas)
+
+        def residuals(rows: slice, rotated: NDArray) -> NDArray:
+            centred = problem.validation.target[rows] - self.moments.y_mean
+            return centred[:, None] - path.predictions(rotated)
+
+        def squares(rows: slice, errors: NDArray) -> NDArray:
+            return problem.validation.weight[rows] @ np.einsum("iat,iat->ia", errors, errors)
+
+        def held_out(rows: slice) -> NDArray:
+            u = system.coordinates(self.validation_outputs[rows]) @ path.vectors
+            return squares(rows, residuals(rows, u))
+
+        def left_out(rows: slice) -> tuple[NDArray, NDArray]:
+            h, u, part = self.terms(system, rows, lambda x: x @ path.vectors)
+            share = problem.subsample.weight[rows, None] / self.moments.weight
+            leverage = cross = share + path.products(h, part)
+            own = errors = residuals(rows, h)
+            if u is not h:
+                cross, errors = share + path.products(u, part), residuals(rows, u)
+            shift = own * (cross / np.maximum(1 - leverage, _LEAST_SLACK))[:, :, None]
+            return squares(rows, errors + shift), np.array([leverage, cross])
+
+        if not problem.leaves_one_out:
+            return np.sum(self.by_blocks(held_out), axis=0)
+        losses, blocks = zip(*self.by_blocks(left_out), strict=True)
+        leverages = np.moveaxis(np.hstack(blocks), 2, 0)  # By penalty, then ℓ or c, then row.
+        self.leverages = dict(zip(alphas.tolist(), leverages, strict=True))
+        exist = 1 - leverages[:, 0].max(axis=1) > _LEAST_SLACK
+        return np.where(exist, np.sum(losses, axis=0), np.inf)
+
+    def terms(self, system: _Primal, rows: slice, transform: Transform) -> tuple[NDArray, ...]:
+        """Return the coordinates of h and u, and the rows' part in the right side, transformed."""
+        h, part = system.own_terms(rows, transform)
+        if self.validation_outputs is self.own:
+            return h, h, part
+        return h, transform(system.coordinates(self.validation_outputs[rows])), part
 
     def by_blocks(self, function: Callable[[slice], T]) -> list[T]:
         """Apply a function to blocks of the validation rows, on all cores."""
         return list(map_blocks(function, split(len(self.validation_outputs), 512)))
-
-    def residuals(self, rows: slice, predictions: NDArray) -> NDArray:
-        """Return some validation rows' residuals, from centred predictions along a path."""
-        return (self.problem.validation.target[rows] - self.moments.y_mean)[:, None] - predictions
-
-    def squares(self, rows: slice, errors: NDArray) -> NDArray:
-        """Sum those rows' weighted squared errors for each penalty."""
-        return self.problem.validation.weight[rows] @ np.einsum("iat,iat->ia", errors, errors)
 
 
 def path_losses(ridges: Sequence[Ridge], floor: float = 0.0) -> tuple[NDArray, NDArray]:
@@ -176,11 +193,11 @@ def best_alpha(ridges: Sequence[Ridge], floor: float = 0.0) -> float:
 
 
 class Solver:
-    """A ridge system at one penalty, factored once, and validated on held-out rows."""
+    """A ridge system at one penalty, factored once."""
 
     def __init__(self, ridge: Ridge, system: _Primal, alpha: float) -> None:
         self.ridge, self.system, self.alpha = ridge, system, alpha
-        self.factor = factor_moments(ridge.moments, alpha, system.matrix)
+        self.factor = ridge_factor(system.matrix, alpha, ridge.moments.weight)
 
     def fit(self, moments: Moments, targets: NDArray) -> Linear:
         """Solve for targets whose moments over all rows, and values on the subsample, are given."""
@@ -189,32 +206,13 @@ class Solver:
 
     @property
     def can_validate(self) -> bool:
-        """Whether the validation rows' predictions exist."""
-        return True
+        """Whether the validation rows' predictions exist. A row of leverage 1 has none."""
+        return not self.ridge.problem.leaves_one_out or 1 - self._leverages[0].max() > _LEAST_SLACK
 
     def validation_predictions(self, fitted: Linear, targets: NDArray) -> NDArray:
         """Return the validation rows' predictions, had `fitted` not seen them."""
-        return fitted(self.ridge.validation_outputs)
-
-    @staticmethod
-    def losses(ridge: Ridge, path: RidgePath, alphas: NDArray) -> NDArray:
-        def block(rows: slice) -> NDArray:
-            rotated = ridge.system.coordinates(ridge.validation_outputs[rows]) @ path.vectors
-            return ridge.squares(rows, ridge.residuals(rows, path.predictions(rotated)))
-
-        return np.sum(ridge.by_blocks(block), axis=0)
-
-
-class _LeaveOneOut(Solver):
-    """The same, validated on the subsample's own rows by the formula above."""
-
-    @property
-    def can_validate(self) -> bool:
-        return bool(1 - self._leverages[0].max() > _LEAST_SLACK)
-
-    def validation_predictions(self, fitted: Linear, targets: NDArray) -> NDArray:
-        ridge, predictions = self.ridge, super().validation_predictions(fitted, targets)
-        if not self.can_validate:
+        ridge, predictions = self.ridge, fitted(self.ridge.validation_outputs)
+        if not (ridge.problem.leaves_one_out and self.can_validate):
             return predictions
         leverage, cross = self._leverages
         own = predictions if ridge.validation_outputs is ridge.own else fitted(ridge.own)
@@ -223,43 +221,13 @@ class _LeaveOneOut(Solver):
     @cached_property
     def _leverages(self) -> NDArray:
         """ℓ and c for each row."""
-        ridge, problem = self.ridge, self.ridge.problem
+        ridge = self.ridge
         if self.alpha in ridge.leverages:
             return ridge.leverages[self.alpha]
 
         def block(rows: slice) -> list[NDArray]:
-            h, u, part = _terms(ridge, self.system, rows, self.factor._whiten)
+            h, u, part = ridge.terms(self.system, rows, self.factor._whiten)
             return [np.einsum("ij,ij->i", features, part) for features in (h, u)]
 
-        share = problem.subsample.weight / ridge.moments.weight
+        share = ridge.problem.subsample.weight / ridge.moments.weight
         return share + np.hstack(ridge.by_blocks(block))
-
-    @staticmethod
-    def losses(ridge: Ridge, path: RidgePath, alphas: NDArray) -> NDArray:
-        def block(rows: slice) -> tuple[NDArray, NDArray]:
-            h, u, part = _terms(ridge, ridge.system, rows, lambda x: x @ path.vectors)
-            share = ridge.problem.subsample.weight[rows, None] / ridge.moments.weight
-            leverage = cross = share + path.products(h, part)
-            residuals = errors = ridge.residuals(rows, path.predictions(h))
-            if u is not h:
-                cross = share + path.products(u, part)
-                errors = ridge.residuals(rows, path.predictions(u))
-            shift = residuals * (cross / np.maximum(1 - leverage, _LEAST_SLACK))[:, :, None]
-            return ridge.squares(rows, errors + shift), np.array([leverage, cross])
-
-        losses, blocks = zip(*ridge.by_blocks(block), strict=True)
-        leverages = np.moveaxis(np.hstack(blocks), 2, 0)  # By penalty, then ℓ or c, then row.
-        ridge.leverages = dict(zip(alphas.tolist(), leverages, strict=True))
-        exist = 1 - leverages[:, 0].max(axis=1) > _LEAST_SLACK
-        return np.where(exist, np.sum(losses, axis=0), np.inf)
-
-
-def _terms(ridge: Ridge, system: _Primal, rows: slice, transform: Transform) -> tuple[NDArray, ...]:
-    """Return the coordinates of h and u, and the rows' part in the right side, all transformed."""
-    h, part = system.own_terms(rows, transform)
-    u = (
-        h
-        if ridge.validation_outputs is ridge.own
-        else transform(system.coordinates(ridge.validation_outputs[rows]))
-    )
-    return h, u, part

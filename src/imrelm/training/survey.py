@@ -6,10 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.data.cells import Rows, Schema, uniform
-from imrelm.data.encoder import Encoder
+from imrelm.data.cells import Rows, uniform
 from imrelm.data.encoding import fit_encoder
-from imrelm.data.ranges import Ranges
 from imrelm.settings import Settings
 from imrelm.sources.source import Layout, Source
 from imrelm.spectra.channels import find_channels
@@ -70,11 +68,8 @@ class Survey:
 
 
 def subsample_size(settings: Settings, layout: Layout, rows: int, chooses: bool = True) -> int:
-    size = int(
-        np.clip(
-            _SUBSAMPLE_NUMBERS // len(layout.schema.names), SMALL_SUBSAMPLE_ROWS, SUBSAMPLE_ROWS
-        )
-    )
+    affordable = _SUBSAMPLE_NUMBERS // len(layout.schema.names)
+    size = min(max(affordable, SMALL_SUBSAMPLE_ROWS), SUBSAMPLE_ROWS)
     if rows < settings.width:
         return max(size, settings.width)
     return SMALL_SUBSAMPLE_ROWS if not chooses and rows > size else size
@@ -101,28 +96,20 @@ def survey(
     size = max(subsample_size(settings, layout, summary.rows), wanted)
     sampler = Sampler(size, summary.rows, summary.weight, task, summary.targets)
     subsample = source.sample(sampler, seed)
-    importance = subsample.weight / sampler(subsample)
-    task = task.with_scale(summary.targets, subsample.y, importance)
-    encoder = _encoder(
-        settings, layout.schema, summary.inputs, replace(subsample, weight=importance), task
-    )
-    encoder = method.encoder(encoder, subsample.cells)
-    return Survey(source, seen, Coder(encoder, task, settings.dtype), sampler, subsample)
+    weighted = replace(subsample, weight=subsample.weight / sampler(subsample))
+    task = task.with_scale(summary.targets, weighted.y, weighted.weight)
 
-
-def _encoder(
-    settings: Settings, schema: Schema, ranges: Ranges, subsample: Rows, task: Task
-) -> Encoder:
+    schema, ranges, cells = layout.schema, summary.inputs, subsample.cells
     channels, wavelengths = np.empty((2, 0), np.intp)
     if settings.spectra is not None:
-        channels, wavelengths = find_channels(settings.spectra, schema, subsample.cells)
-    names = tuple(schema.names[schema.numeric[column]] for column in channels)
-    schema, live = replace(schema, channels=names), ranges.moves[channels]
-    encoder = fit_encoder(schema, ranges, subsample.cells, subsample.weight, settings.standardize)
-    if live.any():
-        target = task.encode(subsample.y)
-        encoder = with_spectrum(encoder, channels[live], wavelengths[live], subsample, target)
-    return encoder
+        channels, wavelengths = find_channels(settings.spectra, schema, cells)
+    schema = replace(schema, channels=tuple(schema.names[schema.numeric[i]] for i in channels))
+    encoder = fit_encoder(schema, ranges, cells, weighted.weight, settings.standardize)
+    if (live := ranges.moves[channels]).any():
+        target = task.encode(weighted.y)
+        encoder = with_spectrum(encoder, channels[live], wavelengths[live], weighted, target)
+    coder = Coder(method.encoder(encoder, cells), task, settings.dtype)
+    return Survey(source, seen, coder, sampler, subsample)
 
 
 def fading(settings: Settings, count: int, index: NDArray) -> NDArray:

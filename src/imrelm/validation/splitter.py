@@ -121,9 +121,7 @@ class Forward(Splitter):
     """Forward chaining: validation on the last fifth of the weight, and on two stretches before."""
 
     gap: int = 0  # The rows to leave out before each stretch, as they share its lags or results.
-    earlier: bool = (
-        False  # Whether to take the earlier stretches. The last alone may be a calm one.
-    )
+    earlier: bool = False  # Whether to take the earlier stretches, as the last may be a calm one.
 
     name = "validation"
 
@@ -132,16 +130,15 @@ class Forward(Splitter):
         if (count := len(index)) < 2:
             return []
         # Under quick forgetting, a fifth of the weight is a row or two.
-        last = min(
-            _nearest_cut(before, 1 - 1 / FOLDS), count - min(count // FOLDS, _LEAST_HELD_ROWS)
-        )
+        latest = count - min(count // FOLDS, _LEAST_HELD_ROWS)
+        last = min(_nearest_cut(before, 1 - 1 / FOLDS), latest)
         shares = _EARLIER_STARTS if self.earlier and count >= _LEAST_SERIES_ROWS else ()
         starts = [start for share in shares if (start := int(share * count)) < last]
         splits = []
         # The gap counts all rows, of which these may be a sample, so it is taken from the index.
-        for _, held in forward_folds([*starts, last], count):
-            end = max(index[held.start] - self.gap, index[held.start // 2], index[0] + 1)
-            splits.append(Split(rows[held], partial(_before, end)))
+        for start, stop in pairwise([*starts, last, count]):
+            end = max(index[start] - self.gap, index[start // 2], index[0] + 1)
+            splits.append(Split(rows[start:stop], partial(_before, end)))
         return splits
 
 

@@ -24,9 +24,8 @@ def standard_folds(
         splitter = model_selection.TimeSeriesSplit(folds)
     elif group is not None and (groups := len(np.unique(group))) > 1:
         # Unshuffled, the folds are as even in size as the groups allow.
-        splitter = model_selection.GroupKFold(
-            min(folds, groups), **shuffled if shuffle_groups else {}
-        )
+        options = shuffled if shuffle_groups else {}
+        splitter = model_selection.GroupKFold(min(folds, groups), **options)
         return list(splitter.split(strata, groups=group))
     elif strata.any() and np.bincount(strata).max() >= folds:
         splitter = model_selection.StratifiedKFold(folds, **shuffled)

@@ -1,4 +1,4 @@
-"""The choice of the first layer's random nodes. Not in the paper.
+"""The choice of the first layer's random nodes, and of their number. Not in the paper.
 
 Spectra and lagged sensors are nearly linear in collinear inputs, and steep nodes then do worse than
 ridge regression. Nodes with tiny weights are linear, so ridge regression is one of the candidates.
@@ -9,16 +9,17 @@ On images, nodes from differences of rows take the place of curved ones.
 from functools import cached_property
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 
 from imrelm.methods.paper.folds import FoldErrors, Folds, is_significant, on_subsample
 from imrelm.methods.paper.growing import GrowingChain
-from imrelm.methods.paper.width import NARROWEST, best_width
 from imrelm.network.layers import Dense, Linear
 from imrelm.network.network import Chain
 from imrelm.network.random_layer import difference_weights, draw_weights, uniform_weights
 from imrelm.network.univariate import Unbounded
 from imrelm.training.problem import Problem
+from imrelm.training.ridge import Ridge
 from imrelm.validation.splitter import FOLDS
 
 _SOFT_SCALE = 0.1  # Larger would repeat the curved nodes, and smaller the linear ones.
@@ -28,6 +29,10 @@ _MANY_INPUTS = 10  # With fewer, curved nodes soon learn a plane, unless the row
 _FEW_ROWS = 1500  # With more, leave-one-out is less optimistic, and folds cost more.
 _TRIAL_NODES = 200  # More would foretell a full layer's error better, at a cost of their square.
 _STRAIGHT = "soft", "linear"
+_NARROWEST = 50  # Fewer nodes would save little time.
+_WIDTHS = 27  # About 12% apart. Finer steps would mostly follow noise.
+_NEAR = 1.02  # The squared error that may be given up for a narrower, quicker layer.
+_LEAST_ALPHA = 1e-8  # Over the mean eigenvalue. With no forcing, the widths' factor needs some.
 
 
 class Candidates:
@@ -75,7 +80,7 @@ class Candidates:
         """Return linear nodes at the layer's width, and the factor by which their penalty grows."""
         # Orthonormal rows mix the directions into all the nodes, and leave the ridge fit as it is.
         count = self._directions.shape[1]
-        width = max(count, NARROWEST) if self.settings.n_hidden == "auto" else self.settings.width
+        width = max(count, _NARROWEST) if self.settings.n_hidden == "auto" else self.settings.width
         mixing = np.linalg.qr(self._rng.normal(size=(width, count)))[0].T * np.sqrt(width / count)
         return self.linear(mixing), width / count
 
@@ -104,9 +109,8 @@ def first_layer(problem: Problem, seed: int) -> tuple[GrowingChain, bool]:
     tunes = settings.alpha == "auto" and settings.tries_linear and rows >= 2 * FOLDS
     enough = tunes and inputs >= (1 if settings.ordered else _MANY_INPUTS)
     # A model that forgets predicts only a little way ahead, which the last rows validate well.
-    blocked = (
-        enough and settings.ordered and not problem.leaves_one_out and settings.forgetting == 1
-    )
+    looks_far = settings.ordered and settings.forgetting == 1
+    blocked = enough and looks_far and not problem.leaves_one_out
     if enough and settings.nodes == "auto":
         grown = (_by_blocked_folds if blocked else _by_validation_rows)(candidates)
     else:
@@ -130,10 +134,8 @@ def first_layer(problem: Problem, seed: int) -> tuple[GrowingChain, bool]:
 
 def _by_blocked_folds(candidates: Candidates) -> GrowingChain:
     """Choose between curved and linear nodes, and the penalty, on contiguous folds of a series."""
-    linear, curved = (
-        Folds(candidates.problem, first).error
-        for first in (candidates.linear(), candidates.curved())
-    )
+    linear = Folds(candidates.problem, candidates.linear()).error
+    curved = Folds(candidates.problem, candidates.curved()).error
     if curved.beats(linear):
         return candidates.solved("curved", curved)
     return candidates.solved("linear", linear)
@@ -164,3 +166,38 @@ def _differences_lead(candidates: Candidates, local: Problem) -> bool:
         for first in (candidates.curved().narrowed(count), candidates.differences(count))
     )
     return is_significant(curved - differences)
+
+
+def best_width(ridge: Ridge, alpha: float) -> int:
+    """Return the narrowest layer whose validation error is near the best."""
+    widths = np.geomspace(_NARROWEST, ridge.own.shape[1], _WIDTHS).round().astype(int)
+    losses = width_losses(ridge, max(alpha, _LEAST_ALPHA * ridge.scale), widths)
+    return int(widths[np.argmax(losses <= _NEAR * losses.min())])
+
+
+def width_losses(ridge: Ridge, alpha: float, widths: NDArray) -> NDArray:
+    """Return the validation rows' squared error with the first so many nodes, for rising widths.
+
+    The leading blocks of an unpivoted Cholesky factor are the factors of every narrower layer. So
+    in whitened features, a narrower layer's predictions and leverages are partial sums.
+    """
+    problem, moments, validation = ridge.problem, ridge.moments, ridge.problem.validation
+    identity = np.eye(len(moments.x_mean))
+    root = np.linalg.cholesky(moments.gram + alpha * identity)
+    whiten = scipy.linalg.solve_triangular(root, identity, lower=True).T
+    solution = whiten.T @ moments.cross
+    # A held-out row has no weight in the fit, and so no leverage.
+    fitted_weight = problem.on_validation(lambda x: np.zeros(len(x)), problem.subsample.weight)
+
+    def block(rows: slice) -> NDArray:
+        white, losses = (ridge.validation_outputs[rows] - moments.x_mean) @ whiten, []
+        errors = validation.target[rows] - moments.y_mean
+        leverage = fitted_weight[rows] / moments.weight
+        for nodes in map(slice, [0, *widths], widths):
+            errors -= white[:, nodes] @ solution[nodes]
+            leverage += fitted_weight[rows] * np.square(white[:, nodes]).sum(axis=1)
+            squares = np.square(errors).sum(axis=1) / (1 - leverage) ** 2
+            losses.append(validation.weight[rows] @ squares)
+        return np.array(losses)
+
+    return np.sum(ridge.by_blocks(block), axis=0)

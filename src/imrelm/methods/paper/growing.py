@@ -3,8 +3,10 @@
 With H the top layer's outputs and T the targets, the read-out β is the ridge regression of T on H.
 The next layer should give H* = Tβ⁺, so its weights are the ridge regression of g⁻¹(H*) on H.
 
-Not in the paper: g⁻¹(H*) has low rank, so only a few columns are regressed, the *code*, and a fixed
-basis expands them to all the nodes. With N rows and L nodes, a layer then costs N·L·rank, not N·L².
+Not in the paper: about half of H* is negative, where the sigmoid has no inverse. So H* is first
+mapped affinely onto the middle of the activation's range, with one map for the whole matrix.
+And g⁻¹(H*) has low rank, so only a few columns are regressed, the *code*, and a fixed basis expands
+them to all the nodes. With N rows and L nodes, a layer then costs N·L·rank, not N·L².
 """
 
 from dataclasses import dataclass, replace
@@ -12,24 +14,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.methods.paper.ideal import Ideal, low_rank
-from imrelm.methods.paper.rank import reduced
-from imrelm.network.layers import Dense, Linear, Step, outputs
+from imrelm.data.ranges import Ranges
+from imrelm.linalg.ridge import ridge_factor
+from imrelm.linalg.threads import block_rows
+from imrelm.methods.paper.rank import reduced, spanning_inputs
+from imrelm.network.activations import INVERSES
+from imrelm.network.layers import Dense, Linear, forward, outputs
 from imrelm.network.network import Chain
-from imrelm.training.problem import CachedOutputs, Problem, RowInputs
+from imrelm.training.problem import CachedOutputs, Problem, RowInputs, Sequential
 from imrelm.training.ridge import Ridge, Solver
 
-
-@dataclass(frozen=True)
-class _Sequential:
-    """Several steps as one. Unlike a closure, its arrays can be copied to a device."""
-
-    steps: tuple[Step, ...]
-
-    def __call__(self, x: NDArray) -> NDArray:
-        for step in self.steps:
-            x = step(x)
-        return x
+_RANGE_USED = 0.9  # More would saturate the nodes, and less would leave them nearly linear.
 
 
 class GrowingChain:
@@ -43,7 +38,7 @@ class GrowingChain:
         self.correction = 0.0  # What the forced factorisation added, for the top layer's weights.
         self._validated = True  # Whether every layer below could leave the validation rows out.
         self._inputs: RowInputs = problem.coder.inputs  # From rows to the top layer's inputs.
-        self._top = _Sequential(first.steps)  # From those to the read-out's features.
+        self._top = Sequential(first.steps)  # From those to the read-out's features.
         self._axes: NDArray | None = None  # From the read-out's weights to those of all nodes.
         self.ridge = ridge or self._ridge(problem.subsample.x, problem.validation.x)
 
@@ -67,12 +62,9 @@ class GrowingChain:
     @property
     def scores(self) -> NDArray | None:
         """The validation rows' predictions, had the chain not seen them."""
-        exist = self._validated and self.solver.can_validate
-        return (
-            self.solver.validation_predictions(self.readout, self.problem.subsample.target)
-            if exist
-            else None
-        )
+        if not (self._validated and self.solver.can_validate):
+            return None
+        return self.solver.validation_predictions(self.readout, self.problem.subsample.target)
 
     def row_losses(self) -> NDArray:
         """Return each validation row's weighted squared error."""
@@ -84,15 +76,16 @@ class GrowingChain:
         problem, settings = self.problem, self.problem.settings
         moments, own, targets = self.ridge.moments, self.ridge.own, problem.subsample.target
         beta = self.readout.weights if self._axes is None else self._axes @ self.readout.weights
-        ideal = Ideal.of(problem, moments, beta)
-        if ideal is None:
+        if (ideal := _ideal(problem, moments.y_mean, beta)) is None:
             return False
-        basis: NDArray | None
+        basis = None
         if problem.coder.task.labels is not None:
             # There is one ideal row for each class, so the targets themselves are the code.
             basis, wanted = ideal(np.eye(targets.shape[1])), targets
         else:
-            ideal, basis = low_rank(ideal, targets)
+            if spanning := spanning_inputs(ideal, targets):
+                nodes, basis = spanning
+                ideal = replace(ideal, position=ideal.position.only(nodes))
             moments = problem.moments(self._top, own, self._inputs, ideal, gram=False)
             wanted = ideal(targets)
 
@@ -122,6 +115,63 @@ class GrowingChain:
         if chain.mix:
             below, code = below[:-1], chain.mix.then(code)
         self._inputs = CachedOutputs(self._inputs, (*below, code), problem.settings.device)
-        self._top = _Sequential((layer.only(picks), mix) if picks is not None else (layer,))
+        self._top = Sequential((layer.only(picks), mix) if picks is not None else (layer,))
         chain = replace(chain, layers=(*chain.layers, layer), codes=(*chain.codes, code))
         self.chain = replace(chain, picks=(*chain.picks, picks), mix=mix)
+
+
+@dataclass(frozen=True)
+class _Ideal:
+    """Maps targets to g⁻¹(H*), the input that each node of the next layer should get."""
+
+    position: Linear  # From targets to H*, scaled so that all rows span −1 to 1.
+    scale: float  # On that scale, g⁻¹ is this times artanh.
+
+    def __call__(self, targets: NDArray) -> NDArray:
+        return forward([self.position, self._inverse], targets)
+
+    def _inverse(self, position: NDArray) -> NDArray:
+        return self.scale * np.arctanh(_RANGE_USED * np.clip(position, -1.0, 1.0))
+
+    @property
+    def limit(self) -> float:
+        """The largest magnitude of an ideal input."""
+        return float(self._inverse(np.ones(())))
+
+
+def _ideal(problem: Problem, mean: NDArray, beta: NDArray) -> _Ideal | None:
+    """Return the ideal for a read-out β and the targets' mean, or None if H* is constant."""
+    if not beta.any():
+        return None
+    if problem.coder.task.labels is not None:
+        # Classes' weights sum to zero but for rounding, which the inverse would blow up.
+        beta = beta - beta.sum(axis=1, keepdims=True) * mean
+    inverse = _pseudo_inverse(beta)
+    wanted = Linear(inverse, -mean @ inverse)
+    low, high = _extent(problem, mean, wanted)
+    if not high > low:
+        return None
+    half = (high - low) / 2
+    position = Linear(inverse / half, (wanted.bias - low) / half - 1)
+    return _Ideal(position, INVERSES[problem.settings.activation])
+
+
+def _pseudo_inverse(beta: NDArray) -> NDArray:
+    """Return β⁺, up to scale. βᵀβ is only semidefinite, hence the forced factorisation."""
+    beta = beta / np.abs(beta).max()
+    nodes, width = beta.shape
+    if nodes < width:
+        return ridge_factor(beta @ beta.T).solve(beta).T
+    return ridge_factor(beta.T @ beta).solve(beta.T)
+
+
+def _extent(problem: Problem, mean: NDArray, wanted: Linear) -> tuple[float, float]:
+    """Return the least and greatest entry of H* over all rows."""
+    encode, corners = problem.coder.outputs, problem.coder.task.corners(mean)
+    if corners is not None or problem.complete:
+        extremes = wanted(problem.subsample.target if corners is None else corners)
+        return float(extremes.min()), float(extremes.max())
+    size = block_rows(4 * len(wanted.bias))
+    ranges = problem.source.reduce(lambda rows: Ranges.of(wanted(encode(rows))), size)
+    assert ranges is not None
+    return float(ranges.low.min()), float(ranges.high.max())
