@@ -42,7 +42,7 @@ def main() -> None:
     X, y = synthetic(200, 4, 1)
     GuidedELMRegressor().fit(X, y[:, 0])  # Imports and compilation must not count as a fit's time.
     table = averaged(
-        arguments.data, arguments.sets or names, partial(measure, names=learners), load
+        arguments.data, arguments.sets or names, partial(measure, names=learners), load, timed=True
     )
     if arguments.write:
         table.to_csv(arguments.write)

@@ -42,7 +42,7 @@ PARTS = {
 def _measured(folder: Path) -> pd.DataFrame:
     """Fit every learner once, for both `accuracy` and `serving`."""
     names, load, peers = suite(folder)
-    return averaged(folder, names, partial(measure, names=("guided", *peers)), load)
+    return averaged(folder, names, partial(measure, names=("guided", *peers)), load, timed=True)
 
 
 def accuracy(folder: Path) -> None:
@@ -58,7 +58,7 @@ def serving(folder: Path) -> None:
 def full(folder: Path) -> None:
     """the largest sets at full size, beside HistGradientBoosting"""
     names, whole = ("adult", "letter", "protein", "shuttle"), partial(load_split, most_rows=None)
-    table = averaged(folder, names, partial(measure, names=("guided", "hgb")), whole)
+    table = averaged(folder, names, partial(measure, names=("guided", "hgb")), whole, timed=True)
     table["ratio"] = table["guided"] / table["hgb"]
     print(table[["rows", "guided", "hgb", "ratio", "guided s", "hgb s"]].round(4).to_string())
 

@@ -4,7 +4,7 @@ import argparse
 import os
 import subprocess
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,14 @@ def race(*rivals: Callable[[], Any], rounds: int = 3) -> list[float]:
             rival()
             best[i] = min(best[i], time.perf_counter() - started)
     return best
+
+
+def in_parallel(measure: Callable[..., Any], arguments: Iterable[tuple]) -> list[Any]:
+    """Spread runs over the cores, in order. They slow each other, so none may use the clock."""
+    # A child's peak memory starts from its parent's, so `run_process` needs a light module.
+    from sklearn.utils.parallel import Parallel, delayed
+
+    return Parallel(n_jobs=-1, max_nbytes=None)(delayed(measure)(*own) for own in arguments)
 
 
 def run_process(command: Sequence[Any]) -> tuple[float, float]:

@@ -8,7 +8,7 @@ import pickle
 import time
 import tracemalloc
 import warnings
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +19,7 @@ from sklearn.linear_model import RidgeCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from benchmarks.harness import main
+from benchmarks.harness import in_parallel, main
 from imrelm import DataWarning, GuidedELMRegressor, IMRELMRegressor, SoftSensor
 
 DELAY, DAY = 4, 1440
@@ -56,24 +56,28 @@ def rmse(errors: NDArray) -> float:
 
 def replay(folder: Path) -> None:
     """RMSE over a refitted ridge's, and coverage, with each result known four rows later"""
-    found = {}
-    for name in SERIES:
+
+    def measure(name: str, kind: type) -> dict:
         X, y = load_series(folder, name)
         half = len(y) // 2
         ridge = rmse(refitted_ridge(X, y) - y[half:])
-        for kind in GuidedELMRegressor, IMRELMRegressor:
-            sensor = SoftSensor(kind(random_state=0), lab_delay=DELAY).fit(X[:half], y[:half])
-            frozen = sensor.predict(X, y)[half:]
-            answer = sensor.step(X[half:], y[half:])
-            found[kind.__name__, name] = {
-                "ridge": ridge,
-                "frozen": rmse(frozen - y[half:]) / ridge,
-                "live": rmse(answer.prediction - y[half:]) / ridge,
-                "coverage": y[half:].between(answer.low, answer.high).mean(),
-                "good": np.mean(answer.status == "good"),
-                "refused": sum(entry["refused"] for entry in sensor.log_),
-            }
-    table = pd.DataFrame(found).T.sort_index(level=0, sort_remaining=False)
+        sensor = SoftSensor(kind(random_state=0), lab_delay=DELAY).fit(X[:half], y[:half])
+        frozen = sensor.predict(X, y)[half:]
+        answer = sensor.step(X[half:], y[half:])
+        return {
+            "method": kind.__name__,
+            "series": name,
+            "ridge": ridge,
+            "frozen": rmse(frozen - y[half:]) / ridge,
+            "live": rmse(answer.prediction - y[half:]) / ridge,
+            "coverage": y[half:].between(answer.low, answer.high).mean(),
+            "good": np.mean(answer.status == "good"),
+            "refused": sum(entry["refused"] for entry in sensor.log_),
+        }
+
+    runs = in_parallel(measure, product(SERIES, (GuidedELMRegressor, IMRELMRegressor)))
+    table = pd.DataFrame(runs).set_index(["method", "series"])
+    table = table.sort_index(level=0, sort_remaining=False)
     print(table.round(4).to_string())
     print(np.exp(np.log(table[["frozen", "live"]]).groupby(level=0).mean()).round(3))
 
@@ -130,27 +134,28 @@ def year(_: Path) -> None:
 
     fitted = SoftSensor(GuidedELMRegressor(random_state=0), time="time", lab_delay="2h")
     fitted.fit(X[:start], lab(y, slice(start)))
-    runs, months = {}, []
-    for name, readings, values in ("disturbed", broken, measured), ("undisturbed", X, y):
-        sensor, answers = copy.deepcopy(fitted), []
+
+    def live(readings: pd.DataFrame, values: pd.Series) -> tuple[pd.DataFrame, list]:
+        sensor, answers, months = copy.deepcopy(fitted), [], []
         for day in range(start, len(X), DAY):
             rows = slice(day, day + DAY)
-            if name == "disturbed" and day - start in (29 * DAY, 364 * DAY):
+            if day - start in (29 * DAY, 364 * DAY):
                 months.append((pickle.dumps(sensor), readings[rows]))
             answers.append(pd.DataFrame(vars(sensor.step(readings[rows], lab(values, rows)))))
-        runs[name] = pd.concat(answers).set_axis(X.index[start:])
+        return pd.concat(answers).set_axis(X.index[start:]), months
 
-    good, healthy = runs["disturbed"]["status"] == "good", pd.Series(True, X.index[start:])
+    (faulty, months), (undisturbed, _) = in_parallel(live, [(broken, measured), (X, y)])
+    good, healthy = faulty["status"] == "good", pd.Series(True, X.index[start:])
     for name, rows in faults.items():
         healthy.loc[rows.start : rows.stop - 1] = False
         after = slice(rows.stop + DAY, rows.stop + 4 * DAY)
-        errors = [rmse((run["prediction"] - y).loc[after]) for run in runs.values()]
+        errors = [rmse((run["prediction"] - y).loc[after]) for run in (faulty, undisturbed)]
         print(
             f"{name}: called good for {good.loc[rows.start : rows.stop - 1].sum()} min, error over "
             f"the undisturbed run's on days 2 to 4 after the repair {errors[0] / errors[1]:.2f}"
         )
     print(f"Healthy rows that are not good: {1 - good[healthy].mean():.2%}")
-    print(runs["disturbed"]["reason"][healthy].value_counts()[1:6].to_string())
+    print(faulty["reason"][healthy].value_counts()[1:6].to_string())
     first, last = (pd.Series(costs(*month)) for month in months)
     print(pd.DataFrame({"first month": first, "last": last, "ratio": last / first}).round(3))
 

@@ -144,7 +144,7 @@ def width(folder: Path) -> None:
                 found |= {key: split.error(call()), f"{key} s": seconds}
         return found
 
-    table = averaged(folder, suite_names(folder), measure)
+    table = averaged(folder, suite_names(folder), measure, timed=True)
     print(table.round(4).to_string())
     for name, (half, part) in itertools.product(KINDS, halves(table).items()):
         share = part[f"{name} auto s"].sum() / part[f"{name} s"].sum()

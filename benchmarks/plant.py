@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from scipy.signal import lfilter
 from sklearn.linear_model import RidgeCV
 
-from benchmarks.harness import main
+from benchmarks.harness import in_parallel, main
 from imrelm import DataWarning, GuidedELMRegressor, IMRELMRegressor, RELMRegressor, SoftSensor
 from imrelm.series.lag_search import LagSearch
 
@@ -65,15 +65,18 @@ def coverage_while_updating(sensor: SoftSensor, case: Case) -> float:
 
 def guided(folder: Path) -> None:
     """test RMSE of guided layers with automatic lags, over five seeds"""
-    for case in cases(folder):
-        errors, ratios, coverage = [], [], []
-        for seed in range(SEEDS):
-            sensor = case.fitted(GuidedELMRegressor(random_state=seed))
-            errors.append(case.error(sensor.predict(case.X, case.y)))
-            ratios.append(sensor.history_[sensor.n_layers_ - 1]["error"] / errors[-1])
-            coverage.append(coverage_while_updating(sensor, case))
+
+    def measure(case: Case, seed: int) -> tuple[int, float, float, float]:
+        sensor = case.fitted(GuidedELMRegressor(random_state=seed))
+        error = case.error(sensor.predict(case.X, case.y))
+        reported = sensor.history_[sensor.n_layers_ - 1]["error"]
+        return sensor.lags_, error, reported / error, coverage_while_updating(sensor, case)
+
+    runs = np.array(in_parallel(measure, product(cases(folder), range(SEEDS))))
+    for case, own in zip(cases(folder), runs.reshape(-1, SEEDS, 4), strict=True):
+        lags, errors, ratios, coverage = own.T
         print(
-            f"{case.name}: longest lag {sensor.lags_}, median {np.median(errors):.4f}, worst seed "
+            f"{case.name}: longest lag {max(lags):.0f}, median {np.median(errors):.4f}, worst seed "
             f"{max(errors) / np.median(errors):.2f}×, reported over test {min(ratios):.2f} to "
             f"{max(ratios):.2f}, coverage while updating at least {min(coverage):.1%}",
             flush=True,
@@ -82,17 +85,16 @@ def guided(folder: Path) -> None:
 
 def paper(folder: Path) -> None:
     """test RMSE over that of RidgeCV on the same lagged inputs: median and worst of five seeds"""
-    for case in cases(folder):
-        for kind in IMRELMRegressor, RELMRegressor:
-            sensors = [case.fitted(kind(random_state=seed)) for seed in range(SEEDS)]
-            x = sensors[0].encode(case.X, y=case.y)
-            ridge = RidgeCV(np.logspace(-6, 5, 23)).fit(x[: case.cut], case.y[: case.cut])
-            errors = [case.error(sensor.predict(case.X, case.y)) for sensor in sensors]
-            ratios = np.array(errors) / case.error(ridge.predict(x))
-            print(
-                f"{case.name}, {kind.__name__}: {np.median(ratios):.2f}, {ratios.max():.2f}",
-                flush=True,
-            )
+
+    def measure(case: Case, kind: type) -> str:
+        sensors = [case.fitted(kind(random_state=seed)) for seed in range(SEEDS)]
+        x = sensors[0].encode(case.X, y=case.y)
+        ridge = RidgeCV(np.logspace(-6, 5, 23)).fit(x[: case.cut], case.y[: case.cut])
+        errors = [case.error(sensor.predict(case.X, case.y)) for sensor in sensors]
+        ratios = np.array(errors) / case.error(ridge.predict(x))
+        return f"{case.name}, {kind.__name__}: {np.median(ratios):.2f}, {ratios.max():.2f}"
+
+    print(*in_parallel(measure, product(cases(folder), (IMRELMRegressor, RELMRegressor))), sep="\n")
 
 
 def simulated_case(seed: int) -> Case:
@@ -120,16 +122,18 @@ def simulated_case(seed: int) -> Case:
 
 def simulated(_: Path) -> None:
     """test RMSE of guided layers on plants with dead time, over the target's deviation"""
-    for case in map(simulated_case, range(8)):
+
+    def measure(case: Case) -> str:
         sensors = [case.fitted(GuidedELMRegressor(random_state=0), lags) for lags in (0, "auto")]
         none, auto = (case.error(sensor.predict(case.X)) for sensor in sensors)
         reported = sensors[1].history_[sensors[1].n_layers_ - 1]["error"]
         deviation = case.y.std()
-        print(
+        return (
             f"{case.name}: no lags {none / deviation:.2f}, auto {auto / deviation:.2f} with "
-            f"longest lag {sensors[1].lags_}, reported over test {reported / auto:.2f}",
-            flush=True,
+            f"longest lag {sensors[1].lags_}, reported over test {reported / auto:.2f}"
         )
+
+    print(*in_parallel(measure, zip(map(simulated_case, range(8)))), sep="\n")
 
 
 def changed_error(case: Case, change: AbstractContextManager, lags: Any = "auto") -> float:
@@ -201,11 +205,14 @@ def product_case(tags: int, memory: float, other: int, every: int) -> Case:
 
 def products(_: Path) -> None:
     """test RMSE of guided layers over the deviation of y = a[t - 5] b[t - 20] + noise of 0.1"""
-    for options in product((12, 52), (0, 0.9), (1, 0), (1, 10)):
+
+    def measure(*options: Any) -> str:
         case = product_case(*options)
         sensor = case.fitted(GuidedELMRegressor(random_state=0))
         error = case.error(sensor.predict(case.X)) / case.y.std()
-        print(f"{case.name}: {error:.2f}, longest lag {sensor.lags_}", flush=True)
+        return f"{case.name}: {error:.2f}, longest lag {sensor.lags_}"
+
+    print(*in_parallel(measure, product((12, 52), (0, 0.9), (1, 0), (1, 10))), sep="\n")
 
 
 def many_tags(_: Path) -> None:

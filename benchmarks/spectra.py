@@ -16,7 +16,7 @@ from sklearn.cross_decomposition import PLSRegression
 from sklearn.metrics import mean_squared_error, root_mean_squared_error
 from sklearn.model_selection import KFold, RepeatedKFold
 
-from benchmarks.harness import main
+from benchmarks.harness import in_parallel, main
 from imrelm import DataWarning, GuidedELMRegressor, IMRELMRegressor
 
 TARGETS = {  # Every other set, from the first, guided the design.
@@ -77,17 +77,21 @@ def reported(model: GuidedELMRegressor) -> float:
 
 
 def _by_folds(folder: Path, names: list[str]) -> None:
+    def measure(x: NDArray, y: NDArray, views: list, seed: int, fold: tuple) -> dict[str, float]:
+        train, test = fold
+        found = {"pls": tuned_pls(views, y, train, test)}
+        for method, kind in ("guided", GuidedELMRegressor), ("imrelm", IMRELMRegressor):
+            model = kind(spectra="auto", random_state=seed).fit(x[train], y[train])
+            found[method] = model.predict(x[test])
+        return {method: mean_squared_error(y[test], own) for method, own in found.items()}
+
     runs = []
     for name in names:
         x, y, _ = read(folder, name)
         views = [treated(x, *way) for way in itertools.product((False, True), range(3))]
         folds = RepeatedKFold(n_repeats=3 if len(y) < 100 else 1, random_state=0).split(x)
-        for seed, (train, test) in enumerate(folds):
-            found = {"pls": tuned_pls(views, y, train, test)}
-            for method, kind in ("guided", GuidedELMRegressor), ("imrelm", IMRELMRegressor):
-                model = kind(spectra="auto", random_state=seed).fit(x[train], y[train])
-                found[method] = model.predict(x[test])
-            runs.append({"set": name} | {k: mean_squared_error(y[test], found[k]) for k in found})
+        errors = in_parallel(measure, ((x, y, views, *own) for own in enumerate(folds)))
+        runs += [{"set": name} | own for own in errors]
     table = pd.DataFrame(runs).groupby("set", sort=False).mean() ** 0.5
     ratios = table[["guided", "imrelm"]].div(table["pls"], axis=0)
     print(ratios.assign(pls=table["pls"]).round(3).to_string())
@@ -106,16 +110,20 @@ def held_out(folder: Path) -> None:
 
 def few(folder: Path) -> None:
     """true over reported RMSE, and coverage at 90%, of guided models on 30 to 60 samples"""
+
+    def measure(x: NDArray, y: NDArray, seed: int, size: int) -> dict[str, float]:
+        train, test = np.split(np.random.default_rng(seed).permutation(len(y)), [size])
+        model = GuidedELMRegressor(spectra="auto", random_state=seed).fit(x[train], y[train])
+        low, high = model.predict_interval(x[test], 0.9)
+        ratio = root_mean_squared_error(y[test], model.predict(x[test])) / reported(model)
+        return {"ratio": ratio, "covered": np.mean((low <= y[test]) & (y[test] <= high))}
+
     runs = []
     for place, name in enumerate(TARGETS):
         x, y, _ = read(folder, name)
-        for seed, size in enumerate(np.linspace(30, min(60, len(y) - 15), 8).astype(int)):
-            train, test = np.split(np.random.default_rng(seed).permutation(len(y)), [size])
-            model = GuidedELMRegressor(spectra="auto", random_state=seed).fit(x[train], y[train])
-            low, high = model.predict_interval(x[test], 0.9)
-            ratio = root_mean_squared_error(y[test], model.predict(x[test])) / reported(model)
-            covered = np.mean((low <= y[test]) & (y[test] <= high))
-            runs.append({"set": name, "held out": place % 2, "ratio": ratio, "covered": covered})
+        sizes = np.linspace(30, min(60, len(y) - 15), 8).astype(int)
+        found = in_parallel(measure, ((x, y, *own) for own in enumerate(sizes)))
+        runs += [{"set": name, "held out": place % 2} | own for own in found]
     table, how = pd.DataFrame(runs).assign(all=""), {"ratio": "median", "covered": "mean"}
     for key in "set", "held out", "all":
         print(table.groupby(key, sort=False).agg(how).round(2).to_string())

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from itertools import product, starmap
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn.model_selection import train_test_split
+
+from benchmarks.harness import in_parallel
 
 
 @dataclass(frozen=True)
@@ -97,15 +100,17 @@ def averaged(
     names: Iterable[str],
     measure: Callable[[Split, int], dict[str, float]],
     load: Callable[[Path, str, int], Split] = load_split,
+    timed: bool = False,
 ) -> pd.DataFrame:
     """Return a row for each set, with its measures averaged over the seeds 0 and 1."""
-    runs = [
-        {"name": name, "classification": split.classification, "raw": split.raw}
-        | measure(split, seed)
-        for name in names
-        for seed in (0, 1)
-        for split in [load(folder, name, seed)]
-    ]
+
+    def run(name: str, seed: int) -> dict:
+        split = load(folder, name, seed)
+        about = {"name": name, "classification": split.classification, "raw": split.raw}
+        return about | measure(split, seed)
+
+    cases = product(names, (0, 1))
+    runs = list(starmap(run, cases)) if timed else in_parallel(run, cases)
     return pd.DataFrame(runs).groupby("name", sort=False).mean()
 
 

@@ -20,7 +20,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from benchmarks.harness import main
+from benchmarks.harness import in_parallel, main
 from benchmarks.learners import LEARNERS, errors, for_peers
 from benchmarks.suite import Split, catalogue, load_raw
 from imrelm import DataWarning
@@ -77,9 +77,10 @@ def measure(learner: Callable, split: Split, texts: list[str]) -> dict[str, floa
 def accuracy(folder: Path) -> None:
     """errors and CPU seconds with seed 0. Only the peers are told which columns are text"""
     found: dict[str, dict[str, float]] = {name: {} for name in catalogue(folder).index}
-    for name, row in found.items():
-        for learner in guided, linear, words, catboost:
-            row |= measure(learner, *load_text(folder, name, 0))
+    for learner in guided, linear, words, catboost:
+        runs = in_parallel(measure, ((learner, *load_text(folder, name, 0)) for name in found))
+        for row, run in zip(found.values(), runs, strict=True):
+            row |= run
     table = pd.DataFrame(found).T
     table["ratio"] = table["guided"] / table[["linear", "words", "catboost"]].min(axis=1)
     print(table.assign(time=table["guided s"] / table["catboost s"]).round(4).to_string())

@@ -1,14 +1,14 @@
 """The claims of Liu and Le (2019), each measured. docs/verdict.md reads the results.
 
-Everything runs on one thread, and times are CPU times. Each run is logged in build/ as it ends.
+Everything runs on one thread, and times are CPU times. Each run is logged in build/.
 """
 
 import json
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from sklearn.preprocessing import MinMaxScaler
 from threadpoolctl import threadpool_limits
 
-from benchmarks.harness import main
+from benchmarks.harness import in_parallel, main
 from benchmarks.paper import KINDS, cpu_race, mnist
 from benchmarks.suite import Split, load_split, ratio, suite_names, summarise
 from imrelm import DataWarning
@@ -129,7 +129,7 @@ def by_depth(name: str, errors: list[float], chosen: int) -> dict[str, float]:
     return found | {f"{name} {depth}": error for depth, error in enumerate(errors, start=1)}
 
 
-def logged(part: str, runs: Iterator[dict]) -> pd.DataFrame:
+def logged(part: str, runs: Iterable[dict]) -> pd.DataFrame:
     Path("build").mkdir(exist_ok=True)
     log = Path(f"build/trial-{part}.jsonl")
     with log.open("w") as file:
@@ -155,16 +155,18 @@ def report(table: pd.DataFrame, ours: str, peer: str) -> None:
 
 def accuracy(folder: Path) -> None:
     """is it more accurate, and does it find the right depth?"""
-    runs = (
-        about(split)
-        | {"classes": len(set(split.y)) * split.classification, "width": width}
-        | as_published(split, width, seed)
-        | with_departures(split, width, seed, "uniform", nodes="uniform", standardize=False)
-        | with_departures(split, width, seed, "ours")
-        for seed in range(SEEDS)
-        for split in splits(folder, seed)
-        for width in WIDTHS
-    )
+
+    def measure(split: Split, width: int, seed: int) -> dict:
+        return (
+            about(split)
+            | {"classes": len(set(split.y)) * split.classification, "width": width}
+            | as_published(split, width, seed)
+            | with_departures(split, width, seed, "uniform", nodes="uniform", standardize=False)
+            | with_departures(split, width, seed, "ours")
+        )
+
+    cases = [(split, seed) for seed in range(SEEDS) for split in splits(folder, seed)]
+    runs = in_parallel(measure, ((split, width, seed) for split, seed in cases for width in WIDTHS))
     for width, part in logged("accuracy", runs).groupby("width"):
         table = part.groupby("name", sort=False).mean()
         shown = ["elm", "relm", "telm", "melm", "mrelm", "published", "uniform", "ours"]
@@ -219,7 +221,7 @@ def stability(folder: Path) -> None:
                 found[name] = None
         return found
 
-    runs = logged("stability", (measure(s, seed) for s in splits(folder, 0) for seed in range(5)))
+    runs = logged("stability", in_parallel(measure, product(splits(folder, 0), range(5))))
     spread = runs.groupby("name").std()
     for name in (*SOLVERS, "one layer"):
         ratios = ratio(runs, name, "svd").dropna()

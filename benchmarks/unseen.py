@@ -62,7 +62,7 @@ def load(_: None, name: str, seed: int) -> Split:
 
 def accuracy() -> None:
     """both learners at their defaults, as for the raw suite"""
-    table = averaged(None, CLASSES | QUANTITIES, measure, load)
+    table = averaged(None, CLASSES | QUANTITIES, measure, load, timed=True)
     table["ratio"] = (table["guided"] + 0.002) / (table["catboost"] + 0.002)
     print(table.round(4).to_string())
     print(f"{summarise(table['ratio'])}, worst {table['ratio'].max():.3f}")
