@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from plants import historian
+from plants import INPUTS, historian, sensor
 from samples import plant
 from sklearn.base import is_classifier
 
@@ -32,7 +32,7 @@ def command(words):
         return out.read()
 
 
-def answers(name, targets, data="new.csv", flags=""):
+def answers(name, targets, data="new.csv", flags="", live=False):
     """Return what a model in this folder gives for `data`, before and after it learns that."""
     model = imrelm.load(name)
     extra = "--proba" if is_classifier(model) else "--interval 0.8"
@@ -46,6 +46,10 @@ def answers(name, targets, data="new.csv", flags=""):
         table = pd.read_csv(data)
         found["stages"] = [stage.tolist() for stage in model.staged_predict(table)]
         found["scores"] = getattr(model, "decision_function", model.predict)(table).tolist()
+    if live:
+        table = pd.read_csv(data, parse_dates=["stamp"])
+        answer = model.step(table.drop(columns=targets), table[targets])
+        found["steps"] = {key: values.tolist() for key, values in vars(answer).items()}
     if json.loads(command(f"inspect {name} --json"))["updatable"]:
         if data == "new.csv":
             model.partial_fit(table, table[targets])
@@ -61,11 +65,14 @@ def write_models():
     """Write the files here. Return each model's name, with the arguments of `answers`."""
     table = plant(330).drop(columns="batch")
     boxed = (table.temperature > 80) & (table.flow > 4000)
+    remarks = table[["line", "grade"]].itertuples()
     table = table.assign(
         hot=table.temperature > 80,
         boxed=boxed,
         tonnes=1 + table.index % 3,
         tank=[f"T{i % 110}" for i in table.index],
+        note=[f"crew {i} found the {line} pump {grade} again" for i, line, grade in remarks],
+        shut=0.0,
         sharp=(3 * boxed + np.sin(table.temperature / 2) + 0.3 * table["yield"]).round(3),
     )
     old, new = table[:320], table[320:]
@@ -101,6 +108,17 @@ def write_models():
     )
     pin("guided amounts", imrelm.GuidedELMRegressor, "yield", rows=30, loss="gamma", n_layers=2)
     pin(
+        "guided text",
+        imrelm.GuidedELMRegressor,
+        "yield",
+        X=old[["temperature", "shut", "note"]],
+        flags=TRUST,
+        text=["note"],
+        monotonic_cst={"temperature": 1},
+        **guided,
+    )
+    pin("differences", imrelm.IMRELMClassifier, "grade", n_layers=2, nodes="differences")
+    pin(
         "at its rank",
         imrelm.IMRELMRegressor,
         "sharp",
@@ -123,18 +141,46 @@ def write_models():
 
 def write_plant_models():
     series = historian(330, every=3)
+    lines = pd.concat(historian(160, every=3, seed=i).assign(line=f"L{i}") for i in range(2))
+    lines["aim"] = (lines.index // 40).where(lines.index % 40 == 0)
     flour = pd.read_csv(Path(__file__).parents[2] / "examples/flour.csv")
     flour = flour.drop(columns=flour.filter(regex=r"\d[1-9]$").columns)
-    cases = {}
+    standards = flour.filter(regex=r"^\d")[:6]
+    standards.to_csv("first.csv", index=False)
+    (1.05 * standards + 0.02).to_csv("second.csv", index=False)
+    cases, timing = {}, "--time stamp --lab-delay 6min"
     for name, table, target, flags in (
-        ("sensor", series, "quality", "--time stamp --lags auto --lab-delay 6min --method guided"),
+        ("sensor", series, "quality", f"{timing} --lags auto --method guided"),
+        ("lines", lines.sort_values("stamp"), "quality", f"{timing} --group line --hold aim"),
         ("spectra", flour, "protein", "--spectra auto"),
+        ("standards", flour, "protein", "--spectra auto --standards first.csv second.csv"),
     ):
         table[:-12].to_csv("old.csv", index=False)
         table[-12:].to_csv(f"{name}_new.csv", index=False)
         command(f"fit old.csv --target {target} {flags} --n-hidden 16 --out {name}")
-        cases[name] = [target, f"{name}_new.csv", TRUST]
-    return cases
+        cases[name] = [target, f"{name}_new.csv", TRUST, "stamp" in table]
+    return cases | write_running_sensor() | write_wide_model()
+
+
+def write_running_sensor():
+    """Save a sensor in the middle of a run, with a result that waits for its row."""
+    table = historian(330, every=3)
+    model = sensor(table[:280], lab_delay="6min")
+    model.step(table[INPUTS][280:318], table[["stamp", "quality"]][280:319].dropna())
+    imrelm.save(model, "running")
+    table.loc[318, "quality"] = np.nan
+    table[318:].to_csv("running_new.csv", index=False)
+    return {"running": ["quality", "running_new.csv", TRUST, True]}
+
+
+def write_wide_model():
+    """With over a thousand inputs and few rows, a kernel's metric is stored in another form."""
+    table = pd.DataFrame(np.random.default_rng(0).integers(9, size=(14, 1030))).add_prefix("x")
+    model = imrelm.GuidedELMRegressor(n_hidden=24, n_layers=2, dtype="float32", random_state=0)
+    model.fit(table[:12], table[:12].sum(axis=1).rename("total"))
+    imrelm.save(model, "guided-wide", updatable=False)
+    table[12:].to_csv("wide_new.csv", index=False)
+    return {"guided-wide": ["total", "wide_new.csv"]}
 
 
 if __name__ == "__main__":
