@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from samples import small, smooth
 
 from imrelm import GuidedELMRegressor, load, save
-from imrelm.methods.guided import background, boosting, members
+from imrelm.methods.guided import boosting, members, method
 from imrelm.methods.guided.stacking import Stacker
 from imrelm.network.radial import Stretched
 from imrelm.validation.splitter import FOLDS
@@ -33,7 +33,7 @@ def test_ctrl_c_stops_the_trees(monkeypatch):
         growing.wait(60)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(background, "one_blas_thread", lambda: nullcontext(2))
+    monkeypatch.setattr(method, "one_blas_thread", lambda: nullcontext(2))
     monkeypatch.setattr(boosting._Fold, "stride", a_few_trees)
     monkeypatch.setattr(members.KernelRidge, "fit", interrupt)
     with pytest.raises(KeyboardInterrupt) as caught:  # As in a notebook, the traceback lives on.

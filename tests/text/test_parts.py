@@ -8,10 +8,9 @@ from remarks import SCRIPTS, babble, remarks
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import Ridge
 
-from imrelm.text.detection import is_free_text
-from imrelm.text.ridge import NO_FOLD, cross_fit
-from imrelm.text.terms import PIECE, pairs, pieces, words
-from imrelm.text.vocabulary import Vocabulary
+from imrelm.text.choosing import is_free_text
+from imrelm.text.readout import NO_FOLD, cross_fit
+from imrelm.text.vocabulary import PIECE, Vocabulary, pairs, pieces, words
 
 
 def texts_of(items):

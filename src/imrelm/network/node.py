@@ -23,18 +23,10 @@ class Node(ABC):
         """Turn `pull`, a gradient with respect to the outputs, into one with respect to x."""
         raise NotImplementedError
 
-    def built(self, view: Callable[[Array], Array]) -> "Node":
-        """Return the nodes to compute with, if less than those is stored."""
+    def built(self, view: Callable[[Array], Array], xp: Any) -> "Node":
+        """Return the nodes to compute with in the namespace `xp`, if less than those is stored."""
         return self
-
-    def traced(self, view: Callable[[Array], Array], xp: Any) -> "Node":
-        """The same for a graph, whose namespace is `xp`."""
-        return self.built(view)
 
     def folded(self, readout: Any) -> tuple["Node", Any]:
         """Return nodes and a read-out that give the same scores more cheaply."""
         return self, readout
-
-    def compacted(self, built: "Node", readout: Any) -> tuple["Node", Any]:
-        """Return what to store for those scores, if the read-out will never change."""
-        return self.folded(readout)

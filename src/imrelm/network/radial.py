@@ -88,9 +88,12 @@ class Centres(Node):
     least_alpha = 0.001  # Rows that repeat, or lie close, would otherwise be fitted exactly.
 
     def __call__(self, x: Array) -> Array:
-        return self.built(lambda rows: rows)(x)
+        return self.built(lambda rows: rows, np)(x)
 
-    def built(self, view: Callable[[Array], Array]) -> Node:
+    def built(self, view: Callable[[Array], Array], xp: Any) -> Node:
+        if xp is not np and self.picks is not None and not self.whitened:
+            # A graph's runtime views the centres when it loads them, as a model file's reader does.
+            return self._kernel(view(xp.take(self.rows, self.picks, axis=0)))
         with one_blas_thread():  # Or a loaded model would round unlike the one that was saved.
             centres = view(self.rows if self.picks is None else self.rows[self.picks])
             exact = to_numpy(centres)  # In float32 the kernel may not be positive definite.
@@ -101,20 +104,11 @@ class Centres(Node):
                 nodes = Nystroem(kernel, scipy.linalg.lapack.dtrtri(root.T)[0])
         return map_arrays(lambda array: like(array, centres), nodes)
 
-    def traced(self, view: Callable[[Array], Array], xp: Any) -> Node:
-        """Have a graph's runtime view the centres when it loads them, as a model file does."""
-        if self.whitened or self.picks is None:
-            return self.built(view)
-        return self._kernel(view(xp.take(self.rows, self.picks, axis=0)))
-
     def _kernel(self, centres: Array) -> Kernel:
         scaled = centres / self.width
         squares = namespace(centres).sum(scaled * scaled, axis=1, keepdims=False)
         offset = Linear(centres.T * (-2 / self.width**2), squares + _PEAK)
         return Kernel(offset, self.width, self.squared)
-
-    def compacted(self, built: Node, readout: Linear) -> tuple[Node, Linear]:
-        return replace(self, whitened=False), built.folded(readout)[1]
 
 
 def deduplicated(all_centres: list[Centres]) -> list[Centres]:

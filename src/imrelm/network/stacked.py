@@ -50,7 +50,7 @@ class Guided:
 
     @cached_property
     def nodes(self) -> list[Node]:
-        return list(map_blocks(lambda region: region.built(self._viewed), self.regions))
+        return list(map_blocks(lambda region: region.built(self._viewed, np), self.regions))
 
     def seen(self, x: Array) -> Array:
         return self._viewed(x if self.inputs is None else pick_columns(x, self.inputs))
@@ -71,7 +71,7 @@ class Guided:
 
     def __call__(self, x: Array, readouts: Sequence[Linear]) -> Array:
         z, xp = self.seen(x), namespace(x)
-        built = self.nodes if xp is np else [own.traced(self._viewed, xp) for own in self.regions]
+        built = self.nodes if xp is np else [own.built(self._viewed, xp) for own in self.regions]
 
         def region(k: int, z: Array) -> Array:
             nodes, readout = built[k].folded(readouts[k])
@@ -93,9 +93,9 @@ class Guided:
         """Fold into the read-outs whatever is linear. They can then learn no more."""
         if isinstance(line := self.regions[0], Linear):
             return replace(self, regions=(Same(),)), (line.then(readouts[0]),)
-        parts = zip(self.regions, self.nodes, readouts, strict=True)
-        regions, folded = zip(*(own.compacted(*rest) for own, *rest in parts), strict=True)
-        return replace(self, regions=regions), folded
+        kernels = [replace(own, whitened=False) for own in self.regions if isinstance(own, Centres)]
+        folded = (nodes.folded(own)[1] for nodes, own in zip(self.nodes, readouts, strict=True))
+        return replace(self, regions=tuple(kernels) or self.regions), tuple(folded)
 
     def slopes(self, x: NDArray, readouts: Sequence[Linear], projections: NDArray) -> NDArray:
         """Return each row's gradient of its projection of the scores, ignoring regions' edges."""
@@ -145,9 +145,8 @@ class Stacked(Network):
         """Keep only what the scores at each depth need."""
         depths = itertools.zip_longest(*self.weights, fillvalue=0.0)
         kept = [i for i, weights in enumerate(depths) if any(weights) or not i]
-        layers, readouts = zip(
-            *(self.layers[i].compacted(self.readouts[i]) for i in kept), strict=True
-        )
+        pairs = (self.layers[i].compacted(self.readouts[i]) for i in kept)
+        layers, readouts = zip(*pairs, strict=True)
         regions = [own for layer in layers for own in layer.regions]
         centres = iter(deduplicated([own for own in regions if isinstance(own, Centres)]))
 

@@ -44,9 +44,7 @@ class Pairs(Node):
     def __call__(self, x: Array) -> Array:
         xp, a, b = namespace(x), pick_columns(x, self.first), pick_columns(x, self.second)
         if self.operation == "ratio":
-            with np.errstate(
-                over="ignore"
-            ):  # An infinity lies beyond every threshold, as it should.
+            with np.errstate(over="ignore"):  # Infinity lies beyond every threshold, as it should.
                 return a / xp.where(xp.equal(b, 0.0), 1e-18, b)
         return a - b if self.operation == "difference" else a * b
 

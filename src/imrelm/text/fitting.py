@@ -6,7 +6,6 @@ for validation, the read-outs are fitted again without them, folds and all.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,9 +13,8 @@ from numpy.typing import NDArray
 from imrelm.data.cells import Batch, Cells, Rows
 from imrelm.data.encoder import Encoder, Gaps, Numeric, Raw, Scaled
 from imrelm.settings import Settings
-from imrelm.text.readout import TextReadout
-from imrelm.text.ridge import NO_FOLD, CrossFit, cross_fit
-from imrelm.text.vocabulary import Features, Vocabulary
+from imrelm.text.readout import NO_FOLD, CrossFit, TextReadout, cross_fit
+from imrelm.text.vocabulary import Vocabulary
 from imrelm.training.problem import Coder, Problem
 from imrelm.training.survey import Survey
 from imrelm.validation.splitter import Split, blocked_folds, k_folds
@@ -47,12 +45,6 @@ class CrossFittedCoder(Coder):
         return self.encoder(rows.cells, self.dtype, scores)
 
 
-class _Column(NamedTuple):
-    place: int  # In `Cells.texts`.
-    vocabulary: Vocabulary
-    features: Features  # Of the sample's rows.
-
-
 class TextFit:
     """The free text of one fit's sample. `coder` encodes rows with it."""
 
@@ -66,15 +58,15 @@ class TextFit:
 
         most = min(_MOST_TERMS, _MOST_WEIGHTS // self._target.shape[1])
         found = {column: Vocabulary.of(texts[:, column], most) for column in columns}
-        self._columns = [
-            _Column(i, own, own.features(texts[:, i])) for i, own in found.items() if len(own)
-        ]
+        self._features = {i: own.features(texts[:, i]) for i, own in found.items() if len(own)}
         encoder = _without(survey.coder.encoder, found)
         self._keys = _keys(encoder(self._rows.cells), texts[:, list(columns)])
         fits = self._fits(np.ones(len(texts), bool))
-        self._readouts = tuple(map(self._readout, self._columns, fits))
-        encoder = replace(encoder, texts=self._readouts)
-        scores = tuple(fit.scores for fit in fits)
+        self._readouts = tuple(
+            TextReadout(i, _parts(fit.scores), found[i], fit.weights, _most_unknown(texts[:, i]))
+            for i, fit in zip(self._features, fits, strict=True)
+        )
+        encoder, scores = replace(encoder, texts=self._readouts), tuple(fit.scores for fit in fits)
         self.coder = CrossFittedCoder(encoder, task, settings.dtype, self._rows.index, scores)
 
     def fold(self, whole: Problem, split: Split) -> Problem:
@@ -92,9 +84,8 @@ class TextFit:
             return replace(batch, x=coder.inputs(rows))
 
         fold = whole.fold(replace(split, held_out=recoded(split.held_out)))
-        return replace(
-            fold, coder=coder, sample=recoded(fold.sample), subsample=recoded(fold.subsample)
-        )
+        sample, subsample = recoded(fold.sample), recoded(fold.subsample)
+        return replace(fold, coder=coder, sample=sample, subsample=subsample)
 
     def stratified(self, draw: Callable[[Cells], Cells], rows: Rows) -> Cells:
         """Call `draw`, which stratifies texts by spelling, so that it does so by their scores."""
@@ -112,13 +103,13 @@ class TextFit:
     def _fits(self, trains: NDArray) -> list[CrossFit]:
         folds, fits = np.full(len(trains), NO_FOLD), []
         folds[trains] = self._folds(trains)
-        for column in self._columns:
-            filled = self._rows.cells.texts[:, column.place].astype(bool)
+        for column, features in self._features.items():
+            filled = self._rows.cells.texts[:, column].astype(bool)
             # Gaps would pull the mean that the scores deviate from.
             own = np.where(filled, folds, NO_FOLD) if filled[trains].any() else folds
-            fits.append(fit := cross_fit(column.features, self._target, self._weight, own))
-            fit.scores[~filled] = np.nan
-        return [fit._replace(scores=fit.scores.astype(float)) for fit in fits]
+            weights, scores = cross_fit(features, self._target, self._weight, own)
+            fits.append(CrossFit(weights, np.where(filled[:, None], scores.astype(float), np.nan)))
+        return fits
 
     def _folds(self, trains: NDArray) -> NDArray:
         count, group = int(trains.sum()), self._rows.group
@@ -127,11 +118,6 @@ class TextFit:
         group = (self._keys if group is None else group)[trains]
         folds = min(_FOLDS, max(len(np.unique(group)), 2))
         return k_folds(np.random.default_rng(self._seed).permutation(count), folds, group)
-
-    def _readout(self, column: _Column, fit: CrossFit) -> TextReadout:
-        parts = _parts(fit.scores)
-        limit = _most_unknown(self._rows.cells.texts[:, column.place])
-        return TextReadout(column.place, parts, column.vocabulary, fit.weights, limit)
 
 
 def _without(encoder: Encoder, vocabularies: dict[int, Vocabulary]) -> Encoder:

@@ -5,9 +5,12 @@ are kept as a product: X = D·C·E, where C counts a text's words and pairs, E e
 itself and its pieces with their weights, and the diagonal D gives each row unit length.
 """
 
+import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,11 +19,59 @@ from numpy.typing import NDArray
 
 from imrelm.linalg.threads import split
 from imrelm.records import stored
-from imrelm.text.terms import MOST_CHARACTERS, PIECE, pairs, pieces, words
+
+MOST_CHARACTERS = 10_000  # Read of one text. A pasted document would cost as much as many rows.
+PIECE = "#"  # Starts each piece, so that none is taken for a word.
+_PIECE_LENGTHS = 3, 4
+
+# The scripts that put no spaces between words: kana and Han; Thai, Lao, Tibetan, Burmese and Khmer.
+IDEOGRAPH = re.compile("[\u3041-\u30fa\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]")
+UNSPACED_LETTER = re.compile("[\u0e00-\u109f\u1780-\u17ff]")
 
 _CHARACTERS = 2_000_000  # Read to choose the terms. More would find rarer ones, and take memory.
 _PIECE_WEIGHT = 0.25  # At full weight, its many pieces would drown a word.
 _BLOCK_ROWS = 512  # Only so many rows are ever expanded at once.
+
+
+class _Spacing(dict[int, str]):
+    """A table for `str.translate` that leaves spaces between words, filled as characters come.
+
+    A regular expression's word would end at each vowel sign of an Indian script.
+    """
+
+    def __missing__(self, code: int) -> str:
+        character, kind = chr(code), unicodedata.category(chr(code))
+        is_symbol = kind == "So"  # Such as an emoji.
+        if is_symbol or character in "!?" or IDEOGRAPH.match(character):
+            spaced = f" {character} "
+        elif kind[0] in "LMN":
+            spaced = character
+        else:
+            spaced = "" if character in "'’" else " "
+        self[code] = spaced
+        return spaced
+
+
+_SPACING = _Spacing()
+
+
+def words(text: str | None) -> list[str]:
+    """Return the words in lower case. In Chinese and Japanese, each character counts as one.
+
+    Other scripts without spaces, such as Thai, give whole phrases, which are known by their pieces.
+    """
+    text = unicodedata.normalize("NFKC", (text or "")[:MOST_CHARACTERS])
+    return text.casefold().translate(_SPACING).split()
+
+
+def pairs(own: list[str]) -> list[str]:
+    return list(map(" ".join, pairwise(own)))
+
+
+def pieces(word: str) -> list[str]:
+    """Return the character n-grams of a word, with marks for its ends."""
+    marked = f"<{word}>"
+    return [PIECE + marked[i : i + n] for n in _PIECE_LENGTHS for i in range(len(marked) - n + 1)]
 
 
 class Features(NamedTuple):

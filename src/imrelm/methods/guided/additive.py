@@ -173,15 +173,12 @@ def _solve(sample: Sample, design: _Design, keys: NDArray, inputs: int) -> tuple
         residual, curvature = (part * weight for part in loss.newton(target, scores))
         if loss.linked or not grams:
             grams = list(map_blocks(design.gram, [curvature[:, own][:, 0] for own in shared]))
-        roots = [_root(gram, diagonal[:, 0]) for gram in grams]
-        slope = design.cross(residual) - diagonal * weights
-        pairs = zip(roots, shared, strict=True)
-        move = np.hstack(
-            [
-                _step(partial(_solved, root), slope[:, own], weights[:, own], signs)
-                for root, own in pairs
-            ]
-        )
+        systems = ((gram + np.diagflat(diagonal)).T for gram in grams)  # In LAPACK's order.
+        roots = [scipy.linalg.cholesky(A, overwrite_a=True, check_finite=False) for A in systems]
+        slope, move = design.cross(residual) - diagonal * weights, np.empty(weights.shape)
+        for root, own in zip(roots, shared, strict=True):
+            solve = partial(scipy.linalg.cho_solve, (root, False), check_finite=False)
+            move[:, own] = _step(solve, slope[:, own], weights[:, own], signs)
         shift = design @ move
         costs = {  # A line search.
             size: sample.weight @ loss(target, scores + size * shift)
@@ -210,9 +207,8 @@ def _solve(sample: Sample, design: _Design, keys: NDArray, inputs: int) -> tuple
         for gram, own in zip(grams, shared, strict=True):
             rest = gram - gone.gram(curvature[rows, own][:, 0])
             slope = pressure[:, own] - gone.cross(residual[rows, own])
-            moves.append(
-                _step(ridge_factor(rest, diagonal[:, 0]).solve, slope, weights[:, own], signs)
-            )
+            solve = ridge_factor(rest, diagonal[:, 0]).solve
+            moves.append(_step(solve, slope, weights[:, own], signs))
         return scores + design @ np.hstack(moves)
 
     left_out = [sample.folds == fold for fold in range(FOLDS)]
@@ -221,19 +217,7 @@ def _solve(sample: Sample, design: _Design, keys: NDArray, inputs: int) -> tuple
 
 def _step(solve: Callable, slope: NDArray, weights: NDArray, signs: NDArray) -> NDArray:
     """Return the Newton step, among those that leave the weights their signs."""
-    move = solve(slope)
-    return with_signs(weights + move, signs, solve) - weights if signs.any() else move
-
-
-def _solved(root: NDArray, right: NDArray) -> NDArray:
-    return scipy.linalg.lapack.dpotrs(root, right)[0]
-
-
-def _root(gram: NDArray, penalties: NDArray) -> NDArray:
-    """Return the upper triangle U with UᵀU = gram + diag(penalties)."""
-    matrix = gram.T.copy("F")
-    np.fill_diagonal(matrix, gram.diagonal() + penalties)
-    return scipy.linalg.cholesky(matrix, overwrite_a=True, check_finite=False)
+    return with_signs(weights + solve(slope), signs, solve) - weights
 
 
 def _inverse_diagonal(root: NDArray) -> NDArray:

@@ -242,7 +242,7 @@ class _Fold:
         leaf, G, H = steps.sum_leaves(ranks, columns, cuts, terms)
         # A problem that still gains after many trees has little noise, so the rate rises.
         rate = min(options.learning_rate * (1 + self.grown / 75), 0.5)
-        values = rate * _leaf_values(G, H, options.penalty)
+        values = rate * np.minimum(np.maximum(G / (H + options.penalty), -_MOST_STEP), _MOST_STEP)
         if options.signs is not None:
             _make_monotone(values, H, options.signs[columns], gains)
         steps.add_values(leaf, values, self.scores)
@@ -264,11 +264,6 @@ class _Fold:
         candidates = candidates[..., :width].astype(np.uint8)
         offsets = rng.uniform(0, 0.999, count)  # Rounding must not carry one past a whole number.
         return projections.astype(np.float32), offsets, pools, shifts, candidates
-
-
-def _leaf_values(G: NDArray, H: NDArray, penalty: float) -> NDArray:
-    """Return the Newton step for each output and leaf."""
-    return np.minimum(np.maximum(G / (H + penalty), -_MOST_STEP), _MOST_STEP)
 
 
 def _make_monotone(values: NDArray, H: NDArray, signs: NDArray, gains: NDArray) -> None:

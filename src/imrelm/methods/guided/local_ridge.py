@@ -98,13 +98,11 @@ def _without(ridge: Ridge, hidden: NDArray, alpha: float) -> Linear:
     """Solve a ridge again without the hidden rows."""
     problem = ridge.problem
     if problem.complete and hidden.size < ridge.own.shape[1] and not hidden.all():
-        # With fewer rows than nodes, the dual form is the smaller system.
-        rows = problem.subsample[~hidden]
-        rest = Moments.of(z := ridge.own[~hidden].astype(float), rows.target, rows.weight, "none")
-        root = np.sqrt(rows.weight)[:, None]
-        z *= root.max()  # They are now centred, and weighted.
-        factor = ridge_factor(z @ z.T, alpha, rest.weight)
-        return readout(rest, z.T @ factor.solve((rows.target - rest.y_mean) * root))
+        # With fewer rows than nodes, a new `Ridge` takes the dual form, which is the smaller.
+        rows, own = problem.subsample[~hidden], ridge.own[~hidden].astype(float)
+        rest = Moments.of(own.copy(), rows.target, rows.weight, "rows")
+        solver = Ridge(replace(problem, subsample=rows), rest, own, own).solver(alpha)
+        return solver.fit(rest, rows.target)
     rows = problem.subsample[hidden]
     rest = ridge.moments - Moments.of(ridge.own[hidden], rows.target, rows.weight)
     return readout(rest, ridge_factor(rest.gram, alpha, rest.weight).solve(rest.cross))

@@ -1,11 +1,13 @@
 """Grows a stack one member at a time, and weighs all members again after each."""
 
 import itertools
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +15,7 @@ from numpy.typing import NDArray
 from imrelm.data.cells import Batch, Cells
 from imrelm.data.encoder import Encoder
 from imrelm.errors import InputError
-from imrelm.methods.guided.background import in_background
+from imrelm.linalg.threads import one_blas_thread
 from imrelm.methods.guided.correction import with_correction
 from imrelm.methods.guided.members import (
     AdditiveModel,
@@ -25,9 +27,9 @@ from imrelm.methods.guided.members import (
     Recipe,
 )
 from imrelm.methods.guided.random_features import FeatureSampler
-from imrelm.methods.guided.raw_columns import with_raw_columns
+from imrelm.methods.guided.sample import with_raw_columns
 from imrelm.methods.guided.stacking import Stack, Stacker
-from imrelm.methods.guided.trial import start_trial
+from imrelm.methods.guided.trial import Trial, needs_trial
 from imrelm.network.stacked import Stacked
 from imrelm.settings import Settings
 from imrelm.training.method import Method, Stage, Trained, check_fit_memory
@@ -46,6 +48,7 @@ KINDS: tuple[Recipe, ...] = (  # One for each depth, and then round again.
 _MOST_FOR_SPARSE = 4 * 2**30  # Nobody expects a small sparse matrix to take more bytes than this.
 _SAMPLE_ROWS, _SAMPLE_NUMBERS = 50_000, 4_000_000  # More would cost the trees time and memory.
 
+T = TypeVar("T")
 Weigh = Callable[[Sequence[Member]], Stack]
 
 
@@ -102,52 +105,45 @@ class GuidedMethod(Method):
         self, problem: Problem, seed: int, chosen: StackedStage | None = None
     ) -> Iterator[StackedStage]:
         recipes = [member.recipe for member in chosen.members] if chosen else plan(problem)
-        trial = None if chosen else start_trial(problem, recipes, seed)
+        tries = not chosen and needs_trial(problem, recipes)
+        running = _in_background(partial(Trial, problem, recipes, seed)) if tries else None
         context, fitted = Context(problem, seed), dict[Recipe, Member]()
-        if trial:
+        if tries:
             fitted = {recipe: recipe.fit(context) for recipe in recipes if not recipe.is_kernel}
-            passed = trial().promising(list(fitted.values()))
+            trial = running.result() if running else Trial(problem, recipes, seed)
+            passed = trial.promising(list(fitted.values()))
             recipes = [recipe for recipe in recipes if recipe in fitted or recipe.place in passed]
-        try:
-            yield from self._stages(context, recipes, fitted, chosen)
-        finally:
-            context.ended.set()
-
-    def _stages(
-        self,
-        context: Context,
-        recipes: list[Recipe],
-        fitted: dict[Recipe, Member],
-        chosen: StackedStage | None,
-    ) -> Iterator[StackedStage]:
-        problem, members, stacks = context.problem, list[Member](), list[Stack]()
+        # A refit repeats its choices, and a trial has seen every kind already.
+        may_end = problem.settings.n_layers == "auto" and not chosen and not tries
+        members, stacks = list[Member](), list[Stack]()
         weigh = (
             (lambda _: chosen.stacks[len(stacks)])
             if chosen
             else _weigher(problem, problem.validation)
         )
-        # A refit repeats its choices, and a trial has seen every kind already.
-        may_end = problem.settings.n_layers == "auto" and not chosen and not fitted
-        for member in fit_members(recipes, context, fitted):
-            members.append(member)
-            if not member.recipe.adds_depth and len(members) < len(recipes):
-                continue
-            stacks.append(stack := weigh(members))
-            yield StackedStage(
-                network(problem, members, stacks),
-                stack.scores(members),
-                member.alpha,
-                member.correction,
-                members=tuple(members),
-                weigher=partial(_weigher, problem),
-                stacks=tuple(stacks),
-                relevance=chosen.relevance if chosen else _relevance(context, members, stack),
-            )
-            # From here on kinds only repeat, which is no use if no kernel has any weight.
-            repeats = member.recipe.place + 1 >= len(set(KINDS))
-            useless = not stack.weights[[each.recipe.is_kernel for each in members]].any()
-            if may_end and repeats and useless:
-                return
+        try:
+            for member in _fit_members(recipes, context, fitted):
+                members.append(member)
+                if not member.recipe.adds_depth and len(members) < len(recipes):
+                    continue
+                stacks.append(stack := weigh(members))
+                yield StackedStage(
+                    network(problem, members, stacks),
+                    stack.scores(members),
+                    member.alpha,
+                    member.correction,
+                    members=tuple(members),
+                    weigher=partial(_weigher, problem),
+                    stacks=tuple(stacks),
+                    relevance=chosen.relevance if chosen else _relevance(context, members, stack),
+                )
+                # From here on kinds only repeat, which is no use if no kernel has any weight.
+                repeats = member.recipe.place + 1 >= len(set(KINDS))
+                useless = not stack.weights[[each.recipe.is_kernel for each in members]].any()
+                if may_end and repeats and useless:
+                    return
+        finally:
+            context.ended.set()
 
     def pooled(
         self, stages: list[StackedStage], folds: Sequence[tuple[StackedStage, Batch]]
@@ -189,12 +185,12 @@ def _weigher(problem: Problem, rows: Batch) -> Weigh:
     return stacker.significant if problem.settings.n_layers == "auto" else stacker
 
 
-def fit_members(
+def _fit_members(
     recipes: Sequence[Recipe], context: Context, fitted: dict[Recipe, Member]
 ) -> Iterator[Member]:
     """Yield the members in order. While the first trees grow on one core, the others work ahead."""
     trees = next((own for own in recipes if isinstance(own, BoostedTrees)), None)
-    growing = trees and trees not in fitted and in_background(lambda: trees.fit(context))
+    growing = trees and trees not in fitted and _in_background(partial(trees.fit, context))
     rest = (recipe for recipe in recipes if not (growing and recipe is trees))
     others = (fitted.get(recipe) or recipe.fit(context) for recipe in rest)
     ready = deque[Member]()
@@ -205,6 +201,26 @@ def fit_members(
             yield growing.result()
         else:
             yield ready.popleft() if ready else next(others)
+
+
+def _in_background(job: Callable[[], T]) -> Future[T] | None:
+    """Start a long job beside the caller's work, unless there is only one core to use."""
+    with one_blas_thread() as cores:
+        if cores == 1:
+            return None
+    future = Future[T]()
+
+    def work() -> None:
+        try:
+            with one_blas_thread():
+                result = job()
+            future.set_result(result)
+        except BaseException as error:
+            future.set_exception(error)
+
+    # Unlike a pool's thread, this one does not keep an interrupted program from ending.
+    threading.Thread(target=work, daemon=True).start()
+    return future
 
 
 def network(problem: Problem, members: Sequence[Member], stacks: Sequence[Stack]) -> Stacked:

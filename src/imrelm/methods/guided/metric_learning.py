@@ -73,14 +73,12 @@ class MetricLearner:
         """Fit a member under the metric of the earlier ones' mean, with these weights."""
         problem, (kept, *others) = self.problem, self.folds
         encoder, weight = problem.coder.encoder, problem.importance / problem.importance.max()
-        scaling = encoder.scaling[:, encoder.free]
+        width, scaling = problem.settings.width, encoder.scaling[:, encoder.free]
 
         def fit(folds: Sequence[_Fold], alpha: float | str) -> RidgeFit:
             # The folds share the seed, so that their layers differ only by the metric.
             rng, jacobian = np.random.default_rng(seed), self._jacobian(folds[0], weights)
-            sampler = FeatureSampler(
-                rng, self.x, weight, jacobian, problem.settings.width, *scaling
-            )
+            sampler = FeatureSampler(rng, self.x, weight, jacobian, width, *scaling)
             layer = problem.cast(replace(draw(sampler), inputs=encoder.free))
             found, without = fit_local_ridge(problem, layer, alpha, [f.hidden for f in folds])
             for fold, readouts in zip(folds, without, strict=True):

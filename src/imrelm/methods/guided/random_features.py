@@ -50,9 +50,8 @@ class FeatureSampler:
         """Random tanh nodes with the metric as covariance, from nearly linear to mildly curved."""
         weights = self._directions(self.n_hidden)
         deviation = (self._typical(1000) @ weights).std(axis=0)
-        weights *= self._log_uniform(0.25, 2, self.n_hidden) / np.where(
-            deviation > 1e-9, deviation, 1.0
-        )
+        deviation[deviation <= 1e-9] = 1.0
+        weights *= self._log_uniform(0.25, 2, self.n_hidden) / deviation
         bias = -np.einsum("ij,ji->i", self._typical(self.n_hidden), weights)
         return dense_layer(Linear(weights, bias), "tanh", self.x)
 
@@ -70,9 +69,8 @@ class FeatureSampler:
 
     def _linear(self, scale: NDArray) -> Guided:
         weights = scale[:, None] * self._root(_MOST_LINEAR)
-        return Guided(
-            Unbounded(self.softness), None, (Linear(weights, np.zeros(weights.shape[1])),)
-        )
+        line = Linear(weights, np.zeros(weights.shape[1]))
+        return Guided(Unbounded(self.softness), None, (line,))
 
     def _kernel(self, view: Node, squared: bool) -> Guided:
         """Centre a kernel on training rows, with its width by the median heuristic."""

@@ -1,20 +1,26 @@
-"""The rows that the additive model and the trees learn from.
+"""The rows and columns that the additive model and the trees learn from.
 
 Ridge members make their choices on the subsample, and then sum moments over all rows. These two
 cannot, so they hold a larger sample in memory. It includes the subsample, and in a table of up to
 about 10,000 rows both are the whole table.
 """
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.data.encoder import Codes, Cycles, Gaps, Levels, Raw, Scaled
+from imrelm.data.cells import Cells
+from imrelm.data.encoder import Codes, Cycles, Encoder, Gaps, Levels, Raw, Scaled
+from imrelm.data.spelling import category_key, group_spellings
 from imrelm.network.losses import Loss
 from imrelm.spectra.treatments import Prepared
 from imrelm.training.problem import Problem
 from imrelm.validation.splitter import k_folds
+
+_COMMON = 0.01  # The share of the rows that a level needs to keep its one-hot column.
 
 
 @dataclass(frozen=True)
@@ -75,3 +81,20 @@ class Sample:
             return 1.0
         residual, curvature = self.loss.newton(self.target, scores)
         return float(np.mean(self.weight @ (residual**2 / curvature)) / len(scores)) + 1e-12
+
+
+def with_raw_columns(encoder: Encoder, sample: Cells) -> Encoder:
+    """Add each number in the user's units, and a code for every level of each category."""
+    raw = [Raw(part.columns) for part in encoder.numeric if isinstance(part, Scaled)]
+    schema, one_hots, codes = encoder.schema, [], []
+    for part in encoder.levels:
+        texts = sample.texts[:, part.column]
+        declared = schema.names[schema.textual[part.column]] in schema.declared
+        spellings = group_spellings(Counter(text or "" for text in texts.tolist()), declared)
+        spellings.sort(key=lambda own: (category_key(own[0]), own[0]))
+        codes.append(Codes(part.column, tuple(map(tuple, spellings))))
+        # The codes serve rare levels better, and to ridge members their one-hots are mostly noise.
+        counts = np.bincount(part.places(texts) + 1, minlength=part.width + 1)[1:]
+        if common := tuple(compress(part.spellings, counts >= max(_COMMON * len(texts), 2))):
+            one_hots.append(replace(part, spellings=common))
+    return replace(encoder, numeric=(*encoder.numeric, *raw), levels=(*one_hots, *codes))

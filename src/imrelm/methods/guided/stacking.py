@@ -39,11 +39,11 @@ class Stacker:
 
     def __init__(self, rows: Batch, loss: Loss) -> None:
         self.rows = rows
-        self.weight = self.rows.weight / self.rows.weight.max()
+        self.weight = rows.weight / rows.weight.max()
         self.weight *= self.weight.sum() / (self.weight @ self.weight)  # To the effective size.
         # As in Platt's scaling, smoothed targets keep a faultless record from meaning certainty.
         share = 1 / (self.weight.sum() + 2)
-        target = self.rows.target * (1 - share) + share * loss.mean(0 * self.rows.target)
+        target = rows.target * (1 - share) + share * loss.mean(0 * rows.target)
         self.loss, target, self.widening = loss.narrowed(target)
         # With each output together in memory, sums across outputs run at full speed.
         self.target, self.narrowing = np.asfortranarray(target), np.linalg.pinv(self.widening)
@@ -111,19 +111,14 @@ class Stacker:
         The scores are by member, output and row. Each Newton step keeps to the bounds, and is
         halved until the cost falls.
         """
-        loss, target, weight, (count, outputs, _) = (
-            self.loss,
-            self.target,
-            self.weight,
-            scores.shape,
-        )
+        loss, target, weight = self.loss, self.target, self.weight
+        count, outputs, _ = scores.shape
         centres = scores @ (weight / weight.sum())
         scores = scores - centres[..., None]
         start = np.concatenate([prior, loss.link(np.average(target, axis=0, weights=weight))])
         # The biases' slight penalty settles the constant that a softmax ignores.
-        penalties, least = (
-            np.repeat(own, (count, outputs)) for own in ((penalty, 1e-6), (0, -np.inf))
-        )
+        penalties = np.repeat([penalty, 1e-6], (count, outputs))
+        least = np.repeat([0, -np.inf], (count, outputs))
 
         def evaluated(point: NDArray) -> tuple[float, NDArray]:
             stacked = (np.tensordot(point[:count], scores, 1) + point[count:, None]).T

@@ -5,7 +5,8 @@ Ranks are by column and row, and scores and their derivatives by output and row.
 come first.
 
 The loops work on single numbers, and fill the zeroed arrays that end their arguments: each use of a
-NumPy function inside one would add a few tenths of a second to compiling.
+NumPy function inside one would add a few tenths of a second to compiling. They take their arrays
+one by one, as passing them in tuples made small trees up to a tenth slower.
 """
 
 from typing import NamedTuple
@@ -36,11 +37,8 @@ def sample_rows(
     chances are laid end to end from `offset`, and a row is taken if it covers a whole number.
     """
     count = len(terms.weight)
-    rows, g, h = (
-        np.zeros(count, np.uint32),
-        np.zeros(count, np.float32),
-        np.zeros(count, np.float32),
-    )
+    rows = np.zeros(count, np.uint32)
+    g, h = np.zeros(count, np.float32), np.zeros(count, np.float32)
     taken = _sample(*terms, projection, wanted, offset, rows, g, h)
     return rows[:taken], g[:taken], h[:taken]
 

@@ -4,14 +4,12 @@ A kernel lives on near neighbours, which a random sample would thin out. So the 
 sample: the whole Voronoi cells of a few random rows.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.methods.guided.background import in_background
 from imrelm.methods.guided.members import KernelRidge, Member, Recipe
 from imrelm.methods.guided.metric_learning import MetricLearner
 from imrelm.methods.guided.stacking import LEAST_GAIN, Stacker
@@ -25,21 +23,15 @@ _PROMISING_GAIN = 0.025
 _NODES = 200  # The trial's n_hidden. Its smaller regions are quicker to solve.
 
 
-def start_trial(
-    problem: Problem, recipes: Sequence[Recipe], seed: int
-) -> "Callable[[], Trial] | None":
-    """Start a trial on a spare core, if one is fair and cheap. Return a function that awaits it.
+def needs_trial(problem: Problem, recipes: Sequence[Recipe]) -> bool:
+    """Tell whether there is a choice to make, for which a trial is fair and cheap.
 
     It would be unfair if the trees learnt from more rows than the subsample. And held-out rows may
     lie far from any few cells.
     """
     fair = problem.complete and problem.leaves_one_out
     open_choice = problem.settings.n_layers == "auto" and any(own.is_kernel for own in recipes)
-    if not (fair and open_choice and len(problem.subsample) >= _LEAST_ROWS):
-        return None
-    run = partial(Trial, problem, recipes, seed)
-    running = in_background(run)
-    return running.result if running else run
+    return fair and open_choice and len(problem.subsample) >= _LEAST_ROWS
 
 
 class Trial:
