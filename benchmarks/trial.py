@@ -23,7 +23,7 @@ from benchmarks.paper import KINDS, cpu_race, mnist
 from benchmarks.suite import Split, load_split, ratio, suite_names, summarise
 from imrelm import DataWarning
 from imrelm.linalg import forced_cholesky
-from imrelm.network.random_layer import uniform_weights
+from imrelm.network.layers import uniform_weights
 from imrelm.textbook import _MRELM
 
 ROWS, WIDTHS, SEEDS, DEEPEST = 1500, (50, 200), 2, 8  # These keep a run to about five minutes.

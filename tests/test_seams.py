@@ -9,7 +9,7 @@ from imrelm import GuidedELMRegressor, load, save, to_onnx
 from imrelm.linalg.arrays import namespace
 from imrelm.methods.guided import method
 from imrelm.methods.guided.members import KernelRidge
-from imrelm.network.node import Node
+from imrelm.network.layers import Node
 from imrelm.network.stacked import Guided
 from imrelm.records import stored
 

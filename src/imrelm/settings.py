@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from imrelm.errors import InputError
-from imrelm.network.activations import ACTIVATIONS
+from imrelm.network.layers import ACTIVATIONS
 from imrelm.network.losses import LOSSES
 from imrelm.records import stored
 

@@ -25,8 +25,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from imrelm.errors import InputError
-from imrelm.network.layers import Linear
-from imrelm.network.random_layer import uniform_weights
+from imrelm.network.layers import Linear, uniform_weights
 from imrelm.settings import Settings
 
 __all__ = ["ELMClassifier", "ELMRegressor"]

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 
 from imrelm.linalg.arrays import Array, like, map_arrays, namespace, to_numpy
 from imrelm.linalg.threads import one_blas_thread
-from imrelm.network.layers import Linear
-from imrelm.network.node import Node
+from imrelm.network.layers import Linear, Node
 from imrelm.records import stored
 
 # Kernel features are rebuilt when a model is loaded, so these two are part of the file format.

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from imrelm.linalg.arrays import Array, namespace, pick_columns
 from imrelm.linalg.threads import split
-from imrelm.network.node import Node
+from imrelm.network.layers import Node
 from imrelm.records import stored
 
 _GROUP_VALUES = 2**16  # Trees times rows times outputs, to stay in a core's cache.

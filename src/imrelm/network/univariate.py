@@ -1,4 +1,4 @@
-"""Nodes that each read a single input, and products of those."""
+"""Nodes that each read a single input, and sums and products of those."""
 
 import math
 
@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.linalg.arrays import Array, namespace, pick_columns
-from imrelm.network.activations import tanh
-from imrelm.network.node import Node
+from imrelm.network.layers import Linear, Node, tanh
 from imrelm.records import stored
 
 _LEAST_RUN = 0.5  # In deviations. Over a shorter run, one steep step would outweigh the rest.
@@ -65,3 +64,42 @@ class Gates(Node):
             pick_columns(steps, pick) * tilt + (1 - abs(tilt)) for pick, tilt in pairs
         )
         return math.prod(others, start=first)
+
+
+@stored("ramps")
+class Ramps(Node):
+    """A basis of linear splines: each rises from 0 to 1 along one input, between two knots."""
+
+    columns: NDArray
+    start: NDArray
+    run: NDArray
+
+    def __call__(self, x: Array) -> Array:
+        z = pick_columns(x, self.columns)
+        z -= self.start
+        z /= self.run
+        return namespace(z).clip(z, 0.0, 1.0, out=z)
+
+
+@stored("lookup")
+class Lookup(Node):
+    """A row of a table for each level of one category."""
+
+    column: int
+    table: NDArray
+
+    def __call__(self, x: Array) -> Array:
+        xp = namespace(x)
+        return xp.take(self.table, xp.astype(x[:, self.column], np.int64), axis=0)
+
+
+@stored("additive")
+class Additive(Node):
+    """The weighted sum of the ramps, plus the effect of each category."""
+
+    ramps: Ramps
+    heights: Linear
+    effects: tuple[Lookup, ...]
+
+    def __call__(self, x: Array) -> Array:
+        return sum((effect(x) for effect in self.effects), self.heights(self.ramps(x)))

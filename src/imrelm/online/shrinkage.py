@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from imrelm.linalg.factor import CholeskyFactor
 from imrelm.model.model import Model, UpdateState
-from imrelm.network.adapted import Adapted
 from imrelm.network.layers import Linear
+from imrelm.network.stacked import Adapted
 
 # The penalty grows in proportion to any dispersion above this. Less would follow drift later.
 _LOW_NOISE = 0.02

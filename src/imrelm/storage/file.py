@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from imrelm.data.cells import Cells
 from imrelm.errors import InputError
 from imrelm.model.model import Model
-from imrelm.network import adapted, additive, radial, trees
+from imrelm.network import radial, stacked, trees
 from imrelm.network import univariate as nodes
 from imrelm.records import RECORDS
 from imrelm.spectra import treatments
@@ -33,8 +33,7 @@ _DECLARED = (
     classification,
     multilabel,
     regression,
-    adapted,
-    additive,
+    stacked,
     trees,
     nodes,
     radial,

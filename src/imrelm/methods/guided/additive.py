@@ -20,8 +20,8 @@ from imrelm.linalg.ridge import ridge_factor
 from imrelm.linalg.signs import with_signs
 from imrelm.linalg.threads import map_blocks
 from imrelm.methods.guided.sample import Sample
-from imrelm.network.additive import Additive, Lookup, Ramps
 from imrelm.network.layers import Linear, forward
+from imrelm.network.univariate import Additive, Lookup, Ramps
 from imrelm.validation.splitter import FOLDS
 
 # A Newton step takes time cubic in the number of features, which these three bound.

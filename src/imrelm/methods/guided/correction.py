@@ -14,9 +14,8 @@ from imrelm.data.cells import Batch
 from imrelm.linalg.moments import Moments, MomentsList
 from imrelm.linalg.threads import map_blocks, split
 from imrelm.methods.guided.random_features import dense_layer
-from imrelm.network.adapted import Adapted
-from imrelm.network.random_layer import draw_weights
-from imrelm.network.stacked import Stacked
+from imrelm.network.layers import draw_weights
+from imrelm.network.stacked import Adapted, Stacked
 from imrelm.sources.source import add
 from imrelm.training.method import Stage, Trained
 from imrelm.training.problem import Problem

@@ -10,8 +10,7 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
-from imrelm.network.layers import Dense, Linear, outputs
-from imrelm.network.node import Node
+from imrelm.network.layers import Dense, Linear, Node, outputs
 from imrelm.network.radial import Centres, Stretched
 from imrelm.network.stacked import Guided, Router
 from imrelm.network.univariate import SoftSteps, Unbounded

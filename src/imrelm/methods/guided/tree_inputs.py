@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from imrelm.methods.guided.boosting import PENALTY
 from imrelm.methods.guided.sample import Sample
-from imrelm.network.additive import Lookup
-from imrelm.network.node import Node
+from imrelm.network.layers import Node
 from imrelm.network.trees import Pairs, Picked, SideBySide
+from imrelm.network.univariate import Lookup
 from imrelm.validation.splitter import FOLDS, k_folds
 
 _INNER_FOLDS = 10  # A row's encoding then uses 90% of the rows, so it is near the served one.

@@ -14,9 +14,8 @@ from numpy.typing import NDArray
 
 from imrelm.methods.paper.folds import FoldErrors, Folds, is_significant, on_subsample
 from imrelm.methods.paper.growing import GrowingChain
-from imrelm.network.layers import Dense, Linear
+from imrelm.network.layers import Dense, Linear, difference_weights, draw_weights, uniform_weights
 from imrelm.network.network import Chain
-from imrelm.network.random_layer import difference_weights, draw_weights, uniform_weights
 from imrelm.network.univariate import Unbounded
 from imrelm.training.problem import Problem
 from imrelm.training.ridge import Ridge

@@ -18,8 +18,7 @@ from imrelm.data.ranges import Ranges
 from imrelm.linalg.ridge import ridge_factor
 from imrelm.linalg.threads import block_rows
 from imrelm.methods.paper.rank import reduced, spanning_inputs
-from imrelm.network.activations import INVERSES
-from imrelm.network.layers import Dense, Linear, forward, outputs
+from imrelm.network.layers import INVERSES, Dense, Linear, forward, outputs
 from imrelm.network.network import Chain
 from imrelm.training.problem import CachedOutputs, Problem, RowInputs, Sequential
 from imrelm.training.ridge import Ridge, Solver

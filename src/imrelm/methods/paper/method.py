@@ -13,7 +13,7 @@ from imrelm.linalg.moments import Moments
 from imrelm.methods.paper.first_layer import first_layer
 from imrelm.methods.paper.folds import Folds
 from imrelm.methods.paper.growing import GrowingChain
-from imrelm.network.activations import INVERSES
+from imrelm.network.layers import INVERSES
 from imrelm.network.network import Chain
 from imrelm.settings import Settings
 from imrelm.training.method import Method, Stage, Trained
