@@ -19,36 +19,29 @@ _CHANNEL = "in the spectrum"
 
 def describe_columns(encoder: Encoder, series: Series | None = None) -> list[dict[str, Any]]:
     """Return each input column's name, its kind, and how it is used."""
-    schema = encoder.schema
-    details: dict[int, dict[str, None]] = {place: {} for place in range(len(schema.names))}
+    schema, kinds = encoder.schema, list[str](encoder.schema.kinds)
+    details: list[list[str]] = [[] for _ in kinds]
     for part in encoder.numeric:
-        if isinstance(part, Gaps | Cycles):
+        for column in part.columns if isinstance(part, Gaps | Cycles) else ():
             detail = "has gaps" if isinstance(part, Gaps) else "with calendar cycles"
-            for column in part.columns:
-                details[schema.numeric[column]][detail] = None
-    spectrum = spectrum_of(encoder)
-    for column in spectrum.columns if spectrum else ():
-        details[schema.numeric[column]] = {_CHANNEL: None}
+            details[schema.numeric[column]].append(detail)
+    for column in spectrum.columns if (spectrum := spectrum_of(encoder)) else ():
+        details[schema.numeric[column]] = [_CHANNEL]
     for levels in encoder.categories:
-        gaps = any(texts == ("",) for texts in levels.spellings)
-        count, found = len(levels.spellings) - gaps, details[schema.textual[levels.column]]
-        found[f"the {count} commonest values" if levels.capped else counted(count, "value")] = None
-        if gaps:
-            found["has gaps"] = None
+        gaps = ("",) in levels.spellings
+        count = len(levels.spellings) - gaps
+        values = f"the {count} commonest values" if levels.capped else counted(count, "value")
+        details[schema.textual[levels.column]] = [values, *["has gaps"] * gaps]
     for text in encoder.texts:
-        gaps = any(isinstance(part, Gaps) for part in text.parts)
-        details[schema.textual[text.column]] = dict.fromkeys([str(text), *["has gaps"] * gaps])
-    texts = {schema.textual[text.column] for text in encoder.texts}
-    kinds = ["free text" if place in texts else kind for place, kind in enumerate(schema.kinds)]
+        place, gaps = schema.textual[text.column], any(isinstance(p, Gaps) for p in text.parts)
+        kinds[place], details[place] = "free text", [str(text), *["has gaps"] * gaps]
     for place, sign in enumerate(() if encoder.directions is None else encoder.directions):
         if sign:
-            details[place]["increasing" if sign > 0 else "decreasing"] = None
-    uses = [
-        f"left out: {encoder.unused[name]}" if name in encoder.unused else ", ".join(details[place])
-        for place, name in enumerate(schema.names)
-    ]
-    columns = zip(schema.names, kinds, uses, strict=True)
-    entries = [{"name": name, "kind": kind, "detail": use} for name, kind, use in columns]
+            details[place].append("increasing" if sign > 0 else "decreasing")
+    entries = []
+    for name, kind, own in zip(schema.names, kinds, details, strict=True):
+        own = [f"left out: {encoder.unused[name]}"] if name in encoder.unused else own
+        entries.append({"name": name, "kind": kind, "detail": ", ".join(dict.fromkeys(own))})
     return for_users(series, entries) if series else entries
 
 
@@ -97,11 +90,9 @@ def describe(model: Model) -> dict[str, Any]:
 
 
 def nodes_in_words(nodes: str) -> str:
-    special = {
-        "linear": "linear nodes, which amount to ridge regression",
-        "differences": "nodes from differences of rows",
-    }
-    return special.get(nodes, f"{nodes} nodes")
+    if nodes == "linear":
+        return "linear nodes, which amount to ridge regression"
+    return "nodes from differences of rows" if nodes == "differences" else f"{nodes} nodes"
 
 
 def headlines(description: dict[str, Any]) -> dict[str, str]:

@@ -61,14 +61,5 @@ def step_response(model: Model, cells: Cells, column: str, output: str) -> NDArr
     return scipy.signal.lfilter([1.0], np.append(1.0, -feedback[1:]), held)
 
 
-def draw_response(ax: Any, response: NDArray, gain: float, step: str) -> None:
-    from imrelm.report.plots import BLUE, GREY, ORANGE  # It loads scikit-learn, unlike `inspect`.
-
-    ax.plot(np.arange(-1, len(response)), [0, *response], color=BLUE)
-    ax.axhline(gain, color=ORANGE, linestyle="--", linewidth=1)
-    ax.axhline(0, color=GREY, linewidth=1)
-    ax.set(xlabel=f"Steps of {step}", ylabel="Change for one unit", xmargin=0)
-
-
 def _few(cells: Cells) -> Cells:
     return cells[np.random.default_rng(0).permutation(len(cells))[:_ROWS]]

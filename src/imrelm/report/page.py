@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from importlib import resources
 from typing import Any
 
 import numpy as np
@@ -16,10 +15,10 @@ from imrelm.data.cells import Cells, Rows
 from imrelm.errors import Finding, InputError, require
 from imrelm.model.model import Model
 from imrelm.model.prediction import METRIC_NAMES, Prediction
-from imrelm.report import plots, trends
+from imrelm.report import plots
 from imrelm.report.description import channels_as_one, describe, headlines, unfamiliar_line
 from imrelm.report.effects import main_effects, worst_rows
-from imrelm.report.gains import describe_gains, draw_response, step_response
+from imrelm.report.gains import describe_gains, step_response
 from imrelm.report.replay import mistakes, period_table
 from imrelm.report.verdict import claimed_error
 from imrelm.series.pool import COVERAGE
@@ -34,6 +33,7 @@ from imrelm.workflow.stepping import Answer, answer_rows
 _MOST_TARGETS = 12  # Each adds pictures, which are most of the page's time and size.
 _MOST_CURVES = 8  # More on one plot cannot be told apart.
 _MOST_RESPONSES = 6  # Two rows of pictures are read at a glance.
+_SMALL, _WIDE = (3.1, 2.6), (9, 3.6)  # Inches: three pictures in a row, and one.
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def render_report(
 ) -> str:
     """Return the page. `findings` are those that were raised while the trial's table was scored."""
     description, rows, charts = describe(model), None, {}
-    (target, prediction), found = model.remembered(), model.screening
+    target, prediction = model.remembered()
     if trial:
         rows = trial.sample[model.task.places(trial.sample.y) >= 0]
         target, prediction = model.task.encode(rows.y), model.predict(rows.cells)
@@ -62,7 +62,7 @@ def render_report(
         charts = _charts(model, trial.times, trial.sample.y, answer, trial.learnt)
     page = {
         "title": title,
-        "verdict": trial.metrics.get("verdict") if trial else None,
+        "verdict": trial and trial.metrics.get("verdict"),
         "charts": charts,
         "headlines": headlines(description),
         "model": description,
@@ -72,13 +72,15 @@ def render_report(
         "rows_drawn": len(target),
         "panels": _panels(target, prediction, trial) if len(target) else [],
         "unfamiliar_line": unfamiliar_line,
-        **_explained(model, rows, trial),
         "columns": channels_as_one(description["columns"]),
-        **_importance(model, description["columns"], trial),
-        "delays": _delays(description),
-        "screening": found and _picture(plots.draw_screening, found, size=(9, 4)),
-        "outlying": found.names if found else (),
     }
+    page |= _importances(model, description, trial)
+    if model.background is not None:
+        page |= _effects(model, rows.cells if rows else model.background)
+        page["misses"] = list(worst_rows(model, rows, trial.places)) if trial and rows else []
+    if model.screening:
+        page["screening"] = _picture(plots.draw_screening, model.screening, size=_WIDE)
+        page["outlying"] = model.screening.names
     return _render("report.html", page, findings)
 
 
@@ -93,8 +95,8 @@ def render_replay(
 
 
 def _render(name: str, page: dict[str, Any], findings: Sequence[Finding]) -> str:
-    jinja2, folder = require("jinja2", extra="plot"), resources.files(__package__)
-    loader = jinja2.FunctionLoader(lambda own: folder.joinpath(own).read_text("utf-8"))
+    jinja2 = require("jinja2", extra="plot")
+    loader = jinja2.PackageLoader(__package__, "")
     environment = jinja2.Environment(
         loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
@@ -107,20 +109,20 @@ def _charts(
 ) -> dict[str, str]:
     """Return a series' trend and control chart for each target, or its mistakes for classes."""
     assert model.series
-    task, claimed, size, charts = model.task, claimed_error(model), (9.4, 3.2), {}
-    axis = trends.TimeAxis(model.series, times, learnt)
+    task, claimed, charts = model.task, claimed_error(model), {}
+    axis = plots.TimeAxis(model.series, times, learnt)
     if not isinstance(task, Regression):
         wrong = mistakes(task, answer.prediction, y)
-        return {"Mistakes": _picture(trends.draw_mistakes, axis, wrong, claimed, size=size)}
+        return {"Mistakes": _picture(plots.draw_mistakes, axis, wrong, claimed, size=_WIDE)}
     # The claim is one figure, which several targets share as their remembered errors do.
     each = np.sqrt(np.square(model.calibration.outcomes.residual).mean(axis=0)) * task.scale
     sigmas = claimed * each / (np.sqrt(np.square(each).mean()) or 1.0)
     lines = np.reshape([answer.prediction, answer.low, answer.high], (3, *y.shape))
     for i, name in enumerate(task.names[:_MOST_TARGETS]):
-        trend = axis, y[:, i], *lines[..., i], answer.status == "bad"
-        charts[f"Trend of {name}"] = _picture(trends.draw_trend, *trend, size=size)
+        trend = axis, y[:, i], lines[..., i], answer.status == "bad"
+        charts[f"Trend of {name}"] = _picture(plots.draw_trend, *trend, size=_WIDE)
         control = axis, y[:, i] - lines[0, :, i], sigmas[i]
-        charts[f"Control chart of {name}"] = _picture(trends.draw_control, *control, size=size)
+        charts[f"Control chart of {name}"] = _picture(plots.draw_control, *control, size=_WIDE)
     return charts
 
 
@@ -165,27 +167,6 @@ def _quantity_panel(actual: NDArray, predicted: NDArray, ends: dict[float, NDArr
     return {"pictures": pictures, "intervals": intervals, "fifths": fifths}
 
 
-def _explained(model: Model, rows: Rows | None, trial: Trial | None) -> dict[str, Any]:
-    if model.background is None:
-        return {}
-    effects = main_effects(model, cells := rows.cells if rows else model.background)
-    misses = worst_rows(model, rows) if rows else []
-    index = sorted(miss.row for miss in misses)
-    places = trial.places(np.array(index)) if trial and misses else []
-    drawn = [(each, _picture(plots.draw_effect, *each[2:], size=(3.1, 2.6))) for each in effects]
-    found = {"effects": drawn, "misses": misses, "places": dict(zip(index, places, strict=True))}
-    return found | _gains(model, cells)
-
-
-def _gains(model: Model, cells: Cells) -> dict[str, Any]:
-    gains, responses = describe_gains(model, cells), {}
-    if (series := model.series) and series.max_lag:
-        for column, output, gain, _ in map(dict.values, gains[:_MOST_RESPONSES]):
-            drawn = step_response(model, cells, column, output), gain, series.duration(1)
-            responses[f"{column} on {output}"] = _picture(draw_response, *drawn, size=(3.1, 2.6))
-    return {"gains": gains, "responses": responses}
-
-
 def _class_panel(
     labels: list[str], actual: NDArray, chances: NDArray, positive: int | None, counts: Any = None
 ) -> dict:
@@ -208,30 +189,41 @@ def _class_panel(
     return {"pictures": pictures}
 
 
-def _importance(model: Model, columns: list[dict[str, Any]], trial: Trial | None) -> dict[str, str]:
-    shares = model.importances
+def _effects(model: Model, cells: Cells) -> dict[str, Any]:
+    effects = {
+        title: _picture(plots.draw_effect, *points, size=_SMALL)
+        for title, *points in main_effects(model, cells)
+    }
+    gains, responses = describe_gains(model, cells), {}
+    if (series := model.series) and series.max_lag:
+        for column, output, gain, _ in map(dict.values, gains[:_MOST_RESPONSES]):
+            drawn = step_response(model, cells, column, output), gain, series.duration(1)
+            responses[f"{column} on {output}"] = _picture(plots.draw_response, *drawn, size=_SMALL)
+    return {"effects": effects, "gains": gains, "responses": responses}
+
+
+def _importances(model: Model, description: dict[str, Any], trial: Trial | None) -> dict[str, str]:
+    """Return the pictures of importance that the model has: by delay, column and wavelength."""
+    pictures, shares = {}, model.importances
+    if delays := description.get("series", {}).get("delays"):
+        pictures["delays"] = _bars(
+            {f"{d['column']}, {d['delay']}": d["importance"] for d in delays}
+        )
     if shares is None and trial:
         shares = model.shuffling_importance(trial.sample.cells)
-    if shares is None:
-        return {}
-    pairs = zip(columns, shares, strict=True)
-    bars = channels_as_one([column | {"importance": share} for column, share in pairs])
-    pictures = {"importance": _bars({bar["name"]: bar["importance"] for bar in bars})}
-    if spectrum_of(model.encoder):
-        drawn = model.encoder, shares[model.owners]
-        pictures["spectrum"] = _picture(plots.draw_spectrum, *drawn, size=(9, 3.6))
+    if shares is not None:
+        pairs = zip(description["columns"], shares, strict=True)
+        bars = channels_as_one([column | {"importance": share} for column, share in pairs])
+        pictures["importance"] = _bars({bar["name"]: bar["importance"] for bar in bars})
+        if spectrum_of(model.encoder):
+            drawn = model.encoder, shares[model.owners]
+            pictures["spectrum"] = _picture(plots.draw_spectrum, *drawn, size=_WIDE)
     return pictures
 
 
 def _bars(shares: dict[str, float]) -> str:
-    size = 9, 1 + 0.26 * min(len(shares), plots.MOST_BARS)
+    size = _WIDE[0], 1 + 0.26 * min(len(shares), plots.MOST_BARS)
     return _picture(plots.draw_importance, tuple(shares), np.array([*shares.values()]), size=size)
-
-
-def _delays(description: dict[str, Any]) -> str | None:
-    delays = description.get("series", {}).get("delays", [])[: plots.MOST_BARS]
-    shares = {f"{delay['column']}, {delay['delay']}": delay["importance"] for delay in delays}
-    return _bars(shares) if shares else None
 
 
 def _picture(draw: Callable[..., None], *what: Any, size: tuple[float, float] = (4.6, 4)) -> str:

@@ -1,9 +1,14 @@
-"""The pictures of a model. Each draws on given axes, and needs no pyplot and no screen."""
+"""The pictures of a model. Each draws on given axes, and needs no pyplot and no screen.
+
+Marks for single rows are rasterised, so that a long table adds no weight.
+"""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 
 from imrelm.data.encoder import Encoder
@@ -12,6 +17,7 @@ from imrelm.errors import require
 from imrelm.estimators.base import BaseELM
 from imrelm.estimators.persistence import fitted_model
 from imrelm.model.model import Model
+from imrelm.series.timing import Series
 from imrelm.spectra.treatments import bands, spectrum_of
 from imrelm.tasks.ranking import Curve
 
@@ -20,6 +26,9 @@ Axes = Any
 BLUE, ORANGE, GREY = "#2166ac", "#d95f02", "#777777"
 # Beyond these counts, labels would overlap or be too small to read.
 _MOST_NAMED_CLASSES, _MOST_LEVELS, MOST_BARS = 50, 8, 25
+_MOST_POINTS = 1500  # About one to a pixel. More on a trend would only hide each other.
+_SMOOTHING = 0.1  # Of the moving average. Less would show a smaller offset, but later.
+_CLAIM = {"color": ORANGE, "linestyle": "--", "linewidth": 1}  # A line to compare with.
 
 
 def plot_growth(model: BaseELM, ax: Axes = None) -> Axes:
@@ -44,7 +53,6 @@ def plot_growth(model: BaseELM, ax: Axes = None) -> Axes:
 
     Examples
     --------
-    >>> import tempfile
     >>> from matplotlib.figure import Figure
     >>> from sklearn.datasets import load_diabetes
     >>> from imrelm import IMRELMRegressor, plot_growth
@@ -52,8 +60,6 @@ def plot_growth(model: BaseELM, ax: Axes = None) -> Axes:
     >>> ax = plot_growth(model, Figure().subplots())
     >>> ax.get_xlabel()
     'Hidden layers'
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     ax.figure.savefig(f"{folder}/growth.png")
     """
     fitted = fitted_model(model)
     if ax is None:
@@ -108,9 +114,11 @@ def draw_effect(ax: Axes, values: NDArray, contributions: NDArray) -> None:
     ax.set(ylabel="Contribution")
 
 
-def _scatter(ax: Axes, x: NDArray, y: NDArray) -> None:
-    alpha = np.clip(300 / len(x), 0.2, 0.7)
-    ax.scatter(x, y, s=10, color=BLUE, alpha=alpha, linewidths=0, rasterized=True)
+def draw_response(ax: Axes, response: NDArray, gain: float, step: str) -> None:
+    ax.plot(np.arange(-1, len(response)), [0, *response], color=BLUE)
+    ax.axhline(gain, **_CLAIM)
+    ax.axhline(0, color=GREY, linewidth=1)
+    ax.set(xlabel=f"Steps of {step}", ylabel="Change for one unit", xmargin=0)
 
 
 def draw_confusion(ax: Axes, labels: list[str], counts: NDArray) -> None:
@@ -183,6 +191,81 @@ def draw_screening(ax: Axes, found: Screening) -> None:
         ax.annotate(name, (x[at], y[at]), (4, 4), textcoords="offset points", parse_math=False)
     ax.set(xlabel="Spectrum's distance, over its limit", ylabel="Left-out residual, over its limit")
     ax.margins(0.15)
+
+
+@dataclass(frozen=True)
+class TimeAxis:
+    """The times of a series' results, which its charts share."""
+
+    series: Series
+    times: NDArray
+    learnt: NDArray  # Marks those that the model had learnt.
+
+    @property
+    def x(self) -> NDArray:
+        return self.times.astype(np.int64).astype("M8[ms]") if self.series.dated else self.times
+
+    def finish(self, ax: Axes, label: str) -> None:
+        """Shade the learnt results, and add the axes' labels and the legend."""
+        if self.learnt.any():
+            ends = self.x[self.learnt][[0, -1]]
+            ax.axvspan(*ends, color=GREY, alpha=0.15, linewidth=0, label="already learnt")
+        if self.series.dated:
+            dates = require("matplotlib.dates", extra="plot")
+            ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))
+        else:
+            ax.set(xlabel="Time" if self.series.timing.time else "Row")
+        ax.set(ylabel=label, xmargin=0.01)
+        above = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": 5, "borderpad": 0}
+        ax.legend(frameon=False, fontsize="small", columnspacing=1, **above)
+
+
+def draw_trend(ax: Axes, axis: TimeAxis, y: NDArray, answers: NDArray, bad: NDArray) -> None:
+    """Draw the results, with the prediction and the interval's two ends for the row of each."""
+    every = -(-len(y) // _MOST_POINTS)
+    drawn = np.arange(0, len(y), every)
+    stops = np.flatnonzero(np.diff(axis.times[drawn]) > every * axis.series.result_hole) + 1
+    x = np.insert(axis.x[drawn], stops, axis.x[drawn][stops])  # No line spans a stop.
+    lines = np.insert(answers[:, drawn], stops, np.nan, axis=1)
+    shared = {"color": BLUE, "rasterized": True}
+    ax.fill_between(x, *lines[1:], alpha=0.2, linewidth=0, label="90% interval", **shared)
+    ax.plot(x, lines[0], linewidth=0.8, label="prediction", **shared)
+    label = "result" if every == 1 else f"one result in {every:,}"
+    _scatter(ax, axis.x[drawn], y[drawn], "black", label)
+    if len(drawn := drawn[bad[drawn]]):
+        _scatter(ax, axis.x[drawn], answers[0, drawn], ORANGE, "bad row")
+    axis.finish(ax, "Value")
+
+
+def draw_control(ax: Axes, axis: TimeAxis, residual: NDArray, sigma: float) -> None:
+    """Draw a Shewhart chart of single residuals, and their exponentially weighted mean."""
+    beyond = np.abs(residual) > 3 * sigma
+    _scatter(ax, axis.x[~beyond], residual[~beyond], GREY, "residual")
+    if beyond.any():
+        _scatter(
+            ax, axis.x[beyond], residual[beyond], ORANGE, f"{beyond.sum():,} beyond the limits"
+        )
+    mean = scipy.signal.lfilter([_SMOOTHING], [1, _SMOOTHING - 1], residual)
+    ax.plot(axis.x, mean, color=BLUE, linewidth=1, label="moving mean", rasterized=True)
+    ax.axhline(0, color="black", linewidth=0.6)
+    ax.axhline(3 * sigma, label="±3 × claimed RMSE", **_CLAIM)
+    ax.axhline(-3 * sigma, **_CLAIM)
+    axis.finish(ax, "Result − prediction")
+
+
+def draw_mistakes(ax: Axes, axis: TimeAxis, wrong: NDArray, claimed: float | None) -> None:
+    """Draw the error rate in stretches of about 25 results or more, as a p-chart does."""
+    parts = np.array_split(np.arange(len(wrong)), np.clip(len(wrong) // 25, 1, 100))
+    x, rates = axis.x[[part[len(part) // 2] for part in parts]], [wrong[p].mean() for p in parts]
+    ax.plot(x, 100 * np.array(rates), "o-", color=BLUE, label="error rate")
+    if claimed is not None:
+        ax.axhline(100 * claimed, label="claimed", **_CLAIM)
+    axis.finish(ax, "Wrong (%)")
+
+
+def _scatter(ax: Axes, x: NDArray, y: NDArray, colour: str = BLUE, label: str = "") -> None:
+    alpha = np.clip(300 / max(len(x), 1), 0.2, 0.7)
+    ax.scatter(x, y, s=10, color=colour, alpha=alpha, label=label, linewidths=0, rasterized=True)
 
 
 def _short(texts: Sequence[str], most: int) -> list[str]:

@@ -49,34 +49,26 @@ def describe_replay(model: Model, replay: Replay) -> dict[str, Any]:
 
 def period_table(description: dict[str, Any]) -> tuple[list[str], list[list[Any]]]:
     """Return the header and the rows to show, with the whole replay last."""
-    name, title, form = (
-        ("rmse", "RMSE", ".4g") if "rmse" in description else ("error_rate", "Error rate", ".1%")
-    )
-    columns = {
-        "rows": ("Rows", ","),
-        "results": ("Results", ","),
-        name: (title, form),
-        f"frozen_{name}": ("Frozen model", form),
-        f"last_lab_{name}": ("Last lab value", form),
-        "coverage": ("In 90% interval", ".1%"),
-        "good": ("Good rows", ".1%"),
-    }
-    columns = {key: column for key, column in columns.items() if key in description}
+    name, form = ("rmse", ".4g") if "rmse" in description else ("error_rate", ".1%")
+    columns = [
+        ("rows", "Rows", ","),
+        ("results", "Results", ","),
+        (name, "RMSE" if name == "rmse" else "Error rate", form),
+        (f"frozen_{name}", "Frozen model", form),
+        (f"last_lab_{name}", "Last lab value", form),
+        ("coverage", "In 90% interval", ".1%"),
+        ("good", "Good rows", ".1%"),
+    ]
+    columns = [column for column in columns if column[0] in description]
     periods = description["periods"]
     starts = [str(period["start"]).removesuffix(".0") for period in periods]
     if all(start.endswith(" 00:00:00") for start in starts):
         starts = [start.split()[0] for start in starts]
     rows = [
-        [
-            start,
-            *(
-                "-" if own[key] is None else format(own[key], spec)
-                for key, (_, spec) in columns.items()
-            ),
-        ]
+        [start, *("-" if own[key] is None else format(own[key], spec) for key, _, spec in columns)]
         for start, own in zip([*starts, "All"], [*periods, description], strict=True)
     ]
-    return ["From", *(title for title, _ in columns.values())], rows
+    return ["From", *(title for _, title, _ in columns)], rows
 
 
 def _scores(task: Task, scored: Scored) -> dict[str, Any]:

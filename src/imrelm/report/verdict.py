@@ -1,8 +1,4 @@
-"""Is a model still good? Its error on new rows, beside the error that its fit claimed.
-
-A command calls `cli.scores.judged` in place of `score`, with the same arguments and before the
-model learns the rows. The result then has the key "verdict", whose text `show_scores` prints.
-"""
+"""Is a model still good? Its error on new rows, beside the error that its fit claimed."""
 
 from typing import Any
 
@@ -56,11 +52,8 @@ def verdict(
     effective = rows if effective is None else effective
     found = {"error": error if rows else None, "claimed": claimed, "rows": rows}
     if not effective or claimed is None:
-        why = (
-            "the model file holds no error to compare with"
-            if effective
-            else "no result is new to it"
-        )
+        why = "the model file holds no error to compare with"
+        why = why if effective else "no result is new to it"
         return found | {"state": "unclear", "text": f"Cannot tell if the model is good: {why}."}
     name, form = ("RMSE", ".4g") if quantities else ("error rate", ".1%")
     facts = f"{name} {error:{form}} on {counted(rows, 'row')}, and the fit claimed {claimed:{form}}"
