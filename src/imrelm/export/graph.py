@@ -61,7 +61,7 @@ class Graph:
         self.onnx = require("onnx", extra="onnx")
         self._helper, self.real = self.onnx.helper, np.dtype(dtype)
         self._nodes: list[Any] = []
-        self._constants: list[Any] = []
+        self.constants: list[Any] = []
         self._distinct, self._values = Distinct(), dict[int, Value]()
         self._inputs: list[Any] = []
         self._outputs: list[Any] = []
@@ -87,8 +87,8 @@ class Graph:
         return self._values[place]
 
     def _stored(self, array: NDArray) -> Value:
-        value = Value(self, f"imrelm:constant:{len(self._constants)}", array.dtype)
-        self._constants.append(self.onnx.numpy_helper.from_array(array, value.name))
+        value = Value(self, f"imrelm:constant:{len(self.constants)}", array.dtype)
+        self.constants.append(self.onnx.numpy_helper.from_array(array, value.name))
         return value
 
     def node(self, operator: str, *inputs: Any, dtype: Any = None, **attributes: Any) -> Value:
@@ -105,7 +105,7 @@ class Graph:
 
     def model(self, properties: dict[str, str]) -> Any:
         helper, nodes = self._helper, self._nodes
-        graph = helper.make_graph(nodes, "imrelm", self._inputs, self._outputs, self._constants)
+        graph = helper.make_graph(nodes, "imrelm", self._inputs, self._outputs, self.constants)
         domains = {node.domain for node in nodes}
         model = helper.make_model(
             graph,
@@ -116,11 +116,6 @@ class Graph:
         )
         helper.set_model_props(model, properties)
         return model
-
-    @property
-    def size(self) -> int:
-        """The bytes that the constants take."""
-        return sum(len(constant.raw_data) for constant in self._constants)
 
     def _declared(self, role: str, value: Value, shape: Sequence[int]) -> Any:
         type_name = "string" if value.dtype == object else value.dtype.name

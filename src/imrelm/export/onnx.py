@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -9,16 +10,16 @@ import numpy as np
 from imrelm.data.cells import Cells
 from imrelm.data.encoder import Encoder, Levels, Scaled
 from imrelm.data.spelling import Kind
-from imrelm.errors import InputError, Remedy
+from imrelm.errors import InputError, Remedy, listing
 from imrelm.estimators.base import BaseELM
 from imrelm.estimators.persistence import fitted_model
 from imrelm.estimators.sensor import SoftSensor
 from imrelm.export.graph import Graph, Value
-from imrelm.export.history import check_unheld, sensor_columns, with_windows
 from imrelm.model.model import Model
 from imrelm.model.prediction import Prediction
 from imrelm.reading.notation import gap_dates, gap_numbers, gap_texts
 from imrelm.series.description import describe_series
+from imrelm.series.windows import filled, spans
 from imrelm.storage.atomic import PathLike, replacing
 
 _MAX_BYTES = 2**31 - 2**24  # Protocol buffers end at 2 GiB.
@@ -80,11 +81,7 @@ def to_onnx(
 def write_onnx(
     model: Model, path: PathLike, interval: float | None = None, check: bool = False
 ) -> Graph:
-    if model.encoder.texts:
-        raise InputError(
-            "This model reads free text, and ONNX has no operators that cut words as it does. "
-            "Deploy the model file, or fit again without those columns."
-        )
+    _check_exportable(model)
     graph = Graph(_input_type(model))
     encoded = _inputs(graph, model)
     x = graph.astype(encoded(model.encoder), model.settings.dtype)
@@ -100,14 +97,14 @@ def write_onnx(
         while name in model.encoder.schema.names:
             name += "_"
         graph.output(name, value, shape)
-    if graph.size > _MAX_BYTES:
+    if (size := sum(len(constant.raw_data) for constant in graph.constants)) > _MAX_BYTES:
         raise InputError(
-            f"The weights take {graph.size / 2**30:.1f} GiB, but an ONNX file holds 2 GiB.",
+            f"The weights take {size / 2**30:.1f} GiB, but an ONNX file holds 2 GiB.",
             Remedy("Fit with a lower n_hidden.", "Fit with a lower --n-hidden."),
         )
     facts: dict[str, Any] = {"columns": model.schema.names, "targets": model.task.names}
     if model.series and model.series.looks_back:
-        facts["columns"] = [model.schema.names[place] for place in sensor_columns(model)]
+        facts["columns"] = [model.schema.names[place] for place in _sensor_columns(model)]
         facts["step"] = describe_series(model.series)["step"]
     if model.task.labels is not None:
         facts["classes"] = model.task.labels.tolist()
@@ -115,6 +112,24 @@ def write_onnx(
     with replacing(path) as stream:
         stream.write(proto.SerializeToString())
     return graph
+
+
+def _check_exportable(model: Model) -> None:
+    series, why = model.series, None
+    if model.encoder.texts:
+        why = "it reads free text, and no operator cuts words as it does. Fit without those columns"
+    elif series and series.timing.hold:  # It would take their gaps for missing readings.
+        held = listing(series.timing.hold)
+        why = f"a graph cannot keep the last value of {held} between calls. Fit with gaps filled"
+    elif series and series.targets:
+        why = (
+            "it uses earlier lab results, and a graph cannot tell which had arrived. Fit without "
+            "the lab's delay"
+        )
+    if why:
+        raise InputError(f"ONNX cannot take this model, since {why}, or predict with imrelm.")
+    if not len(model.encoder.owners):
+        raise InputError("This model uses none of its columns, so there is nothing to export.")
 
 
 def _input_type(model: Model) -> str:
@@ -136,9 +151,6 @@ def _inputs(graph: Graph, model: Model) -> Callable[[Encoder], Value]:
             x = graph.where(graph.equal(x, code), np.nan, x)
         return x
 
-    check_unheld(model)
-    if not len(encoder.owners):
-        raise InputError("This model uses none of its columns, so there is nothing to export.")
     lagged = model.series.max_lag if model.series and model.series.looks_back else None
     if lagged is None and set(schema.kinds) == {"number"}:
         matrix = with_gaps(graph.input("X", graph.real, [len(schema.names)]))
@@ -147,8 +159,8 @@ def _inputs(graph: Graph, model: Model) -> Callable[[Encoder], Value]:
         )
 
     if lagged is not None:
-        history = graph.input("X", graph.real, [lagged + 1, len(sensor_columns(model))])
-        columns = with_windows(graph, model, with_gaps(history))
+        history = graph.input("X", graph.real, [lagged + 1, len(_sensor_columns(model))])
+        columns = _with_windows(graph, model, with_gaps(history))
     else:
         if "" in schema.names and "" not in encoder.unused:
             raise InputError("ONNX cannot take a column without a name. Name it, and fit again.")
@@ -172,6 +184,43 @@ def _inputs(graph: Graph, model: Model) -> Callable[[Encoder], Value]:
         return graph.concatenate(parts, axis=1)
 
     return encoded
+
+
+def _sensor_columns(model: Model) -> list[int]:
+    """Return the places of the columns that the graph takes: all but the time."""
+    assert model.series
+    schema, time = model.schema, model.series.timing.time
+    numbers = [i for i, kind in enumerate(schema.kinds) if kind == "number"]
+    ignored = {time, *model.spare, *(schema.names[place] for place in numbers)}
+    ignored |= {model.series.timing.group} if model.series.batches else set()
+    if others := [name for name in schema.names if name not in ignored]:
+        raise InputError(
+            f"With lags, ONNX takes only numbers, unlike {listing(others)}. Fit without such "
+            "columns, or predict with imrelm."
+        )
+    return [place for place in numbers if schema.names[place] != time]
+
+
+def _with_windows(graph: Graph, model: Model, history: Value) -> dict[int, Value]:
+    """From (rows, steps, columns), oldest step first, give each of the encoder's numbers."""
+    assert model.series
+    series, taken = model.series, _sensor_columns(model)
+
+    @cache
+    def means(near: int, far: int) -> Value:
+        x = graph.take(history, series.max_lag - np.arange(near, far + 1), axis=1)
+        gaps = graph.isnan(x)
+        parts = graph.where(gaps, 0.0, x), graph.where(gaps, 0.0, 1.0)
+        total, count = (graph.sum(part, axis=1, keepdims=False) for part in parts)
+        return total / count
+
+    columns, derived = dict[int, Value](), len(series.schema.names)
+    for place, ends in zip(series.schema.numeric, series.windows, strict=True):
+        if place in taken:
+            own = filled([means(*span)[:, [taken.index(place)]] for span in [(0, 0), *spans(ends)]])
+            columns |= zip([place, *range(derived, derived + len(ends))], own, strict=True)
+        derived += len(ends)
+    return columns
 
 
 def _places(graph: Graph, texts: Value, levels: Levels, gap_marks: frozenset[str]) -> Value:
