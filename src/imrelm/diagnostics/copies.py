@@ -15,29 +15,22 @@ from imrelm.linalg.threads import block_rows
 from imrelm.training.problem import Problem
 
 _LEAST_SHARE = 0.02  # Of the rows. Fewer duplicates bias the estimate too little to merge them.
-_MOST_COLUMNS = (
-    50  # Taken as independent in the chance of a tie. More would overstate the evidence.
-)
+_MOST_COLUMNS = 50  # Taken as independent in a tie's chance. More would overstate the evidence.
 
 
 def without_copies(problem: Problem) -> Problem:
     sample, coder = problem.sample, problem.coder
-    keys = _keys(sample.x, sample.target)
-    if not _are_copies(sample, keys, coder.encoder.owners):
+    if not _are_copies(sample, coder.encoder.owners):
         return problem
-    subsample = _merged(problem.subsample)
+    subsample, sample = _merged(problem.subsample), _merged(sample)
     importance = _merged(replace(problem.subsample, weight=problem.importance)).weight
     # A subsample row must stand for its copies in the larger sample too.
-    stand_in = dict(
-        zip(_keys(subsample.x, subsample.target).tolist(), subsample.index.tolist(), strict=True)
-    )
-    sample = _merged(sample)
-    pairs = zip(_keys(sample.x, sample.target).tolist(), sample.index.tolist(), strict=True)
-    sample = replace(sample, index=np.array([stand_in.get(key, index) for key, index in pairs]))
+    stand_in = dict(zip(_row_keys(subsample), subsample.index, strict=True))
+    sample = replace(sample, index=np.array([*map(stand_in.get, _row_keys(sample), sample.index)]))
 
     def weigh_copies(rows: Rows) -> Counter:
         batch, found = coder(rows), Counter[int]()
-        for key, weight in zip(_keys(batch.x, batch.target).tolist(), batch.weight, strict=True):
+        for key, weight in zip(_row_keys(batch), batch.weight, strict=True):
             if key in stand_in:
                 found[key] += weight
         return found
@@ -50,9 +43,9 @@ def without_copies(problem: Problem) -> Problem:
     return replace(problem, subsample=subsample, importance=importance, sample=sample)
 
 
-def _are_copies(rows: Batch, keys: NDArray, owners: NDArray) -> bool:
+def _are_copies(rows: Batch, owners: NDArray) -> bool:
     """Tell copies from rows that agree by chance, as those of a few discrete inputs do."""
-    first = np.unique(keys, return_index=True)[1]
+    first = np.unique(_keys(rows.x, rows.target), return_index=True)[1]
     repeats, alike = len(rows) - len(first), len(rows) - len(np.unique(_keys(rows.x)))
     if repeats < _LEAST_SHARE * len(rows):
         return False
@@ -77,6 +70,10 @@ def _keys(*parts: NDArray) -> NDArray:
         keys = (keys ^ (column.astype(float) + 0.0).view(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
         keys ^= keys >> np.uint64(29)
     return keys
+
+
+def _row_keys(rows: Batch) -> list[int]:
+    return _keys(rows.x, rows.target).tolist()
 
 
 def _merged(rows: Batch) -> Batch:

@@ -57,9 +57,8 @@ class Column:
         ahead = (self._varied and (steps < 0).mean() < 0.02) & (values > high) & ~sentinel
         inliers = Inliers(self._values, low, high, rows, margin, _TAIL_SHARE)
         if together:
-            inliers = replace(inliers, high=values[ahead].max(initial=high)).grown(
-                values[~sentinel]
-            )
+            inliers = replace(inliers, high=values[ahead].max(initial=high))
+            inliers = inliers.grown(values[~sentinel])
         far = ~inliers.near(values) & ~ahead
         if sentinel.any():
             far |= sentinel & self.out_of_reach(values, inliers.low, inliers.high)

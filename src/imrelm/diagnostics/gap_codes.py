@@ -24,7 +24,7 @@ _USUAL = np.concatenate([_USUAL, _USUAL.astype(np.float32)])
 _HUGE = np.array([1e20, 1e30, 9.969e36, 9.9e37, 1e38, 3.4e38, 1.797e308])
 _LEAST_DAYS = 3650  # A New Year's Day that is nearer than this to the other dates may be real.
 _LEAST_DISTINCT = 10  # With fewer, a column is a set of levels, which may be spaced in any way.
-_MOST_NAMED = 4  # Codes. More warnings would bury the others.
+_MOST_CODES = 4  # More warnings would bury the others.
 
 
 def is_usual_code(values: NDArray) -> NDArray:
@@ -49,7 +49,7 @@ def warn_of_gap_codes(encoder: Encoder, task: Task, subsample: Rows) -> set[floa
         for i, text in found:
             if names[i] not in encoder.unused:
                 columns.setdefault(text, []).append(names[i])
-    for text, names in list(columns.items())[:_MOST_NAMED]:
+    for text, names in list(columns.items())[:_MOST_CODES]:
         ways = "make it NaN in X, and drop its rows in y", f"pass --na={shell_word(text)}"
         found_in = f"{text} in {listing(names)} lies far from the other values"
         remedy = Remedy(*(f"If it marks a gap, {way}." for way in ways))

@@ -1,11 +1,9 @@
 """Warns of leakage: validation rows that are not independent of the training rows."""
 
-from collections.abc import Iterator
-
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.data.cells import Cells, Rows, Schema
+from imrelm.data.cells import Rows
 from imrelm.data.encoder import Encoder, Scaled
 from imrelm.errors import Remedy, warn
 from imrelm.spectra.treatments import Prepared
@@ -76,12 +74,18 @@ def warn_of_group_input(encoder: Encoder, rows: Rows) -> None:
     """Warn of an input that names the group. Held-out groups then stand only for new ones."""
     if rows.group is None:
         return
-    groups, members = np.unique(rows.group, return_inverse=True)
+    groups, first, members = np.unique(rows.group, return_index=True, return_inverse=True)
     if not _FEWEST_SAMPLES <= len(groups) <= len(rows) / 2:
         return
-    schema, first = encoder.schema, np.unique(members, return_index=True)[1]
-    for name, values in _naming_columns(schema, rows.cells):
-        if name not in encoder.unused and _same_partition(values, members, first):
+    schema, numbers = encoder.schema, rows.cells.numbers
+    columns = dict(zip(schema.textual, rows.cells.texts.T, strict=True))
+    if isinstance(numbers, np.ndarray):
+        whole = np.flatnonzero((numbers == numbers.round()).all(axis=0) & encoder.measured)
+        columns |= {schema.numeric[column]: numbers[:, column] for column in whole}
+    for place, values in columns.items():
+        name, own = schema.names[place], values[first]
+        one_to_one = (values == own[members]).all() and len(set(own.tolist())) == len(own)
+        if one_to_one and name not in encoder.unused:
             warn(
                 f"The input {name!r} names the group. Whole groups are held out, so the model is "
                 "tuned for new groups, and may make little use of what it knows of each one. The "
@@ -93,19 +97,3 @@ def warn_of_group_input(encoder: Encoder, rows: Rows) -> None:
                     "For groups that return, leave --group out. For new ones, --drop that column.",
                 ),
             )
-
-
-def _naming_columns(schema: Schema, cells: Cells) -> Iterator[tuple[str, NDArray]]:
-    """Yield the columns of categories, and those of whole numbers."""
-    for place, values in zip(schema.textual, cells.texts.T, strict=True):
-        yield schema.names[place], values
-    if isinstance(cells.numbers, np.ndarray):
-        for column in np.flatnonzero((cells.numbers == cells.numbers.round()).all(axis=0)):
-            if schema.kinds[place := schema.numeric[column]] == "number":
-                yield schema.names[place], cells.numbers[:, column]
-
-
-def _same_partition(values: NDArray, members: NDArray, first: NDArray) -> bool:
-    """Tell whether each group has one value, and no two have the same."""
-    own = values[first]
-    return bool((values == own[members]).all()) and len(set(own.tolist())) == len(own)

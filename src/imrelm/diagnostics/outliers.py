@@ -15,7 +15,7 @@ from imrelm.data.cells import Rows
 from imrelm.data.ranges import outside, widened
 from imrelm.diagnostics.gap_codes import is_usual_code
 from imrelm.errors import Remedy, counted, warn
-from imrelm.sources.source import Source
+from imrelm.sources.source import Source, Without
 from imrelm.tasks.task import Task
 from imrelm.training.survey import SUBSAMPLE_ROWS
 
@@ -117,7 +117,7 @@ def without_outliers(source: Source) -> Source:
 
 
 def without_rows(source: Source, index: NDArray) -> Source:
-    return source.without(lambda rows: np.isin(rows.index, index), index) if len(index) else source
+    return Without(source, index) if len(index) else source
 
 
 def new_outliers(task: Task, recent: NDArray, rows: int, source: Source, gone: NDArray) -> NDArray:

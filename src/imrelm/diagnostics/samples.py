@@ -5,8 +5,6 @@ reference by its left-out residual. Real samples have heavy tails, so each limit
 high quantile.
 """
 
-from dataclasses import replace
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -61,26 +59,24 @@ def screened(problem: Problem, scores: NDArray | None, rows: Rows, warns: bool) 
         residual[at] = worst[own] / np.sqrt(np.maximum(distance[at] * _LIMIT, 1.0))
 
     far = {"spectrum": distance, "reference": np.nan_to_num(abs(residual)) * (distance <= 1)}
-    found = Screening(distance, residual, np.empty(0, np.intp), ())
+    named, names = np.empty(0, np.intp), list[str]()
     for what, measure in far.items():
         if not (count := int((measure > 1).sum())):
             continue
-        places = np.argsort(-measure)[: min(count, _MOST_NAMED)]
-        places = places[np.argsort(rows.index[places])]
-        names = _identifiers(encoder, rows.cells[places]) or problem.source.places(
-            rows.index[places]
-        )
-        found = replace(found, named=np.append(found.named, places), names=(*found.names, *names))
+        at = np.argsort(-measure)[: min(count, _MOST_NAMED)]
+        at = at[np.argsort(rows.index[at])]
+        called = _identifiers(encoder, rows.cells[at]) or problem.source.places(rows.index[at])
+        named, names = np.append(named, at), names + called
         if warns:
             unlike = "the others" if what == "spectrum" else "what the other samples predict"
             warn(
                 f"The {what} of {counted(count, 'sample')} is far from {unlike}: "
-                f"{', '.join(names)}{' and more' * (count > len(names))}. Such samples are learnt "
-                "as they are. Measure them again, or leave their rows out.",
+                f"{', '.join(called)}{' and more' * (count > len(called))}. Such samples are "
+                "learnt as they are. Measure them again, or leave their rows out.",
                 f"outlying {what}",
                 rows=count,
             )
-    return found
+    return Screening(distance, residual, named, tuple(names))
 
 
 def _residuals(rows: Batch, predicted: NDArray, inputs: NDArray) -> NDArray:

@@ -15,7 +15,7 @@ _SHIFTS = np.log([1e-6, 1e-3, 1e3, 1e6])
 _NEAR_SHIFTS = np.log([0.01, 100])  # Real tails look like these, so they need strong evidence.
 _MOST_DRIFT = np.log(10)  # A smaller factor may well be the plant's own doing.
 _BEYOND = np.log(2)  # Nearer to the known range, values are of a size that has been accepted.
-_LEAST_DISTINCT = 10  # Fewer values say little of their tails.
+_FEWEST_VALUES = 10  # Fewer values say little of their tails.
 # Log likelihood ratios. Lower ones catch fewer rows in another unit, and more real extremes too.
 _STRONG, _WEAK = 30.0, 4.0
 _RARE = 8.0  # As −log of a tail probability: about one value in 3,000.
@@ -33,7 +33,7 @@ def in_another_unit(values: NDArray, sample: NDArray, alone: bool = True) -> NDA
     centre = np.partition(earlier, len(earlier) // 2)[len(earlier) // 2]
     logs, earlier = logs - centre, earlier - centre
     beyond = outside(logs, earlier.min() - _BEYOND, earlier.max() + _BEYOND)
-    if not beyond.any() or len(np.unique(known := np.sort(earlier))) < _LEAST_DISTINCT:
+    if not beyond.any() or len(np.unique(known := np.sort(earlier))) < _FEWEST_VALUES:
         return marks
     rarity = _rarity(logs, known)
     mixtures = [_mixture(rarity, _rarity(logs - shift, known)) for shift in _SHIFTS]

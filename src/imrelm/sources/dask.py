@@ -44,16 +44,13 @@ def warn_of_order(name: str) -> None:
 
 def head(X: Any) -> Any:
     """Return enough rows of X, in memory, to tell what its columns hold."""
-    if _is_array(X):
-        return np.zeros((1, *X.shape[1:]), X.dtype) if X.dtype.kind in "biufc" else _first_rows(X)
-    types = X.dtypes
-    written = [name for name in X.columns if types[name].kind in "OU" and types[name] != "category"]
-    return _first_rows(X) if written else X._meta_nonempty
-
-
-def _first_rows(X: Any) -> Any:
     import dask
 
+    if _is_array(X):
+        if X.dtype.kind in "biufc":
+            return np.zeros((1, *X.shape[1:]), X.dtype)
+    elif not any(dtype.kind in "OU" and dtype != "category" for dtype in X.dtypes):
+        return X._meta_nonempty
     found: list[Any] = []
     for part in _partitions(X):
         found.append(dask.delayed(lambda rows: rows[:_HEAD_ROWS])(part).compute())
@@ -141,7 +138,7 @@ class _Extent(NamedTuple):
 
     @classmethod
     def of(cls, part: Any) -> "_Extent":
-        if not _is_pandas(part):
+        if not is_pandas(part):
             return cls(len(part))
         hashes = sys.modules["pandas"].util.hash_pandas_object(part.index).to_numpy()
         return cls(len(part), int(hashes.sum()), int(hashes @ np.arange(len(part), dtype="u8")))
@@ -155,7 +152,7 @@ def _paired(X: Any, others: Mapping[str, Any]) -> tuple[list[tuple], list[int]]:
     """Return each partition of X with the same rows of the `others` and its offset, and lengths."""
     import dask
 
-    given = {"X": X} | {name: values for name, values in others.items() if _has_rows(values)}
+    given = {"X": X} | {name: v for name, v in others.items() if not (v is None or np.isscalar(v))}
     parts = {name: _partitions(values) for name, values in given.items()}
     # In one computation, so that columns of one frame see the same order of rows.
     [extents] = dask.compute({name: _extents(given[name], parts[name]) for name in given})
@@ -226,18 +223,14 @@ def _aligned(parts: list[Any], own: list[int], lengths: list[int]) -> list[Any]:
 
 def _joined(rows: slice, *parts: Any) -> Any:
     """Return some rows of consecutive parts, with the names and the gaps that they had."""
-    if _is_pandas(parts[0]):
+    if is_pandas(parts[0]):
         return (sys.modules["pandas"].concat(parts) if parts[1:] else parts[0]).iloc[rows]
     if not parts[1:]:
         return parts[0][rows]
     return np.concatenate(list(map(as_array, parts)))[rows]
 
 
-def _has_rows(values: Any) -> bool:
-    return not (values is None or np.isscalar(values))
-
-
-def _is_pandas(values: Any) -> bool:
+def is_pandas(values: Any) -> bool:
     return nw.dependencies.is_pandas_dataframe(values) or nw.dependencies.is_pandas_series(values)
 
 
@@ -257,7 +250,7 @@ def _shuffles(values: Any) -> set[str]:
 
 def _partitions(values: Any) -> list[Any]:
     if not is_dask(values):
-        return [values if _is_pandas(values) or is_frame(values) else as_array(values)]
+        return [values if is_pandas(values) or is_frame(values) else as_array(values)]
     if not _is_array(values):
         # Simplifying drops unused columns early, which would give X and y a shuffle each. Full
         # optimising would also repeat the other work that they share.

@@ -1,6 +1,6 @@
 """Rows from a file or a folder of files, read again for each pass so that memory stays bounded."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,16 +39,13 @@ class FileSource(LocalSource):
         lab = self.references.lab.notes if self.references else []
         return self.table.notes + lab + lacking
 
-    def _blocks(self, kinds: Mapping[str, Kind], verbatim: Sequence[str] = ()) -> Iterator[Block]:
-        return (self.references or self.table).blocks(kinds, verbatim)
-
     def read(self) -> Iterator[Rows]:
         task = self.layout.task
         kinds = self.match.kinds | dict.fromkeys(self.targets, task.kind)
         extras: dict[str | None, Kind] = {self.weight: "number", self.group: "category"}
         kinds |= {name: kind for name, kind in extras.items() if name is not None}
         start = skipped = 0
-        for block in self._blocks(kinds):
+        for block in (self.references or self.table).blocks(kinds):
             y, present = task.from_columns([block.columns[name] for name in self.targets])
             rows = Rows(
                 self.match.cells(block),
@@ -68,7 +65,8 @@ class FileSource(LocalSource):
     def places(self, index: NDArray) -> list[str]:
         task, places, start = self.layout.task, [], 0
         samples = [*filter(None, [sample_column(self.table, self.table.options.layout.on)])]
-        for block in self._blocks(dict.fromkeys(self.targets, task.kind), samples):
+        kinds = dict.fromkeys(self.targets, task.kind)
+        for block in (self.references or self.table).blocks(kinds, samples):
             own = np.flatnonzero(task.from_columns([block.columns[n] for n in self.targets])[1])
             for row in own[index[(start <= index) & (index < start + len(own))] - start]:
                 name = f" ({block.verbatim[samples[0]][row][:60]!r})" if samples else ""

@@ -6,7 +6,6 @@ from functools import cached_property
 from numbers import Real
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
@@ -22,11 +21,14 @@ from imrelm.reading.notation import gap_numbers
 from imrelm.reading.options import ReadOptions
 from imrelm.reading.table import Table
 from imrelm.sources.arrays import ArraySource, CheckedInputs
-from imrelm.sources.dask import computed, warn_of_order
+from imrelm.sources.dask import computed, is_pandas, warn_of_order
 from imrelm.sources.source import Layout, hash_groups
 from imrelm.tasks.task import Task, target_places
 
-_PLAIN = ReadOptions()
+_OLD_DURATIONS = (
+    "Read {} in seconds. If this model of an older format was fitted on a Parquet file, it learnt "
+    "durations in that file's own unit: fit it again."
+)
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class Columns:
 
     @classmethod
     def of(cls, X: Any, owner: str) -> "Columns":
-        data = _table_or_matrix(X, owner, 1, _PLAIN)
+        data = _table_or_matrix(X, owner, 1, ReadOptions())
         if not isinstance(data, FrameTable):
             return cls(Schema.of_array(data.shape[1]), owner)
         if not (data.names and len(X)):
@@ -49,9 +51,8 @@ class Columns:
         table = flattened(data)
         kinds = tuple(table.kinds(table.names).values())
         declared = tuple(name for name in table.names if table.stated_kind(name) == "category")
-        return cls(
-            Schema(table.names, kinds, is_frame(X), declared, table.dialect, data.labels), owner
-        )
+        schema = Schema(table.names, kinds, is_frame(X), declared, table.dialect, data.labels)
+        return cls(schema, owner)
 
     @cached_property
     def _options(self) -> ReadOptions:
@@ -62,9 +63,11 @@ class Columns:
         if isinstance(X, CheckedInputs):  # A soft sensor has read it.
             return X
         data, schema = _table_or_matrix(X, self.owner, least_rows, self._options), self.schema
-        if isinstance(data, FrameTable) and schema.dialect.as_stored and not schema.labels:
-            _warn_of_units([name for name in data.durations if name in schema.names])
-        data = flattened(data, schema.names) if isinstance(data, FrameTable) else data
+        if isinstance(data, FrameTable):
+            old = schema.dialect.as_stored and not schema.labels
+            if old and (durations := [name for name in data.durations if name in schema.names]):
+                warn(_OLD_DURATIONS.format(listing(durations)), "changed notation", durations)
+            data = flattened(data, schema.names)
         by_place = not (schema.named and is_frame(X))
         width = len(data.names) if isinstance(data, Table) else data.shape[1]
         if by_place and width != len(schema.names):
@@ -78,19 +81,8 @@ class Columns:
                 return CheckedInputs(data, data.shape[0])
             X = data if isinstance(data, np.ndarray) else data.toarray()
             data = FrameTable(X, self._options)
-        return CheckedInputs(
-            data, len(X), Match.of(schema, data, self.spare, by_place, self.unread)
-        )
-
-
-def _warn_of_units(durations: list[str]) -> None:
-    if durations:
-        warn(
-            f"Read {listing(durations)} in seconds. If this model of an older format was fitted on "
-            "a Parquet file, it learnt durations in that file's own unit: fit it again.",
-            "changed notation",
-            durations,
-        )
+        match = Match.of(schema, data, self.spare, by_place, self.unread)
+        return CheckedInputs(data, len(X), match)
 
 
 def _table_or_matrix(X: Any, owner: str, least_rows: int, options: ReadOptions) -> Any:
@@ -152,21 +144,15 @@ def checked_targets(
     values, width = values.reshape(rows, -1), len(task.names)
     if values.shape[1] != width:
         raise InputError(f"y has {values.shape[1]} columns, but the model has {width} targets.")
-    return task.from_array(values[:, target_order(y, task)], first, gap_numbers(gap_marks))
-
-
-def target_order(y: Any, task: Task) -> list[int] | slice:
-    """Return what puts a frame's targets in the model's order."""
     labels = getattr(y, "column_names", getattr(y, "columns", ()))
-    several = len(labels) == len(task.names) > 1
-    return target_places(task.names, list(map(str, labels))) if several else slice(None)
+    if len(labels) == width > 1:  # A frame's targets are matched by name.
+        values = values[:, target_places(task.names, list(map(str, labels)))]
+    return task.from_array(values, first, gap_numbers(gap_marks))
 
 
 def check_index(name: str, values: Any, X: Any) -> None:
     """Rows are paired by position, which a shuffled index suggests was not meant."""
-    checks = nw.dependencies
-    indexed = checks.is_pandas_series(values) or checks.is_pandas_dataframe(values)
-    if indexed and checks.is_pandas_dataframe(X) and len(X) == len(values):
+    if is_pandas(values) and is_pandas(X) and len(X) == len(values):
         ours, theirs = X.index, values.index
         if not ours.equals(theirs) and ours.isin(theirs).all() and theirs.isin(ours).all():
             warn_of_order(name)

@@ -46,11 +46,18 @@ class References:
                     f"rows {places}. Keep one row for each sample, such as their mean."
                 )
         unused = rows.keys() - keys
-        self._report(
-            [scan for scan, key in zip(scans, keys, strict=True) if not key],
-            [names[rows[key][0]] for key in rows if key in unused],
-            any(keys),
-        )
+        lone_scans = [scan for scan, key in zip(scans, keys, strict=True) if not key]
+        lone_rows = [names[rows[key][0]] for key in rows if key in unused]
+        if not any(keys):
+            raise InputError(
+                f"No name in {table.name}, such as {listing(lone_scans, 3)}, is in {lab.name}, "
+                f"which has {listing(lone_rows, 3) or 'none'}.",
+                Remedy(command="Give --on the column that names the samples."),
+            )
+        for lone, one, other in (lone_scans, table, lab), (lone_rows, lab, table):
+            if lone:
+                text = f"{other.name} has no match for {counted(len(lone), 'name')} in {one.name}"
+                warn(f"{text}: {listing(lone, 20)}.", "unmatched", rows=len(lone))
         self._rows = np.array([rows[key][0] if key else -1 for key in keys])
         # A lab's table may list each file, and those are still scans of one sample.
         pairs = zip(keys, map(_key, scans), strict=True)
@@ -59,19 +66,6 @@ class References:
         self.replicates = np.array(samples, object) if len(set(matched)) < len(matched) else None
         if self.replicates is not None:
             table.note(f"The {len(matched):,} matched scans are of {len(set(matched)):,} samples.")
-
-    def _report(self, scans: list[str], references: list[str], matched: bool) -> None:
-        table, lab = self.table.name, self.lab.name
-        if not matched:
-            raise InputError(
-                f"No name in {table}, such as {listing(scans, 3)}, is in {lab}, which has "
-                f"{listing(references, 3) or 'none'}.",
-                Remedy(command="Give --on the column that names the samples."),
-            )
-        for names, one, other in (scans, table, lab), (references, lab, table):
-            if names:
-                text = f"{other} has no match for {counted(len(names), 'name')} in {one}"
-                warn(f"{text}: {listing(names, 20)}.", "unmatched", rows=len(names))
 
     def blocks(self, kinds: Mapping[str, Kind], verbatim: Sequence[str] = ()) -> Iterator[Block]:
         """Yield the table's blocks with the lab's columns. Each is typed as its own file has it."""

@@ -57,12 +57,9 @@ def training_source(
     table = arranged(table, roles.targets or (), strict=True)
     check_layout(table, () if lab else roles.targets or ())
     results = lab or table
-    asked = roles.targets or results.targets
-    if not asked:
-        raise InputError(
-            f"Name the column to predict with --target. {results.name} has "
-            f"{listing(results.names)}."
-        )
+    if not (asked := roles.targets or results.targets):
+        has = f"{results.name} has {listing(results.names)}."
+        raise InputError(f"Name the column to predict with --target. {has}")
     targets = tuple(map(results.find, asked))
     on = reading.layout.on
     grouped = table if on and roles.group and not results.has([roles.group]) else results
@@ -126,8 +123,14 @@ def _task(
     if dates := [name for name in targets if kinds[name] == "date"]:
         raise InputError(f"The target {dates[0]!r} holds dates. Predict a number or a class.")
     if texts := [name for name in targets if kinds[name] == "category"]:
-        if several:
-            _check_flags(table, texts)
+        try:
+            if several:
+                next(table.blocks(dict.fromkeys(texts, "number")))
+        except InputError:
+            raise InputError(
+                f"Several targets must all be numbers, or true and false, unlike {listing(texts)}. "
+                "Fit one model for each target."
+            ) from None
         return classes, "the target holds categories"
 
     values = np.empty(0)
@@ -144,16 +147,6 @@ def _task(
         return quantities, "the target has fractions"
     few = f"the target takes only {len(values)} values; for a quantity, pass --task regression"
     return classes, few
-
-
-def _check_flags(table: TypedTable, targets: list[str]) -> None:
-    try:
-        next(table.blocks(dict.fromkeys(targets, "number")))
-    except InputError:
-        raise InputError(
-            f"Several targets must all be numbers, or true and false, unlike {listing(targets)}. "
-            "Fit one model for each target."
-        ) from None
 
 
 def validation_source(

@@ -100,19 +100,6 @@ class Source(ABC):
 
         return _Mapped(self, weigh)
 
-    def without(self, marks: Callable[[Rows], NDArray], index: NDArray) -> "Source":
-        """Leave out the marked rows, and number the rest as if those, at `index`, never came."""
-        gone = np.sort(index)
-
-        def skip(rows: Rows) -> Rows:
-            rows = rows[~marks(rows)]
-            return replace(rows, index=rows.index - np.searchsorted(gone, rows.index))
-
-        def places(index: NDArray) -> list[str]:
-            return self.places(index + np.searchsorted(gone - np.arange(len(gone)), index, "right"))
-
-        return _Mapped(self, skip, lambda: self.count() - len(gone), places)
-
     def places(self, index: NDArray) -> list[str]:
         """Say where some rows are, for a message."""
         return [f"row {i}" for i in index.tolist()]
@@ -146,23 +133,13 @@ class HeldRows(LocalSource):
 
 
 class _Mapped(Source):
-    """Another source's blocks, each changed by a function. A given `count` saves a pass."""
+    """Another source's blocks, each changed by a function."""
 
-    def __init__(
-        self,
-        source: Source,
-        change: Callable[[Rows], Rows],
-        count: Callable[[], int] | None = None,
-        places: Callable[[NDArray], list[str]] | None = None,
-    ) -> None:
-        self.source, self.change, self._count, self.layout = source, change, count, source.layout
-        self._places = places or source.places
+    def __init__(self, source: Source, change: Callable[[Rows], Rows]) -> None:
+        self.source, self.change, self.layout = source, change, source.layout
 
     def places(self, index: NDArray) -> list[str]:
-        return self._places(index)
-
-    def count(self) -> int:
-        return self._count() if self._count else super().count()
+        return self.source.places(index)
 
     def reduce(self, function: OfRows[T], size: int, watch: Watch | None = None) -> T | None:
         change = self.change  # Workers are sent the function, which must not hold the source.
@@ -171,6 +148,26 @@ class _Mapped(Source):
             return function(changed) if len(changed := change(rows)) else None
 
         return self.source.reduce(of_changed, size, watch)
+
+
+class Without(_Mapped):
+    """A source's rows but those at `index`. The rest are numbered as if those had never come."""
+
+    def __init__(self, source: Source, index: NDArray) -> None:
+        self._gone = gone = np.sort(index)
+
+        def skip(rows: Rows) -> Rows:
+            rows = rows[~np.isin(rows.index, gone)]
+            return replace(rows, index=rows.index - np.searchsorted(gone, rows.index))
+
+        super().__init__(source, skip)
+
+    def count(self) -> int:
+        return self.source.count() - len(self._gone)
+
+    def places(self, index: NDArray) -> list[str]:
+        kept_before = self._gone - np.arange(len(self._gone))
+        return self.source.places(index + np.searchsorted(kept_before, index, "right"))
 
 
 class Appended(Source):

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from imrelm.errors import InputError, Remedy
 from imrelm.tasks.calibration import Outcomes
+from imrelm.tasks.scoring import effective_rows, weight_sums
 
 
 def interval(outcomes: Outcomes, coverage: float) -> tuple[NDArray, NDArray]:
@@ -57,19 +58,14 @@ def _normalised(outcomes: Outcomes) -> NDArray | None:
 
 def _bound(weight: NDArray, errors: NDArray, share: float | NDArray) -> NDArray:
     """Return each column's quantile, raised by one row's worth to hold for a new row."""
-    rows = _effective_rows(weight)
+    rows = effective_rows(weight_sums(weight))
     levels = np.clip(share * (rows + 1) / rows - 2e-9, 0, np.ones(errors.shape[1]))
     weighted = partial(np.quantile, method="inverted_cdf", weights=weight)
     return np.array(list(map(weighted, errors.T, levels)))
 
 
-def _effective_rows(weight: NDArray) -> float:
-    """Return Kish's effective sample size, (Σw)² / Σw²."""
-    return 1 / float(np.square(weight / weight.sum()).sum()) if len(weight) else 0.0
-
-
 def _check_rows(outcomes: Outcomes, coverage: float, asked: str, instead: str) -> None:
-    rows = _effective_rows(outcomes.weight)
+    rows = effective_rows(weight_sums(outcomes.weight))
     if not rows or coverage * (rows + 1) / rows > 1 + 1e-9:
         needed = max(math.ceil(coverage / (1 - coverage) - 1e-6), 1)
         penalty = Remedy("Fit with alpha above 0.", "Fit with --alpha above 0.")

@@ -54,9 +54,8 @@ class Relations:
         """Return each number's residual given the others, and the Mahalanobis distance."""
         xp, z = namespace(z), self.filled(z, gaps) - self.mean
         gradient = self._times_precision(z)
-        residual = xp.where(
-            gaps, 0.0, xp.maximum(gradient, gradient * -1.0) / np.sqrt(self._diagonal)
-        )
+        size = xp.maximum(gradient, gradient * -1.0)
+        residual = xp.where(gaps, 0.0, size / np.sqrt(self._diagonal))
         return residual, xp.sqrt(xp.maximum(_dot(z, gradient), 0.0))
 
 

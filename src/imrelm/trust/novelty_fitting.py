@@ -173,10 +173,8 @@ def _fitted(
 
     def limit(measure: NDArray) -> float:
         """Few rows or standards say little of a rare quantile, so leave them more room."""
-        edge = np.quantile(measure, 1 - _FLAGGED) * (
-            1 + 3 / math.sqrt(len(z if shifts is None else shifts))
-        )
-        return max(float(edge), 1.0) if len(folds) else 1e30
+        room = 1 + 3 / math.sqrt(len(z if shifts is None else shifts))
+        return max(float(np.quantile(measure, 1 - _FLAGGED) * room), 1.0) if len(folds) else 1e30
 
     usual = _high_residual(residual)
     relative, widening = residual / usual, max(np.quantile(excess, 1 - _FLAGGED), 1.0)
