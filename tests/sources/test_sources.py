@@ -1,6 +1,8 @@
 """Every source, and every device, gives the same model."""
 
 import os
+import subprocess
+import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from unittest.mock import patch
@@ -149,6 +151,17 @@ def test_the_command_line_uses_a_scheduler(cluster, imrelm, method):
         assert imrelm(f"{command} remote --scheduler {cluster.scheduler_address}").status == 0
         assert done() >= before + 3
     assert_same(load("remote"), load("local"), frame)
+
+
+@pytest.mark.xdist_group("cluster")
+def test_a_bad_scan_has_its_row_in_the_file_on_a_cluster_too(cluster, imrelm):
+    rng, channels = np.random.default_rng(0), np.arange(1000, 1200, 10)
+    y = rng.normal(size=30)
+    scans = np.outer(y, np.hanning(20)) + rng.normal(0, 0.01, (30, 20))
+    scans[7, ::2] += 5
+    pd.DataFrame(scans, columns=channels).assign(y=y).to_csv("scans.csv", index=False)
+    command = "fit scans.csv --target y --spectra auto --method relm --n-hidden 9"
+    assert "the others: row 9." in imrelm(f"{command} --scheduler {cluster.scheduler_address}").err
 
 
 def test_a_memory_mapped_array_is_not_copied(tmp_path):

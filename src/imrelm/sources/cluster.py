@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from numpy.typing import NDArray
+
 from imrelm.data.cells import Rows
 from imrelm.errors import InputError, require
 from imrelm.linalg.threads import map_ahead
@@ -34,6 +36,9 @@ def on_cluster(source: Source, address: str | None) -> Iterator[Source]:
 class _ClusterSource(Source):
     def __init__(self, source: LocalSource, client: Any) -> None:
         self.source, self.client, self.layout = source, client, source.layout
+
+    def places(self, index: NDArray) -> list[str]:
+        return self.source.places(index)
 
     def reduce(self, function: OfRows[T], size: int, watch: Watch | None = None) -> T | None:
         layout = self.layout
