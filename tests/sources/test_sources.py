@@ -216,3 +216,12 @@ def test_a_pool_of_threads_gives_the_model_of_one(kind, threads, monkeypatch):
     with patch.object(ThreadPoolExecutor, "submit", autospec=True, side_effect=SUBMIT) as submit:
         assert_same(exact(kind).fit(X, y), expected, X)
     assert submit.call_count >= 8
+
+
+def test_a_fit_on_the_command_line_does_not_wait_for_scikit_learn(tmp_path):
+    (tmp_path / "a.csv").write_text("x,y\n" + "".join(f"{i},{i / 2}\n" for i in range(30)))
+    command = [sys.executable, "-X", "importtime", "-m", "imrelm", "fit", "a.csv", "--target", "y"]
+    done = subprocess.run(
+        [*command, "--n-hidden", "5"], cwd=tmp_path, capture_output=True, text=True, check=True
+    )
+    assert "numpy" in done.stderr and "sklearn" not in done.stderr

@@ -7,10 +7,11 @@ from imrelm.data.cells import Cells, Schema
 from imrelm.errors import InputError
 from imrelm.reading.matching import open_like
 from imrelm.reading.options import Origin, ReadOptions
-from imrelm.sources.python import Columns
 
 
 def read_standards(pair: Any, owner: str, schema: Schema, spare: frozenset[str]) -> list[Cells]:
+    from imrelm.sources.python import Columns  # It loads scikit-learn, which commands do without.
+
     if not isinstance(pair, tuple | list) or len(pair) != 2:
         raise InputError("standards must be a pair of tables: (first, second).")
     found = []
