@@ -18,8 +18,7 @@ from imrelm.data.numbers import PLAIN
 from imrelm.data.spelling import name_key
 from imrelm.errors import InputError, counted
 from imrelm.reading.columns import Chunk, chunk_rows
-from imrelm.reading.footer import TAIL_ROWS, without_footer
-from imrelm.reading.header import HEAD_ROWS, Row, find_header
+from imrelm.reading.header import HEAD_ROWS, TAIL_ROWS, Row, find_header, without_footer
 from imrelm.reading.notation import kind_of
 from imrelm.reading.options import ReadOptions
 from imrelm.reading.text import TextFile
@@ -185,8 +184,7 @@ class DelimitedTable(TypedTable):
                 raise InputError(
                     f"In {self.name}, line {line} has {counted(len(cells), 'cell')} where "
                     f"{needed} are expected. Correct the line, or name the separator with --sep."
-                    + _HEADER_HINT
-                    * first
+                    + (_HEADER_HINT if first else "")
                 )
         parsed = np.array([row.cells[:needed] for row in rows], dtype=object)
         columns = {name: parsed[:, self._header.positions[name]] for name in names}

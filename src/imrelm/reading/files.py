@@ -11,12 +11,10 @@ from tempfile import mkdtemp
 from typing import BinaryIO
 
 from imrelm.errors import InputError, listing, writing_temporary
-from imrelm.reading.arff import ArffTable, is_arff
 from imrelm.reading.columns import NoRowsError
+from imrelm.reading.datasets import ArffTable, DemoTable, LibsvmTable, is_arff, is_libsvm
 from imrelm.reading.delimited import DelimitedTable
-from imrelm.reading.demo import DemoTable
 from imrelm.reading.folder import FolderTable, entries
-from imrelm.reading.libsvm import LibsvmTable, is_libsvm
 from imrelm.reading.nested import flattened
 from imrelm.reading.options import ReadOptions
 from imrelm.reading.scans import ScanTable, refuse_other_scans, scan_format
@@ -69,9 +67,8 @@ def _open_by_format(
     if start.startswith(b"PAR1") and not start[4:5].decode("latin-1").isprintable():
         from imrelm.reading.parquet import ParquetTable
 
-        return flattened(
-            ParquetTable(path, name, options), () if options.labels is None else expected
-        )
+        whole = () if options.labels is None else expected  # A model's own columns.
+        return flattened(ParquetTable(path, name, options), whole)
     if start.startswith(b"\xd0\xcf\x11\xe0") or _WORKBOOK_PARTS.intersection(members or ()):
         from imrelm.reading.workbook import WorkbookTable
 

@@ -21,17 +21,16 @@ from typing import Any
 
 import duckdb
 import numpy as np
-from numpy.typing import NDArray
 
 from imrelm.data.cells import DAY
 from imrelm.data.spelling import name_key
 from imrelm.errors import InputError, Remedy, counted, listing
-from imrelm.reading.columns import Chunk, chunk_rows, map_distinct, spell
-from imrelm.reading.derived import DerivedTable
+from imrelm.reading.columns import Chunk, chunk_rows, map_distinct
 from imrelm.reading.table import MAX_COLUMNS, checked_names
-from imrelm.reading.typed import TypedTable
+from imrelm.reading.typed import DerivedTable, TypedTable
 
-_MEMORY = "400MB"  # Beyond this DuckDB spills to disk. Much less would leave it no room to merge.
+# Beyond the limit DuckDB spills to disk. Much less would leave it no room to merge.
+_CONFIG: dict = {"autoinstall_known_extensions": False, "memory_limit": "400MB", "threads": 1}
 
 # Of readings with one tag and one time, the file's last is kept.
 _READINGS = """
@@ -64,16 +63,13 @@ class LongTable(DerivedTable):
         super().__init__(source)
         layout = source.options.layout
         assert layout.long and layout.stamp
-        self._tag_column, self._value_column, self._time = map(
-            source.find, (*layout.long, layout.stamp)
-        )
+        self._tag_column, self._value_column = map(source.find, layout.long)
+        self._time = source.find(layout.stamp)
         # A batch's name may be a column, or else a tag like any other.
         self._group = [source.find(g) for g in filter(None, [layout.group]) if source.has([g])]
         used = [self._time, *self._group, self._tag_column, self._value_column]
         if len(set(used)) < len(used):
-            raise InputError(
-                "The tag, the value, the time and the group must be different columns."
-            )
+            raise InputError("The tag, value, time and group must be different columns.")
         self._kind = source.kinds([self._time])[self._time]
         if self._kind == "category" or self._time in source.dialect.clocks:
             raise InputError(
@@ -91,9 +87,7 @@ class LongTable(DerivedTable):
         self.options = replace(self.options, layout=replace(layout, pause=pause))
         self.names = checked_names(self.name, [self._time, *self._group, *self._tags])
         self.stated = {name: kind for name in self._group if (kind := source.stated_kind(name))}
-        if (
-            source.stated_kind(self._value_column) == "number"
-        ):  # They come back as Python spells them.
+        if source.stated_kind(self._value_column) == "number":  # Then Python has spelt them.
             self.stated |= dict.fromkeys(self._tags, "number")
             self.conventions = self.conventions | {"number": "."}
             self.trained = self.trained | {"number": "."}
@@ -105,13 +99,8 @@ class LongTable(DerivedTable):
 
     @contextmanager
     def _connect(self) -> Iterator[duckdb.DuckDBPyConnection]:
-        config: dict = {
-            "autoinstall_known_extensions": False,
-            "memory_limit": _MEMORY,
-            "threads": 1,
-        }
         try:
-            with duckdb.connect(self._folder / "tags.db", config=config) as db:
+            with duckdb.connect(self._folder / "tags.db", config=_CONFIG) as db:
                 db.execute("SET enable_progress_bar = false")
                 yield db
         except (duckdb.Error, OSError) as error:
@@ -163,31 +152,32 @@ class LongTable(DerivedTable):
         for block in self.source.blocks({self._time: self._kind}, texts):
             times, lines = block.columns[self._time], block.lines
             tags, values, *group = (block.verbatim[name] for name in texts)
-            for name, absent in (
-                (self._time, np.isnan(times)),
-                (self._tag_column, map_distinct(str.strip, tags, object) == ""),
-            ):
+            blank = map_distinct(str.strip, tags, object) == ""
+            for name, absent in (self._time, np.isnan(times)), (self._tag_column, blank):
                 if absent.any():
                     line = lines[absent.argmax()]
                     raise InputError(f"In {self.name}, row {line} needs a value in {name!r}.")
             times = np.round(times * DAY) if self._kind == "date" else times
-            units = _codes(group[0], self._units) if group else np.zeros(len(lines), int)
-            tags = map_distinct(self._first_spelling, tags, object)
-            columns = units, _codes(tags, self._tags), times, np.arange(len(lines)) + start, lines
-            if len(self._tags) > MAX_COLUMNS:
-                raise InputError(
-                    f"{self._tag_column!r} in {self.name} names more than {MAX_COLUMNS:,} tags. "
-                    "The tags' column is named first, and the values' second."
-                )
-            yield from zip(*(column.tolist() for column in (*columns, values)), strict=True)
+            units = map_distinct(self._unit, group[0], int) if group else np.zeros(len(lines), int)
+            tags, places = map_distinct(self._tag, tags, int), start + np.arange(len(lines))
+            columns = units, tags, times, places, lines, values
+            yield from zip(*(column.tolist() for column in columns), strict=True)
             start += len(lines)
 
-    def _first_spelling(self, text: str) -> str:
-        """Like a column's name, a tag's means the same whatever its case and spaces."""
+    def _unit(self, text: str) -> int:
+        return self._units.setdefault(text.strip(), len(self._units))
+
+    def _tag(self, text: str) -> int:
+        """Return a tag's number. Like a column, it is the same whatever its case and spaces."""
         if (first := self._spellings.setdefault(name_key(text), text.strip())) != text.strip():
             merged = f"Read {text.strip()!r} in {self.name} as the tag {first!r}."
             self.warn_once(f"{merged} If they differ, rename one.", "spellings", first)
-        return first
+        if len(self._spellings) > MAX_COLUMNS:
+            raise InputError(
+                f"{self._tag_column!r} in {self.name} names more than {MAX_COLUMNS:,} tags. "
+                "The tags' column is named first, and the values' second."
+            )
+        return self._tags.setdefault(first, len(self._tags))
 
     def complete(self, names: Sequence[str], named: bool) -> None:
         """A tag that is logged on change may have no reading in a short export."""
@@ -217,11 +207,6 @@ class LongTable(DerivedTable):
                 columns[self._group[0]] = units[scans["unit"]]
             columns = {name: columns.get(name, wide[-1]) for name in names}
             yield Chunk(columns, scans["line"], f"{self.name}, the scan up to row", self._zoned)
-
-
-def _codes(texts: NDArray, known: dict[str, int]) -> NDArray:
-    """Number the texts in the order in which they first come."""
-    return map_distinct(lambda text: known.setdefault(spell(text).strip(), len(known)), texts, int)
 
 
 def _scans(stamps: Iterable[tuple], pause: float) -> Iterator[tuple[int, float, float, int]]:

@@ -64,9 +64,9 @@ class Match:
     def kinds(self) -> dict[str, Kind]:
         kinds = {name: self.schema.kinds[place] for place, name in self.found.items()}
         # Any cell is a valid category, so nothing in a spare column is refused.
-        return kinds | {
-            n: "number" if n in self.stated else "category" for n in self.spare.values()
-        }
+        for name in self.spare.values():
+            kinds[name] = "number" if name in self.stated else "category"
+        return kinds
 
     def cells(self, block: Block) -> Cells:
         cells, schema = Cells.of_gaps(self.schema, len(block.lines)), self.schema

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import duckdb
 import numpy as np
+from duckdb import DuckDBPyConnection as Connection
 from numpy.typing import NDArray
 
 from imrelm.errors import InputError, listing
@@ -79,7 +80,7 @@ class ParquetTable(TypedTable):
         return found
 
     @contextmanager
-    def _connect(self) -> Iterator[duckdb.DuckDBPyConnection]:
+    def _connect(self) -> Iterator[Connection]:
         try:
             with duckdb.connect(config=_CONFIG) as connection:
                 connection.execute("SET enable_progress_bar = false")
@@ -112,7 +113,7 @@ class ParquetTable(TypedTable):
                     yield Chunk(parts, lines, f"{self.name}, row", zoned)
 
     def _read(
-        self, db: duckdb.DuckDBPyConnection, names: Sequence[str], exact: Collection[str], rows: str
+        self, db: Connection, names: Sequence[str], exact: Collection[str], rows: str
     ) -> list[NDArray]:
         selected = ", ".join(self._select(name, name in exact) for name in names)
         try:
@@ -169,7 +170,7 @@ def _decoded(blobs: NDArray) -> NDArray:
     return as_column([None if blob is None else bytes(blob) for blob in blobs])
 
 
-def _fetch(connection: duckdb.DuckDBPyConnection, query: str) -> list[NDArray]:
+def _fetch(connection: Connection, query: str) -> list[NDArray]:
     """Return a query's columns, with NaN, NaT or None for NULL."""
     columns = []
     for column in connection.execute(query).fetchnumpy().values():

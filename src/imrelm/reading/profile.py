@@ -74,9 +74,8 @@ class ColumnProfile:
     @property
     def words(self) -> set[str]:
         """The column's texts, if they are few enough to be marks of gaps."""
-        return (
-            self.examples["category"] if len(self.examples["category"]) <= _MOST_LEVELS else set()
-        )
+        texts = self.examples["category"]
+        return texts if len(texts) <= _MOST_LEVELS else set()
 
     @property
     def first_misfit(self) -> tuple[str, str] | None:

@@ -6,16 +6,16 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
+from statistics import mode
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.errors import InputError, Remedy, counted, listing, require
-from imrelm.reading.foreign import check_not_foreign
-from imrelm.reading.held import HeldTable
 from imrelm.reading.options import ReadOptions
-from imrelm.reading.table import checked_names
+from imrelm.reading.text import check_not_foreign
+from imrelm.reading.typed import HeldTable
 
 # An OPUS file also holds the spectra that its result was made from. These are in order of choice.
 _OPUS_BLOCKS = "a", "logr", "atr", "km", "t", "r", "ra", "e", "sm"
@@ -118,40 +118,36 @@ class ScanTable(HeldTable):
             for called, (x, _, quantity) in scans.items()
             if quantity != usual.quantity or not np.array_equal(snapped(x, usual.x), usual.x)
         ]
-        names = [Path(called).name for called in files]
         if odd:
             raise InputError(
                 f"The scans must have one wavelength grid and one quantity, but {odd[0]} has "
                 f"{_described(scans[odd[0]])}, and {model} has {_described(usual)}. Export these "
                 f"like the others, or move them away: {listing([Path(o).name for o in odd])}."
             )
-        self.names = checked_names(name, [self.samples, *(f"{x:.8g}" for x in usual.x)])
+        channels = [f"{x:.8g}" for x in usual.x]
+        names = np.array([Path(called).name for called in files], object)
         values = np.array([scan.y for scan in scans.values()])
-        self.columns = dict(zip(self.names, [np.array(names, object), *values.T], strict=True))
-        self.lines, self.stated = np.arange(len(scans)) + 1, dict.fromkeys(self.names[1:], "number")
+        self.hold([self.samples, *channels], [names, *values.T], range(1, len(scans) + 1))
+        self.stated = dict.fromkeys(channels, "number")
         self.note(f"Read {counted(len(scans), 'scan')} with {_described(usual)}.")
 
 
 def refuse_other_scans(folder: Path, paths: Sequence[Path]) -> None:
     """Name the format or the layout, if most of a folder's files are scans that are not read."""
-    suffixes = Counter(path.suffix for path in paths if path.is_file())
-    usual = [
-        path for path in paths if path.is_file() and path.suffix == suffixes.most_common(1)[0][0]
-    ]
+    files = [path for path in paths if path.is_file()]
+    suffix = mode([path.suffix for path in files] or [""])
+    usual = [path for path in files if path.suffix == suffix]
     if len(usual) < 2:
         return
-    starts = [_start(path, 2**20) for path in usual[len(usual) // 2 - 1 :][:2]]
-    if not usual[0].suffix.lower().endswith(("parquet", "pq", "xlsx")):
-        check_not_foreign(str(usual[len(usual) // 2 - 1]), starts[0])
+    pair = usual[len(usual) // 2 - 1 :][:2]  # The first and the last may be something else.
+    starts = [_start(path, 2**20) for path in pair]
+    if not suffix.lower().endswith(("parquet", "pq", "xlsx")):
+        check_not_foreign(str(pair[0]), starts[0])
     # Rows begin with the same run of wavelengths in each file. Numbers from 0 or 1 only count rows.
     one, other = ([int(n) for n in _NUMBERS_LINE.findall(start)] for start in starts)
     run = one[-50:]
-    if (
-        len(set(run)) >= 8
-        and min(one) > 1
-        and run == other[-50:]
-        and sorted(run) in (run, run[::-1])
-    ):
+    ordered = len(set(run)) >= 8 and sorted(run) in (run, run[::-1])
+    if ordered and min(one) > 1 and run == other[-50:]:
         raise InputError(
             f"{folder} seems to hold a text file for each scan, with a row for each wavelength. "
             "That layout is not read. Export the scans as JCAMP-DX.",

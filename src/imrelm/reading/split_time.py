@@ -9,9 +9,8 @@ import numpy as np
 
 from imrelm.errors import InputError
 from imrelm.reading.columns import Chunk, map_distinct, spell
-from imrelm.reading.derived import DerivedTable
 from imrelm.reading.notation import TIME_OF_DAY, kind_of
-from imrelm.reading.typed import TypedTable
+from imrelm.reading.typed import DerivedTable, TypedTable
 
 # Databases and spreadsheets pad a date with midnight, and a time of day with their first day.
 _MIDNIGHT = re.compile(r"(?i)[t ](0?0:00(:00(\.0+)?)?|12:00(:00)? ?am)$")
@@ -25,7 +24,7 @@ class SplitTimeTable(DerivedTable):
         super().__init__(source)
         self._name, self._parts = name, [source.find(p) for p in parts if source.has([p])]
         self.names, self.stated = (*source.names, name), source.stated
-        if len(self._parts) == 1 and not holds_stamps(source, self._parts[0]):
+        if len(self._parts) == 1 and not _holds_stamps(source, self._parts[0]):
             for part in parts:
                 source.find(part)  # It names the one that is missing.
 
@@ -35,14 +34,15 @@ class SplitTimeTable(DerivedTable):
             return
         own = [name for name in dict.fromkeys([*names, *self._parts]) if name != self._name]
         for chunk in self.source.chunks(own, {*exact, *self._parts} - {self._name}):
-            whole = len(self._parts) == 1
-            stamps = chunk.columns[self._parts[0]] if whole else self._joined(chunk)
+            first, zoned = self._parts[0], [*chunk.zoned]
+            stamps = self._joined(chunk) if len(self._parts) == 2 else chunk.columns[first]
+            if len(self._parts) == 1 and first in zoned:
+                zoned.append(self._name)
             columns = chunk.columns | {self._name: stamps}
-            zoned = [*chunk.zoned, *[self._name] * (whole and self._parts[0] in chunk.zoned)]
             yield replace(chunk, columns={name: columns[name] for name in names}, zoned=zoned)
 
     def _joined(self, chunk: Chunk) -> Any:
-        days, clocks = (map_distinct(self._text, chunk.columns[p], object) for p in self._parts)
+        days, clocks = (chunk.map(self._text, part) for part in self._parts)
         days, clocks = map_distinct(day_of, days, object), map_distinct(clock_of, clocks, object)
         for part, texts, fits, wanted in (
             (self._parts[1], clocks, TIME_OF_DAY.match, "a time of day, such as 14:30"),
@@ -68,7 +68,7 @@ def clock_of(text: str) -> str:
     return text and (_FIRST_DAY.sub("", text) or "00:00:00")
 
 
-def holds_stamps(table: TypedTable, name: str) -> bool:
+def _holds_stamps(table: TypedTable, name: str) -> bool:
     """Tell whether a column's first cells have both a date and a time of day."""
     column = next(table.chunks([name], [name])).columns[name]
     if column.dtype.kind == "M":  # A stored midnight looks like a date, but only one comes a day.

@@ -8,17 +8,14 @@ from numpy.typing import NDArray
 from imrelm.data.spelling import name_key
 from imrelm.errors import InputError, Remedy
 from imrelm.reading.columns import spell
-from imrelm.reading.derived import DerivedTable
 from imrelm.reading.header import is_value
-from imrelm.reading.held import HeldTable
 from imrelm.reading.options import ReadOptions
-from imrelm.reading.table import checked_names
-from imrelm.reading.typed import TypedTable
+from imrelm.reading.typed import DerivedTable, HeldTable, TypedTable
 
 TRANSPOSE = Remedy(command="If it has a column for each sample, pass --transposed.")
 
 
-class TransposedTable(DerivedTable, HeldTable):
+class _TransposedTable(DerivedTable, HeldTable):
     """The first column of `cells` gives the names, and each other column a row."""
 
     def __init__(self, source: TypedTable, cells: NDArray, options: ReadOptions) -> None:
@@ -27,10 +24,9 @@ class TransposedTable(DerivedTable, HeldTable):
         labels = [spell(cell).strip() for cell in cells[:, 0]]
         labels = [text or (f"unnamed {i + 1}" if i else "sample") for i, text in enumerate(labels)]
         used = np.flatnonzero([any(map(spell, column)) for column in cells.T[1:]]) + 1
-        self.names, self.lines = checked_names(self.name, labels), used + 1
-        self.columns = dict(zip(self.names, cells[:, used], strict=True))
         if not len(used):
             raise InputError(f"{source.name} has no samples beside its first column.")
+        self.hold(labels, cells[:, used], used + 1)
         first = [text for cell in cells[0, used] if (text := spell(cell).strip())]
         measured = all(map(is_value, first)) and not all(map(str.isdigit, first))
         if options.header and not (measured or is_value(labels[0])):
@@ -43,14 +39,12 @@ def transposed(
 ) -> TypedTable | None:
     """Turn a table that was opened without a header, unless its names are on top already."""
     names = source.names
-    stored = [np.array([names], object)] * (names[0] != "1")  # As in Parquet.
-    rows = [
-        np.column_stack([chunk.columns[name].astype(object) for name in names])
-        for chunk in source.chunks(names, set(names))
-    ]
-    cells = np.concatenate([*stored, *rows])
+    rows = [] if names[0] == "1" else [np.array([names], object)]  # Parquet always has names.
+    for chunk in source.chunks(names, set(names)):
+        rows.append(np.column_stack([chunk.columns[name].astype(object) for name in names]))
+    cells = np.concatenate(rows)
     upright = _count(expected, cells[0]) > _count(expected, cells[:, 0])
-    return None if upright else TransposedTable(source, cells, options)
+    return None if upright else _TransposedTable(source, cells, options)
 
 
 def check_not_transposed(table: TypedTable, expected: Sequence[str]) -> None:

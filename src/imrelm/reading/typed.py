@@ -11,18 +11,18 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from imrelm.data.dialect import Dialect
 from imrelm.data.numbers import read_number
 from imrelm.data.spelling import GAP_WORDS, Kind, category_key
 from imrelm.errors import InputError, Remedy, listing, shell_word
 from imrelm.reading import notation
-from imrelm.reading.columns import Chunk, map_distinct, spell
+from imrelm.reading.columns import Chunk, chunk_rows, map_distinct, spell
 from imrelm.reading.notation import CLUES, READERS, WORDS, is_marked, readings
 from imrelm.reading.options import ReadOptions
 from imrelm.reading.profile import ColumnProfile
-from imrelm.reading.table import Block, Table
+from imrelm.reading.table import Block, Table, checked_names
 
 _TOTALS = {"total", "grand total", "subtotal", "sub-total"}
 _TRUTH = {"true": 1.0, "false": 0.0}
@@ -120,10 +120,10 @@ class TypedTable(Table, ABC):
         for name, profile in profiles.items():
             kind, examples = profile.kind, profile.examples[profile.kind]
             if kind != "category":
-                self._marked += [name] * (
-                    profile.zoned or any(is_marked(t, kind) for t in examples)
-                )
-                self._clocks += [name] * (kind == "number" and any(":" in t for t in examples))
+                if profile.zoned or any(is_marked(text, kind) for text in examples):
+                    self._marked.append(name)
+                if kind == "number" and any(":" in text for text in examples):
+                    self._clocks.append(name)
                 if profile.written and any(map(CLUES[kind], examples)):
                     self._search(kind)
             elif profile.first_misfit:
@@ -279,6 +279,30 @@ class TypedTable(Table, ABC):
         if used := WORDS.get(self.conventions.get(kind, "")):
             return InputError(f"{cell} is not a {kind} with {used}, as others are. Correct it.")
         return InputError(f"{cell} is ambiguous, and no other cell settles it.", _SETTLING[kind])
+
+
+class HeldTable(TypedTable):
+    """A table whose columns are all in memory."""
+
+    def hold(self, labels: Sequence[str], columns: Iterable[NDArray], lines: ArrayLike) -> None:
+        self.names, self.lines = checked_names(self.name, labels), np.asarray(lines)
+        self.columns = dict(zip(self.names, columns, strict=True))
+
+    def chunks(self, names: Sequence[str], exact: Collection[str]) -> Iterator[Chunk]:
+        size = chunk_rows(len(names))
+        for at in range(0, len(self.lines), size):
+            columns = {name: self.columns[name][at : at + size].copy() for name in names}
+            yield Chunk(columns, self.lines[at : at + size], f"{self.name}, row")
+
+
+class DerivedTable(TypedTable):
+    """A table made from another's columns. It is written alike, and shares the other's notes."""
+
+    def __init__(self, source: TypedTable) -> None:
+        super().__init__(source.name, source.options)
+        self.source, self.notes, self.nested = source, source.notes, source.nested
+        self.sep, self.usual_mark = source.sep, source.usual_mark
+        self.conventions, self.trained = source.conventions, source.trained
 
 
 def _wrong_kind(

@@ -1,22 +1,26 @@
 """One sheet of a workbook, held in memory."""
 
+import io
+import posixpath
+import re
+import zipfile
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
-from xml.etree.ElementTree import ParseError
+from xml.etree import ElementTree
 
-import numpy as np
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from imrelm.data.spelling import name_key
 from imrelm.errors import InputError, listing
 from imrelm.reading.columns import as_column
-from imrelm.reading.footer import without_footer
-from imrelm.reading.formulas import uncalculated
-from imrelm.reading.header import HEAD_ROWS, Row, find_header
-from imrelm.reading.held import HeldTable
+from imrelm.reading.header import HEAD_ROWS, Row, find_header, without_footer
 from imrelm.reading.options import ReadOptions
+from imrelm.reading.typed import HeldTable
+
+_BOOK = "xl/workbook.xml"
+_FORMULA = re.compile(rb"[<:]f[ >/]")
 
 
 class WorkbookTable(HeldTable):
@@ -27,8 +31,8 @@ class WorkbookTable(HeldTable):
                 book = CalamineWorkbook.from_filelike(file)
                 title = self._choose_sheet(book, expected)
                 rows = list(_rows(book, title)) if title else []
-            cells = uncalculated(path, title) if title else []
-        except (CalamineError, OSError, OverflowError, ParseError) as error:
+            cells = _uncalculated(path, title) if title else []
+        except (CalamineError, OSError, OverflowError, ElementTree.ParseError) as error:
             raise InputError(f"Cannot read {name} as a workbook: {error}.") from None
         if cells:
             self.warn_once(
@@ -37,14 +41,13 @@ class WorkbookTable(HeldTable):
                 "it, or write values in place of the formulas.",
                 "formulas",
             )
-        layout = find_header(self, rows[:HEAD_ROWS], expected)
-        self.names = tuple(layout.positions)
-        rows = without_footer(self, [row for row in rows if row.line >= layout.first_line])
-        self.lines = np.array([row.line for row in rows])
-        self.columns = {
-            name: as_column([None if row.cells[i] == "" else row.cells[i] for row in rows])
-            for name, i in layout.positions.items()
-        }
+        header = find_header(self, rows[:HEAD_ROWS], expected)
+        rows = without_footer(self, [row for row in rows if row.line >= header.first_line])
+        columns = (
+            as_column([None if row.cells[i] == "" else row.cells[i] for row in rows])
+            for i in header.positions.values()
+        )
+        self.hold([*header.positions], columns, [row.line for row in rows])
 
     def _choose_sheet(self, book: CalamineWorkbook, expected: Sequence[str]) -> str | None:
         """Name the sheet asked for, or else the first with the most of the expected names."""
@@ -88,3 +91,40 @@ def _rows(book: CalamineWorkbook, title: str) -> Iterator[Row]:
     for line, cells in enumerate(grid, top + 1):
         if any(not isinstance(cell, str) or cell.strip() for cell in cells):
             yield Row(line, cells)
+
+
+def _uncalculated(path: Path, title: str) -> list[str]:
+    """Return each column's first formula that no spreadsheet has calculated, like "C2".
+
+    Only a formula's stored result can be read. Libraries do not calculate: openpyxl stores
+    nothing, and XlsxWriter stores 0 and asks for a calculation on opening.
+    """
+    if not zipfile.is_zipfile(path):
+        return []
+    with zipfile.ZipFile(path) as archive:
+        if _BOOK not in archive.namelist():
+            return []
+        book = ElementTree.fromstring(archive.read(_BOOK))
+        links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+        sheet = next(s for s in book.iterfind(".//{*}sheet") if s.get("name") == title)
+        key = next(value for name, value in sheet.items() if name.endswith("}id"))
+        target = next(link.attrib["Target"] for link in links if link.get("Id") == key)
+        member = posixpath.normpath(posixpath.join("/xl", target)).lstrip("/")
+        xml = archive.read({name.lower(): name for name in archive.namelist()}[member.lower()])
+    if not _FORMULA.search(xml):  # Parsing takes far longer.
+        return []
+    asks = any(c.get("fullCalcOnLoad") in ("1", "true") for c in book.iterfind("{*}calcPr"))
+    empty, zero = dict[str, str](), dict[str, str]()
+    for _, row in ElementTree.iterparse(io.BytesIO(xml)):
+        if row.tag.rpartition("}")[2] == "row":
+            for cell in (cell for cell in row if cell.find("{*}f") is not None):
+                value, place = cell.findtext("{*}v"), cell.get("r", "?")
+                # A formula may well give an empty text.
+                if value is None or not (value or cell.get("t") == "str"):
+                    empty.setdefault(place.rstrip("0123456789"), place)
+                elif value == "0":
+                    zero.setdefault(place.rstrip("0123456789"), place)
+                else:
+                    asks = False  # Something has calculated this sheet, so its zeros are real.
+            row.clear()
+    return list((zero | empty if asks else empty).values())
