@@ -31,6 +31,10 @@ from imrelm.reading.typed import DerivedTable, TypedTable
 
 # Beyond the limit DuckDB spills to disk. Much less would leave it no room to merge.
 _CONFIG: dict = {"autoinstall_known_extensions": False, "memory_limit": "400MB", "threads": 1}
+_TELL_APART = Remedy(
+    command="If they are of different units or batches, pass --group. If the time of day has a "
+    "column of its own, give --time twice."
+)
 
 # Of readings with one tag and one time, the file's last is kept.
 _READINGS = """
@@ -121,7 +125,7 @@ class LongTable(DerivedTable):
                 "a later row gives the same tag another value at the same time.",
                 "repeated times",
                 self._time,
-                remedy=Remedy(command="If they are of different units or batches, pass --group."),
+                remedy=_TELL_APART,
             )
         if pause is None:
             pause = db.execute(_PAUSE).fetchall()[0][0] or 0.0
