@@ -153,6 +153,14 @@ def test_the_durations_of_polars_and_numpy_are_in_seconds(tmp_path):
     assert read(open_table(str(path), older)) == {"1": [90e9, None]}
 
 
+def test_a_column_of_lists_hides_no_note_on_the_others(tmp_path):
+    columns = {"wait": pa.array([90], pa.duration("s")), "nir": [[1.0, 2.0]]}
+    pq.write_table(pa.table(columns), path := tmp_path / "a.parquet")
+    table = open_table(str(path), ReadOptions(dialect=Dialect(as_stored=True)))
+    assert table.names == ("wait", "nir[0]", "nir[1]")
+    assert "Read 'wait' in the file's own unit" in table.notes[0]
+
+
 @pytest.mark.parametrize("zone", ["UTC", "Europe/Helsinki", "+02:00"])
 @pytest.mark.parametrize("library", LIBRARIES)
 def test_zoned_times_need_no_database_of_zones(monkeypatch, library, zone):

@@ -11,7 +11,7 @@ import numpy as np
 from imrelm.errors import InputError
 from imrelm.reading.columns import Chunk, as_column
 from imrelm.reading.table import checked_names
-from imrelm.reading.typed import TypedTable
+from imrelm.reading.typed import DerivedTable, TypedTable
 
 FIRST_CELLS = 100  # Enough to get past the empty lists that stand for gaps.
 
@@ -41,21 +41,20 @@ def flattened(table: TypedTable, whole: Collection[str] = ()) -> TypedTable:
     return _FlatTable(table) if table.nested.keys() & set(table.names) else table
 
 
-class _FlatTable(TypedTable):
+class _FlatTable(DerivedTable):
     def __init__(self, table: TypedTable) -> None:
-        super().__init__(table.name, table.options)
-        self._table, self.nested, self.stated = table, table.nested, table.stated
+        super().__init__(table)
         places = [
             (name if key is None else f"{name}[{key}]", (name, key))
             for name in table.names
             for key in self.nested.get(name, [None])
         ]
         self.names = checked_names(self.name, [name for name, _ in places])
-        self._places = dict(places)
+        self._places, self.stated = dict(places), table.stated
 
     def chunks(self, names: Sequence[str], exact: Collection[str]) -> Iterator[Chunk]:
         wholes = list(dict.fromkeys(self._places[name][0] for name in names))
-        for chunk in self._table.chunks(wholes, exact):
+        for chunk in self.source.chunks(wholes, exact):
             rows = {name: self._rows(chunk, name) for name in wholes if name in self.nested}
             for name in names:
                 whole, key = self._places[name]
