@@ -37,25 +37,21 @@ def arranged(table: TypedTable, results: Collection[str], strict: bool = False) 
 
 def check_layout(table: TypedTable, targets: Sequence[str]) -> None:
     """Name the flag for a table whose first rows look long, or have the date and clock apart."""
-    layout = table.options.layout
-    if layout.long or not (layout.stamp or len(table.names) <= _WIDEST_LONG):
+    layout, narrow = table.options.layout, len(table.names) <= _WIDEST_LONG
+    if layout.long or not (layout.stamp or narrow):
         return
-    block = next(table.blocks({}, table.names), None)
-    first = block.verbatim if block else {}
-    time = layout.stamp and table.find(layout.stamp)
-    if time and first and len(layout.time) == 1:
-        _refuse_split_time(table.name, first, time)
-    if len(table.names) <= _WIDEST_LONG:
-        _check_long(table, first, time, targets)
+    if block := next(table.blocks({}, table.names), None):
+        time = layout.stamp and table.find(layout.stamp)
+        if time and len(layout.time) == 1:
+            _refuse_split_time(table.name, block.verbatim, time)
+        if narrow:
+            _check_long(table, block.verbatim, time, targets)
 
 
 def _refuse_split_time(name: str, first: dict[str, NDArray], time: str) -> None:
     clocks = [column for column, cells in first.items() if _mostly(TIME_OF_DAY.match, cells)]
-    days = [
-        column
-        for column in (first if clocks else ())
-        if _holds("date", first[column]) and not any(":" in cell for cell in first[column])
-    ]
+    dates = (column for column in first if clocks and _holds("date", first[column]))
+    days = [column for column in dates if not any(":" in cell for cell in first[column])]
     if time in clocks and days:
         day, clock = days[0], time
     elif time in days and len(set(first[time])) < len(first[time]):
@@ -73,10 +69,8 @@ def _check_long(
     table: TypedTable, first: dict[str, NDArray], time: str | None, targets: Sequence[str]
 ) -> None:
     parts = {*map(name_key, table.options.layout.time)}
-    others = {
-        name: cells for name, cells in first.items() if name != time and name_key(name) not in parts
-    }
-    numbers = [name for name, cells in others.items() if _holds("number", cells)]
+    others = [name for name in first if name != time and name_key(name) not in parts]
+    numbers = [name for name in others if _holds("number", first[name])]
     values = [name for name in numbers if len(set(first[name])) > _FEW_CODES]
     time = time or next((name for name in first if _holds("date", first[name])), None)
     if len(values) != 1 or time is None:
