@@ -132,6 +132,11 @@ def test_a_long_table_without_the_flag_is_told_of_it_once(imrelm, seconds_apart)
         assert imrelm(f"fit long.csv {quick} {flags}").err.count("--long tag value") == 1
 
 
+def test_a_long_table_with_only_its_date_as_the_time_is_told_of_the_clock(imrelm):
+    split(melted(plant())).to_csv("data.csv", index=False)
+    assert "give --time twice" in imrelm(f"fit data.csv {QUICK} --time Date --long tag value").err
+
+
 def test_a_narrow_wide_table_is_not_taken_for_long(imrelm):
     plant()[["time", "valve", "y"]].to_csv("data.csv", index=False)
     result = imrelm(f"fit data.csv {QUICK} --time time")

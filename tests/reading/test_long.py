@@ -56,9 +56,8 @@ def test_stored_numbers_keep_their_value_under_a_decimal_comma(tmp_path):
 
 
 def test_the_later_of_two_readings_at_one_time_is_kept(tmp_path):
-    with pytest.warns(DataWarning, match="1 reading .* first in row 2") as caught:
+    with pytest.warns(DataWarning, match="1 reading .* first in row 2"):
         assert read(wide(tmp_path, "0,a,1 0,a,2 1,a,3 1,a,3"))["a"] == [2, 3]
-    assert "give --time twice" in caught[0].message._finding.remedy.command
 
 
 def test_a_tag_without_a_reading_is_a_column_of_gaps(tmp_path):
