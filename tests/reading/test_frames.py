@@ -13,7 +13,7 @@ from imrelm.data.spelling import category_key
 from imrelm.errors import InputError
 from imrelm.reading.files import open_table
 from imrelm.reading.frames import FrameTable, is_frame
-from imrelm.reading.nested import flattened
+from imrelm.reading.layouts import flattened
 from imrelm.reading.options import ReadOptions
 
 from .reading import open_text, read, write_book

@@ -91,7 +91,7 @@ def check_output(out: Path, suffix: str, *inputs: str | Path | None) -> None:
 
 def _files_read(name: str | Path) -> Iterator[os.stat_result]:
     """Yield the files behind an input, whatever names or links lead to them."""
-    from imrelm.reading.folder import entries
+    from imrelm.reading.files import entries
     from imrelm.reading.scans import scan_format
 
     with suppress(OSError):  # Reading will say what is wrong.

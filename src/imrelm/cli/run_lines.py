@@ -13,11 +13,10 @@ from imrelm.data.cells import Cells
 from imrelm.data.spelling import GAP_WORDS, GAPS, Kind, name_key
 from imrelm.errors import InputError, collecting, listing
 from imrelm.model.model import Model
-from imrelm.reading.columns import Chunk, as_column, spell
+from imrelm.reading.layouts import clock_of, day_of
 from imrelm.reading.matching import Match
 from imrelm.reading.options import ReadOptions, TableLayout
-from imrelm.reading.split_time import clock_of, day_of
-from imrelm.reading.table import Block
+from imrelm.reading.table import Block, Chunk, as_column, spell
 from imrelm.reading.typed import TypedTable
 from imrelm.spectra.channels import check_wavelengths
 

@@ -8,9 +8,8 @@ import numpy as np
 
 from imrelm.data.spelling import Kind
 from imrelm.errors import InputError
-from imrelm.reading.columns import Chunk, NoRowsError, as_column, chunk_rows
 from imrelm.reading.options import ReadOptions
-from imrelm.reading.table import check_width
+from imrelm.reading.table import Chunk, NoRowsError, as_column, check_width, chunk_rows
 from imrelm.reading.text import TextFile
 from imrelm.reading.typed import HeldTable, TypedTable
 

@@ -17,10 +17,10 @@ from numpy.typing import NDArray
 from imrelm.data.numbers import PLAIN
 from imrelm.data.spelling import name_key
 from imrelm.errors import InputError, counted
-from imrelm.reading.columns import Chunk, chunk_rows
 from imrelm.reading.header import HEAD_ROWS, TAIL_ROWS, Row, find_header, without_footer
 from imrelm.reading.notation import kind_of
 from imrelm.reading.options import ReadOptions
+from imrelm.reading.table import Chunk, chunk_rows
 from imrelm.reading.text import TextFile
 from imrelm.reading.typed import TypedTable
 

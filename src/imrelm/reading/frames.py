@@ -10,10 +10,9 @@ from numpy.typing import NDArray
 
 from imrelm.data.checks import as_array
 from imrelm.errors import InputError
-from imrelm.reading.columns import Chunk, as_column, chunk_rows
-from imrelm.reading.nested import FIRST_CELLS, keys_of
+from imrelm.reading.layouts import FIRST_CELLS, keys_of
 from imrelm.reading.options import ReadOptions
-from imrelm.reading.table import checked_names
+from imrelm.reading.table import Chunk, as_column, checked_names, chunk_rows
 from imrelm.reading.typed import TypedTable
 
 _FEW_ROWS = 200  # Up to here, the calls for each column cost more than its cells.

@@ -12,9 +12,8 @@ from typing import Any, NamedTuple
 
 from imrelm.data.spelling import name_key
 from imrelm.errors import InputError
-from imrelm.reading.columns import NoRowsError, as_cell, spell
 from imrelm.reading.notation import kind_of, readings
-from imrelm.reading.table import check_width, checked_names
+from imrelm.reading.table import NoRowsError, as_cell, check_width, checked_names, spell
 from imrelm.reading.typed import TypedTable
 
 HEAD_ROWS = 100  # The header must be among this many first rows that are not empty.

@@ -1,20 +1,208 @@
-"""Reads a historian's layouts as the user has named them, and points out those that were not."""
+"""Tables that must be rearranged to have a row for each sample and a column for each variable.
 
-from collections.abc import Callable, Collection, Sequence
+Cells that hold lists or records are always spread out. Any other layout is named by the user, and
+one that was not is only pointed out.
+"""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from datetime import timedelta
+from numbers import Number
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.data.spelling import Kind, name_key
 from imrelm.errors import InputError, Remedy, shell_word
+from imrelm.reading.header import is_value
 from imrelm.reading.notation import TIME_OF_DAY, kind_of
-from imrelm.reading.split_time import SplitTimeTable
-from imrelm.reading.typed import TypedTable
+from imrelm.reading.options import ReadOptions
+from imrelm.reading.table import Chunk, as_column, checked_names, map_distinct, spell
+from imrelm.reading.typed import DerivedTable, HeldTable, TypedTable
 
+FIRST_CELLS = 100  # Enough to get past the empty lists that stand for gaps.
+TRANSPOSE = Remedy(command="If it has a column for each sample, pass --transposed.")
+# Databases and spreadsheets pad a date with midnight, and a time of day with their first day.
+_MIDNIGHT = re.compile(r"(?i)[t ](0?0:00(:00(\.0+)?)?|12:00(:00)? ?am)$")
+_FIRST_DAY = re.compile(r"^(1899-12-3[01]|(1900|1904|1970)-01-01)([T ]|$)")
 _WIDEST_LONG = 8  # A long table has a time, a tag and a value, and perhaps a unit or a quality.
 _FEW_CODES = 5  # A column with no more numbers than this may be a reading's quality.
 _FIRST_CELLS = 200  # Enough to show what a column holds, and quick to parse.
+
+
+def _parts(cell: Any) -> dict[Any, Any]:
+    if isinstance(cell, np.ndarray):  # `tolist` would turn nanoseconds into bare integers.
+        cell = list(cell) if cell.dtype.kind == "m" else cell.tolist()
+    if isinstance(cell, list | tuple):
+        return dict(enumerate(cell))
+    return cell if isinstance(cell, dict) else {}
+
+
+def keys_of(cells: Iterable[Any]) -> tuple[int | str, ...]:
+    """Return the keys of the first record, the places in the first list of numbers, or nothing."""
+    cell = next(filter(_parts, cells), None)
+    parts = _parts(cell)
+    numbers = all(part is None or isinstance(part, Number | timedelta) for part in parts.values())
+    return tuple(parts) if numbers or isinstance(cell, dict) else ()
+
+
+def flattened(table: TypedTable, whole: Collection[str] = ()) -> TypedTable:
+    """Return `table` with a column for each part of its `nested` columns.
+
+    A model's own columns stay `whole`, since one of format 1 took lists for categories.
+    """
+    table.nested = {name: keys for name, keys in table.nested.items() if name not in whole}
+    return _FlatTable(table) if table.nested.keys() & set(table.names) else table
+
+
+class _FlatTable(DerivedTable):
+    def __init__(self, table: TypedTable) -> None:
+        super().__init__(table)
+        places = [
+            (name if key is None else f"{name}[{key}]", (name, key))
+            for name in table.names
+            for key in self.nested.get(name, [None])
+        ]
+        self.names = checked_names(self.name, [name for name, _ in places])
+        self._places, self.stated = dict(places), table.stated
+
+    def chunks(self, names: Sequence[str], exact: Collection[str]) -> Iterator[Chunk]:
+        wholes = list(dict.fromkeys(self._places[name][0] for name in names))
+        for chunk in self.source.chunks(wholes, exact):
+            rows = {name: self._rows(chunk, name) for name in wholes if name in self.nested}
+            for name in names:
+                whole, key = self._places[name]
+                if key is not None:
+                    chunk.columns[name] = as_column([parts.get(key) for parts in rows[whole]])
+            yield replace(chunk, columns={name: chunk.columns[name] for name in names})
+
+    def _rows(self, chunk: Chunk, name: str) -> list[dict[Any, Any]]:
+        cells, keys = chunk.columns[name], set(self.nested[name])
+        if self.options.dialect.as_stored:
+            cells = np.fromiter(
+                (c.tolist() if isinstance(c, np.ndarray) else c for c in cells), "O"
+            )
+        rows = list(map(_parts, cells))
+        for i, parts in enumerate(rows):
+            if parts.keys() != keys and (parts or isinstance(cells[i], str)):
+                raise InputError(
+                    f"In {chunk.place(i, name)}: expected the same {len(keys)} parts in every "
+                    f"row, but found {len(parts)}. Make them alike, or leave the column out."
+                )
+        return rows
+
+
+class _TransposedTable(DerivedTable, HeldTable):
+    """The first column of `cells` gives the names, and each other column a row."""
+
+    def __init__(self, source: TypedTable, cells: NDArray, options: ReadOptions) -> None:
+        super().__init__(source)
+        self.name, self.options = f"{source.name} (transposed)", options
+        labels = [spell(cell).strip() for cell in cells[:, 0]]
+        labels = [text or (f"unnamed {i + 1}" if i else "sample") for i, text in enumerate(labels)]
+        used = np.flatnonzero([any(map(spell, column)) for column in cells.T[1:]]) + 1
+        if not len(used):
+            raise InputError(f"{source.name} has no samples beside its first column.")
+        self.hold(labels, cells[:, used], used + 1)
+        first = [text for cell in cells[0, used] if (text := spell(cell).strip())]
+        measured = all(map(is_value, first)) and not all(map(str.isdigit, first))
+        if options.header and not (measured or is_value(labels[0])):
+            self.samples = self.names[0]
+            self.note(f"Took the first row of {source.name}, {labels[0]!r}, as the samples' names.")
+
+
+def transposed(
+    source: TypedTable, options: ReadOptions, expected: Sequence[str]
+) -> TypedTable | None:
+    """Turn a table that was opened without a header, unless its names are on top already."""
+    names = source.names
+    rows = [] if names[0] == "1" else [np.array([names], object)]  # Parquet always has names.
+    for chunk in source.chunks(names, set(names)):
+        rows.append(np.column_stack([chunk.columns[name].astype(object) for name in names]))
+    cells = np.concatenate(rows)
+    upright = _count(expected, cells[0]) > _count(expected, cells[:, 0])
+    return None if upright else _TransposedTable(source, cells, options)
+
+
+def check_not_transposed(table: TypedTable, expected: Sequence[str]) -> None:
+    """Name the flag if the names that a table lacks stand in its first column."""
+    lacking = [name for name in expected if not table.has([name])]
+    headed = table.options.header and not (table.targets or table.options.layout.long)
+    if not (headed and lacking) or 2 * len(lacking) < len(expected):
+        return
+    first = table.names[0]
+    chunk = next(table.chunks([first], [first]), None)
+    cells = chunk.columns[first].tolist() if chunk else []
+    if len(set(cells)) == len(cells) and 2 * _count(lacking, cells) > len(lacking):
+        name = next(name for name in lacking if _count([name], cells))
+        raise InputError(f"There is no column {name!r} in {table.name}, but a row.", TRANSPOSE)
+
+
+def _count(names: Iterable[str], cells: Iterable[object]) -> int:
+    return len({*map(name_key, names)} & {name_key(spell(cell)) for cell in cells})
+
+
+class SplitTimeTable(DerivedTable):
+    """Adds a column of whole stamps. With only one of the `parts`, that must hold them already."""
+
+    def __init__(self, source: TypedTable, parts: Sequence[str], name: str) -> None:
+        super().__init__(source)
+        self._name, self._parts = name, [source.find(p) for p in parts if source.has([p])]
+        self.names, self.stated = (*source.names, name), source.stated
+        if len(self._parts) == 1 and not _holds_stamps(source, self._parts[0]):
+            for part in parts:
+                source.find(part)  # It names the one that is missing.
+
+    def chunks(self, names: Sequence[str], exact: Collection[str]) -> Iterator[Chunk]:
+        if self._name not in names:
+            yield from self.source.chunks(names, exact)
+            return
+        own = [name for name in dict.fromkeys([*names, *self._parts]) if name != self._name]
+        for chunk in self.source.chunks(own, {*exact, *self._parts} - {self._name}):
+            first, zoned = self._parts[0], [*chunk.zoned]
+            stamps = self._joined(chunk) if len(self._parts) == 2 else chunk.columns[first]
+            if len(self._parts) == 1 and first in zoned:
+                zoned.append(self._name)
+            columns = chunk.columns | {self._name: stamps}
+            yield replace(chunk, columns={name: columns[name] for name in names}, zoned=zoned)
+
+    def _joined(self, chunk: Chunk) -> Any:
+        days, clocks = (chunk.map(self._text, part) for part in self._parts)
+        days, clocks = map_distinct(day_of, days, object), map_distinct(clock_of, clocks, object)
+        for part, texts, fits, wanted in (
+            (self._parts[1], clocks, TIME_OF_DAY.match, "a time of day, such as 14:30"),
+            (self._parts[0], days, lambda day: kind_of(day) == "date", "a date"),
+        ):
+            if (wrong := ~map_distinct(fits, texts, bool) & (texts != "")).any():
+                row = int(wrong.argmax())
+                raise InputError(
+                    f"In {chunk.place(row, part)}: {texts[row][:60]!r} is not {wanted}. The date's "
+                    "column is named first, and the clock's second."
+                )
+        return np.where((days == "") | (clocks == ""), None, days + " " + clocks)
+
+    def _text(self, cell: Any) -> str:
+        return "" if self.is_gap(cell) else spell(cell).strip()
+
+
+def day_of(text: str) -> str:
+    return _MIDNIGHT.sub("", text)
+
+
+def clock_of(text: str) -> str:
+    return text and (_FIRST_DAY.sub("", text) or "00:00:00")
+
+
+def _holds_stamps(table: TypedTable, name: str) -> bool:
+    """Tell whether a column's first cells have both a date and a time of day."""
+    column = next(table.chunks([name], [name])).columns[name]
+    if column.dtype.kind == "M":  # A stored midnight looks like a date, but only one comes a day.
+        return len(column) == 1 or bool((column != column.astype("M8[D]")).any())
+    texts = (spell(cell).strip() for cell in column)
+    return any(":" in text and kind_of(text) == "date" for text in texts)
 
 
 def arranged(table: TypedTable, results: Collection[str], strict: bool = False) -> TypedTable:

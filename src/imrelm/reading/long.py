@@ -25,8 +25,7 @@ import numpy as np
 from imrelm.data.cells import DAY
 from imrelm.data.spelling import name_key
 from imrelm.errors import InputError, Remedy, counted, listing
-from imrelm.reading.columns import Chunk, chunk_rows, map_distinct
-from imrelm.reading.table import MAX_COLUMNS, checked_names
+from imrelm.reading.table import MAX_COLUMNS, Chunk, checked_names, chunk_rows, map_distinct
 from imrelm.reading.typed import DerivedTable, TypedTable
 
 # Beyond the limit DuckDB spills to disk. Much less would leave it no room to merge.

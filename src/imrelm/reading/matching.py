@@ -8,11 +8,10 @@ from imrelm.data.cells import Cells, Schema
 from imrelm.data.numbers import read_number
 from imrelm.data.spelling import Kind
 from imrelm.errors import InputError
-from imrelm.reading.columns import map_distinct
 from imrelm.reading.files import open_table
 from imrelm.reading.layouts import arranged
 from imrelm.reading.options import Origin, ReadOptions
-from imrelm.reading.table import Block, Table
+from imrelm.reading.table import Block, Table, map_distinct
 from imrelm.reading.typed import TypedTable
 from imrelm.spectra.channels import check_wavelengths
 

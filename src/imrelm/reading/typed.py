@@ -18,11 +18,9 @@ from imrelm.data.numbers import read_number
 from imrelm.data.spelling import GAP_WORDS, Kind, category_key
 from imrelm.errors import InputError, Remedy, listing, shell_word
 from imrelm.reading import notation
-from imrelm.reading.columns import Chunk, chunk_rows, map_distinct, spell
-from imrelm.reading.notation import CLUES, READERS, WORDS, is_marked, readings
+from imrelm.reading.notation import CLUES, READERS, WORDS, ColumnProfile, is_marked, readings
 from imrelm.reading.options import ReadOptions
-from imrelm.reading.profile import ColumnProfile
-from imrelm.reading.table import Block, Table, checked_names
+from imrelm.reading.table import Block, Chunk, Table, checked_names, chunk_rows, map_distinct, spell
 
 _TOTALS = {"total", "grand total", "subtotal", "sub-total"}
 _TRUTH = {"true": 1.0, "false": 0.0}

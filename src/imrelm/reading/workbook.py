@@ -14,9 +14,9 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 
 from imrelm.data.spelling import name_key
 from imrelm.errors import InputError, listing
-from imrelm.reading.columns import as_column
 from imrelm.reading.header import HEAD_ROWS, Row, find_header, without_footer
 from imrelm.reading.options import ReadOptions
+from imrelm.reading.table import as_column
 from imrelm.reading.typed import HeldTable
 
 _BOOK = "xl/workbook.xml"

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from imrelm.errors import InputError, Remedy, listing, warn
-from imrelm.reading.columns import NoRowsError
 from imrelm.reading.matching import Match
 from imrelm.reading.options import Origin, ReadOptions
+from imrelm.reading.table import NoRowsError
 from imrelm.reading.typed import TypedTable
 from imrelm.series.lab import read_sheet
 from imrelm.series.lab_file import open_lab

@@ -15,8 +15,8 @@ from imrelm.data.cells import Schema
 from imrelm.data.checks import MAX_WEIGHT, as_array, as_labels, as_numbers, check_finite
 from imrelm.errors import InputError, listing, warn
 from imrelm.reading.frames import FrameTable, is_frame
+from imrelm.reading.layouts import flattened
 from imrelm.reading.matching import Match
-from imrelm.reading.nested import flattened
 from imrelm.reading.notation import gap_numbers
 from imrelm.reading.options import ReadOptions
 from imrelm.reading.table import Table

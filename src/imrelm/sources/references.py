@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from imrelm.data.spelling import Kind, name_key
 from imrelm.errors import InputError, Remedy, counted, listing, warn
+from imrelm.reading.layouts import TRANSPOSE
 from imrelm.reading.scans import ScanTable
 from imrelm.reading.table import Block
-from imrelm.reading.transposed import TRANSPOSE
 from imrelm.reading.typed import TypedTable
 
 _EXTENSION = re.compile(r"\.[a-z]\w{0,4}$")
