@@ -125,67 +125,6 @@ class _ELM(BaseEstimator):
         return self._method.scores(maps, self._method.g(first(X)))
 
 
-class ELMClassifier(ClassifierMixin, _ELM):
-    """ELM, RELM, TELM, MELM or MRELM for classification, as published [1]_.
-
-    The first layer's weights and biases are uniform from −1 to 1, and the targets are a 0/1 column
-    for each class. Inputs are taken as they are, so scale them first, usually to −1 to 1.
-
-    Parameters
-    ----------
-    n_hidden : int, default=100
-        The number of nodes in each hidden layer.
-    n_layers : int, default=1
-        The number of hidden layers.
-    alpha : float, default=0
-        The ridge penalty on the output weights, 1/C. With 0 they come from the pseudo-inverse.
-    activation : {"sigmoid", "tanh", "sine"}, default="sigmoid"
-        The activation function of the hidden nodes.
-    random_state : int or Generator, default=None
-        Controls the first layer. An int draws the one that `nodes="uniform"` gives RELM and IMRELM.
-
-    Attributes
-    ----------
-    classes_ : ndarray of shape (n_classes,)
-        The class labels.
-    coefs_, intercepts_ : list of ndarray
-        The weights and biases of each hidden layer, and then of the output, whose biases are 0.
-    n_features_in_ : int
-        The number of input columns.
-
-    References
-    ----------
-    .. [1] J. Liu and B. T. Le, Mathematical Problems in Engineering, 2019, section 2.
-       doi:10.1155/2019/6740523
-
-    Examples
-    --------
-    >>> from sklearn.datasets import load_digits
-    >>> from imrelm.textbook import ELMClassifier
-    >>> X, y = load_digits(return_X_y=True)
-    >>> mrelm = ELMClassifier(n_layers=3, alpha=0.1, random_state=0).fit(X[::2] / 16, y[::2])
-    >>> mrelm.score(X[1::2] / 16, y[1::2]) > 0.9
-    True
-    """
-
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Fit on rows of finite numbers, and a label for each."""
-        inputs, labels = validate_data(self, X, y)
-        check_classification_targets(labels)
-        self.classes_, places = np.unique(labels, return_inverse=True)
-        return self._fit(inputs, np.eye(len(self.classes_))[places])
-
-    def decision_function(self, X: ArrayLike) -> NDArray:
-        """Return each class's output or, of two classes, the second's lead."""
-        scores = self._scores(X)
-        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
-
-    def predict(self, X: ArrayLike) -> NDArray:
-        """Return the class with the largest output."""
-        best = self._scores(X).argmax(axis=1)
-        return self.classes_[best]
-
-
 class ELMRegressor(MultiOutputMixin, RegressorMixin, _ELM):
     """ELM, RELM, TELM, MELM or MRELM for regression, as published [1]_.
 
@@ -236,3 +175,57 @@ class ELMRegressor(MultiOutputMixin, RegressorMixin, _ELM):
     def predict(self, X: ArrayLike) -> NDArray:
         """Return the outputs, shaped as the targets were."""
         return self._scores(X).reshape(-1, *self._target_shape)
+
+
+class ELMClassifier(ClassifierMixin, _ELM):
+    """ELM, RELM, TELM, MELM or MRELM for classification, as published [1]_.
+
+    The targets are a 0/1 column for each class. Scale the inputs first, usually to −1 to 1.
+    `ELMRegressor` describes the parameters and attributes that are only listed here.
+
+    Parameters
+    ----------
+    n_hidden : int, default=100
+    n_layers : int, default=1
+    alpha : float, default=0
+    activation : {"sigmoid", "tanh", "sine"}, default="sigmoid"
+    random_state : int or Generator, default=None
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The class labels.
+    coefs_, intercepts_ : list of ndarray
+    n_features_in_ : int
+
+    References
+    ----------
+    .. [1] J. Liu and B. T. Le, Mathematical Problems in Engineering, 2019, section 2.
+       doi:10.1155/2019/6740523
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from imrelm.textbook import ELMClassifier
+    >>> X, y = load_digits(return_X_y=True)
+    >>> mrelm = ELMClassifier(n_layers=3, alpha=0.1, random_state=0).fit(X[::2] / 16, y[::2])
+    >>> mrelm.score(X[1::2] / 16, y[1::2]) > 0.9
+    True
+    """
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Fit on rows of finite numbers, and a label for each."""
+        inputs, labels = validate_data(self, X, y)
+        check_classification_targets(labels)
+        self.classes_, places = np.unique(labels, return_inverse=True)
+        return self._fit(inputs, np.eye(len(self.classes_))[places])
+
+    def decision_function(self, X: ArrayLike) -> NDArray:
+        """Return each class's output or, of two classes, the second's lead."""
+        scores = self._scores(X)
+        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def predict(self, X: ArrayLike) -> NDArray:
+        """Return the class with the largest output."""
+        best = self._scores(X).argmax(axis=1)
+        return self.classes_[best]

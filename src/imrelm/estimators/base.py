@@ -4,10 +4,10 @@ An estimator's parameters are its dataclass fields, which gives the constructor 
 asks for. Equality and `repr` are left to scikit-learn.
 """
 
-import functools
 import io
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -151,11 +151,7 @@ class BaseELM(Fitted):
             return _source(layout, Columns(schema, columns.owner), X_val, y_val)
 
         given = None if X_val is None else validation
-        both = (
-            None
-            if standards is None
-            else functools.partial(read_standards, standards, columns.owner)
-        )
+        both = None if standards is None else partial(read_standards, standards, columns.owner)
         self._fitted: Model = fitting.fit(settings, source, self._progress(), given, standards=both)
         return self
 
@@ -299,9 +295,11 @@ class BaseELM(Fitted):
         ndarray of shape (n_samples, n_inputs)
             The inputs after scaling, imputing and encoding.
         """
-        model = self._model
-        encoder, dtype = model.encoder, model.settings.dtype
-        return self._mapped(X, lambda cells: encoder(cells, dtype).take(encoder.standard, axis=1))
+        return self._mapped(X, self._encoding())
+
+    def _encoding(self) -> Callable[[Cells], NDArray]:
+        encoder, dtype = self._model.encoder, self._model.settings.dtype
+        return lambda cells: encoder(cells, dtype).take(encoder.standard, axis=1)
 
     @property
     def _model(self) -> Model:
@@ -369,9 +367,9 @@ class BaseELM(Fitted):
         def apply(part: Any) -> NDArray:
             blocks = zip(columns.read(part, least_rows=0).read())
             results = list(predicting.predict(model, blocks, function, warns))
-            return (
-                results[0] if len(results) == 1 else np.concatenate([function(nothing), *results])
-            )
+            if len(results) == 1:  # Joining would only copy it.
+                return results[0]
+            return np.concatenate([function(nothing), *results])
 
         if is_dask(X):
             return map_rows(apply, narrowed(X, schema, unused), function(nothing))
@@ -381,7 +379,7 @@ class BaseELM(Fitted):
 def _source(
     layout: Layout, columns: Columns, X: Any, y: Any, weight: Any = None, groups: Any = None
 ) -> Source:
-    build = functools.partial(array_source, layout, columns)
+    build = partial(array_source, layout, columns)
     if is_dask(X):
         return DaskSource(layout, build, X, {"y": y, "sample_weight": weight, "groups": groups})
     return build(X, y, weight, groups)

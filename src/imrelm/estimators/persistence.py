@@ -26,13 +26,10 @@ def save(model: BaseELM | SoftSensor, path: PathLike, *, updatable: bool = True)
 
     Examples
     --------
-    >>> from pathlib import Path
-    >>> from tempfile import TemporaryDirectory
     >>> from sklearn.datasets import load_iris
-    >>> from imrelm import RELMClassifier, load, save
+    >>> from imrelm import RELMClassifier, save
     >>> model = RELMClassifier(n_hidden=20).fit(*load_iris(return_X_y=True))
-    >>> with TemporaryDirectory() as folder:
-    ...     save(model, Path(folder, "iris.imrelm"), updatable=False)
+    >>> save(model, "iris.imrelm", updatable=False)
     """
     fitted = fitted_model(model)
     write_model(fitted if updatable else fitted.without_state(), path)
@@ -53,19 +50,15 @@ def load(path: PathLike) -> Any:
 
     Examples
     --------
-    >>> from pathlib import Path
-    >>> from tempfile import TemporaryDirectory
     >>> from sklearn.datasets import load_iris
     >>> from imrelm import RELMClassifier, load, save
-    >>> model = RELMClassifier(n_hidden=20).fit(*load_iris(return_X_y=True))
-    >>> with TemporaryDirectory() as folder:
-    ...     save(model, Path(folder, "iris.imrelm"))
-    ...     load(Path(folder, "iris.imrelm")).classes_
+    >>> save(RELMClassifier(n_hidden=20).fit(*load_iris(return_X_y=True)), "iris.imrelm")
+    >>> load("iris.imrelm").classes_
     array([0, 1, 2])
     """
     model = read_model(path)
     method = model.settings.method
-    base = Classifier if model.task.estimator_type == "classifier" else Regressor
+    base = Regressor if model.task.has_intervals else Classifier
     kinds = {kind._method: kind for kind in base.__subclasses__()}
     # A method with no estimator of its own gets the parameters and answers that all share.
     kind: Any = kinds.get(method) or type(base.__name__, (base,), {"_method": method})

@@ -1,13 +1,12 @@
 """What classifiers and regressors each add."""
 
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.exceptions import DataConversionWarning
 from sklearn.metrics import accuracy_score, r2_score
 
@@ -25,8 +24,43 @@ from imrelm.tasks.task import Task
 from imrelm.workflow.updating import Accept
 
 
+class _Scoring:
+    """Replaces scikit-learn's `score` by one that takes y and weights as `fit` does."""
+
+    def score(self: Any, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
+        """Return a classifier's accuracy, or a regressor's coefficient of determination.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, in any form that `fit` takes. Named columns are matched by name.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A non-negative weight for each row.
+
+        Returns
+        -------
+        float
+            The weighted share of rows whose labels are all right, or R² averaged over the outputs.
+        """
+        encoder, task = self._model.encoder, self._model.task
+        if is_dask(X):
+            X = narrowed(X, encoder.schema, encoder.unused)
+            beside = {"y": y, "sample_weight": sample_weight}
+            predicted, y, weight = gathered(self.predict, X, beside)
+        else:
+            y, weight = computed(y), computed(sample_weight)
+            check_index("y", y, X)
+            check_index("sample_weight", weight, X)
+            predicted = self.predict(X)
+        weight = None if weight is None else checked_weights(weight, len(predicted), 0)
+        metric = accuracy_score if is_classifier(self) else r2_score
+        return metric(checked_targets(y, task, len(predicted)), predicted, sample_weight=weight)
+
+
 @dataclass(kw_only=True, eq=False, repr=False)
-class Classifier(ClassifierMixin, BaseELM):
+class Classifier(_Scoring, ClassifierMixin, BaseELM):
     """A classifier of any method."""
 
     class_weight: str | dict | None = Settings.class_weight
@@ -74,8 +108,7 @@ class Classifier(ClassifierMixin, BaseELM):
         Returns
         -------
         ndarray of shape (n_samples, n_classes)
-            The probabilities, in the order of `classes_`. A multilabel y has a column for each
-            label.
+            The probabilities, in the order of `classes_`, or of the labels in a multilabel y.
         """
         return self._predicted(X, Prediction.probabilities)
 
@@ -93,25 +126,6 @@ class Classifier(ClassifierMixin, BaseELM):
             The scores. Two classes share one, which is positive for the second.
         """
         return self._predicted(X, Prediction.decision)
-
-    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
-        """Return the accuracy.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            The rows, in any form that `fit` takes. Named columns are matched by name.
-        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
-            The targets.
-        sample_weight : array-like of shape (n_samples,), default=None
-            A non-negative weight for each row.
-
-        Returns
-        -------
-        float
-            The weighted share of rows whose labels are all right.
-        """
-        return _score(self, accuracy_score, X, y, sample_weight)
 
     @property
     def classes_(self) -> NDArray:
@@ -136,7 +150,7 @@ class Classifier(ClassifierMixin, BaseELM):
         return tags
 
 
-class Regressor(RegressorMixin, BaseELM):
+class Regressor(_Scoring, RegressorMixin, BaseELM):
     """A regressor of any method."""
 
     def partial_fit(
@@ -170,9 +184,8 @@ class Regressor(RegressorMixin, BaseELM):
         self
             The fitted estimator.
         """
-        return self._partial_fit(
-            X, y, sample_weight, None, Accept.of(accept_wild, accept_unfamiliar)
-        )
+        accept = Accept.of(accept_wild, accept_unfamiliar)
+        return self._partial_fit(X, y, sample_weight, None, accept)
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[NDArray, NDArray]:
         """Return conformal prediction intervals.
@@ -211,25 +224,6 @@ class Regressor(RegressorMixin, BaseELM):
             raise InputError("Give at least one quantile, such as [0.1, 0.5, 0.9].")
         return self._predicted(X, lambda answer: answer.quantiles(shares))
 
-    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
-        """Return the coefficient of determination.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            The rows, in any form that `fit` takes. Named columns are matched by name.
-        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
-            The targets.
-        sample_weight : array-like of shape (n_samples,), default=None
-            A non-negative weight for each row.
-
-        Returns
-        -------
-        float
-            R², averaged over the outputs.
-        """
-        return _score(self, r2_score, X, y, sample_weight)
-
     def _task(self, y: Any, classes: ArrayLike | None) -> Task:
         return Regression(*target_names(y))
 
@@ -237,17 +231,3 @@ class Regressor(RegressorMixin, BaseELM):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
-
-
-def _score(estimator: BaseELM, metric: Callable[..., float], X: Any, y: Any, weight: Any) -> float:
-    encoder, task = estimator._model.encoder, estimator._model.task
-    if is_dask(X):
-        X = narrowed(X, encoder.schema, encoder.unused)
-        predicted, y, weight = gathered(estimator.predict, X, {"y": y, "sample_weight": weight})
-    else:
-        y, weight = computed(y), computed(weight)
-        check_index("y", y, X)
-        check_index("sample_weight", weight, X)
-        predicted = estimator.predict(X)
-    weight = None if weight is None else checked_weights(weight, len(predicted), 0)
-    return metric(checked_targets(y, task, len(predicted)), predicted, sample_weight=weight)
