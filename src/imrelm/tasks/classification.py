@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,12 +18,11 @@ from imrelm.data.spelling import category_key, group_spellings
 from imrelm.errors import InputError, Remedy, listing
 from imrelm.linalg.arrays import Array, namespace
 from imrelm.network.layers import Linear
-from imrelm.network.losses import Softmax
+from imrelm.network.losses import Loss, Softmax, SquaredError
 from imrelm.records import stored
-from imrelm.tasks.calibration import Calibration
-from imrelm.tasks.labels import Labelling
+from imrelm.tasks.calibration import Calibration, TemperatureScaling
 from imrelm.tasks.scoring import ClassScorer
-from imrelm.tasks.task import unfitted
+from imrelm.tasks.task import Task, unfitted
 
 MAX_CLASSES = 1000  # Each is a column of every read-out. More are likely a quantity or a key.
 _RARE_CLASS_ROWS = 30  # A subsample keeps so many of each class, at the cost of uneven weights.
@@ -48,6 +47,23 @@ class _Counts:
                 f"The target has more than {MAX_CLASSES:,} classes, which is the limit. "
                 "If it is a quantity, fit a regression."
             )
+
+
+class Labelling(Task):
+    """Targets of 0 and 1, with a link to probabilities. Multilabel tasks share it."""
+
+    _link: ClassVar[Loss]
+
+    def with_loss(self, name: str, linked: bool) -> Self:
+        if name != SquaredError.name:
+            remedy = Remedy("Use a regressor.", "Pass --task regression.")
+            raise InputError(f"The {name} loss is for quantities.", remedy)
+        return replace(self, loss=self._link if linked else SquaredError())
+
+    @property
+    def calibrator(self) -> TemperatureScaling:
+        # Residuals are from the scores themselves, as the temperature acts before the link.
+        return TemperatureScaling(SquaredError(), self._link, self.loss.linked, self.labels is None)
 
 
 @stored("classification")

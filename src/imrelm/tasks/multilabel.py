@@ -9,7 +9,7 @@ from imrelm.network.layers import Linear
 from imrelm.network.losses import Logistic
 from imrelm.records import stored
 from imrelm.tasks.calibration import Calibration
-from imrelm.tasks.labels import Labelling
+from imrelm.tasks.classification import Labelling
 from imrelm.tasks.scoring import MultilabelScorer
 
 

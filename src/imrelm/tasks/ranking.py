@@ -58,21 +58,17 @@ class Curves(tuple[Curve, ...]):
     def __add__(self, other: tuple) -> "Curves":
         return Curves(map(Curve.__add__, self, other))
 
-    def metrics(self) -> dict[str, NDArray]:
-        each = [curve.metrics() for curve in self]
-        return {name: np.array([own[name] for own in each]) for name in each[0]}
-
-    def left_out_metrics(self) -> dict[str, NDArray]:
-        """Count a ranking below chance as none at all.
+    def metrics(self, left_out: bool = False) -> dict[str, NDArray]:
+        """Return each curve's metrics. On `left_out` rows, a ranking below chance counts as none.
 
         Leaving rows out moves a fit away from their class. With no signal that is all that differs
         between the scores, so they rank backwards (Parker, Günter and Bedo, 2007). New rows do not.
         """
-        found = self.metrics()
-        backwards = found["roc_auc"] < 0.5
-        found["roc_auc"][backwards] = 0.5
-        found["average_precision"][backwards] = found["base_rate"][backwards]
-        return found
+        each = [curve.metrics() for curve in self]
+        for own in each:
+            if left_out and own["roc_auc"] < 0.5:
+                own.update(roc_auc=0.5, average_precision=own["base_rate"])
+        return {name: np.array([own[name] for own in each]) for name in each[0]}
 
 
 def known_mean(values: NDArray) -> float:

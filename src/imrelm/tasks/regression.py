@@ -25,7 +25,7 @@ class Regression(Task):
     low: NDArray = unfitted()
     high: NDArray = unfitted()
 
-    name, estimator_type, has_intervals = "regression", "regressor", True
+    name, has_intervals = "regression", True
 
     @property
     def scorer(self) -> RegressionScorer:

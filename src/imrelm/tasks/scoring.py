@@ -114,26 +114,20 @@ class ClassScorer(Scorer):
         return np.average(self.places(y) == prediction.scores.argmax(axis=1), weights=weight)
 
     def sums(self, y: NDArray, prediction: Prediction, weight: NDArray) -> dict[str, Any]:
-        return self._sums(self.places(y), prediction, weight)
-
-    def _sums(self, actual: NDArray, prediction: Prediction, weight: NDArray) -> dict[str, Any]:
-        count, chances = len(self.classes), prediction.probabilities()
+        actual, count, chances = self.places(y), len(self.classes), prediction.probabilities()
+        row, predicted = actual % (count + 1), prediction.scores.argmax(axis=1)
         confusion = np.zeros((count + 1, count), np.int64)  # The last row is for unknown ones.
-        np.add.at(confusion, (actual, predicted := prediction.scores.argmax(axis=1)), 1)
-        sizes, right = (
-            np.bincount(actual % (count + 1), own, count + 1)
-            for own in (weight, weight * (actual == predicted))
-        )
+        np.add.at(confusion, (row, predicted), 1)
+        sizes = np.bincount(row, weight, count + 1)
+        right = np.bincount(row, weight * (actual == predicted), count + 1)
         has = actual[:, None] == range(count)
         loss = weight[actual >= 0] @ _log_loss(chances[has])
         sums = {"confusion": confusion, "sizes": sizes, "right": right}
         return sums | {"loss": loss, "curves": Curves.of(has, chances, weight)}
 
-    def metrics(self, sums: dict[str, Any]) -> dict[str, Any]:
+    def metrics(self, sums: dict[str, Any], left_out: bool = False) -> dict[str, Any]:
         """The confusion matrix counts rows, whatever their weights."""
-        return self._metrics(sums, sums["curves"].metrics())
-
-    def _metrics(self, sums: dict[str, Any], each: dict[str, NDArray]) -> dict[str, Any]:
+        each = sums["curves"].metrics(left_out)
         known, unknown = sums["confusion"][:-1], int(sums["confusion"][-1].sum())
         sizes, right = sums["sizes"], sums["right"]
         recalls, learnt = right[sizes > 0] / sizes[sizes > 0], sizes[:-1].sum()
@@ -157,8 +151,8 @@ class ClassScorer(Scorer):
         actual, weight = target.argmax(axis=1), prediction.calibration.outcomes.weight
         # Class weights steer the fit, but the user's rows come at their own rates.
         weight = weight / np.maximum(self.class_weights[actual], 1e-100)
-        sums = self._sums(actual, prediction, weight)
-        found = self._metrics(sums, sums["curves"].left_out_metrics())
+        y = np.array(self.classes, object)[actual]
+        found = self.metrics(self.sums(y, prediction, weight), left_out=True)
         return {name: found[name] for name in (*CLASS_METRICS, "positive_class") if name in found}
 
 
@@ -178,11 +172,8 @@ class MultilabelScorer(Scorer):
         sums = {"right": weight @ right, "all_right": weight @ right.all(axis=1)}
         return sums | {"loss": weight @ loss, "curves": Curves.of(truth, chances, weight)}
 
-    def metrics(self, sums: dict[str, Any]) -> dict[str, Any]:
-        return self._metrics(sums, sums["curves"].metrics())
-
-    def _metrics(self, sums: dict[str, Any], ranks: dict[str, NDArray]) -> dict[str, Any]:
-        total = sums["weight"]
+    def metrics(self, sums: dict[str, Any], left_out: bool = False) -> dict[str, Any]:
+        total, ranks = sums["weight"], sums["curves"].metrics(left_out)
         each = {"accuracy": sums["right"] / total, "log_loss": sums["loss"] / total} | ranks
         overall = {name: known_mean(values) for name, values in each.items()}
         overall["accuracy"] = float(sums["all_right"] / total)
@@ -190,7 +181,7 @@ class MultilabelScorer(Scorer):
 
     def left_out(self, target: NDArray, prediction: Prediction) -> dict[str, Any]:
         sums = prediction.tally(target, prediction.calibration.outcomes.weight)
-        found = self._metrics(sums, sums["curves"].left_out_metrics())
+        found = self.metrics(sums, left_out=True)
         return {name: found[name] for name in CLASS_METRICS}
 
 

@@ -36,7 +36,6 @@ class Task(ABC):
     loss: Loss = field(default_factory=SquaredError, kw_only=True)
 
     name: ClassVar[str]
-    estimator_type: ClassVar[str]
     kind: ClassVar[Kind] = "number"  # How a table's target columns are read.
     has_intervals: ClassVar[bool] = False  # True of quantities. Classes have probabilities.
 
