@@ -115,5 +115,4 @@ def uniform(keys: NDArray, seed: int) -> NDArray:
 
 
 HOUR = 3_600_000.0  # Dates are counted in whole milliseconds, which add up exactly.
-
 DAY = 24 * HOUR

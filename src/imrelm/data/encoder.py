@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,7 +32,6 @@ class Numeric(ABC):
     """A part of the encoder that reads some of the numeric columns."""
 
     columns: NDArray
-    standardised: ClassVar[bool] = True  # Whether its outputs are near unit scale.
 
     @abstractmethod
     def __call__(self, x: Array) -> Array: ...
@@ -94,8 +93,6 @@ class Raw(Numeric):
     """Numbers in the user's units. A gap lies below them all."""
 
     columns: NDArray
-
-    standardised = False
 
     def __call__(self, x: Array) -> Array:
         xp = namespace(x)
@@ -302,25 +299,17 @@ class Encoder:
         used = (kinds[i] == "number" and names[i] not in self.unused for i in self.schema.numeric)
         return np.fromiter(used, bool)
 
-    @property
-    def gapped(self) -> list[int]:
-        """The columns of `Cells.numbers` that had gaps in training."""
-        return [i for part in self.numeric if isinstance(part, Gaps) for i in part.columns]
-
     def places_of(self, *kinds: type) -> NDArray:
         """Return the places, among the encoded numbers, of those from parts of just these kinds."""
-        widths = [p.width if isinstance(p, Levels) else len(p.owners) for p in self._parts]
-        return np.flatnonzero(np.repeat([type(part) in kinds for part in self._parts], widths))
-
-    @property
-    def _parts(self) -> list[Numeric | Levels]:
-        return [*self.numeric, *self.levels, *(part for text in self.texts for part in text.parts)]
+        parts: list[Numeric | Levels] = [*self.numeric, *self.levels]
+        parts += [part for text in self.texts for part in text.parts]
+        widths = [p.width if isinstance(p, Levels) else len(p.owners) for p in parts]
+        return np.flatnonzero(np.repeat([type(part) in kinds for part in parts], widths))
 
     @cached_property
     def standard(self) -> NDArray:
         """The places of the numbers that are near unit scale: all but raw ones and codes."""
-        kinds = [type(p) for p in self._parts if isinstance(p, Numeric) and p.standardised]
-        return self.places_of(*kinds, Levels)
+        return np.delete(np.arange(len(self.owners)), self.places_of(Raw, Codes))
 
     @cached_property
     def signs(self) -> NDArray:

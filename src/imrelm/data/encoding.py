@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,8 +33,7 @@ def fit_encoder(
     schema: Schema, ranges: Ranges, subsample: Cells, weights: NDArray, standardize: bool
 ) -> Encoder:
     """Encode all but the schema's channels, which are prepared apart."""
-    unused: dict[str, str] = {}
-    numeric = _NumericFit(schema, ranges, subsample, weights, standardize).parts(unused)
+    numeric, unused = _fit_numeric(schema, ranges, subsample, weights, standardize)
     levels = []
     for column, place in enumerate(schema.textual):
         name = schema.names[place]
@@ -52,74 +50,66 @@ def fit_encoder(
     return Encoder(schema, numeric, tuple(levels), unused, ranges.low, ranges.high)
 
 
-class _NumericFit(NamedTuple):
-    """Fits the parts that read numbers and dates."""
+def _fit_numeric(
+    schema: Schema, ranges: Ranges, subsample: Cells, weights: NDArray, standardize: bool
+) -> tuple[tuple[Scaled | Gaps | Cycles, ...], dict[str, str]]:
+    """Return the parts that read numbers and dates, and why the other such columns are left out."""
 
-    schema: Schema
-    ranges: Ranges
-    subsample: Cells
-    weights: NDArray
-    standardize: bool
+    def values(column: int) -> NDArray:
+        return subsample.dense_numbers(np.array([column]))
 
-    def parts(self, unused: dict[str, str]) -> tuple[Scaled | Gaps | Cycles, ...]:
-        """Return the parts, and add the columns that they leave out to `unused`."""
-        schema, low, moves = self.schema, self.ranges.low, self.ranges.moves
-        dates = np.array([schema.kinds[place] == "date" for place in schema.numeric], dtype=bool)
-        flagged = self.ranges.gaps & ~np.isnan(low)
-        kept = moves | (~np.isnan(low) & ~dates & (not self.standardize))
-        channels = set(schema.channels)
-        for column, place in enumerate(schema.numeric):
-            name = schema.names[place]
-            if name in channels and moves[column]:
-                kept[column] = flagged[column] = False
-            elif not (kept[column] or flagged[column]):
-                unused[name] = EMPTY if np.isnan(low[column]) else CONSTANT
-            elif not dates[column] and _ID_NAME.search(name) and _counts_rows(self._values(column)):
-                unused[name] = IDENTIFIER
-                kept[column] = flagged[column] = False
+    dates = np.array([schema.kinds[place] == "date" for place in schema.numeric], dtype=bool)
+    moves, filled, channels = ranges.moves, ~np.isnan(ranges.low), set(schema.channels)
+    kept, flagged = moves | (filled & ~dates & (not standardize)), ranges.gaps & filled
+    unused = {}
+    for column, place in enumerate(schema.numeric):
+        name = schema.names[place]
+        if name in channels and moves[column]:
+            kept[column] = flagged[column] = False
+        elif not (kept[column] or flagged[column]):
+            unused[name] = CONSTANT if filled[column] else EMPTY
+        elif not dates[column] and _ID_NAME.search(name) and _counts_rows(values(column)):
+            unused[name] = IDENTIFIER
+            kept[column] = flagged[column] = False
 
-        parts: list[Scaled | Gaps | Cycles] = []
-        if kept.any():
-            parts.append(self._scaled(np.flatnonzero(kept), dates[kept]))
-        if flagged.any():
-            parts.append(Gaps(np.flatnonzero(flagged)))
-        cycles = [
-            (column, period, phase)
-            for column in np.flatnonzero(dates & kept).tolist()
-            for period in CYCLE_DAYS
-            if _shows_cycle(self._values(column), period)
-            for phase in (0.0, 0.25)
-        ]
-        if cycles:
-            parts.append(Cycles(*map(np.array, zip(*cycles, strict=True))))
-        return tuple(parts)
+    parts: list[Scaled | Gaps | Cycles] = []
+    if len(columns := np.flatnonzero(kept)):
+        parts.append(_fit_scaled(columns, dates[kept], ranges, subsample, weights, standardize))
+    if flagged.any():
+        parts.append(Gaps(np.flatnonzero(flagged)))
+    cycles = [
+        (column, period, phase)
+        for column in np.flatnonzero(dates & kept).tolist()
+        for period in CYCLE_DAYS
+        if _shows_cycle(values(column), period)
+        for phase in (0.0, 0.25)
+    ]
+    if cycles:
+        parts.append(Cycles(*map(np.array, zip(*cycles, strict=True))))
+    return tuple(parts), unused
 
-    def _values(self, column: int) -> NDArray:
-        return self.subsample.dense_numbers(np.array([column]))
 
-    def _scaled(self, columns: NDArray, dates: NDArray) -> Scaled:
-        low, high = self.ranges.low[columns], self.ranges.high[columns]
-        strips = (self.subsample.dense_numbers(columns[part]) for part in split(len(columns), 256))
-        described = [describe_numbers(strip, self.weights) for strip in strips]
-        median, scale, distinct = map(np.concatenate, zip(*described, strict=True))
-        middle, half = low / 2 + high / 2, high / 2 - low / 2
-        fill = np.where(np.isnan(median), middle, median)
-        # The two values of a flag, or of a column that hardly ever moves, go to −1 and 1.
-        paired = distinct <= 2
-        centre, scale = np.where(paired, middle, fill), np.where(paired, half, scale)
-        softness = np.where(paired, 0.0, BOUND**-2)
-        limit = np.where(paired, BOUND, 1e6) * scale
-        # A trend in time is not carried beyond the dates that were seen.
-        floor, ceiling = np.where(dates, low, centre - limit), np.where(dates, high, centre + limit)
-        if not self.standardize:
-            plain = (0.0, 1.0, -np.inf, np.inf, 0.0)
-            centre, scale, floor, ceiling, softness = (
-                np.where(dates, fitted, value)
-                for fitted, value in zip(
-                    (centre, scale, floor, ceiling, softness), plain, strict=True
-                )
-            )
-        return Scaled(columns, fill, centre, scale, floor, ceiling, softness)
+def _fit_scaled(
+    columns: NDArray, dates: NDArray, ranges: Ranges, cells: Cells, weights: NDArray, scales: bool
+) -> Scaled:
+    """Standardise the dates among the columns, and the numbers too if it `scales` them."""
+    low, high = ranges.low[columns], ranges.high[columns]
+    strips = (cells.dense_numbers(columns[part]) for part in split(len(columns), 256))
+    described = [describe_numbers(strip, weights) for strip in strips]
+    median, scale, distinct = map(np.concatenate, zip(*described, strict=True))
+    middle, half = low / 2 + high / 2, high / 2 - low / 2
+    fill = np.where(np.isnan(median), middle, median)
+    # The two values of a flag, or of a column that hardly ever moves, go to −1 and 1.
+    paired = distinct <= 2
+    centre, scale = np.where(paired, middle, fill), np.where(paired, half, scale)
+    softness = np.where(paired, 0.0, BOUND**-2)
+    limit = np.where(paired, BOUND, 1e6) * scale
+    # A trend in time is not carried beyond the dates that were seen.
+    floor, ceiling = np.where(dates, low, centre - limit), np.where(dates, high, centre + limit)
+    if not scales:
+        centre[~dates], scale[~dates], softness[~dates] = 0.0, 1.0, 0.0
+        floor[~dates], ceiling[~dates] = -np.inf, np.inf
+    return Scaled(columns, fill, centre, scale, floor, ceiling, softness)
 
 
 def _counts_rows(x: NDArray) -> bool:

@@ -40,17 +40,15 @@ def warn_out_of_range(encoder: Encoder, counts: NDArray | int) -> None:
     counts, schema = np.array(counts, ndmin=1), encoder.schema
     if not counts.any():
         return
-    unused = [i for i, name in enumerate(schema.names) if name in encoder.unused]
-    numeric, textual = (
-        sorted({*places} - {*unused}) for places in (schema.numeric, schema.textual)
-    )
+    unused = {i for i, name in enumerate(schema.names) if name in encoder.unused}
+    numeric, textual = set(schema.numeric) - unused, set(schema.textual) - unused
     ignored = " The model ignores what was constant in training: fit it again to learn the effect."
     for kind, what, places, more in (
         ("out of range", "values far outside the training range", numeric, ""),
         ("unseen category", "values not seen in training", textual, ""),
         ("moved constant", "new values", unused, ignored),
     ):
-        if found := {schema.names[i]: counts[i] for i in places if i < len(counts) and counts[i]}:
+        if found := {schema.names[i]: counts[i] for i in np.flatnonzero(counts) if i in places}:
             where = _some([f"{name!r} ({count:,} of the rows)" for name, count in found.items()])
             warn(f"There are {what} in {where}.{more}", kind, found, max(found.values()))
 

@@ -38,9 +38,8 @@ class Runs(NamedTuple):
         ends = np.ones(x.shape, dtype=bool)
         ends[:-1] = (lengths[1:] == 1) & (opens | (lengths >= LONG_RUN))[:-1]
         rows, columns = at = np.nonzero(ends)
-        return cls(
-            columns, x[at], index[rows + 1 - lengths[at]], index[rows], lengths[at], opens[at]
-        )
+        first = index[rows + 1 - lengths[at]]
+        return cls(columns, x[at], first, index[rows], lengths[at], opens[at])
 
 
 def long_runs(blocks: Sequence[Runs]) -> Iterator[tuple[int, float, int, int, int]]:
