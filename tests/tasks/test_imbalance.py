@@ -13,7 +13,7 @@ from samples import smooth
 from sklearn import metrics
 
 from imrelm import load
-from imrelm.tasks.ranking import Curve, Curves
+from imrelm.tasks.scoring import Curve, Curves
 
 X, VALUE = smooth(900, noise=0.7)
 FRAME = pd.DataFrame(X, columns=list("abcd")).assign(state=np.where(VALUE > 2, "fail", "ok"))

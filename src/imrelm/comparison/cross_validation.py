@@ -19,8 +19,7 @@ from imrelm.methods.paper.method import RELM
 from imrelm.series.source import SeriesSource
 from imrelm.settings import Settings
 from imrelm.sources.source import HeldRows, Source
-from imrelm.tasks.ranking import known_mean
-from imrelm.tasks.scoring import CLASS_METRICS
+from imrelm.tasks.scoring import CLASS_METRICS, known_mean
 from imrelm.text.choosing import with_unread_text
 from imrelm.training.progress import Progress
 from imrelm.training.survey import survey

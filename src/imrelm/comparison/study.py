@@ -24,8 +24,7 @@ from imrelm.sources.dask import is_dask
 from imrelm.sources.python import Columns, array_source, target_names
 from imrelm.sources.roles import MOST_NUMBERED_CLASSES
 from imrelm.sources.source import Layout
-from imrelm.tasks.classification import Classification
-from imrelm.tasks.multilabel import Multilabel
+from imrelm.tasks.classification import Classification, Multilabel
 from imrelm.tasks.regression import Regression
 from imrelm.tasks.task import Task
 from imrelm.training.progress import ConsoleProgress, Progress

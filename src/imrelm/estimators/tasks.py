@@ -17,8 +17,7 @@ from imrelm.model.prediction import Prediction
 from imrelm.settings import Settings
 from imrelm.sources.dask import computed, gathered, is_dask, narrowed
 from imrelm.sources.python import check_index, checked_targets, checked_weights, target_names
-from imrelm.tasks.classification import Classification
-from imrelm.tasks.multilabel import Multilabel
+from imrelm.tasks.classification import Classification, Multilabel
 from imrelm.tasks.regression import Regression
 from imrelm.tasks.task import Task
 from imrelm.workflow.updating import Accept

@@ -24,8 +24,8 @@ from imrelm.report.verdict import claimed_error
 from imrelm.series.pool import COVERAGE
 from imrelm.spectra.treatments import spectrum_of
 from imrelm.tasks.classification import Classification
-from imrelm.tasks.ranking import Curves
 from imrelm.tasks.regression import Regression
+from imrelm.tasks.scoring import Curves
 from imrelm.version import __version__
 from imrelm.workflow.replaying import Scored
 from imrelm.workflow.stepping import Answer, answer_rows

@@ -19,7 +19,7 @@ from imrelm.estimators.persistence import fitted_model
 from imrelm.model.model import Model
 from imrelm.series.timing import Series
 from imrelm.spectra.treatments import bands, spectrum_of
-from imrelm.tasks.ranking import Curve
+from imrelm.tasks.scoring import Curve
 
 Axes = Any
 

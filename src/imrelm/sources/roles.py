@@ -17,8 +17,7 @@ from imrelm.reading.typed import TypedTable
 from imrelm.sources.files import FileSource
 from imrelm.sources.references import References, sample_column
 from imrelm.sources.source import Layout
-from imrelm.tasks.classification import Classification
-from imrelm.tasks.multilabel import Multilabel
+from imrelm.tasks.classification import Classification, Multilabel
 from imrelm.tasks.regression import Regression
 from imrelm.tasks.task import Task
 

@@ -25,13 +25,12 @@ from imrelm.spectra import treatments
 from imrelm.storage.atomic import PathLike, replacing
 from imrelm.storage.distinct import Distinct
 from imrelm.storage.migrations import MIGRATIONS, migrated
-from imrelm.tasks import classification, multilabel, regression
+from imrelm.tasks import classification, regression
 from imrelm.text import readout
 
 # A record is declared by importing it, and `Model` does not import these.
 _DECLARED = (
     classification,
-    multilabel,
     regression,
     stacked,
     trees,

@@ -1,4 +1,4 @@
-"""Classification: each row has one class, which a network learns one-hot."""
+"""The tasks whose targets are classes or labels."""
 
 import re
 from collections import Counter
@@ -18,10 +18,10 @@ from imrelm.data.spelling import category_key, group_spellings
 from imrelm.errors import InputError, Remedy, listing
 from imrelm.linalg.arrays import Array, namespace
 from imrelm.network.layers import Linear
-from imrelm.network.losses import Loss, Softmax, SquaredError
+from imrelm.network.losses import Logistic, Loss, Softmax, SquaredError
 from imrelm.records import stored
 from imrelm.tasks.calibration import Calibration, TemperatureScaling
-from imrelm.tasks.scoring import ClassScorer
+from imrelm.tasks.scoring import ClassScorer, MultilabelScorer
 from imrelm.tasks.task import Task, unfitted
 
 MAX_CLASSES = 1000  # Each is a column of every read-out. More are likely a quantity or a key.
@@ -49,8 +49,8 @@ class _Counts:
             )
 
 
-class Labelling(Task):
-    """Targets of 0 and 1, with a link to probabilities. Multilabel tasks share it."""
+class _Labelling(Task):
+    """Targets of 0 and 1, with a link to probabilities."""
 
     _link: ClassVar[Loss]
 
@@ -67,7 +67,9 @@ class Labelling(Task):
 
 
 @stored("classification")
-class Classification(Labelling):
+class Classification(_Labelling):
+    """Each row has one class, which a network learns one-hot."""
+
     classes: NDArray = unfitted()  # Before a fit, those that are known to come.
     class_weights: NDArray = unfitted()
     # Whether the user declared the target categorical, so that no spellings are merged.
@@ -219,3 +221,40 @@ class Classification(Labelling):
     def output_map(self) -> Linear:
         weights = np.array([[-1.0], [1.0]]) if self.width == 2 else np.eye(self.width)
         return Linear(weights, np.zeros(weights.shape[1]))
+
+
+@stored("multilabel")
+class Multilabel(_Labelling):
+    """A row has (1) or lacks (0) each of several labels."""
+
+    dtype: str = "int64"
+
+    name, _link = "multilabel", Logistic()
+
+    @property
+    def scorer(self) -> MultilabelScorer:
+        return MultilabelScorer(self.names, self.encode)
+
+    @property
+    def _even(self) -> float:
+        """The score at which a label is as likely as not."""
+        return 0.0 if self.loss.linked else 0.5
+
+    def encode(self, y: NDArray) -> NDArray:
+        if (wrong := (y != 0) & (y != 1)).any():
+            row, column = np.argwhere(wrong)[0]
+            raise InputError(
+                f"A classifier takes several targets only if each is 0 or 1, but "
+                f"{self.names[column]!r} holds {y[row, column]}. Fit one model for each target."
+            )
+        return y.astype(np.float64)
+
+    def predict(self, scores: Array) -> Array:
+        xp, has = namespace(scores), scores > self._even
+        return xp.take(np.array([0, 1], self.dtype), xp.astype(has, np.int64), axis=0)
+
+    def output_map(self) -> Linear:
+        return Linear(np.eye(self.width), np.full(self.width, -self._even))
+
+    def thresholded(self, scores: NDArray, calibration: Calibration, threshold: float) -> NDArray:
+        return (self.calibrator.probabilities(scores, calibration) >= threshold).astype(self.dtype)
