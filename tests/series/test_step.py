@@ -68,6 +68,7 @@ def test_batches_do_not_matter(fitted, size):
 
 @pytest.mark.parametrize("kind", [RELMRegressor, GuidedELMRegressor])
 def test_partial_fit_and_restarts_reach_the_same_state(kind, tmp_path):
+    """But for the intervals: those of `partial_fit` rest on errors made a whole batch ahead."""
     stepped = sensor(OLD, kind(n_hidden=30, random_state=0), lab_delay=4)
     updated, restarted = copy.deepcopy(stepped), copy.deepcopy(stepped)
     lived(stepped, NEW[:60], 7)
@@ -77,10 +78,22 @@ def test_partial_fit_and_restarts_reach_the_same_state(kind, tmp_path):
         imrelm.save(restarted, tmp_path / "m")
         restarted = imrelm.load(tmp_path / "m")
     expected = lived(stepped, NEW[60:80], 5)
-    for other in updated, restarted:
-        found = lived(other, NEW[60:80], 5)
-        assert_allclose(found[["prediction", "low"]], expected[["prediction", "low"]], atol=1e-7)
+    for other, alike in (updated, ["prediction"]), (restarted, ["prediction", "low"]):
+        assert_allclose(lived(other, NEW[60:80], 5)[alike], expected[alike], atol=1e-7)
         assert_allclose(other.predict(NEW, lab(NEW)), stepped.predict(NEW, lab(NEW)), atol=1e-7)
+
+
+def test_a_batch_calibrates_the_intervals_by_the_errors_made_before_it():
+    """After a shift of 1, only a few errors made one result ahead are as large as that."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 1))
+    y = X[:, 0] + 0.05 * rng.normal(size=200) + (np.arange(200) >= 100)
+    bare = RELMRegressor(n_hidden=5, forgetting=0.8, random_state=0)
+    updated, stepped = (SoftSensor(bare, lags=0).fit(X[:100], y[:100]) for _ in range(2))
+    updated.partial_fit(X[100:], y[100:])
+    stepped.step(X[100:], y[100:])
+    wide, narrow = (np.ptp(own.predict_interval(X), axis=0).mean() for own in (updated, stepped))
+    assert wide > 1 and narrow < wide / 2
 
 
 def test_a_result_serves_no_row_before_the_lab_could_have_given_it(live):

@@ -12,6 +12,7 @@ from imrelm.data.cells import Cells, Rows
 from imrelm.errors import InputError, Remedy, counted, warn
 from imrelm.linalg.threads import one_blas_thread
 from imrelm.model.model import Model
+from imrelm.network.network import Network
 from imrelm.online.forecast import forecast
 from imrelm.online.gate import input_faults
 from imrelm.online.log import latest_errors
@@ -51,8 +52,15 @@ class Lesson:
     errors: NDArray  # Those that it made before it learnt them.
 
 
-def learn_results(model: Model, source: SeriesSource, progress: Progress, gated: bool) -> Lesson:
-    """Learn each result whose row is sound, and name the others."""
+def learn_results(
+    model: Model, source: SeriesSource, progress: Progress, gated: bool, live: bool
+) -> Lesson:
+    """Learn each result whose row is sound, and name the others.
+
+    Unless they come `live`, the user could only have predicted them all by the model as it stands,
+    so its errors go to the calibration set. Those made one result ahead would be too small.
+    """
+    served = None if live else model.network
     reasons, errors = np.full(source.count(), "", dtype=object), []
     singly_from = max(source.count() - _MOST_SINGLY, 0) if model.pool else source.count()
     with progress.task("Learning", source.count()) as watch, one_blas_thread():
@@ -62,7 +70,7 @@ def learn_results(model: Model, source: SeriesSource, progress: Progress, gated:
             if len(sound := rows[(reasons[rows.index] == "") & (rows.weight > 0)]):
                 times = source.plant.timeline.times[source.results.row[sound.index]]
                 taken = source.results[sound.index]
-                model, own = _learnt(model, source.layout, sound, times, taken)
+                model, own = _learnt(model, source.layout, sound, times, taken, served)
                 errors.append(own)
             if watch:
                 watch(len(rows))
@@ -78,11 +86,16 @@ def _batches(source: SeriesSource, singly_from: int) -> Iterator[Rows]:
 
 
 def _learnt(
-    before: Model, layout: Layout, rows: Rows, times: NDArray, taken: Results
+    before: Model,
+    layout: Layout,
+    rows: Rows,
+    times: NDArray,
+    taken: Results,
+    served: Network | None,
 ) -> tuple[Model, NDArray]:
     """Return the model after some rows, at these times, and the errors that it made on them."""
     rows = replace(rows, index=np.arange(len(rows)))
-    model = learn(before, HeldRows(layout, rows), Progress())
+    model = learn(before, HeldRows(layout, rows), Progress(), served)
     if not (before.pool and before.series):
         return model, latest_errors(model, len(rows))
     batch = Coder(model.encoder, model.task, model.settings.dtype)(rows)

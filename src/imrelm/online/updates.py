@@ -20,6 +20,7 @@ from imrelm.linalg.memory import check_memory
 from imrelm.linalg.moments import Moments, MomentsList
 from imrelm.linalg.threads import block_rows, one_blas_thread
 from imrelm.model.model import Model, UpdateState
+from imrelm.network.network import Network
 from imrelm.online.gate import Learnt
 from imrelm.online.shrinkage import shrunk, with_dispersion
 from imrelm.sources.source import Source, add
@@ -66,8 +67,11 @@ class _Increment:
         )
 
 
-def learn(model: Model, source: Source, progress: Progress) -> Model:
-    """Return the model after it has learnt the source's rows. The given one is not changed."""
+def learn(model: Model, source: Source, progress: Progress, served: Network | None = None) -> Model:
+    """Return the model after it has learnt the source's rows. The given one is not changed.
+
+    The calibration set takes the errors of the network that `served` them: by default, its own.
+    """
     model = with_dispersion(model)
     state, settings, task = state_of(model), model.settings, model.task
     widths = [len(moments.x_mean) for moments in state.moments]
@@ -75,7 +79,8 @@ def learn(model: Model, source: Source, progress: Progress) -> Model:
         check_memory(5 * sum(width**2 for width in widths), settings.width)
     count = source.count()
     source = source.weighted(functools.partial(_row_factors, model, count))
-    network, measure = model.network, functools.partial(_measure, model, count)
+    network = model.network
+    measure = functools.partial(_measure, model, served or network, count)
     size = block_rows(max(*widths, len(model.encoder.schema.names)))
     with one_blas_thread():  # The products are small, and NumPy and SciPy take turns.
         with progress.task("Learning", count) as watch:
@@ -110,13 +115,13 @@ def _row_factors(model: Model, count: int, rows: Rows) -> NDArray:
     return (fading(model.settings, count, rows.index) > 0) * model.task.weigh(rows)
 
 
-def _measure(model: Model, count: int, rows: Rows) -> _Increment:
+def _measure(model: Model, served: Network, count: int, rows: Rows) -> _Increment:
     settings, network, seen = model.settings, model.network, state_of(model).seen
     coder, error_scales = Coder(model.encoder, model.task, settings.dtype), model.calibration.spread
     batch = replace(coder(rows), group=None)
     weight = np.ones(len(batch)) if settings.fades else batch.weight.copy()
     x, target = batch.x[-MEMORY:], batch.target[-MEMORY:]
-    scores = network(x).astype(float)
+    scores = served(x).astype(float)
     scales = error_scales(x, scores) if error_scales else None
     outcomes = Outcomes(
         coder.task.calibrator.residual(target, scores), weight[-MEMORY:], target, scales

@@ -80,7 +80,7 @@ def update(
 ) -> Model:
     """Return the model after it has learnt more rows. The given one is left as it was.
 
-    An `offset` moves all predictions by their mean error. `live` only marks the log's entry.
+    An `offset` moves all predictions by their mean error. `live` results were answered singly.
     """
     if kind != "offset":
         state_of(model)  # Refuses a model that cannot learn.
@@ -100,7 +100,7 @@ def update(
 
     if isinstance(source, SeriesSource):
         assert times is not None
-        updated, learnt, errors = _update_sensor(model, source, progress, accept, kind == "offset")
+        updated, learnt, errors = _update_sensor(model, source, progress, accept, kind)
         updated = _counting_refusals(updated, model, times, source.results.time)
     elif offered and not source.count():
         updated, learnt, errors = model, 0, np.empty(0)
@@ -122,20 +122,20 @@ def update(
 
 
 def _update_sensor(
-    model: Model, source: SeriesSource, progress: Progress, accept: Accept, offset: bool
+    model: Model, source: SeriesSource, progress: Progress, accept: Accept, kind: str
 ) -> tuple[Model, int, NDArray]:
     """Return the model, the number of results that it learnt, and its errors on them before."""
     gated, errors = not (accept.inputs or model.warming_up), np.empty(0)
     if model.warming_up and (refitted := _refitted_sensor(model, source, progress, accept)):
         return refitted, source.count(), errors
-    if offset:
+    if kind == "offset":
         found = [faults(model, rows.cells) for rows in source.read() if gated]
         warn_of_faults(source, reasons := np.concatenate([np.empty(0, object), *found]))
         source = replace(source, results=source.results[reasons == ""]) if gated else source
         if source.count():
             errors, model = _errors(model, source), update_offset(model, source, progress)
     else:
-        lesson = learn_results(model, source, progress, gated)
+        lesson = learn_results(model, source, progress, gated, kind == "live")
         model, errors = lesson.model, lesson.errors
         source = replace(source, results=source.results[lesson.learnt])
     series = source.after_learning()
