@@ -132,9 +132,8 @@ class Model:
 
     def predict(self, cells: Cells, network: Network | None = None) -> Prediction:
         scores = self.scores(cells, network)
-        return Prediction(
-            self.task, self.calibration, scores, partial(self._error_scales, cells, scores)
-        )
+        scales = partial(self._error_scales, cells, scores)
+        return Prediction(self.task, self.calibration, scores, scales)
 
     def _error_scales(self, cells: Cells, scores: NDArray) -> NDArray | None:
         if (spread := self.calibration.spread) is None:
@@ -184,9 +183,8 @@ class Model:
 
     def count_out_of_range(self, cells: Cells) -> NDArray:
         """Count each column's values that lie far outside its range, or are new categories."""
-        counts = self.encoder.count_out_of_range(
-            cells, self.familiar.usual if self.familiar else None
-        )
+        usual = self.familiar.usual if self.familiar else None
+        counts = self.encoder.count_out_of_range(cells, usual)
         counts[len(self.schema.names) :] = 0  # A window only repeats what its column has shown.
         return counts
 
@@ -197,9 +195,8 @@ class Model:
 
     def tally(self, rows: Rows) -> Tally:
         prediction, (new, blamed) = self.predict(rows.cells), self.count_unfamiliar(rows.cells)
-        unfamiliar = replace(prediction, scores=prediction.scores[new]).tally(
-            rows.y[new], rows.weight[new]
-        )
+        part = replace(prediction, scores=prediction.scores[new])
+        unfamiliar = part.tally(rows.y[new], rows.weight[new])
         counts = {"strange": self.count_out_of_range(rows.cells), "blamed": blamed}
         return Tally(prediction.tally(rows.y, rows.weight), **counts, unfamiliar=unfamiliar)
 

@@ -22,13 +22,14 @@ from imrelm.diagnostics.units import in_another_unit
 from imrelm.errors import Remedy, counted, listing, warn
 from imrelm.linalg.threads import block_rows
 from imrelm.model.model import Model, UpdateState
+from imrelm.series.faults import ALL_STUCK, NOT_STUCK
 from imrelm.sources.source import Source
 
 _MOST_NAMED = 5  # In one message, which should stay readable.
 _JUMP, _UNIT = "far from the range learnt so far", "probably in another unit"
 _ZERO = "0, which is outside the range learnt so far and may mark a failed analysis"
 _AGAIN = "If the readings are real, give those rows again with"
-_ACCEPT = Remedy(f"{_AGAIN} accept_unfamiliar=True.", f"{_AGAIN} --accept-unfamiliar.")
+ACCEPT = Remedy(f"{_AGAIN} accept_unfamiliar=True.", f"{_AGAIN} --accept-unfamiliar.")
 
 
 @dataclass(frozen=True)
@@ -38,19 +39,25 @@ class _Fault:
     index: NDArray
 
 
-def input_faults(model: Model, cells: Cells) -> NDArray[np.intp]:
-    """Return, for each row alone, the place in the encoder's schema of a faulty input, or −1."""
-    faults, x = np.full(len(cells), -1, np.intp), cells.dense_numbers()
+def row_faults(model: Model, cells: Cells) -> NDArray:
+    """Say what is wrong with each row of a series, judged alone, if it must teach nothing."""
+    reasons, x = np.full(len(cells), "", dtype=object), cells.dense_numbers()
     low, high = _ranges(model)
-    if not (beyond := outside(x, low, high) & model.encoder.measured).any():
-        return faults
-    suspect, columns = beyond.copy(), np.nonzero(beyond)[1]
-    suspect[beyond] = _suspect(x[beyond], low[columns], high[columns])
-    for at in np.flatnonzero(suspect.any(axis=0))[::-1]:
-        rows = np.flatnonzero(suspect[:, at])
-        far = _input(model, at).jumps(x[rows, at], low[at], high[at], model.rows, together=False)
-        faults[rows[far]] = model.encoder.schema.numeric[at]
-    return faults
+    if (suspect := outside(x, low, high) & model.encoder.measured).any():
+        columns = np.nonzero(suspect)[1]
+        suspect[suspect.copy()] = _suspect(x[suspect], low[columns], high[columns])
+    for at in np.flatnonzero(suspect.any(axis=0))[::-1]:  # So the first column has the last word.
+        owner, rows = model.owners[model.encoder.schema.numeric[at]], np.flatnonzero(suspect[:, at])
+        if owner < len(model.schema.names):  # An earlier result has met the gate for targets.
+            column = _input(model, at)
+            far = column.jumps(x[rows, at], low[at], high[at], model.rows, together=False)
+            reasons[rows[far]] = f"{model.names[owner]!r} is far outside its range"
+    for row, place in enumerate(() if cells.stuck is None else cells.stuck):
+        if place == ALL_STUCK:
+            reasons[row] = "all tags are frozen"
+        elif place != NOT_STUCK:
+            reasons[row] = f"{model.names[place]!r} is stuck"
+    return reasons
 
 
 def without_faulty_inputs(model: Model, source: Source) -> Source:
@@ -73,15 +80,14 @@ def without_faulty_inputs(model: Model, source: Source) -> Source:
         return source
     rescaled, runs, *strays = zip(*blocks, strict=True)
     faults, (index, columns, values) = [*chain(*rescaled)], map(np.concatenate, strays)
-    for at in (
-        np.unique(columns[_suspect(values, low[columns], high[columns])]) if len(values) else ()
-    ):
+    suspects = columns[_suspect(values, low[columns], high[columns])] if len(values) else columns
+    for at in np.unique(suspects):
         own = columns == at
         if (marks := _input(model, at).jumps(values[own], low[at], high[at], model.rows)).any():
             what = f"{values[own][marks][0]:.6g}, {_JUMP} ({low[at]:.6g} to {high[at]:.6g})"
             faults.append(_Fault(_named(model, at), what, index[own][marks]))
     faults += _stuck_inputs(model, runs)
-    return without_rows(source, _told(source, faults, "faulty input", _ACCEPT))
+    return without_rows(source, _told(source, faults, "faulty input", ACCEPT))
 
 
 def without_faulty_targets(model: Model, source: Source) -> Source:
@@ -114,9 +120,8 @@ def without_faulty_targets(model: Model, source: Source) -> Source:
         recent[abs(recent[:, at] - value) < 1e-6 * unit[at], at] = value
     faults += _stuck(found, recent, np.arange(-len(recent), 0), names)
     gone = _told(source, faults, "outlying target", ACCEPT_WILD)
-    return without_rows(
-        source, np.union1d(gone, new_outliers(task, recent, model.rows, source, gone))
-    )
+    outliers = new_outliers(task, recent, model.rows, source, gone)
+    return without_rows(source, np.union1d(gone, outliers))
 
 
 @dataclass(frozen=True)
@@ -253,11 +258,9 @@ def _told(source: Source, faults: list[_Fault], kind: str, remedy: Remedy) -> ND
     if not faults:
         return np.empty(0, np.intp)
     index = np.unique(np.concatenate([fault.index for fault in faults]))
-    alike = dict[str, list[_Fault]]()
-    for fault in faults:
-        alike.setdefault(fault.what, []).append(fault)
     found = []
-    for what, own in list(alike.items())[:_MOST_NAMED]:
+    for what in [*dict.fromkeys(fault.what for fault in faults)][:_MOST_NAMED]:
+        own = [fault for fault in faults if fault.what == what]
         names = [*dict.fromkeys(name for fault in own for name in fault.names)]
         rows = np.unique(np.concatenate([fault.index for fault in own]))
         first, last = source.places(rows[[0, -1]])

@@ -31,9 +31,8 @@ def with_dispersion(model: Model) -> Model:
     residual, weight = model.task.loss.working(*model.task.calibrator.remembered(outcomes))
     dispersion = np.average(weight[:, None] * residual**2, axis=0, weights=outcomes.weight)
     alpha = state.alphas[0] * max(float(dispersion.mean()) / _LOW_NOISE, 1.0)
-    return replace(
-        model, state=replace(state, dispersion=dispersion, alphas=(alpha,), factors=None)
-    )
+    state = replace(state, dispersion=dispersion, alphas=(alpha,), factors=None)
+    return replace(model, state=state)
 
 
 def shrunk(model: Model, state: UpdateState, readouts: tuple[Linear, ...]) -> tuple[Linear, ...]:

@@ -20,6 +20,7 @@ from imrelm.linalg.memory import check_memory
 from imrelm.linalg.moments import Moments, MomentsList
 from imrelm.linalg.threads import block_rows, one_blas_thread
 from imrelm.model.model import Model, UpdateState
+from imrelm.model.prediction import Tally
 from imrelm.network.network import Network
 from imrelm.online.gate import Learnt
 from imrelm.online.shrinkage import shrunk, with_dispersion
@@ -77,23 +78,21 @@ def learn(model: Model, source: Source, progress: Progress, served: Network | No
     widths = [len(moments.x_mean) for moments in state.moments]
     if state.factors is None:
         check_memory(5 * sum(width**2 for width in widths), settings.width)
-    count = source.count()
-    source = source.weighted(functools.partial(_row_factors, model, count))
-    network = model.network
+    count, network = source.count(), model.network
+    # Rows that will have faded by the batch's end are left out.
+    source = source.weighted(
+        lambda rows: (fading(settings, count, rows.index) > 0) * task.weigh(rows)
+    )
     measure = functools.partial(_measure, model, served or network, count)
     size = block_rows(max(*widths, len(model.encoder.schema.names)))
-    with one_blas_thread():  # The products are small, and NumPy and SciPy take turns.
-        with progress.task("Learning", count) as watch:
-            new = source.reduce(measure, size, watch)
-        if new is None:
+    # The products are small, and NumPy and SciPy take turns.
+    with one_blas_thread(), progress.task("Learning", count) as watch:
+        if (new := source.reduce(measure, size, watch)) is None:
             raise InputError("There are no rows to learn from, or every weight is zero.")
         state = _advanced(model, new, count)
         pairs = zip(state.moments, state.factors or (), strict=True)
-        readouts = tuple(
-            readout(moments, network.solved(moments.cross, factor.solve))
-            for moments, factor in pairs
-        )
-        readouts = shrunk(model, state, readouts)
+        solved = (readout(own, network.solved(own.cross, factor.solve)) for own, factor in pairs)
+        readouts = shrunk(model, state, tuple(solved))
     familiar, memory = model.familiar, state.memory
     if familiar and memory is not None:
         familiar, memory = followed(settings, familiar, memory, new.recalled, state.seen)
@@ -110,27 +109,37 @@ def learn(model: Model, source: Source, progress: Progress, served: Network | No
     )
 
 
-def _row_factors(model: Model, count: int, rows: Rows) -> NDArray:
-    """Weigh rows by class, and leave out those that will have faded by the batch's end."""
-    return (fading(model.settings, count, rows.index) > 0) * model.task.weigh(rows)
+def learn_offset(model: Model, source: Source, progress: Progress) -> Model:
+    """Correct only the bias. That shifts the targets' scaling, so later updates keep the offset."""
+    model.task.moved(np.ones(1), np.ones(1))  # A classifier refuses before any row is read.
+
+    def measure(rows: Rows) -> Tally:
+        predicted = model.predict(rows.cells).values().reshape(rows.y.shape)
+        sums = Tally(weight=rows.weight.sum(), statistics=model.task.statistics(rows))
+        sums |= {"actual": rows.weight @ rows.y, "predicted": rows.weight @ predicted}
+        return Tally(sums, inputs=Learnt.of(model, rows))
+
+    with progress.task("Learning") as watch:
+        sums = source.reduce(measure, block_rows(len(model.encoder.schema.names)), watch)
+    if sums is None or not sums["weight"]:
+        return model
+    task = model.task.moved(sums["actual"] / sums["weight"], sums["predicted"] / sums["weight"])
+    state = model.state and sums["inputs"].added_to(model, model.state)
+    return replace(model, task=task.widened(sums["statistics"]), state=state)
 
 
 def _measure(model: Model, served: Network, count: int, rows: Rows) -> _Increment:
     settings, network, seen = model.settings, model.network, state_of(model).seen
-    coder, error_scales = Coder(model.encoder, model.task, settings.dtype), model.calibration.spread
-    batch = replace(coder(rows), group=None)
+    batch = replace(Coder(model.encoder, model.task, settings.dtype)(rows), group=None)
     weight = np.ones(len(batch)) if settings.fades else batch.weight.copy()
     x, target = batch.x[-MEMORY:], batch.target[-MEMORY:]
-    scores = served(x).astype(float)
-    scales = error_scales(x, scores) if error_scales else None
-    outcomes = Outcomes(
-        coder.task.calibrator.residual(target, scores), weight[-MEMORY:], target, scales
-    )
+    scores, spread = served(x).astype(float), model.calibration.spread
+    scales = spread(x, scores) if spread else None
     return _Increment(
         len(rows),
         batch_moments(network, batch, batch.weight * fading(settings, count, batch.index)),
-        outcomes,
-        coder.task.statistics(rows),
+        Outcomes(model.task.calibrator.residual(target, scores), weight[-MEMORY:], target, scales),
+        model.task.statistics(rows),
         [replace(batch, index=batch.index + seen)] if settings.window else [],
         reservoir_of(settings, replace(rows, index=rows.index + seen), seen + count, 0),
         Learnt.of(model, rows),
@@ -149,13 +158,12 @@ def _advanced(model: Model, new: _Increment, count: int) -> UpdateState:
     window, removed = state.window, state.removed * decay
     if window is not None:
         window = Batch.join([window, *new.window])
-        leaving = int(np.searchsorted(window.index, seen - (settings.window or 0)))
-        if leaving:
+        if leaving := int(np.searchsorted(window.index, seen - (settings.window or 0))):
             old, window = window[:leaving], window[leaving:]
             gone = window_moments(network, old, settings.forgetting, seen)
-            removed = removed + _weights(gone)
+            removed = removed + np.array([part.weight for part in gone])
             # Subtraction leaves rounding behind, so sum afresh each time the window turns over.
-            if (2 * removed > _weights(moments)).any():
+            if (2 * removed > [part.weight for part in moments]).any():
                 moments = window_moments(network, window, settings.forgetting, seen)
                 factors, removed = None, 0.0
             else:
@@ -167,10 +175,6 @@ def _advanced(model: Model, new: _Increment, count: int) -> UpdateState:
         factors, age = tuple(map(factor_moments, moments, state.alphas)), 0
     state = replace(state, moments=moments, seen=seen, window=window, removed=removed)
     return replace(state, factors=factors, factor_age=age)
-
-
-def _weights(moments: tuple[Moments, ...]) -> NDArray:
-    return np.array([part.weight for part in moments])
 
 
 def _changed(

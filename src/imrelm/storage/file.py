@@ -18,27 +18,17 @@ from numpy.typing import NDArray
 from imrelm.data.cells import Cells
 from imrelm.errors import InputError
 from imrelm.model.model import Model
-from imrelm.network import radial, stacked, trees
-from imrelm.network import univariate as nodes
 from imrelm.records import RECORDS
-from imrelm.spectra import treatments
 from imrelm.storage.atomic import PathLike, replacing
 from imrelm.storage.distinct import Distinct
-from imrelm.storage.migrations import MIGRATIONS, migrated
-from imrelm.tasks import classification, regression
-from imrelm.text import readout
+from imrelm.storage.migrations import MIGRATIONS
 
+# isort: split
 # A record is declared by importing it, and `Model` does not import these.
-_DECLARED = (
-    classification,
-    regression,
-    stacked,
-    trees,
-    nodes,
-    radial,
-    treatments,
-    readout,
-)
+from imrelm.network import radial, stacked, trees, univariate  # noqa: F401
+from imrelm.spectra import treatments  # noqa: F401
+from imrelm.tasks import classification, regression  # noqa: F401
+from imrelm.text import readout  # noqa: F401
 
 VERSION = len(MIGRATIONS) + 1
 MAX_BYTES = 16 * 2**30
@@ -161,8 +151,7 @@ def _flatten(value: Any, arrays: Distinct) -> Any:
     if name is None:
         raise InputError(f"Cannot save {value!r}: labels must be text, numbers or booleans.")
     saved = [field.name for field in dataclasses.fields(value) if field.metadata.get("saved", True)]
-    fields = {key: _flatten(getattr(value, key), arrays) for key in saved}
-    return {"record": name, "fields": fields}
+    return {"record": name, "fields": {key: _flatten(getattr(value, key), arrays) for key in saved}}
 
 
 def _build(tree: Any, arrays: list[NDArray], version: int) -> Any:
@@ -184,6 +173,7 @@ def _build(tree: Any, arrays: list[NDArray], version: int) -> Any:
             return arrays[place]
         case {"record": name, "fields": fields}:
             fields = {key: _build(item, arrays, version) for key, item in fields.items()}
-            name, fields = migrated(name, fields, version)
+            for migration in MIGRATIONS[version - 1 :]:
+                name, fields = migration(name, fields)
             return RECORDS[name](**fields)
     return tree

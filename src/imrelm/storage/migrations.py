@@ -40,9 +40,3 @@ def _from_2(name: str, fields: dict[str, Any]) -> Record:
 
 
 MIGRATIONS = _from_1, _from_2
-
-
-def migrated(name: str, fields: dict[str, Any], version: int) -> Record:
-    for migration in MIGRATIONS[version - 1 :]:
-        name, fields = migration(name, fields)
-    return name, fields

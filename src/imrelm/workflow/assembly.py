@@ -111,9 +111,7 @@ def fit_rows(
         if any(split.trains for split in splits):
             progress.say("Training again on all rows, with these choices.")
             unvalidated = replace(whole, held_out=whole.subsample[:0])
-            (stage,) = deque(
-                regrow(method, unvalidated, seed, growth.stage, growth.depth), maxlen=1
-            )
+            (stage,) = deque(regrow(method, unvalidated, seed, stage, growth.depth), maxlen=1)
         window = _window(settings, source, coder, found.seen) if settings.window else None
         trained = method.finish(whole, stage, window, seed)
     if purpose is Purpose.FINAL:
@@ -121,9 +119,8 @@ def fit_rows(
         warn_of_scans(growth.problem)
         if isinstance(splitter, Groups):
             warn_of_group_input(encoder, found.subsample)
-    progress.say(
-        f"Kept {growth.depth} of {counted(len(growth.history), 'layer')}: {growth.stopped}."
-    )
+    layers = counted(len(growth.history), "layer")
+    progress.say(f"Kept {growth.depth} of {layers}: {growth.stopped}.")
 
     growth = growth if validation else without_optimism(growth, transfer)
     scores, usual = None if validation else growth.stage.scores, sampled.subsample
@@ -139,6 +136,7 @@ def fit_rows(
     shifts = transfer.shifts if transfer else None
     familiar, memory = fit_detector(settings, without_text, usual, seen, seed, shifts)
     draw = partial(draw_background, target=coder.outputs(found.subsample), weight=found.importance)
+    state = UpdateState(trained.moments, trained.alphas, seen, seen, trained.window, memory=memory)
     return Model(
         settings=settings,
         encoder=encoder,
@@ -150,9 +148,7 @@ def fit_rows(
         stopped=growth.stopped,
         rows=rows,
         importances=importances,
-        state=UpdateState(
-            trained.moments, trained.alphas, seen, seen, trained.window, memory=memory
-        ),
+        state=state,
         familiar=familiar,
         background=text.stratified(draw, found.subsample) if text else draw(found.subsample.cells),
         screening=screening,
@@ -196,6 +192,4 @@ def _window(settings: Settings, source: Source, coder: Coder, seen: int) -> Batc
     source = source.weighted(coder.task.weigh)
     size = block_rows(len(coder.encoder.owners))
     batch = Batch.join(source.reduce(lambda rows: [coder(rows)], size) or [])
-    return replace(batch, group=None)[
-        np.arange(len(batch))
-    ]  # A copy: the user's arrays may change.
+    return replace(batch, group=None)[np.arange(len(batch))]  # A copy, as users' arrays may change.

@@ -35,9 +35,8 @@ def constrained(coder: Coder, settings: Settings, series: Series | None) -> Code
         return coder
     for place in np.flatnonzero(directions):
         name = schema.names[place]
-        if (
-            kind := "channel" if name in encoder.schema.channels else schema.kinds[place]
-        ) != "number":
+        kind = "channel" if name in encoder.schema.channels else schema.kinds[place]
+        if kind != "number":
             raise InputError(f"Only numbers take monotonic constraints, but {name!r} is a {kind}.")
     if not (task.has_intervals or (task.labels is not None and task.width <= 2)):
         outputs = listing(task.outputs)
@@ -59,9 +58,8 @@ def _directions(asked: dict | tuple, schema: Schema) -> NDArray:
         raise InputError("The columns have no names for the constraints to go by.", remedy)
     signs: dict[str, int] = {}
     for name, sign in asked.items():
-        alike = (
-            [name] if name in labels else [n for n in labels if name_key(n) == name_key(str(name))]
-        )
+        key = name_key(str(name))
+        alike = [name] if name in labels else [n for n in labels if name_key(n) == key]
         if len(alike) != 1:
             raise InputError(f"No input is named {name!r}. Constrain one of {listing(labels)}.")
         if signs.setdefault(alike[0], sign) != sign:
@@ -78,9 +76,8 @@ def warn_of_cost(
         return
     free = list(map(_freed, folds))
     owners = series.owners[encoder.owners] if series else encoder.owners
-    sizes = contrary_effects(
-        Sample.of(free[-1], np.random.default_rng(seed)), encoder.signs, owners
-    )
+    sample = Sample.of(free[-1], np.random.default_rng(seed))
+    sizes = contrary_effects(sample, encoder.signs, owners)
     if not (names := [encoder.schema.names[own] for own in sizes if sizes[own] > _NOTABLE]):
         return
     problem.progress.say("Fitting without the monotonic constraints, to see what they cost.")

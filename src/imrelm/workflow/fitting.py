@@ -9,7 +9,7 @@ from imrelm.data.cells import Schema
 from imrelm.data.review import review
 from imrelm.errors import InputError
 from imrelm.model.model import Model
-from imrelm.online.log import entry, latest_errors, logged
+from imrelm.online.log import latest_errors, logged
 from imrelm.series.faults import TagLimits
 from imrelm.series.lags import lagged
 from imrelm.series.pool import Pool
@@ -43,7 +43,7 @@ def fit(
     standards: OpenStandards | None = None,
 ) -> Model:
     """Fit a model on any source, on the Dask cluster at `scheduler` if there is one."""
-    series, gap = None, None
+    series, gap, times = None, None, None
     if isinstance(source, SeriesSource):
         if standards:
             raise InputError("A time series takes no standards. Fit its rows as a plain table.")
@@ -61,9 +61,8 @@ def fit(
             settings, rows, progress, purpose, validation and opened, gap, standards, series
         )
     if isinstance(source, SeriesSource):
-        model = _as_sensor(model, source)
-    times = source.results.time if isinstance(source, SeriesSource) else None
-    model = logged(model, entry(model, "fit", model.rows, 0, latest_errors(model, MEMORY), times))
+        model, times = _as_sensor(model, source), source.results.time
+    model = logged(model, "fit", model.rows, 0, latest_errors(model, MEMORY), times)
     if purpose is Purpose.TRIAL:
         return model
     if purpose is Purpose.FINAL:  # A stream is not refused for what its warm-up has accepted.
@@ -103,13 +102,9 @@ def _limits(source: SeriesSource, unused: Collection[str]) -> TagLimits:
 
 def _first_pool(model: Model, source: SeriesSource) -> Pool:
     encoder, count = model.encoder, source.count()
-    index = np.arange(count)[
-        -max(min(SUBSAMPLE_ROWS, _POOL_NUMBERS // len(encoder.schema.names)), 100) :
-    ]
-    rows = Coder(encoder, model.task, model.settings.dtype)(
-        source.plant.rows(source.results[index], index)
-    )
-    rows = replace(rows, weight=np.ones(len(rows)))
+    size = np.clip(_POOL_NUMBERS // len(encoder.schema.names), 100, SUBSAMPLE_ROWS)
+    index, coder = np.arange(count)[-size:], Coder(encoder, model.task, model.settings.dtype)
+    rows = coder(source.plant.rows(replace(source.results[index], weight=None), index))
     pool = Pool.of(model.network, rows, encoder, float(source.results.time[-1]))
     lines = [] if source.plant.series.batches else filter(None, source.plant.grouped)
     return replace(pool, groups={key: pool.for_group(key).states for key in lines})

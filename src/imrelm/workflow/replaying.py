@@ -1,7 +1,7 @@
 """Lives through a plant's history as a live sensor would, and keeps what is needed to score it."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -84,23 +84,20 @@ def replay(model: Model, source: SeriesSource, progress: Progress) -> Replay:
     turn = np.zeros(len(timeline), np.intp)  # When each row is stepped through.
     turn[places] = np.arange(len(places))
     due, results = results[offered], results[scored]
-    arrivals = turn[_arrival_rows(plant, due)]
+    arrivals, turns = turn[_arrival_rows(plant, due)], turn[results.row]
     due = replace(due, time=taken[offered], weight=None)
     period_of, counts = _periods(series, np.sort(stamps[places]), len(results)), Counter[tuple]()
-    order, answers = np.argsort(turn[results.row], kind="stable"), []
-    live, turns = _rewound(model) if rewinds else model, turn[results.row][order]
-    blocks = [(block, places[block]) for block in split(len(places), _BLOCK_ROWS)]
-    work = (
-        (_readings(plant, at, stamps), due[(arrivals >= block.start) & (arrivals < block.stop)])
-        for block, at in blocks
-    )
-    for i, (after, answer) in enumerate(_steps(live, plant.lab, work, len(places), progress)):
-        block, at = blocks[i]
-        counts.update(
-            zip(period_of(stamps[at]).tolist(), answer.status, answer.reason, strict=True)
-        )
-        answers.append(answer[turns[(turns >= block.start) & (turns < block.stop)] - block.start])
-        learnt = after.rows - model.rows
+    live, answers = _rewound(model) if rewinds else model, []
+    with progress.task("Replaying", len(places)) as watch, collecting(passed_on=False) as findings:
+        for block in split(len(places), _BLOCK_ROWS):
+            at, sheet = places[block], Sheet(plant.lab, due[_within(arrivals, block)], True)
+            live, answer = step(live, _readings(plant, at, stamps), sheet, COVERAGE, Accept())
+            periods = period_of(stamps[at]).tolist()
+            counts.update(zip(periods, answer.status, answer.reason, strict=True))
+            answers.append(answer[np.unique(turns[_within(turns, block)]) - block.start])
+            if watch:
+                watch(len(at))
+    _warn_once(findings)
 
     with collecting(passed_on=False):  # The gate has already named those results.
         frozen = SeriesSource(source.layout, plant.screened(model.task.extent), results)
@@ -114,13 +111,17 @@ def replay(model: Model, source: SeriesSource, progress: Progress) -> Replay:
         period_of(stamps[results.row]),
         results.y,
         np.ones(len(results)) if results.weight is None else results.weight,
-        Answer.join(answers)[np.argsort(order)],
+        Answer.join(answers)[np.searchsorted(np.unique(turns), turns)],
         np.concatenate([model.predict(rows.cells).values() for rows in frozen.read()]),
         last,
         has_last,
         old[scored],
     )
-    return Replay(outcome, counts, skipped, learnt)
+    return Replay(outcome, counts, skipped, live.rows - model.rows)
+
+
+def _within(turns: NDArray, block: slice) -> NDArray:
+    return (block.start <= turns) & (turns < block.stop)
 
 
 def _rows(plant: Plant) -> tuple[NDArray, NDArray, NDArray]:
@@ -143,24 +144,6 @@ def _arrival_rows(plant: Plant, results: Results) -> NDArray:
         found = np.searchsorted(part.times, results.time[own] + plant.series.known_after)
         rows[own] = part.first + np.minimum(found, len(part) - 1)
     return rows
-
-
-def _steps(
-    model: Model, lab: str, work: Iterator[tuple[Cells, Results]], rows: int, progress: Progress
-) -> Iterator[tuple[Model, Answer]]:
-    """Yield the model after each block of rows and results, and its answers."""
-    findings, counts = dict[str, Finding](), Counter[str]()
-    with progress.task("Replaying", rows) as watch:
-        for cells, results in work:
-            with collecting(passed_on=False) as found:
-                model, answer = step(model, cells, Sheet(lab, results, True), COVERAGE, Accept())
-            findings = {own.kind: own for own in reversed(found)} | findings
-            counts.update(own.kind for own in found)
-            yield model, answer
-            if watch:
-                watch(len(cells))
-    for kind, count in counts.items():
-        _warn_once(findings[kind], count)
 
 
 def _readings(plant: Plant, places: NDArray, stamps: NDArray) -> Cells:
@@ -209,10 +192,12 @@ def _warn_of_start(series: Series, skipped: int, first: float, rewinds: bool, le
     warn(text, "replay", rows=learnt or skipped)
 
 
-def _warn_once(first: Finding, count: int) -> None:
+def _warn_once(findings: list[Finding]) -> None:
     """A year's faults would otherwise give a warning for each result."""
-    more = f" That is the first of {count:,} such warnings." * (count > 1)
-    warn(first.text + more, first.kind, first.columns, first.rows)
+    for kind, count in Counter(finding.kind for finding in findings).items():
+        first = next(finding for finding in findings if finding.kind == kind)
+        more = f" That is the first of {count:,} such warnings." * (count > 1)
+        warn(first.text + more, kind, first.columns, first.rows)
 
 
 def _periods(series: Series, stamps: NDArray, results: int) -> Callable[[NDArray], NDArray]:

@@ -10,8 +10,8 @@ from imrelm.errors import InputError, warn
 from imrelm.linalg.arrays import Aligned
 from imrelm.model.model import Model
 from imrelm.model.prediction import Prediction
-from imrelm.online.forecast import forecast
-from imrelm.online.results import faults
+from imrelm.online.gate import row_faults
+from imrelm.online.sensor import forecast
 from imrelm.series import history
 from imrelm.series.groups import Key, by_group
 from imrelm.series.plant import Plant
@@ -67,24 +67,22 @@ def step(
     for rows in history.stretches(series, times, keys) if len(times) else ():
         group = None if keys is None else keys[rows.start]
         while rows.start < rows.stop:
-            now = times[rows]
+            now, news = times[rows], np.inf
             if results is not None:
-                due = _covered(model, results) & (
-                    _due(series, results, group) <= now[0] - series.known_after
-                )
-                model, results = _learn(model, results, due, accept)
-            news = np.inf if results is None else _next_news(model, results, group)
-            stop = rows.start + _count_before(_series(model).of(group), news, now)
-            part, rows = slice(rows.start, stop), slice(stop, rows.stop)
+                model, results = _learn(model, results, _due(model, results, group, now[0]), accept)
+            if results is not None:
+                news = _next_news(model, results, group)
+            count = int(np.clip(np.searchsorted(now, news), 1, _BLOCK_ROWS))
+            if not now[0] > history.last_time(_series(model).of(group)):
+                count = 1  # A row that goes back in time stands alone.
+            part, rows = slice(rows.start, rows.start + count), slice(rows.start + count, rows.stop)
             model, answer = _advance(model, cells[part], times[part], group, coverage)
             answers.append(answer)
     if results is not None:
         model, results = _learn(model, results, _covered(model, results), accept)
-        waiting = None
-        if results is not None:
-            parts = results.time, results.y, results.group
-            waiting = tuple(part[-_MOST_WAITING:] for part in parts if part is not None)
-        model = replace(model, series=replace(_series(model), waiting=waiting))
+        parts = () if results is None else (results.time, results.y, results.group)
+        waiting = tuple(part[-_MOST_WAITING:] for part in parts if part is not None)
+        model = replace(model, series=replace(_series(model), waiting=waiting or None))
     if not answers:
         answers.append(answer_rows(model, Cells.of_gaps(model.encoder.schema, 0), coverage))
     return model, Answer.join(answers)
@@ -106,7 +104,7 @@ def answer_rows(
         novelty, place = model.check(cells)
         for i in np.flatnonzero(novelty > 1).tolist():
             mark(answer, i, "suspect", f"{model.names[place[i]]!r} is unfamiliar")
-    reasons = faults(model, cells)
+    reasons = row_faults(model, cells)
     mark(answer, reasons != "", "bad", reasons[reasons != ""])
     return answer
 
@@ -147,7 +145,7 @@ def _answer(model: Model, features: Cells, times: NDArray, group: Key, coverage:
     if model.pool is None:
         return answer_rows(model, features, coverage)
     x = model.encoder(features, model.settings.dtype)
-    return answer_rows(model, features, coverage, forecast(model, x, times, group).prediction)
+    return answer_rows(model, features, coverage, forecast(model, x, times, group)[0])
 
 
 def _mark_gaps(answer: Answer, model: Model, cells: Cells) -> None:
@@ -180,10 +178,9 @@ def _arrived(
     """Return the results that are waiting and the new ones, each with its time."""
     parts = []
     if series.waiting:
-        none = np.zeros(len(series.waiting[0]), np.intp)
-        parts.append(
-            Results(series.waiting[0], series.waiting[1], None, none, none, *series.waiting[2:])
-        )
+        taken, y, *group = series.waiting
+        none = np.zeros(len(y), np.intp)
+        parts.append(Results(taken, y, None, none, none, *group))
     if sheet and len(new := sheet.results):
         if not sheet.stamped:
             new = replace(new, time=times[new.row], group=None if keys is None else keys[new.row])
@@ -192,11 +189,12 @@ def _arrived(
     return Results.join(parts) if parts else None
 
 
-def _due(series: Series, results: Results, group: Key) -> NDArray:
-    """Return the results' times as a group's rows see them. Other batches' are all past."""
-    return (
-        np.where(results.group == group, results.time, -np.inf) if series.batches else results.time
-    )
+def _due(model: Model, results: Results, group: Key, now: float) -> NDArray:
+    """Mark the results that a group's row could know of by now. Other batches' are all past."""
+    past = results.time <= now - _series(model).known_after
+    if _series(model).batches:
+        past |= results.group != group
+    return past & _covered(model, results)
 
 
 def _next_news(model: Model, results: Results, group: Key) -> float:
@@ -205,12 +203,6 @@ def _next_news(model: Model, results: Results, group: Key) -> float:
     if results.group is not None:
         times = times[(results.group == group) | _covered(model, results)]
     return float(times.min(initial=np.inf)) + _series(model).known_after
-
-
-def _count_before(series: Series, due: float, times: NDArray) -> int:
-    """Count the rows before another result is `due`. One that goes back in time stands alone."""
-    in_order = times[0] > history.last_time(series)
-    return int(np.clip(np.searchsorted(times, due), 1, _BLOCK_ROWS)) if in_order else 1
 
 
 def _learn(

@@ -5,6 +5,7 @@ them all, and is fitted again whenever they have grown by a tenth.
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -16,11 +17,10 @@ from imrelm.diagnostics.outliers import shows_outliers, without_outliers
 from imrelm.errors import collecting, listing, warn
 from imrelm.linalg.threads import block_rows
 from imrelm.model.model import Model
-from imrelm.online.gate import without_faulty_inputs, without_faulty_targets
-from imrelm.online.log import entry, latest_errors, logged
-from imrelm.online.offset import update_offset
-from imrelm.online.results import faults, learn_results, warn_of_faults
-from imrelm.online.updates import learn, state_of
+from imrelm.online.gate import row_faults, without_faulty_inputs, without_faulty_targets
+from imrelm.online.log import latest_errors, logged
+from imrelm.online.sensor import learn_results, without_faulty_results
+from imrelm.online.updates import learn, learn_offset, state_of
 from imrelm.series.groups import by_group
 from imrelm.series.history import whole_plant
 from imrelm.series.source import SeriesSource
@@ -99,26 +99,21 @@ def update(
         source = without_faulty_targets(model, source)
 
     if isinstance(source, SeriesSource):
-        assert times is not None
         updated, learnt, errors = _update_sensor(model, source, progress, accept, kind)
-        updated = _counting_refusals(updated, model, times, source.results.time)
-    elif offered and not source.count():
-        updated, learnt, errors = model, 0, np.empty(0)
+        assert times is not None and model.series and updated.series
+        passed = source.results.time  # The results after the last of these were all refused.
+        refused = (times > passed.max()).sum() if len(passed) else model.series.refused + offered
+        updated = replace(updated, series=replace(updated.series, refused=int(refused)))
+    elif not (learnt := source.count()) and offered:
+        updated, errors = model, np.empty(0)
     elif kind == "offset":
-        updated, learnt = update_offset(model, source, progress), source.count()
-        errors = _errors(model, source)
+        updated, errors = learn_offset(model, source, progress), _errors(model, source)
     else:
-        updated = (
-            _warm_up(model, source, progress, accept)
-            if model.warming_up
-            else learn(model, source, progress)
-        )
-        learnt = source.count()
+        teach = partial(_warmed_up, accept=accept) if model.warming_up else learn
+        updated = teach(model, source, progress)
         errors = latest_errors(updated, learnt)
-    if not offered:
-        return updated
     updated = replace(updated, origin=model.origin, log=model.log)
-    return logged(updated, entry(updated, kind, learnt, offered - learnt, errors, times))
+    return logged(updated, kind, learnt, offered - learnt, errors, times) if offered else updated
 
 
 def _update_sensor(
@@ -128,28 +123,17 @@ def _update_sensor(
     gated, errors = not (accept.inputs or model.warming_up), np.empty(0)
     if model.warming_up and (refitted := _refitted_sensor(model, source, progress, accept)):
         return refitted, source.count(), errors
-    if kind == "offset":
-        found = [faults(model, rows.cells) for rows in source.read() if gated]
-        warn_of_faults(source, reasons := np.concatenate([np.empty(0, object), *found]))
-        source = replace(source, results=source.results[reasons == ""]) if gated else source
-        if source.count():
-            errors, model = _errors(model, source), update_offset(model, source, progress)
-    else:
-        lesson = learn_results(model, source, progress, gated, kind == "live")
-        model, errors = lesson.model, lesson.errors
-        source = replace(source, results=source.results[lesson.learnt])
+    if kind != "offset":
+        model, reasons, errors = learn_results(model, source, progress, gated, kind == "live")
+        source = without_faulty_results(source, reasons)
+    elif gated and source.count():
+        reasons = np.concatenate([row_faults(model, rows.cells) for rows in source.read()])
+        source = without_faulty_results(source, reasons)
+    if kind == "offset" and source.count():
+        model, errors = learn_offset(model, source, progress), _errors(model, source)
     series = source.after_learning()
     model = replace(model, series=series if model.state else series.without_history())
     return model, source.count(), errors
-
-
-def _counting_refusals(model: Model, before: Model, offered: NDArray, passed: NDArray) -> Model:
-    """Note how many results the gate for targets has refused since the last that it passed."""
-    assert model.series and before.series
-    refused = (
-        (offered > passed.max()).sum() if len(passed) else before.series.refused + len(offered)
-    )
-    return replace(model, series=replace(model.series, refused=int(refused)))
 
 
 def _errors(model: Model, source: Source) -> NDArray:
@@ -177,9 +161,7 @@ def _refitted_sensor(
             new = np.isin(whole.results.time[places[key]], source.results.time[own])
             weight[places[key][new]] = source.results.weight[own]
         whole = replace(whole, results=replace(whole.results, weight=weight))
-    # An outlier among the very first targets shows only once there are others to judge it by.
-    judged = accept.targets or series.warm_up >= _JUDGED_ROWS
-    return _refitted(model, whole, progress, Accept(judged))
+    return _refitted(model, whole, progress, accept.targets or series.warm_up >= _JUDGED_ROWS)
 
 
 def _can_warm_up(source: SeriesSource, results: int) -> bool:
@@ -188,7 +170,7 @@ def _can_warm_up(source: SeriesSource, results: int) -> bool:
     return results < WARM_UP_ROWS and len(source.plant.timeline) < _MOST_READINGS and unweighted
 
 
-def _warm_up(model: Model, source: Source, progress: Progress, accept: Accept) -> Model:
+def _warmed_up(model: Model, source: Source, progress: Progress, accept: Accept) -> Model:
     state = state_of(model)
     assert state.warm_up is not None
     everything = Appended(state.warm_up, source)
@@ -197,14 +179,16 @@ def _warm_up(model: Model, source: Source, progress: Progress, accept: Accept) -
         if model.task.places(rows.y).min() >= 0:  # A new class needs a new fit.
             new = HeldRows(source.layout, _gathered(source))
             return _keeping(learn(model, new, Progress()), rows)
-    # An outlier among the very first targets shows only once there are others to judge it by.
     judged = accept.targets or shows_outliers(model.task, state.warm_up[: state.fitted_on])
-    return _refitted(model, everything, progress, Accept(judged))
+    return _refitted(model, everything, progress, judged)
 
 
-def _refitted(model: Model, source: Source, progress: Progress, accept: Accept) -> Model:
-    """Updates run on the CPU, since the model may have left the machine that had a GPU."""
-    new = start_stream(replace(model.settings, device="cpu"), source, progress, accept)
+def _refitted(model: Model, source: Source, progress: Progress, judged: bool) -> Model:
+    """Fit again. Until the first targets are `judged` among enough others, outliers may hide there.
+
+    Updates run on the CPU, since the model may have left the machine that had a GPU.
+    """
+    new = start_stream(replace(model.settings, device="cpu"), source, progress, Accept(judged))
     return replace(new, settings=replace(new.settings, device=model.settings.device))
 
 
