@@ -10,7 +10,7 @@ from samples import classes, plant, small
 from scipy.signal import lfilter
 
 from imrelm import GuidedELMRegressor, RELMClassifier, RELMRegressor, SoftSensor, save
-from imrelm.report.gains import step_response
+from imrelm.report.effects import step_response
 
 
 def test_gains_are_in_the_users_units_and_see_through_trees():

@@ -77,8 +77,7 @@ def fit(
     from imrelm.methods import settings_for
     from imrelm.report.description import describe, nodes_in_words
     from imrelm.series.files import validation_series
-    from imrelm.sources.roles import validation_source
-    from imrelm.sources.standards import open_standards
+    from imrelm.sources.files import open_standards, validation_source
     from imrelm.storage.file import write_model
     from imrelm.workflow import fitting
 

@@ -9,7 +9,7 @@ def inspect(model_file: options.ModelFile, json: options.Json = False) -> None:
     """Show what a model takes, what it predicts and how it grew."""
     from imrelm.cli.upkeep import describe_upkeep, show_upkeep
     from imrelm.report.description import channels_as_one, describe, headlines
-    from imrelm.report.gains import describe_gains
+    from imrelm.report.effects import describe_gains
     from imrelm.series.description import MOST_SHOWN
     from imrelm.storage.file import read_model
 

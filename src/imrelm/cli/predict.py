@@ -45,7 +45,7 @@ def predict(
     from imrelm.reading.matching import open_like
     from imrelm.report.description import unfamiliar, unfamiliar_line
     from imrelm.series.files import later_plant
-    from imrelm.sources.references import sample_column
+    from imrelm.sources.files import sample_column
     from imrelm.storage.file import read_model
     from imrelm.training.progress import ConsoleProgress
     from imrelm.workflow import predicting

@@ -12,9 +12,7 @@ from imrelm.reading.typed import TypedTable
 from imrelm.series.files import later_plant
 from imrelm.series.lab_file import open_lab
 from imrelm.series.source import SeriesSource
-from imrelm.sources.files import FileSource
-from imrelm.sources.references import References
-from imrelm.sources.roles import weights_as_fitted
+from imrelm.sources.files import FileSource, References, weights_as_fitted
 from imrelm.sources.source import Layout
 from imrelm.tasks.task import target_places
 

@@ -59,7 +59,7 @@ class Training:
         from imrelm.reading.scans import ScanTable
         from imrelm.series.files import first_series
         from imrelm.series.timing import Timing
-        from imrelm.sources.roles import Roles, training_source
+        from imrelm.sources.files import Roles, training_source
 
         roles = Roles(self.target, self.weight, self.group, self.drop, self.categorical, self.task)
         if loss != "squared_error" and not self.task:  # Counts look like classes.

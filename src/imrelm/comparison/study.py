@@ -21,8 +21,8 @@ from imrelm.comparison.results import Comparison
 from imrelm.errors import InputError
 from imrelm.settings import Settings, plain
 from imrelm.sources.dask import is_dask
+from imrelm.sources.files import MOST_NUMBERED_CLASSES
 from imrelm.sources.python import Columns, array_source, target_names
-from imrelm.sources.roles import MOST_NUMBERED_CLASSES
 from imrelm.sources.source import Layout
 from imrelm.tasks.classification import Classification, Multilabel
 from imrelm.tasks.regression import Regression

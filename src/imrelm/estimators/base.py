@@ -25,9 +25,8 @@ from imrelm.model.prediction import Prediction
 from imrelm.network.network import Network
 from imrelm.settings import Settings
 from imrelm.sources.dask import DaskSource, head, is_dask, map_rows, narrowed
-from imrelm.sources.python import Columns, array_source
+from imrelm.sources.python import Columns, array_source, read_standards
 from imrelm.sources.source import Layout, Source
-from imrelm.sources.standards import read_standards
 from imrelm.storage.file import dump, restore
 from imrelm.tasks.task import Task
 from imrelm.training.progress import ConsoleProgress, Progress

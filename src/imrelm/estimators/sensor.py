@@ -36,10 +36,9 @@ from imrelm.series.results import Sheet
 from imrelm.series.source import SeriesSource
 from imrelm.series.timing import Series, Timing, check_time
 from imrelm.settings import plain
-from imrelm.sources.arrays import CheckedInputs
 from imrelm.sources.dask import is_dask
 from imrelm.sources.python import Columns, target_names
-from imrelm.sources.source import Layout
+from imrelm.sources.source import CheckedInputs, Layout
 from imrelm.workflow import fitting, stepping
 from imrelm.workflow.stepping import Answer
 from imrelm.workflow.updating import Accept, start_stream, update
@@ -162,7 +161,7 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         inputs = Columns(schema, "SoftSensor").read(X)
         sheet = as_sheet(X, y, times, sample_weight, task)
         plant = Plant.first("X", schema, timing, numbered(inputs), sheet)
-        seen = inputs.match.seen if inputs.match else {}
+        seen = inputs.seen
         source = SeriesSource.of(Layout(schema, task, seen=seen), plant)
         _warn_of(plant)
         estimator._fitted = fit(settings, source, estimator._progress())

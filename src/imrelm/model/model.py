@@ -26,8 +26,7 @@ from imrelm.series.timing import Series
 from imrelm.settings import Settings
 from imrelm.tasks.calibration import Calibration
 from imrelm.tasks.task import Task
-from imrelm.trust.explanation import shapley_values
-from imrelm.trust.importance import shuffling_importance
+from imrelm.trust.explanation import shapley_values, shuffling_importance
 from imrelm.trust.novelty import NEW, NoveltyDetector, Reservoir
 
 

@@ -16,9 +16,14 @@ from imrelm.data.cells import Cells, Rows, uniform
 from imrelm.data.encoder import Encoder
 from imrelm.data.ranges import Ranges, outside, widened
 from imrelm.data.runs import LONG_RUN, Runs, long_runs, run_lengths
-from imrelm.diagnostics.faults import LEAST_JUMP, LONGEST_LIMIT, Column, is_sentinel
+from imrelm.diagnostics.faults import (
+    LEAST_JUMP,
+    LONGEST_LIMIT,
+    Column,
+    in_another_unit,
+    is_sentinel,
+)
 from imrelm.diagnostics.outliers import ACCEPT_WILD, new_outliers, without_rows
-from imrelm.diagnostics.units import in_another_unit
 from imrelm.errors import Remedy, counted, listing, warn
 from imrelm.linalg.threads import block_rows
 from imrelm.model.model import Model, UpdateState

@@ -32,8 +32,7 @@ from imrelm.training.readouts import batch_moments, window_moments
 from imrelm.training.ridge import factor_moments, readout
 from imrelm.training.survey import fading
 from imrelm.trust.calibrating import outcome_memory
-from imrelm.trust.novelty import Reservoir
-from imrelm.trust.novelty_fitting import followed, merged, reservoir_of
+from imrelm.trust.novelty import Reservoir, followed, merged, reservoir_of
 
 
 def state_of(model: Model) -> UpdateState:

@@ -17,8 +17,7 @@ from imrelm.model.model import Model
 from imrelm.model.prediction import METRIC_NAMES, Prediction
 from imrelm.report import plots
 from imrelm.report.description import channels_as_one, describe, headlines, unfamiliar_line
-from imrelm.report.effects import main_effects, worst_rows
-from imrelm.report.gains import describe_gains, step_response
+from imrelm.report.effects import describe_gains, main_effects, step_response, worst_rows
 from imrelm.report.replay import mistakes, period_table
 from imrelm.report.verdict import claimed_error
 from imrelm.series.pool import COVERAGE

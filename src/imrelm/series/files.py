@@ -15,8 +15,7 @@ from imrelm.series.results import Sheet
 from imrelm.series.source import SeriesSource
 from imrelm.series.timeline import Lines
 from imrelm.series.timing import Series, Timing, check_time
-from imrelm.sources.files import FileSource
-from imrelm.sources.roles import Roles, training_source, weights_as_fitted
+from imrelm.sources.files import FileSource, Roles, training_source, weights_as_fitted
 from imrelm.tasks.task import Task
 
 

@@ -20,8 +20,8 @@ from imrelm.series.lab import lab_group, lab_time, sheet_of
 from imrelm.series.results import Results, Sheet
 from imrelm.series.timeline import Lines, require
 from imrelm.series.timing import Timing, is_dated
-from imrelm.sources.arrays import CheckedInputs
 from imrelm.sources.python import check_index, check_length, checked_weights, target_names
+from imrelm.sources.source import CheckedInputs
 from imrelm.tasks.task import Task
 
 

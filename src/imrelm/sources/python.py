@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Real
 from typing import Any
 
@@ -11,7 +11,7 @@ import scipy.sparse
 from numpy.typing import NDArray
 from sklearn.utils import check_array
 
-from imrelm.data.cells import Schema
+from imrelm.data.cells import Cells, Schema
 from imrelm.data.checks import MAX_WEIGHT, as_array, as_labels, as_numbers, check_finite
 from imrelm.errors import InputError, listing, warn
 from imrelm.reading.frames import FrameTable, is_frame
@@ -20,9 +20,8 @@ from imrelm.reading.matching import Match
 from imrelm.reading.notation import gap_numbers
 from imrelm.reading.options import ReadOptions
 from imrelm.reading.table import Table
-from imrelm.sources.arrays import ArraySource, CheckedInputs
 from imrelm.sources.dask import computed, is_pandas, warn_of_order
-from imrelm.sources.source import Layout, hash_groups
+from imrelm.sources.source import ArraySource, CheckedInputs, Layout, hash_groups
 from imrelm.tasks.task import Task, target_places
 
 _OLD_DURATIONS = (
@@ -78,11 +77,11 @@ class Columns:
         if not isinstance(data, Table):
             check_finite(data, "X", first)
             if not (schema.textual or self.gap_marks):
-                return CheckedInputs(data, data.shape[0])
+                return CheckedInputs(lambda: [Cells.of_numbers(data)], data.shape[0])
             X = data if isinstance(data, np.ndarray) else data.toarray()
             data = FrameTable(X, self._options)
         match = Match.of(schema, data, self.spare, by_place, self.unread)
-        return CheckedInputs(data, len(X), match)
+        return CheckedInputs(partial(match.read, data), len(X), match.seen)
 
 
 def _table_or_matrix(X: Any, owner: str, least_rows: int, options: ReadOptions) -> Any:
@@ -132,8 +131,7 @@ def array_source(
         groups = as_array(groups)
         check_length("groups", groups, inputs.rows, flat=True)
         groups = hash_groups(as_labels(groups, "groups", first))
-    layout = replace(layout, seen=inputs.match.seen) if inputs.match else layout
-    return ArraySource(layout, inputs, y, weight, groups, first)
+    return ArraySource(replace(layout, seen=inputs.seen), inputs, y, weight, groups, first)
 
 
 def checked_targets(
@@ -182,3 +180,15 @@ def checked_weights(weight: Any, rows: int, first: int) -> NDArray:
             f"{MAX_WEIGHT:g}. Correct it, or divide all the weights by the largest."
         )
     return weight
+
+
+def read_standards(pair: Any, owner: str, schema: Schema, spare: frozenset[str]) -> list[Cells]:
+    if not isinstance(pair, tuple | list) or len(pair) != 2:
+        raise InputError("standards must be a pair of tables: (first, second).")
+    found = []
+    for which, table in zip(("first", "second"), pair, strict=True):
+        try:
+            found.append(Cells.join(list(Columns(schema, owner, spare).read(table).read())))
+        except ValueError as error:
+            raise InputError(f"In the {which} instrument's standards: {error}") from None
+    return found

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.data.cells import Rows, Schema, uniform
+from imrelm.data.cells import Cells, Rows, Schema, uniform
 from imrelm.data.checks import MAX_WEIGHT
 from imrelm.data.ranges import Ranges
 from imrelm.errors import InputError
@@ -204,3 +204,38 @@ def hash_groups(labels: NDArray, key: Callable[[Any], str] = str) -> NDArray:
     known = {label: hashlib.blake2b(key(label).encode(), digest_size=8) for label in set(items)}
     numbers = {label: int.from_bytes(digest.digest()) for label, digest in known.items()}
     return np.fromiter(map(numbers.__getitem__, items), np.uint64, len(items))
+
+
+@dataclass(frozen=True)
+class CheckedInputs:
+    """X, checked and ready to be read in blocks."""
+
+    read: Callable[[], Iterable[Cells]]
+    rows: int
+    seen: Mapping[int, set[str | None]] = field(default_factory=dict)  # As in `Layout`.
+
+
+@dataclass
+class ArraySource(LocalSource):
+    """An array, memory-mapped or not, a sparse matrix or a frame. None is copied."""
+
+    layout: Layout
+    inputs: CheckedInputs
+    y: NDArray
+    weight: NDArray | None = None
+    group: NDArray | None = None
+    first: int = 0  # The index of the first row, when these are part of more.
+
+    def count(self) -> int:
+        return self.inputs.rows
+
+    def read(self) -> Iterator[Rows]:
+        start = 0
+        for cells in self.inputs.read():
+            for part in split(len(cells), 2**18):  # Indices and weights take memory too.
+                rows = slice(start + part.start, start + part.stop)
+                index = np.arange(rows.start, rows.stop) + self.first
+                weight = np.ones(len(index)) if self.weight is None else self.weight[rows]
+                group = None if self.group is None else self.group[rows]
+                yield Rows(cells[part], self.y[rows], weight, index, group)
+            start += len(cells)

@@ -1,8 +1,9 @@
-"""Shapley values, by sampling permutations (Štrumbelj and Kononenko, 2010).
+"""What each column does to the scores: Shapley values, and permutation importance.
 
-A path starts at a background row and takes on the given row's columns one at a time, so its steps
-add up to the whole difference. Each order is also walked in reverse (antithetic sampling), which
-shares out the interactions of pairs exactly. The mean over the paths approximates the rest.
+Shapley values come from sampled permutations (Štrumbelj and Kononenko, 2010). A path starts at a
+background row and takes on the given row's columns one at a time, so its steps add up to the whole
+difference. Each order is also walked in reverse (antithetic sampling), which shares out the
+interactions of pairs exactly. The mean over the paths approximates the rest.
 """
 
 from collections.abc import Callable
@@ -11,10 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.data.cells import Cells
+from imrelm.data.encoder import Encoder
 from imrelm.linalg.threads import block_rows, map_blocks, split
+from imrelm.network.network import Network
 
 _BUDGET = 8000  # The cost grows with rows times columns, and few columns can afford more rows.
 _MOST_STRATIFIED = 50  # Columns. More are likely a spectrum, which only real rows keep in shape.
+
+_PREDICTIONS = 100_000  # For all columns together. More would be steadier, and slower.
 
 
 def draw_background(cells: Cells, target: NDArray, weight: NDArray) -> Cells:
@@ -97,3 +102,18 @@ def shapley_values(
     for rows in split(len(cells), max(2**19 // (turns.size * first.shape[1] + 1), 1)):
         contributions[rows] = walked(rows)
     return first.mean(axis=0), contributions
+
+
+def shuffling_importance(network: Network, encoder: Encoder, cells: Cells, dtype: str) -> NDArray:
+    """Return each column's share of the squared change in the scores when it is shuffled.
+
+    This is permutation importance (Breiman, 2001), in a form that needs no targets.
+    """
+    owners, columns = encoder.owners, len(encoder.schema.names)
+    rows = np.random.default_rng(0).permutation(len(cells))[: min(_PREDICTIONS // columns, 2000)]
+    x = encoder(cells[rows], dtype)
+    scores, others, changes = network(x), np.roll(x, 1, axis=0), np.zeros(columns)
+    for place in np.unique(owners):
+        shuffled = np.where(owners == place, others, x)
+        changes[place] = np.square(network(shuffled) - scores).sum()
+    return changes / (changes.sum() or 1.0)

@@ -11,10 +11,13 @@ from functools import partial
 import numpy as np
 
 from imrelm.data.cells import Batch, Schema
-from imrelm.diagnostics.copies import without_copies
-from imrelm.diagnostics.gap_codes import warn_of_gap_codes
-from imrelm.diagnostics.leakage import warn_of_group_input, warn_of_scans, warn_of_series
-from imrelm.diagnostics.outliers import warn_of_outliers
+from imrelm.diagnostics.leakage import (
+    warn_of_group_input,
+    warn_of_scans,
+    warn_of_series,
+    without_copies,
+)
+from imrelm.diagnostics.outliers import warn_of_gap_codes, warn_of_outliers
 from imrelm.diagnostics.samples import screened
 from imrelm.errors import InputError, Remedy, counted
 from imrelm.linalg.device import check_device
@@ -34,7 +37,7 @@ from imrelm.training.progress import Progress
 from imrelm.training.survey import SUBSAMPLE_ROWS, Sampler, Survey, subsample_size, survey
 from imrelm.trust.calibrating import calibrate, without_optimism
 from imrelm.trust.explanation import draw_background
-from imrelm.trust.novelty_fitting import fit_detector
+from imrelm.trust.novelty import fit_detector
 from imrelm.validation.splitter import Forward, GivenRows, Groups, Splitter
 from imrelm.workflow.directions import constrained, warn_of_cost
 

@@ -25,8 +25,7 @@ from imrelm.series.groups import by_group
 from imrelm.series.history import whole_plant
 from imrelm.series.source import SeriesSource
 from imrelm.settings import Settings
-from imrelm.sources.arrays import ArraySource
-from imrelm.sources.source import Appended, HeldRows, Layout, Source
+from imrelm.sources.source import Appended, ArraySource, HeldRows, Layout, Source
 from imrelm.tasks.calibration import MEMORY
 from imrelm.training.progress import Progress
 from imrelm.workflow.assembly import Purpose
