@@ -13,7 +13,7 @@ from scipy.optimize import lsq_linear
 from sklearn.base import is_classifier
 
 from imrelm import DataWarning, GuidedELMClassifier, GuidedELMRegressor, load, save, to_onnx
-from imrelm.linalg.signs import with_signs
+from imrelm.linalg.ridge import with_signs
 
 SIGNS = [1, -1, 0, 0]
 # Rows lie far out of range, and the data contradict the constraints, on purpose.

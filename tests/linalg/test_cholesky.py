@@ -25,7 +25,7 @@ def symmetric(seed, n, shift):
 
 
 def test_the_docstrings_examples_hold():
-    results = doctest.testmod(importlib.import_module("imrelm.linalg.factor"))
+    results = doctest.testmod(importlib.import_module("imrelm.linalg.cholesky"))
     assert results.attempted and not results.failed
 
 

@@ -22,9 +22,9 @@ from imrelm import (
 )
 from imrelm.data.cells import Cells, Schema
 from imrelm.errors import InputError
+from imrelm.linalg.ridge import KernelRidge
 from imrelm.spectra import selection as spectra
 from imrelm.spectra.channels import check_wavelengths, find_channels
-from imrelm.spectra.ridge import KernelRidge
 from imrelm.spectra.treatments import Spectrum
 
 GRID = np.arange(1100, 1220, 2)

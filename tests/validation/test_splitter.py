@@ -8,7 +8,7 @@ from samples import small
 
 from imrelm import GuidedELMRegressor, RELMRegressor
 from imrelm.data.cells import Batch
-from imrelm.validation.splitter import Forward, Groups, blocked_folds, k_folds
+from imrelm.validation.splitter import blocked_folds, forward_splits, group_splits, k_folds
 
 
 def rows_of(count, group=None):
@@ -30,7 +30,7 @@ def test_folds_are_all_used_and_keep_groups_whole(groups, size, seed):
 @given(st.integers(2, 40), st.integers(0, 99))
 def test_every_group_is_left_out_once(groups, seed):
     rows = rows_of(3 * groups, np.arange(3 * groups, dtype=np.uint64) // 3)
-    splits = Groups(seed).splits(rows)
+    splits = group_splits(rows, seed)
     assert sorted(np.concatenate([split.held_out.index for split in splits])) == [*rows.index]
     for split in splits:
         assert set(rows.group[split.trains(rows)]) == set(rows.group) - set(split.held_out.group)
@@ -38,7 +38,7 @@ def test_every_group_is_left_out_once(groups, seed):
 
 @given(st.integers(100, 500), st.integers(0, 15))
 def test_forward_folds_learn_only_from_rows_a_gap_before_them(count, gap):
-    splits = Forward(gap, earlier=True).splits(rows := rows_of(count))
+    splits = forward_splits(rows := rows_of(count), gap, earlier=True)
     held = np.concatenate([split.held_out.index for split in splits])
     assert held.tolist() == [*range(int(0.4 * count), count)]
     for split in splits:
@@ -60,4 +60,4 @@ def test_the_seed_does_not_pick_the_error_of_few_groups(kind):
 def test_a_group_that_is_most_of_the_rows_is_never_left_out():
     rows = rows_of(400, np.maximum(np.arange(400), 379).astype(np.uint64))
     for seed in range(5):
-        assert all(split.trains(rows).sum() >= 380 for split in Groups(seed).splits(rows))
+        assert all(split.trains(rows).sum() >= 380 for split in group_splits(rows, seed))

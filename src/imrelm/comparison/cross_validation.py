@@ -23,7 +23,7 @@ from imrelm.tasks.scoring import CLASS_METRICS, known_mean
 from imrelm.text.choosing import with_unread_text
 from imrelm.training.progress import Progress
 from imrelm.training.survey import survey
-from imrelm.validation.standard import standard_folds
+from imrelm.validation.splitter import standard_folds
 
 _TWEEDIE_POWERS = {"poisson": 1, "gamma": 2}
 # A deviance needs positive predictions, which squared error does not promise. Those below this

@@ -22,8 +22,7 @@ from imrelm.tasks.calibration import Outcomes
 from imrelm.tasks.task import Task
 from imrelm.training.progress import Progress
 from imrelm.training.survey import survey
-from imrelm.validation.splitter import FOLDS
-from imrelm.validation.standard import standard_folds
+from imrelm.validation.splitter import FOLDS, standard_folds
 
 PEERS, LAST_RESULT = ("ridge", "HistGradientBoosting", "PLS"), "last lab value"
 _ALPHAS = np.logspace(-6, 5, 23)

@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.cross_decomposition import PLSRegression
 
-from imrelm.validation.splitter import FOLDS
-from imrelm.validation.standard import standard_folds
+from imrelm.validation.splitter import FOLDS, standard_folds
 
 _MOST_COMPONENTS = 30  # Calibrations rarely use half as many.
 

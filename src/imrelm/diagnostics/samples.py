@@ -12,8 +12,8 @@ from imrelm.data.cells import Batch, Cells, Rows
 from imrelm.data.encoder import Encoder
 from imrelm.data.encoding import IDENTIFIER
 from imrelm.errors import counted, warn
+from imrelm.linalg.ridge import KernelRidge
 from imrelm.records import stored
-from imrelm.spectra.ridge import KernelRidge
 from imrelm.spectra.treatments import spectrum_of
 from imrelm.training.problem import Problem
 from imrelm.validation.splitter import FOLDS, k_folds

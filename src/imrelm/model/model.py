@@ -13,7 +13,7 @@ from imrelm.data.encoder import Encoder
 from imrelm.data.spelling import name_key
 from imrelm.diagnostics.samples import Screening
 from imrelm.errors import too_old
-from imrelm.linalg.factor import CholeskyFactor
+from imrelm.linalg.cholesky import CholeskyFactor
 from imrelm.linalg.moments import Moments
 from imrelm.linalg.threads import block_rows, map_blocks, split
 from imrelm.model.prediction import Prediction, Tally

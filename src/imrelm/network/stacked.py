@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.linalg.arrays import Array, namespace, pick_columns, to_numpy
-from imrelm.linalg.signs import with_signs
+from imrelm.linalg.ridge import with_signs
 from imrelm.linalg.threads import map_blocks
 from imrelm.network.layers import Linear, Node, forward, outputs
 from imrelm.network.losses import Loss

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.linalg.factor import CholeskyFactor
+from imrelm.linalg.cholesky import CholeskyFactor
 from imrelm.model.model import Model, UpdateState
 from imrelm.network.layers import Linear
 from imrelm.network.stacked import Adapted

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from imrelm.data.cells import Batch, Rows
 from imrelm.errors import InputError, Remedy
 from imrelm.linalg.arrays import map_arrays
-from imrelm.linalg.factor import CholeskyFactor
+from imrelm.linalg.cholesky import CholeskyFactor
 from imrelm.linalg.memory import check_memory
 from imrelm.linalg.moments import Moments, MomentsList
 from imrelm.linalg.threads import block_rows, one_blas_thread
@@ -26,9 +26,8 @@ from imrelm.online.gate import Learnt
 from imrelm.online.shrinkage import shrunk, with_dispersion
 from imrelm.sources.source import Source, add
 from imrelm.tasks.calibration import MEMORY, Outcomes
-from imrelm.training.problem import Coder
+from imrelm.training.problem import Coder, batch_moments, window_moments
 from imrelm.training.progress import Progress
-from imrelm.training.readouts import batch_moments, window_moments
 from imrelm.training.ridge import factor_moments, readout
 from imrelm.training.survey import fading
 from imrelm.trust.calibrating import outcome_memory

@@ -19,8 +19,7 @@ from imrelm.data.cells import Batch
 from imrelm.data.encoder import Encoder
 from imrelm.linalg.arrays import pick_columns
 from imrelm.linalg.moments import Moments
-from imrelm.linalg.ridge import RidgePath, ridge_factor
-from imrelm.linalg.signs import with_signs
+from imrelm.linalg.ridge import RidgePath, ridge_factor, with_signs
 from imrelm.network.layers import Linear
 from imrelm.network.losses import Loss
 from imrelm.network.network import Network

@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 
 from imrelm.data.cells import Rows
 from imrelm.data.encoder import Encoder, Scaled
+from imrelm.linalg.ridge import KernelRidge
 from imrelm.linalg.threads import map_blocks
-from imrelm.spectra.ridge import KernelRidge
 from imrelm.spectra.treatments import Prepared, Spectrum, Treatment, bands
 from imrelm.validation.splitter import FOLDS, k_folds
 

@@ -16,7 +16,7 @@ from scipy.spatial.distance import cdist
 from imrelm.data.cells import Cells, Rows, Schema
 from imrelm.data.encoder import Encoder
 from imrelm.errors import InputError, Remedy, warn
-from imrelm.spectra.ridge import KernelRidge
+from imrelm.linalg.ridge import KernelRidge
 from imrelm.spectra.selection import independent_rows
 from imrelm.spectra.treatments import Damping, Prepared, prepared_of
 from imrelm.validation.splitter import k_folds

@@ -17,8 +17,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.linalg.cholesky import EPSILON
-from imrelm.linalg.factor import CholeskyFactor
+from imrelm.linalg.cholesky import EPSILON, CholeskyFactor
 from imrelm.linalg.memory import check_memory
 from imrelm.linalg.moments import Moments
 from imrelm.linalg.ridge import RidgePath, ridge_factor

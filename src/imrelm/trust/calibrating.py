@@ -18,7 +18,7 @@ from imrelm.settings import Settings
 from imrelm.spectra.transfer import Transfer
 from imrelm.spectra.treatments import prepared_of
 from imrelm.tasks.calibration import MEMORY, Calibration, Outcomes
-from imrelm.training.growth import Growth
+from imrelm.training.method import Growth
 from imrelm.training.problem import Problem
 from imrelm.validation.splitter import FOLDS, blocked_folds
 

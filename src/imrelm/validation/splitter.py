@@ -1,14 +1,14 @@
 """The one place where rows are divided for validation.
 
-A `Splitter` says which rows validate a whole fit. Choices within a fit that need folds of their own
-take them from `k_folds`, `blocked_folds` or `forward_folds`, so that no fold ever parts a group.
+A fit is validated on its `Split`s or, if it has none, by leave-one-out, which has a closed form.
+Choices within a fit take their own folds from here too, so that no fold ever parts a group.
 """
 
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
-from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,94 +56,56 @@ def forward_folds(starts: Sequence[int], rows: int, gap: int = 0) -> list[tuple[
 
 @dataclass(frozen=True)
 class Split:
-    """One fold of a fit."""
+    """One fold of a fit, which makes its choices on the last."""
 
     held_out: Batch
     trains: Callable[[Rows | Batch], NDArray] | None = None  # Marks rows. None means all of them.
 
 
-class Splitter:
-    """Leave-one-out, for independent rows. It has a closed form, so no row need be held out."""
-
-    name: ClassVar[str] = "left-out"
-
-    def splits(self, rows: Batch) -> list[Split]:
-        """Divide a weighted sample of the rows. A fit makes its choices on the last split."""
-        return []
-
-
-@dataclass(frozen=True)
-class GivenRows(Splitter):
-    """Validation on rows that the user has set aside."""
-
-    rows: Batch
-
-    name = "validation"
-
-    def splits(self, rows: Batch) -> list[Split]:
-        return [Split(self.rows)]
-
-
-@dataclass(frozen=True)
-class Groups(Splitter):
+def group_splits(sample: Batch, seed: int) -> list[Split]:
     """Group k-fold cross-validation: every group is left out once, unless it is most rows."""
 
-    seed: int
-
-    name = "validation"
-
-    def splits(self, rows: Batch) -> list[Split]:
-        keys, before = _cumulative(self._key(rows), rows.weight)
-        if len(keys) < 2:
-            remedy = Remedy("Leave groups out.", "Leave --group out.")
-            raise InputError("All rows are in one group, so none can be held out.", remedy)
-        shares = np.arange(1, FOLDS)[-1 if len(keys) >= _MANY_GROUPS else 0 :] / FOLDS
-        cuts = sorted({keys[_nearest_cut(before, share)] for share in shares})
-        edges = pairwise([*[0.0] * (len(shares) > 1), *cuts, 1.0])
-        outside = [partial(self._outside, *own) for own in edges]
-        # Without a group that is most of the data, a fold would say little of the whole model.
-        kept = [rows.weight[trains(rows)].sum() for trains in outside]
-        least = min(rows.weight.sum() / 2, max(kept))
-        pairs = zip(outside, kept, strict=True)
-        return [Split(rows[~trains(rows)], trains) for trains, weight in pairs if weight >= least]
-
-    def _key(self, rows: Rows | Batch) -> NDArray:
+    def key(rows: Rows | Batch) -> NDArray:
         assert rows.group is not None
-        return uniform(rows.group, self.seed)
+        return uniform(rows.group, seed)
 
-    def _outside(self, low: float, high: float, rows: Rows | Batch) -> NDArray:
-        key = self._key(rows)
-        return (key < low) | (key >= high)
+    def outside(low: float, high: float, rows: Rows | Batch) -> NDArray:
+        keys = key(rows)
+        return (keys < low) | (keys >= high)
+
+    keys, before = _cumulative(key(sample), sample.weight)
+    if len(keys) < 2:
+        remedy = Remedy("Leave groups out.", "Leave --group out.")
+        raise InputError("All rows are in one group, so none can be held out.", remedy)
+    cuts = [keys[_nearest_cut(before, k / FOLDS)] for k in range(1, FOLDS)]
+    edges = [cuts[-1], 1.0] if len(keys) >= _MANY_GROUPS else sorted({0.0, *cuts, 1.0})
+    folds = [partial(outside, *own) for own in pairwise(edges)]
+    # Without a group that is most of the data, a fold would say little of the whole model.
+    kept = {trains: sample.weight[trains(sample)].sum() for trains in folds}
+    least = min(sample.weight.sum() / 2, max(kept.values()))
+    return [Split(sample[~trains(sample)], trains) for trains in folds if kept[trains] >= least]
 
 
-@dataclass(frozen=True)
-class Forward(Splitter):
-    """Forward chaining: validation on the last fifth of the weight, and on two stretches before."""
+def forward_splits(sample: Batch, gap: int, earlier: bool) -> list[Split]:
+    """Forward chaining: validate on the last fifth of the weight, which may be a calm stretch.
 
-    gap: int = 0  # The rows to leave out before each stretch, as they share its lags or results.
-    earlier: bool = False  # Whether to take the earlier stretches, as the last may be a calm one.
+    So `earlier` adds two stretches before it. The `gap` rows before each stretch are left out, as
+    they share its lags or results.
+    """
+    index, before = _cumulative(sample.index, sample.weight)
+    if (count := len(index)) < 2:
+        return []
+    # Under quick forgetting, a fifth of the weight is a row or two.
+    last = min(_nearest_cut(before, 1 - 1 / FOLDS), count - min(count // FOLDS, _LEAST_HELD_ROWS))
+    shares = _EARLIER_STARTS if earlier and count >= _LEAST_SERIES_ROWS else ()
+    starts = [start for share in shares if (start := int(share * count)) < last]
 
-    name = "validation"
-
-    def splits(self, rows: Batch) -> list[Split]:
-        index, before = _cumulative(rows.index, rows.weight)
-        if (count := len(index)) < 2:
-            return []
-        # Under quick forgetting, a fifth of the weight is a row or two.
-        latest = count - min(count // FOLDS, _LEAST_HELD_ROWS)
-        last = min(_nearest_cut(before, 1 - 1 / FOLDS), latest)
-        shares = _EARLIER_STARTS if self.earlier and count >= _LEAST_SERIES_ROWS else ()
-        starts = [start for share in shares if (start := int(share * count)) < last]
-        splits = []
+    def split(start: int, stop: int) -> Split:
         # The gap counts all rows, of which these may be a sample, so it is taken from the index.
-        for start, stop in pairwise([*starts, last, count]):
-            end = max(index[start] - self.gap, index[start // 2], index[0] + 1)
-            splits.append(Split(rows[start:stop], partial(_before, end)))
-        return splits
+        end = max(index[start] - gap, index[start // 2], index[0] + 1)
+        return Split(sample[start:stop], lambda rows: rows.index < end)
 
-
-def _before(end: int, rows: Rows | Batch) -> NDArray:
-    return rows.index < end
+    return [split(*ends) for ends in pairwise([*starts, last, count])]
 
 
 def _cumulative(keys: NDArray, weight: NDArray) -> tuple[NDArray, NDArray]:
@@ -155,3 +117,34 @@ def _cumulative(keys: NDArray, weight: NDArray) -> tuple[NDArray, NDArray]:
 def _nearest_cut(before: NDArray, share: float) -> int:
     """Return how many keys come nearest to a share of the weight, with one or more on each side."""
     return 1 + int(np.argmin(np.abs(before[:-1] - share * before[-1])))
+
+
+def standard_folds(
+    strata: NDArray,
+    folds: int,
+    seed: int | None,
+    ordered: bool,
+    group: NDArray | None,
+    shuffle_groups: bool = False,
+) -> list[tuple[NDArray, NDArray]]:
+    """Return scikit-learn's own folds, for comparisons that its users should be able to reproduce.
+
+    `strata` numbers each row's class, and is all 0 for quantities. No seed means no shuffling.
+    """
+    from sklearn import model_selection  # A command that only predicts should not wait for it.
+
+    shuffled = {} if seed is None else {"shuffle": True, "random_state": seed % 2**32}
+    if ordered:
+        splitter = model_selection.TimeSeriesSplit(folds)
+    elif group is not None and (groups := len(np.unique(group))) > 1:
+        # Unshuffled, the folds are as even in size as the groups allow.
+        options = shuffled if shuffle_groups else {}
+        splitter = model_selection.GroupKFold(min(folds, groups), **options)
+        return list(splitter.split(strata, groups=group))
+    elif strata.any() and np.bincount(strata).max() >= folds:
+        splitter = model_selection.StratifiedKFold(folds, **shuffled)
+    else:
+        splitter = model_selection.KFold(folds, **shuffled)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The least populated class")
+        return list(splitter.split(strata, strata))

@@ -30,15 +30,14 @@ from imrelm.sources.source import Source
 from imrelm.spectra.transfer import OpenStandards, transferred
 from imrelm.text.choosing import chosen_columns, with_unread_text
 from imrelm.text.fitting import TextFit
-from imrelm.training.growth import cross_validate, regrow
-from imrelm.training.method import Method
+from imrelm.training.method import Method, cross_validate, regrow
 from imrelm.training.problem import Coder, Problem
 from imrelm.training.progress import Progress
 from imrelm.training.survey import SUBSAMPLE_ROWS, Sampler, Survey, subsample_size, survey
 from imrelm.trust.calibrating import calibrate, without_optimism
 from imrelm.trust.explanation import draw_background
 from imrelm.trust.novelty import fit_detector
-from imrelm.validation.splitter import Forward, GivenRows, Groups, Splitter
+from imrelm.validation.splitter import Split, forward_splits, group_splits
 from imrelm.workflow.directions import constrained, warn_of_cost
 
 # Threaded BLAS slows all solves up to this width, as NumPy's and SciPy's pools fight for the cores.
@@ -99,14 +98,13 @@ def fit_rows(
         complete=found.sampler.takes_all,
         progress=progress,
     )
-    splitter = _splitter(whole, validation, gap, seed)
-    if not (splits := splitter.splits(whole.validation)):
-        whole, splitter = without_copies(whole), Splitter()
+    splits = _splits(whole, validation, gap, seed)
+    whole, rated_by = (whole, "validation") if splits else (without_copies(whole), "left-out")
 
     with one_blas_thread() if settings.width <= _WIDEST_ON_ONE_THREAD else nullcontext():
         fold = partial(text.fold, whole) if text else whole.fold
         folds = [*map(fold, splits)] or [whole]
-        growth = cross_validate(method, folds, seed, splitter.name)
+        growth = cross_validate(method, folds, seed, rated_by)
         if purpose is not Purpose.TRIAL:
             warn_of_cost(folds, growth, seed, series)
         del folds  # Each holds a copy of its rows.
@@ -120,7 +118,7 @@ def fit_rows(
     if purpose is Purpose.FINAL:
         warn_of_series(growth.problem, growth.stage.scores)
         warn_of_scans(growth.problem)
-        if isinstance(splitter, Groups):
+        if found.subsample.group is not None and not validation:
             warn_of_group_input(encoder, found.subsample)
     layers = counted(len(growth.history), "layer")
     progress.say(f"Kept {growth.depth} of {layers}: {growth.stopped}.")
@@ -147,7 +145,7 @@ def fit_rows(
         network=trained.network,
         calibration=calibrate(growth.problem, growth.stage.scores, seed),
         history=growth.history,
-        rated_by=splitter.name,
+        rated_by=rated_by,
         stopped=growth.stopped,
         rows=rows,
         importances=importances,
@@ -171,9 +169,9 @@ def _with_text(
     return replace(sampled, coder=text.coder), text
 
 
-def _splitter(
+def _splits(
     whole: Problem, validation: Callable[[Schema], Source] | None, gap: int | None, seed: int
-) -> Splitter:
+) -> list[Split]:
     settings, coder, grouped = whole.settings, whole.coder, whole.subsample.group is not None
     if validation:
         source = validation(coder.encoder.schema).weighted(coder.task.weigh)
@@ -181,13 +179,13 @@ def _splitter(
         sampler = Sampler(SUBSAMPLE_ROWS, summary.rows, summary.weight)
         rows = source.sample(sampler, seed)
         served = Coder(coder.encoder, coder.task, coder.dtype)  # Their index is not the fit's.
-        return GivenRows(replace(served(rows), weight=rows.weight / sampler(rows)))
+        return [Split(replace(served(rows), weight=rows.weight / sampler(rows)))]
     if grouped and settings.ordered:
         remedy = Remedy("Give groups or ordered, not both.", "Give --group or --ordered, not both.")
         raise InputError("Groups and time order would each pick the held-out rows.", remedy)
     if settings.ordered:  # When old rows fade, only the end of the series matters.
-        return Forward(gap or 0, earlier=gap is not None and not settings.fades)
-    return Groups(seed) if grouped else Splitter()
+        return forward_splits(whole.validation, gap or 0, gap is not None and not settings.fades)
+    return group_splits(whole.validation, seed) if grouped else []
 
 
 def _window(settings: Settings, source: Source, coder: Coder, seen: int) -> Batch:

@@ -18,7 +18,7 @@ from imrelm.methods.guided.additive import contrary_effects
 from imrelm.methods.guided.sample import Sample
 from imrelm.series.timing import Series
 from imrelm.settings import Settings
-from imrelm.training.growth import Growth, cross_validate
+from imrelm.training.method import Growth, cross_validate
 from imrelm.training.problem import Coder, Problem
 from imrelm.training.progress import Progress
 

@@ -16,8 +16,7 @@ import scipy
 from numpy.typing import NDArray
 
 from imrelm.data.encoder import RAW_LIMIT
-from imrelm.linalg.ridge import ridge_factor
-from imrelm.linalg.signs import with_signs
+from imrelm.linalg.ridge import ridge_factor, with_signs
 from imrelm.linalg.threads import map_blocks
 from imrelm.methods.guided.sample import Sample
 from imrelm.network.layers import Linear, forward

@@ -18,8 +18,7 @@ from imrelm.network.layers import draw_weights
 from imrelm.network.stacked import Adapted, Stacked
 from imrelm.sources.source import add
 from imrelm.training.method import Stage, Trained
-from imrelm.training.problem import Problem
-from imrelm.training.readouts import window_moments
+from imrelm.training.problem import Problem, window_moments
 from imrelm.training.survey import fading
 
 _ROWS = 2500  # Pseudo-observations. More would cover the inputs better, at a prediction each.

@@ -1,6 +1,6 @@
 """FC-IMRELM: a random first layer, then added layers that are fitted to an ideal output.
 
-The paper adds layers until generalisation peaks, which `training.growth` measures.
+The paper adds layers until generalisation peaks, which `training.method` measures.
 """
 
 from collections.abc import Iterator
