@@ -1,6 +1,7 @@
 """A live sensor: its answers do not depend on batches or restarts, and faults teach it nothing."""
 
 import copy
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -216,6 +217,17 @@ def test_a_result_waits_out_a_wrong_clock(live, ahead):
     live.step(stray[INPUTS], lab(NEW[:9]))
     assert set(live.step(NEW[:20][INPUTS]).status) == {"good"}
     assert (live.log_[-1]["kind"], live.log_[-1]["learnt"]) == ("live", 3)
+
+
+@pytest.mark.parametrize("slip", [0, 1e6])
+def test_a_result_that_has_waited_is_offered_only_once(live, slip):
+    """Its delay ends among the rows of one step, and not at their end."""
+    result = lab(NEW)[:1]
+    live.step(None, result.assign(quality=result["quality"] + slip))
+    with pytest.warns(DataWarning) if slip else nullcontext():
+        live.step(NEW[:20][INPUTS])
+    live.step(NEW[20:22][INPUTS])
+    assert live.log_[-1]["learnt"] + live.log_[-1]["refused"] == 1
 
 
 def test_a_row_hours_ahead_in_an_update_costs_the_next_update_no_history(live):

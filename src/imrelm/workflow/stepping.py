@@ -67,11 +67,10 @@ def step(
     for rows in history.stretches(series, times, keys) if len(times) else ():
         group = None if keys is None else keys[rows.start]
         while rows.start < rows.stop:
-            now, news = times[rows], np.inf
-            if results is not None:
+            now = times[rows]
+            if results:
                 model, results = _learn(model, results, _due(model, results, group, now[0]), accept)
-            if results is not None:
-                news = _next_news(model, results, group)
+            news = _next_news(model, results, group) if results else np.inf
             count = int(np.clip(np.searchsorted(now, news), 1, _BLOCK_ROWS))
             if not now[0] > history.last_time(_series(model).of(group)):
                 count = 1  # A row that goes back in time stands alone.
@@ -80,7 +79,7 @@ def step(
             answers.append(answer)
     if results is not None:
         model, results = _learn(model, results, _covered(model, results), accept)
-        parts = () if results is None else (results.time, results.y, results.group)
+        parts = (results.time, results.y, results.group) if results else ()
         waiting = tuple(part[-_MOST_WAITING:] for part in parts if part is not None)
         model = replace(model, series=replace(_series(model), waiting=waiting or None))
     if not answers:
@@ -205,9 +204,7 @@ def _next_news(model: Model, results: Results, group: Key) -> float:
     return float(times.min(initial=np.inf)) + _series(model).known_after
 
 
-def _learn(
-    model: Model, results: Results, due: NDArray, accept: Accept
-) -> tuple[Model, Results | None]:
+def _learn(model: Model, results: Results, due: NDArray, accept: Accept) -> tuple[Model, Results]:
     """Learn the results that are due, and return the others."""
     if due.any():
         series, sheet = _series(model), Sheet("the new results", results[due], stamped=True)
@@ -221,7 +218,7 @@ def _learn(
             model = replace(model, series=source.after_learning())
         else:
             model = update(model, source, Progress(), accept, "live")
-    return model, None if due.all() else results[~due]
+    return model, results[~due]
 
 
 def _covered(model: Model, results: Results) -> NDArray:
