@@ -64,3 +64,9 @@ def test_too_few_rows(imrelm):
     plant(9).to_csv("few.csv", index=False)
     result = imrelm("compare few.csv --target yield")
     assert result.status == 2 and "Lower --folds" in result.err
+
+
+def test_a_loss_is_named_as_the_reason_for_the_task(imrelm):
+    pd.DataFrame({"x": np.arange(30) / 7, "y": np.arange(30) % 3}).to_csv("a.csv", index=False)
+    result = imrelm("compare a.csv --target y --loss poisson --models ridge --folds 2")
+    assert result.status == 0 and "since the poisson loss is for quantities" in result.err

@@ -1,6 +1,5 @@
 """imrelm compare"""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -74,9 +73,7 @@ def compare(
         spectra=training.spectra,
         loss=loss or "squared_error",
     )
-    if settings.loss != "squared_error":  # Counts look like classes.
-        training = replace(training, task=training.task or "regression")
-    _, source, why = training.open(data, reading)
+    _, source, why = training.open(data, reading, settings.loss)
     series = lagged(source, training.seed) if training.is_series else None
     narrator = Narrator(series or source, why, series and series.plant.series)
     held = sampled(settings, series or source, rows, narrator)
