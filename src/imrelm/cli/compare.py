@@ -57,8 +57,8 @@ def compare(
 ) -> None:
     """Cross-validate networks, published baselines and peers, on the same folds."""
     from imrelm.cli.narrator import Narrator
-    from imrelm.comparison.cross_validation import cross_validate, default_models, sampled
-    from imrelm.comparison.models import Grid, entries_named
+    from imrelm.comparison.cross_validation import cross_validate, sampled
+    from imrelm.comparison.models import default_models, entries_named
     from imrelm.series.lags import lagged
     from imrelm.settings import Settings
 
@@ -66,7 +66,7 @@ def compare(
         raise InputError(f"Give either --json or --format {format}, not both.")
     if plot:
         _check_plot(plot, data, training.lab)
-    grid = Grid.of(_numbers(n_hidden), _numbers(n_layers), number(alpha or "auto", float))
+    grid = _numbers(n_hidden), _numbers(n_layers), number(alpha or "auto", float)
     settings = Settings(
         ordered=training.ordered or training.is_series,
         random_state=training.seed,
@@ -79,7 +79,7 @@ def compare(
     held = sampled(settings, series or source, rows, narrator)
     last = series.last_results() if series and held.layout.task.has_intervals else None
     names = default_models(last is not None) if models is None else models.split(",")
-    entries = [entry for name in names for entry in entries_named(name, grid, last)]
+    entries = [entry for name in names for entry in entries_named(name, *grid, last)]
     study = cross_validate(entries, settings, held, folds, repeats or 1, note, series)
 
     if {models, n_hidden, n_layers, alpha, loss, repeats, format} == {None}:
@@ -126,7 +126,7 @@ def _check_plot(path: Path, *inputs: str | None) -> None:
 def _save_plot(study: "Comparison", path: Path) -> None:
     from matplotlib.figure import Figure
 
-    from imrelm.comparison.plot import INCHES
+    from imrelm.comparison.results import INCHES
     from imrelm.storage.atomic import replacing
 
     with replacing(path) as file:

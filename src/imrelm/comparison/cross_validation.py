@@ -3,19 +3,19 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import stdtr
 from sklearn import metrics
 
 from imrelm.comparison.models import Entry, Trial
-from imrelm.comparison.peers import LAST_RESULT, PEERS
 from imrelm.comparison.results import Comparison
-from imrelm.comparison.significance import p_value
 from imrelm.errors import InputError, Remedy
 from imrelm.methods import METHODS
-from imrelm.methods.paper.method import RELM
+from imrelm.model.prediction import Prediction
 from imrelm.series.source import SeriesSource
 from imrelm.settings import Settings
 from imrelm.sources.source import HeldRows, Source
@@ -31,14 +31,10 @@ _TWEEDIE_POWERS = {"poisson": 1, "gamma": 2}
 _LEAST_SHARE = 0.01
 
 
-def default_models(has_last_result: bool = False) -> list[str]:
-    return [*METHODS, *PEERS, *[LAST_RESULT] * has_last_result]
-
-
 def sampled(settings: Settings, source: Source, most: int, progress: Progress) -> HeldRows:
     """Return up to about `most` rows, in their order."""
     seed = settings.random_state or 0
-    found = survey(RELM(), settings, source, seed, progress)
+    found = survey(METHODS["relm"], settings, source, seed, progress)
     count, task = found.sampler.rows, found.coder.task
     task.check_learnable()
     encoder = with_unread_text(found.coder.encoder, found.subsample.cells, warns=False)
@@ -65,9 +61,13 @@ def cross_validate(
     splits = []
     for repeat in range(repeats):
         seeded = replace(settings, random_state=(settings.random_state or 0) + repeat)
-        for number, split in enumerate(_folds(seeded, held, folds, repeat), start=1):
+        for number, (past, future) in enumerate(_folds(seeded, held, folds, repeat), start=1):
             say(f"Fold {number} of {folds}" + f", repeat {repeat + 1} of {repeats}" * (repeats > 1))
-            trial = _trial(seeded, held, *split, gap)
+            past = past[: max(len(past) - (gap or 0), len(past) // 2)]
+            rows = replace(held.rows[past], index=np.arange(len(past)))
+            alone = rows.group is not None and len(np.unique(rows.group)) == 1
+            train = HeldRows(held.layout, replace(rows, group=None) if alone else rows)
+            trial = Trial(seeded, train, held.rows[future], (past, future), gap)
             splits.append(trial.places)
             for entry, run in runs.items():
                 run.append(_measured(entry, trial))
@@ -78,7 +78,7 @@ def cross_validate(
     results = [
         {"method": entry.name, "n_hidden": entry.n_hidden, "n_layers": entry.n_layers}
         | _summary(run)
-        | {"p_value": None if at == best else p_value(errors[at] - errors[best], splits)}
+        | {"p_value": None if at == best else _p_value(errors[at] - errors[best], splits)}
         for at, (entry, run) in enumerate(runs.items())
     ]
     metric = f"{settings.loss}_deviance" if settings.loss in _TWEEDIE_POWERS else task.scorer.metric
@@ -102,24 +102,14 @@ def _folds(
     return standard_folds(strata, folds, seed, ordered, rows.group, shuffle_groups=repeat > 0)
 
 
-def _trial(
-    settings: Settings, held: HeldRows, past: NDArray, future: NDArray, gap: int | None
-) -> Trial:
-    past = past[: max(len(past) - (gap or 0), len(past) // 2)]
-    rows = replace(held.rows[past], index=np.arange(len(past)))
-    alone = rows.group is not None and len(np.unique(rows.group)) == 1
-    train = HeldRows(held.layout, replace(rows, group=None) if alone else rows)
-    return Trial(settings, train, held.rows[future], (past, future), gap)
-
-
 def _measured(entry: Entry, trial: Trial) -> dict[str, Any]:
     started = time.perf_counter()
-    outcome = entry.run(trial)
-    found = {"seconds": time.perf_counter() - started}
-    if (prediction := outcome.prediction) is not None:
-        found |= prediction.task.scorer.metrics(prediction.tally(trial.test.y, trial.test.weight))
-    found |= _scores(outcome.values, trial)
-    return found | {"depth": outcome.depth, "train_seconds": outcome.train_seconds}
+    found, train_seconds, depth = entry.run(trial)
+    values = found.values() if isinstance(found, Prediction) else found
+    figures = {"seconds": time.perf_counter() - started, "train_seconds": train_seconds}
+    if isinstance(found, Prediction):
+        figures |= found.task.scorer.metrics(found.tally(trial.test.y, trial.test.weight))
+    return figures | _scores(values, trial) | {"depth": depth}
 
 
 def _scores(values: NDArray, trial: Trial) -> dict[str, float]:
@@ -130,19 +120,14 @@ def _scores(values: NDArray, trial: Trial) -> dict[str, float]:
         right = (task.encode(values) == task.encode(y)).all(axis=1)
         accuracy = np.average(right, weights=weight)
         return {"score": accuracy, "error": 1 - accuracy}
-    error = metrics.root_mean_squared_error(y, values, sample_weight=weight)
     if power := _TWEEDIE_POWERS.get(trial.settings.loss):
         known = trial.train.rows.y
-        least = np.minimum(
-            _LEAST_SHARE * task.scaling[1], known.min(0, initial=np.inf, where=known > 0)
-        )
-        pairs = zip(y.T, np.maximum(values, least).T, strict=True)
-        error = np.mean(
-            [
-                metrics.mean_tweedie_deviance(*pair, sample_weight=weight, power=power)
-                for pair in pairs
-            ]
-        )
+        smallest = known.min(0, initial=np.inf, where=known > 0)
+        values = np.maximum(values, np.minimum(_LEAST_SHARE * task.scaling[1], smallest))
+        deviance = partial(metrics.mean_tweedie_deviance, sample_weight=weight, power=power)
+        error = np.mean([*map(deviance, y.T, values.T)])
+    else:
+        error = metrics.root_mean_squared_error(y, values, sample_weight=weight)
     return {"score": error, "error": error}
 
 
@@ -156,3 +141,21 @@ def _summary(run: list[dict[str, Any]]) -> dict[str, Any]:
         "train_seconds": float(np.median(each["train_seconds"])),
         "folds": list(map(float, each["score"])),
     }
+
+
+def _p_value(differences: NDArray, splits: list[tuple[NDArray, NDArray]]) -> float:
+    """Test whether two models' errors differ on average, given their difference on each split.
+
+    This is Nadeau and Bengio's corrected resampled t-test (Machine Learning 52, 2003), two-sided.
+    Splits share training rows, so their J differences are correlated. The variance of the mean is
+    then taken as (1/J + test rows / training rows)·s², not s²/J.
+    """
+    # A split that comes again, as forward folds do in each repeat, brings no new rows.
+    seen: dict[bytes, int] = {}
+    which = [seen.setdefault(test.tobytes(), len(seen)) for _, test in splits]
+    differences = np.bincount(which, differences) / np.bincount(which)
+    train, test = np.mean([[*map(len, split)] for split in splits], axis=0)
+    variance = (1 / len(differences) + test / train) * differences.var(ddof=1)
+    if not variance:
+        return float(not differences.any())
+    return float(2 * stdtr(len(differences) - 1, -abs(differences.mean()) / np.sqrt(variance)))

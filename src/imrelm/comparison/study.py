@@ -6,17 +6,11 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.base import is_classifier, is_regressor
-from sklearn.utils import _safe_indexing, indexable
 
-from imrelm.comparison.cross_validation import cross_validate, default_models, sampled
-from imrelm.comparison.models import (
-    Entry,
-    Grid,
-    entries_named,
-    estimator_entry,
-)
+from imrelm.comparison.cross_validation import cross_validate, sampled
+from imrelm.comparison.models import Entry, default_models, entries_named, estimator_entry
 from imrelm.comparison.results import Comparison
 from imrelm.errors import InputError
 from imrelm.settings import Settings, plain
@@ -113,19 +107,13 @@ def compare(
     if is_dask(X) or is_dask(y):
         raise InputError("compare needs rows in memory. Compute a sample of the Dask collection.")
     settings = Settings.of(ordered=ordered, random_state=random_state, loss=loss)
-    grid, labelled = Grid.of(n_hidden, n_layers, alpha), _labelled(models)
-
-    def rows(places: NDArray) -> list[Any]:
-        return [_safe_indexing(part, places) for part in indexable(X, y)]
-
-    entries: list[Entry] = []
+    labelled, entries = _labelled(models), list[Entry]()
     for label, model in labelled:
-        if not isinstance(model, str):
-            entries.append(estimator_entry(label, model, rows))
-        else:
-            named = entries_named(model, grid)
+        if isinstance(model, str):
+            named = entries_named(model, n_hidden, n_layers, alpha)
             entries += named if label == model else [replace(entry, name=label) for entry in named]
-
+        else:
+            entries.append(estimator_entry(label, model, X, y))
     columns = Columns.of(X, "compare")
     kind = _task(y, task, settings, {k: m for k, m in labelled if not isinstance(m, str)})
     source = array_source(Layout(columns.schema, kind), columns, X, y, None, groups)
