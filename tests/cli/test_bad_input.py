@@ -111,7 +111,7 @@ def test_an_interrupt_leaves_no_partial_predictions(imrelm, model, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("imrelm.cli.predictions.Predictor.__call__", interrupt)
+    monkeypatch.setattr("imrelm.model.model.Model.count_unfamiliar", interrupt)
     assert imrelm("predict m good.csv --out out.csv").status != 0
     assert not Path("out.csv").exists()
 

@@ -5,24 +5,49 @@ import io
 import signal
 import sys
 import warnings
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
-from imrelm.cli import running
-from imrelm.cli.compare import compare
-from imrelm.cli.evaluate import evaluate
-from imrelm.cli.export import export
-from imrelm.cli.fit import fit
-from imrelm.cli.help import CommandWithTopics
-from imrelm.cli.inspect import inspect
+from imrelm.cli import upkeep
 from imrelm.cli.output import note
-from imrelm.cli.predict import predict
-from imrelm.cli.replay import replay
-from imrelm.cli.report import report
-from imrelm.cli.update import update
+from imrelm.cli.training import compare, fit
+from imrelm.cli.upkeep import replay, update
+from imrelm.cli.using import evaluate, export, inspect, predict, report
 from imrelm.errors import DataWarning, InputError, MissingExtraError, for_commands
 from imrelm.version import __version__
+
+_TOPICS = {
+    "Columns": "target task drop categorical weight spectra standards text",
+    "Model": "method models nodes n_hidden n_layers alpha loss class_weight seed",
+    "Monotonic constraints": "increasing decreasing",
+    "Validation": "folds repeats rows group ordered validation",
+    "Soft sensors": "time lags lab lab_delay long hold",
+    "Online learning": "forgetting window accept_wild accept_unfamiliar bias_only",
+    "Answers": "proba threshold interval coverage quantile check explain keep",
+    "Reading files": "sep decimal no_header sheet na encoding dates transposed on",
+    "Computing": "dtype device scheduler",
+    "Output": "out format plot json",
+}
+_TOPIC_OF = {name: topic for topic, names in _TOPICS.items() for name in names.split()}
+# Under a limit, a thread's stack or a library may be the first thing that does not fit.
+_SIGNS_OF_NO_MEMORY = "can't start new thread", "failed to map segment", "Out of Memory Error"
+
+
+class _Command(TyperCommand):
+    """Has its `--help` by topic. Typer's own panels need Rich, which is slow to import."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        sections: dict[str, list] = {topic: [] for topic in ("Arguments", *_TOPICS, "Other")}
+        for parameter in self.get_params(ctx):
+            is_flag = parameter.param_type_name == "option"
+            topic = _TOPIC_OF.get(str(parameter.name), "Other") if is_flag else "Arguments"
+            sections[topic].append(parameter.get_help_record(ctx))
+        for topic in filter(sections.get, sections):
+            with formatter.section(topic):
+                formatter.write_dl(sections[topic])
+
 
 app = typer.Typer(
     add_completion=False,
@@ -30,19 +55,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (
-    fit,
-    predict,
-    evaluate,
-    update,
-    replay,
-    running.run,
-    inspect,
-    compare,
-    report,
-    export,
-):
-    app.command(cls=CommandWithTopics)(command)
+for command in fit, predict, evaluate, update, replay, upkeep.run, inspect, compare, report, export:
+    app.command(cls=_Command)(command)
 
 
 @app.callback(invoke_without_command=True)
@@ -76,16 +90,12 @@ def run(arguments: list[str] | None = None) -> None:
         note(f"Error: {for_commands(error)}")
         sys.exit(2)
     except Exception as error:
-        if not _lacks_memory(error):
+        if not (
+            isinstance(error, MemoryError) or any(s in str(error) for s in _SIGNS_OF_NO_MEMORY)
+        ):
             raise
         note("Error: Out of memory. Lower --n-hidden, use fewer columns, or allow more memory.")
         sys.exit(2)
-
-
-def _lacks_memory(error: Exception) -> bool:
-    """Under a limit, a thread's stack or a library may be the first thing that does not fit."""
-    signs = "can't start new thread", "failed to map segment", "Out of Memory Error"
-    return isinstance(error, MemoryError) or any(sign in str(error) for sign in signs)
 
 
 def main() -> None:

@@ -6,8 +6,9 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -35,6 +36,48 @@ def columns_option(text: str) -> Any:
 OtherTargets = Annotated[list[str] | None, columns_option("The target, if its name differs here.")]
 
 
+@dataclass(frozen=True)
+class Training:
+    """The flags that say what to learn from a table, and how its rows depend on each other."""
+
+    target: Annotated[list[str] | None, columns_option("The column to predict.")] = None
+    task: Annotated[
+        Literal["classification", "regression"] | None,
+        Option(help="Overrides what the target suggests."),
+    ] = None
+    drop: Annotated[list[str] | None, columns_option("Leave this column out.")] = None
+    categorical: Annotated[list[str] | None, columns_option("Read this as categories.")] = None
+    weight: Weight = None
+    spectra: Annotated[
+        str | None, Option(metavar="auto|FIRST:LAST", help="Treat these columns as a spectrum.")
+    ] = None
+    group: Annotated[
+        str | None, Option(metavar="COL", help="Keep folds and lags to whole groups.")
+    ] = None
+    ordered: Annotated[bool, Option("--ordered", help="The rows are in time order.")] = False
+    time: Annotated[
+        list[str] | None,
+        Option(metavar="COL", help="Sort and validate by this. Give it twice for date and clock."),
+    ] = None
+    long: Annotated[
+        tuple[str, str] | None,
+        Option(metavar="TAG VALUE", help="There is a row for each tag, in these columns."),
+    ] = None
+    hold: Annotated[list[str] | None, columns_option("Fill gaps with its last value.")] = None
+    lags: Annotated[
+        str | None, Option(metavar="auto|N", help="Add each input's past, back to N steps.")
+    ] = None
+    lab: Lab = None
+    lab_delay: Annotated[
+        str | None, Option(metavar="2h|N", help="Use earlier results, which arrive this late.")
+    ] = None
+    seed: Annotated[int, Option(help="Controls the random weights and the subsample.")] = 0
+
+    @property
+    def is_series(self) -> bool:
+        return bool(self.time or self.hold) or (self.lags, self.lab_delay) != (None, None)
+
+
 def _read_options(
     sep: Annotated[
         str | None, Option(help="The separator: a character, tab or whitespace.")
@@ -56,7 +99,7 @@ def _read_options(
     return ReadOptions(sep, decimal, not no_header, sheet, gaps, encoding, dates, layout=layout)
 
 
-def expands(name: str, bundle: Callable[..., Any]) -> Callable[[Command], Command]:
+def _expands(name: str, bundle: Callable[..., Any]) -> Callable[[Command], Command]:
     """Replace a command's parameter `name` with the flags that `bundle` makes it from."""
     flags = inspect.signature(bundle).parameters
 
@@ -74,7 +117,15 @@ def expands(name: str, bundle: Callable[..., Any]) -> Callable[[Command], Comman
     return decorate
 
 
-reads_tables = expands("reading", _read_options)
+reads_tables, trains = _expands("reading", _read_options), _expands("training", Training)
+
+
+def number(text: Any, kind: type) -> Any:
+    """Convert the text if it is a number. Whoever takes it says what is wrong with any other."""
+    try:
+        return kind(text) if isinstance(text, str) else text
+    except ValueError:
+        return text
 
 
 def check_output(out: Path, suffix: str, *inputs: str | Path | None) -> None:

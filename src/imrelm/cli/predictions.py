@@ -4,14 +4,15 @@ import shutil
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from imrelm.cli.output import distinct, note
+from imrelm.cli.scores import note_short
+from imrelm.cli.tables import joined_on
 from imrelm.data.cells import Cells
 from imrelm.data.spelling import name_key
 from imrelm.errors import writing, writing_temporary
@@ -19,71 +20,102 @@ from imrelm.linalg.threads import split
 from imrelm.model.model import Model
 from imrelm.model.prediction import Asked
 from imrelm.model.table import table_columns
-from imrelm.reading.matching import Match
+from imrelm.reading.matching import Match, open_like
+from imrelm.reading.options import ReadOptions
 from imrelm.reading.typed import TypedTable
+from imrelm.report.description import unfamiliar, unfamiliar_line
 from imrelm.report.text import as_csv, as_text, printable
+from imrelm.series.files import later_plant
 from imrelm.series.plant import Plant
+from imrelm.sources.files import sample_column
 from imrelm.storage.atomic import replacing
+from imrelm.training.progress import ConsoleProgress
+from imrelm.workflow import predicting
 
 
-class Part(NamedTuple):
-    """Some rows to predict for."""
+def write_predictions(
+    model: Model,
+    data: str,
+    reading: ReadOptions,
+    lab: str | None,
+    asked: Asked,
+    keep: list[str],
+    out: Path | None,
+) -> None:
+    on, series, plant = joined_on(model, reading, lab), model.series, None
+    table, match, targets = open_like(
+        data, reading, model.schema, model.task.names, model.origin, model.spare, keep, model.labels
+    )
+    keep = list(dict.fromkeys(map(table.find, keep or filter(None, [sample_column(table, on)]))))
+    if not (series and series.targets):
+        why = (
+            "the model was fitted without --lab-delay"
+            if series
+            else "predictions need no references"
+        )
+        if lab:
+            note(f"Did not read {lab}: {why}.")
+        lab, targets = None, []
+    if series:
+        plant = later_plant(series, model.task, table, match, lab, targets)
 
-    cells: Cells
-    kept: list[NDArray]  # Columns to copy through.
-    short: NDArray  # Marks those that lack history.
+    def columns(cells: Cells, short: NDArray) -> list[tuple[str, NDArray]]:
+        marks = [("short_history", short.astype(int))] if series and series.looks_back else []
+        return table_columns(model, cells, asked) + marks
+
+    def answer(cells: Cells, kept: list[NDArray], short: NDArray) -> tuple[str, NDArray, NDArray]:
+        found = kept + [column for _, column in columns(cells, short)]
+        safe = (c.tolist() if c.dtype.kind in "biuf" else map(as_text, c) for c in found)
+        return as_csv(zip(*safe, strict=True)), short, model.count_unfamiliar(cells)[1]
+
+    names = [name for name, _ in columns(Cells.of_gaps(model.encoder.schema, 0), np.zeros(0))]
+    rows, lacking, blamed = 0, 0, np.zeros(len(model.names), dtype=int)
+    with _output(out) as write, ConsoleProgress().task("Predicting") as watch:
+        write(_header(keep, names))
+        blocks = _blocks(table, match, keep, plant)
+        for text, short, counts in predicting.predict(model, blocks, answer):
+            write(text)
+            rows, lacking, blamed = rows + len(short), lacking + int(short.sum()), blamed + counts
+            if watch:
+                watch(len(short))
+    if asked.threshold is not None and model.task.positive_class is not None:
+        note(f"The threshold is on the chance of {model.task.positive_class!r}.")
+    note(*(plant.notes if plant else table.notes))
+    note_short(model, lacking, " Those have short_history 1.")
+    if blamed.any():
+        line = unfamiliar_line(unfamiliar(model, rows, blamed))
+        note(f"{line}{'' if asked.check else ' Pass --check to see which.'}")
 
 
-def parts(table: TypedTable, match: Match, keep: list[str], plant: Plant | None) -> Iterator[Part]:
+def _blocks(
+    table: TypedTable, match: Match, keep: list[str], plant: Plant | None
+) -> Iterator[tuple]:
+    """Yield some rows' cells, their columns to copy through, and which of them lack history."""
     if plant and not keep:
-        yield from (Part(cells, [], short) for cells, short in plant.blocks())
+        yield from ((cells, [], short) for cells, short in plant.blocks())
         return
     start = 0
     for block in table.blocks({} if plant else match.kinds, keep):
         kept, count = [block.verbatim[name] for name in keep], len(block.lines)
         if plant is None:
-            yield Part(match.cells(block), kept, np.zeros(count, dtype=bool))
+            yield match.cells(block), kept, np.zeros(count, dtype=bool)
             continue
         for rows in split(count, plant.block_rows):
             cells, short = plant.cells(slice(start + rows.start, start + rows.stop))
-            yield Part(cells, [column[rows] for column in kept], short)
+            yield cells, [column[rows] for column in kept], short
         start += count
 
 
-@dataclass(frozen=True)
-class Predictor:
-    model: Model
-    keep: list[str]
-    asked: Asked
-
-    def _columns(self, cells: Cells, short: NDArray) -> list[tuple[str, NDArray]]:
-        series, columns = self.model.series, table_columns(self.model, cells, self.asked)
-        return columns + [("short_history", short.astype(int))] * bool(series and series.looks_back)
-
-    def header(self) -> str:
-        nothing = Cells.of_gaps(self.model.encoder.schema, 0)
-        names = [name for name, _ in self._columns(nothing, np.zeros(0))]
-        taken = set(map(name_key, names))
-        kept = [f"{name}_input" if name_key(name) in taken else name for name in self.keep]
-        distinct: dict[str, None] = {}
-        for name in names + kept:  # The target may be called "base" or "novelty".
-            while name in distinct:
-                name += "_"
-            distinct[name] = None
-        return as_csv([map(as_text, [*distinct][len(names) :] + [*distinct][: len(names)])])
-
-    def __call__(
-        self, cells: Cells, kept: list[NDArray], short: NDArray
-    ) -> tuple[int, str, NDArray, int]:
-        """Count the rows, write them, and count the unfamiliar ones and those short of history."""
-        columns = kept + [column for _, column in self._columns(cells, short)]
-        cells_out = (c.tolist() if c.dtype.kind in "biuf" else map(as_text, c) for c in columns)
-        text = as_csv(zip(*cells_out, strict=True))
-        return len(cells), text, self.model.count_unfamiliar(cells)[1], int(short.sum())
+def _header(keep: list[str], names: list[str]) -> str:
+    """Name no two columns alike, though the target may be called "base" or "novelty"."""
+    keys, taken = set(map(name_key, names)), set[str]()
+    names = [distinct(name, taken) for name in names]
+    kept = [distinct(f"{name}_input" if name_key(name) in keys else name, taken) for name in keep]
+    return as_csv([map(as_text, kept + names)])
 
 
 @contextmanager
-def csv_output(out: Path | None) -> Iterator[Callable[[str], object]]:
+def _output(out: Path | None) -> Iterator[Callable[[str], object]]:
     """Give a function that writes text, which appears only if the block ends well."""
     if out:
         with replacing(out) as file:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.cli.output import note, show
+from imrelm.cli.output import note, show, show_table
 from imrelm.data.cells import Rows
 from imrelm.data.review import warn_out_of_range
 from imrelm.errors import InputError, counted, warn
@@ -25,15 +25,10 @@ from imrelm.training.progress import ConsoleProgress
 
 _MOST_COLUMNS = 30  # A wider confusion matrix is unreadable, so its commonest errors are listed.
 _NO_ROWS = Tally(weight_sums(np.empty(0)))
+_Source = FileSource | SeriesSource
 
 
-def score(model: Model, source: FileSource | SeriesSource) -> dict[str, Any]:
-    return _scored(model, source, learning=False)[0]
-
-
-def _scored(
-    model: Model, source: FileSource | SeriesSource, learning: bool
-) -> tuple[dict[str, Any], Tally]:
+def scored(model: Model, source: _Source, learning: bool = False) -> tuple[dict[str, Any], Tally]:
     """Return the scores, and the sums that they come from."""
     size = block_rows(max(len(model.encoder.schema.names), model.task.width))
     with ConsoleProgress().task("Scoring") as watch:
@@ -45,32 +40,26 @@ def _scored(
         raise InputError(f"Every row of {source.name} has a weight of 0, so none counts.")
     if not learning or model.warming_up:  # After the warm-up, an update warns of them itself.
         warn_out_of_range(model.encoder, total["strange"])
-    if not learning:
-        for name, count in zip(model.task.names, total.get("out_of_range", ()), strict=False):
-            if count:
-                text = (
-                    f"targets far outside the training range in {name!r} ({count:,} of the rows)."
-                )
-                warn(text, "outlying target", [name], count)
+    for name, count in zip(model.task.names, total.get("out_of_range", ()), strict=False):
+        if count and not learning:
+            text = f"targets far outside the training range in {name!r} ({count:,} of the rows)."
+            warn(text, "outlying target", [name], count)
     result = {"rows": total["rows"]} | model.task.scorer.metrics(total)
     if isinstance(source, SeriesSource) and source.plant.series.looks_back:
         result["short_history"] = source.count_short()
         note_short(model, result["short_history"])
     if model.familiar:
-        result["unfamiliar"] = unfamiliar(
-            model, total["rows"], total["blamed"], total["unfamiliar"]
-        )
+        counts = total["rows"], total["blamed"], total["unfamiliar"]
+        result["unfamiliar"] = unfamiliar(model, *counts)
     if unknown := result.get("rows_of_unknown_class"):
         text = f"the model lacks the class of {unknown:,} of the rows. They count as wrong."
         warn(text, "unknown class", model.task.names, unknown)
     return result, total
 
 
-def judged(
-    model: Model, source: FileSource | SeriesSource, learning: bool = False
-) -> dict[str, Any]:
+def judged(model: Model, source: _Source, learning: bool = False) -> dict[str, Any]:
     """Return the scores, with a verdict on the rows that the model is not known to have learnt."""
-    result, sums = _scored(model, source, learning)
+    result, sums = scored(model, source, learning)
     if isinstance(source, SeriesSource) and not (fair := _fair_results(source)).all():
         source = replace(source, results=source.results[fair])
         sums = _sums(model, source)
@@ -94,7 +83,7 @@ def _fair_results(source: SeriesSource) -> NDArray:
     return new & ~short if 2 * (new & short).sum() < new.sum() else new
 
 
-def _sums(model: Model, source: FileSource | SeriesSource, without_outliers: bool = False) -> Tally:
+def _sums(model: Model, source: _Source, without_outliers: bool = False) -> Tally:
     def tally(rows: Rows) -> Tally:
         rows = rows[~outlying(model, rows.y)] if without_outliers else rows
         return model.predict(rows.cells).tally(rows.y, rows.weight)
@@ -138,23 +127,16 @@ def show_scores(result: dict[str, Any], confusion: bool = True) -> None:
         header = ["Target", *(METRIC_NAMES[key] for key in next(iter(each.values())))]
         show(table(header, ([name, *scores.values()] for name, scores in each.items())))
     elif confusion:
-        show()
-        show(_confusion([str(label) for label in result["classes"]], result["confusion"]))
+        _show_confusion([str(label) for label in result["classes"]], result["confusion"])
     if "verdict" in result:
         show("\n" + result["verdict"]["text"])
 
 
-def ranking_line(result: dict[str, Any]) -> str:
-    """Word what accuracy hides when a class is rare."""
-    keys = "base_rate", "roc_auc", "average_precision", "log_loss"
-    of = f" Positive class: {result['positive_class']}." if "positive_class" in result else ""
-    return " ".join(f"{METRIC_NAMES[key]}: {result[key]:.4f}." for key in keys) + of
-
-
-def _confusion(labels: list[str], counts: list[list[int]]) -> str:
+def _show_confusion(labels: list[str], counts: list[list[int]]) -> None:
     rows = list(zip(labels, counts, strict=True))
     if len(labels) <= _MOST_COLUMNS:
-        return table(["Actual \\ predicted", *labels], ([label, *row] for label, row in rows))
+        show_table(["Actual \\ predicted", *labels], ([label, *row] for label, row in rows))
+        return
     errors = [
         (actual, predicted, count)
         for actual, row in rows
@@ -162,4 +144,4 @@ def _confusion(labels: list[str], counts: list[list[int]]) -> str:
         if count and predicted != actual
     ]
     errors.sort(key=lambda error: -error[2])
-    return table(["Actual", "Most often mistaken for", "Rows"], errors[:_MOST_COLUMNS])
+    show_table(["Actual", "Most often mistaken for", "Rows"], errors[:_MOST_COLUMNS])

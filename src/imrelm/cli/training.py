@@ -1,102 +1,255 @@
-"""The flags that `fit` and `compare` share, and the rows that they open."""
+"""The commands that train on a table: fit and compare."""
 
-from dataclasses import dataclass, replace
-from typing import Annotated, Any, Literal
+import re
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
 
-from imrelm.cli.options import Lab, Weight, columns_option
-from imrelm.errors import InputError, Remedy, warn
-from imrelm.reading.options import ReadOptions
+from imrelm.cli import options
+from imrelm.cli.options import Training, columns_option, number
+from imrelm.cli.output import note, show, show_json
+from imrelm.errors import InputError, require
+from imrelm.reading.options import Origin, ReadOptions
+from imrelm.report.text import table
+
+if TYPE_CHECKING:
+    from imrelm.comparison.results import Comparison
+
+_MODELS = (
+    "As published: elm, textbook-relm, telm, melm, mrelm. Ours: relm, imrelm, guided. "
+    "Peers: ridge, PLS, HistGradientBoosting. [default: the last six]"
+)
+_Loss = Literal["squared_error", "poisson", "gamma"]
 
 
-@dataclass(frozen=True)
-class Training:
-    """The flags that say what to learn from a table, and how its rows depend on each other."""
-
-    target: Annotated[list[str] | None, columns_option("The column to predict.")] = None
-    task: Annotated[
-        Literal["classification", "regression"] | None,
-        Option(help="Overrides what the target suggests."),
-    ] = None
-    drop: Annotated[list[str] | None, columns_option("Leave this column out.")] = None
-    categorical: Annotated[list[str] | None, columns_option("Read this as categories.")] = None
-    weight: Weight = None
-    spectra: Annotated[
-        str | None, Option(metavar="auto|FIRST:LAST", help="Treat these columns as a spectrum.")
-    ] = None
-    group: Annotated[
-        str | None, Option(metavar="COL", help="Keep folds and lags to whole groups.")
-    ] = None
-    ordered: Annotated[bool, Option("--ordered", help="The rows are in time order.")] = False
-    time: Annotated[
+@options.reads_tables
+@options.trains
+def fit(
+    reading: ReadOptions,
+    training: Training,
+    data: options.Data,
+    out: Annotated[
+        Path | None, Option(metavar="MODEL", help="The model file. [default: DATA's name.imrelm]")
+    ] = None,
+    method: Annotated[str, Option(help="imrelm, relm, or guided for the least error.")] = "imrelm",
+    n_hidden: Annotated[
+        str | None, Option(metavar="L", help="Nodes a layer, or auto. [default: 1000; guided: 500]")
+    ] = None,
+    alpha: Annotated[str, Option(metavar="A", help="The ridge penalty, or auto.")] = "auto",
+    n_layers: Annotated[str, Option(metavar="K", help="Hidden layers, or auto.")] = "auto",
+    nodes: Annotated[
+        Literal["auto", "uniform", "curved", "soft", "linear", "differences"],
+        Option(metavar="KIND", help="auto, uniform, curved, soft, linear or differences."),
+    ] = "auto",
+    loss: Annotated[
+        _Loss, Option(help="For guided models: poisson for counts, gamma for positive amounts.")
+    ] = "squared_error",
+    text: Annotated[
+        list[str] | None, columns_option("For guided models: read just this as free text.")
+    ] = None,
+    increasing: Annotated[
         list[str] | None,
-        Option(metavar="COL", help="Sort and validate by this. Give it twice for date and clock."),
-    ] = None
-    long: Annotated[
+        columns_option("More of it never lowers the value, or the last class's chance."),
+    ] = None,
+    decreasing: Annotated[
+        list[str] | None, columns_option("The reverse. Both are for guided models.")
+    ] = None,
+    class_weight: Annotated[
+        Literal["balanced"] | None, Option(help="Make the classes count equally.")
+    ] = None,
+    validation: Annotated[
+        str | None, Option(metavar="FILE", help="Choose penalty and depth on these rows.")
+    ] = None,
+    standards: Annotated[
         tuple[str, str] | None,
-        Option(metavar="TAG VALUE", help="There is a row for each tag, in these columns."),
-    ] = None
-    hold: Annotated[list[str] | None, columns_option("Fill gaps with its last value.")] = None
-    lags: Annotated[
-        str | None, Option(metavar="auto|N", help="Add each input's past, back to N steps.")
-    ] = None
-    lab: Lab = None
-    lab_delay: Annotated[
-        str | None, Option(metavar="2h|N", help="Use earlier results, which arrive this late.")
-    ] = None
-    seed: Annotated[int, Option(help="Controls the random weights and the subsample.")] = 0
+        Option(metavar="FIRST SECOND", help="The same samples' spectra on two instruments."),
+    ] = None,
+    forgetting: Annotated[float, Option(help="The forgetting factor, for each row.")] = 1.0,
+    window: Annotated[int | None, Option(help="The sliding window, in rows.")] = None,
+    dtype: Annotated[Literal["float64", "float32"], Option(help="The precision.")] = "float64",
+    device: Annotated[str, Option(help="cpu, cuda or cuda:N.")] = "cpu",
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Compute on this running Dask cluster.")
+    ] = None,
+    json: options.Json = False,
+) -> None:
+    """Train a model on a table, and save it."""
+    from imrelm.cli.tables import Narrator, training_rows
+    from imrelm.methods import settings_for
+    from imrelm.model.prediction import METRIC_NAMES
+    from imrelm.report.description import describe, nodes_in_words
+    from imrelm.series.files import validation_series
+    from imrelm.sources.files import open_standards, validation_source
+    from imrelm.storage.file import write_model
+    from imrelm.workflow import fitting
 
-    @property
-    def is_series(self) -> bool:
-        return bool(self.time or self.hold) or (self.lags, self.lab_delay) != (None, None)
+    if method == "guided" and nodes != "auto":
+        raise InputError("--nodes is for the methods relm and imrelm. Leave it out for guided.")
+    directions = dict.fromkeys(increasing or (), 1) | dict.fromkeys(decreasing or (), -1)
+    if twice := [name for name in increasing or () if directions[name] < 0]:
+        raise InputError(f"Give {twice[0]!r} to --increasing or to --decreasing, not to both.")
+    settings = settings_for(
+        method,
+        alpha=number(alpha, float),
+        n_layers=number(n_layers, int),
+        nodes=nodes,
+        loss=loss,
+        monotonic_cst=directions or None,
+        spectra=training.spectra,
+        class_weight=class_weight,
+        ordered=training.ordered,
+        forgetting=forgetting,
+        window=window,
+        dtype=dtype,
+        device=device,
+        random_state=training.seed,
+        **({} if n_hidden is None else {"n_hidden": number(n_hidden, int)}),
+        **({"text": text} if text else {}),
+    )
+    out, lab = out or _default_name(data), training.lab
+    options.check_output(out, ".imrelm", data, validation, lab, *(standards or ()))
+    files, source, why = training_rows(training, data, reading, loss)
+    origin = Origin.of(files.table.names, files.table.options, files.weight)
+    opened: list[Any] = []
 
-    def open(
-        self, data: str, reading: ReadOptions, loss: str = "squared_error"
-    ) -> tuple[Any, Any, str]:
-        """Return the table's source, the source to learn from, and the reason for the task."""
-        from imrelm.cli.tables import open_references
-        from imrelm.reading.scans import ScanTable
-        from imrelm.series.files import first_series
-        from imrelm.series.timing import Timing
-        from imrelm.sources.files import Roles, training_source
-
-        roles = Roles(self.target, self.weight, self.group, self.drop, self.categorical, self.task)
-        if loss != "squared_error" and not self.task:  # Counts look like classes.
-            roles = replace(roles, task="regression", why=f"the {loss} loss is for quantities")
-        layout = replace(
-            reading.layout, time=tuple(self.time or ()), long=self.long, group=self.group
+    def open_validation(schema: Any, lagged: Any) -> Any:
+        layout, targets = replace(files.layout, schema=schema), () if lab else files.targets
+        rows = validation_source(
+            layout, str(validation), reading, origin, targets, files.references
         )
-        if len(layout.time) > len(set(layout.time[:2])):
-            raise InputError("Give --time once, or twice: for the date, and for the time of day.")
-        if self.long and not self.time:
-            raise InputError("--long joins by time. Name the column that holds it with --time.")
-        if self.lab and not (self.time or layout.on):
-            raise InputError("--lab joins by time or by name. Give its column to --time or --on.")
-        if layout.on and (self.is_series or not self.lab):
-            raise InputError("--on joins the table given with --lab, and is not for a series.")
-        reading = replace(reading, layout=layout)
-        if not self.is_series:
-            lab = self.lab and open_references(
-                self.lab, data, reading, self.target or (), layout.on
-            )
-            files, why = training_source(data, reading, roles, lab or None)
-            if isinstance(files.table, ScanTable) and not self.spectra:
-                remedy = Remedy(command="To treat them as a spectrum, pass --spectra auto.")
-                warn("The scans' channels are taken as separate inputs.", "scans", remedy=remedy)
-            return files, files, why
-        delay = self.lab_delay and number(number(self.lab_delay, int), float)
-        lags, hold = number(self.lags or "0", int), tuple(self.hold or ())
-        timing = Timing(layout.stamp, lags, delay, group=self.group, hold=hold)
-        roles = replace(roles, group=None)  # A series keeps its groups itself.
-        files, series, why = first_series(data, reading, roles, timing, self.lab)
-        files.unlabelled = max(len(series.plant.timeline) - series.count(), 0)
-        return files, series, why
+        opened.append(validation_series(lagged, rows, lab, origin) if lagged else rows)
+        return opened[0]
+
+    given = open_validation if validation else None
+    both = partial(open_standards, standards, reading, origin) if standards else None
+    model = fitting.fit(settings, source, Narrator(source, why), given, scheduler, standards=both)
+    for rows in opened:
+        note(*rows.notes)
+    write_model(replace(model, origin=origin), out)
+    result = describe(model)
+    if json:
+        show_json(result | {"model": str(out), "rows_without_target": files.unlabelled})
+        return
+    score = f"{model.rated_by} RMSE {result['error']:.5g}"
+    if "deviance" in result:
+        score += f", deviance {result['deviance']:.5g}"
+    if result["accuracy"] is not None:
+        score = f"{model.rated_by} accuracy {result['accuracy']:.1%}"
+    if result["nodes"]:
+        note(f"First layer: {nodes_in_words(result['nodes'])}.")
+    show(f"Saved {out}: {method} of depth {model.n_layers}, {score}.")
+    if result["accuracy"] is not None:  # It hides much when a class is rare.
+        keys = "base_rate", "roc_auc", "average_precision", "log_loss"
+        of = f" Positive class: {result['positive_class']}." if "positive_class" in result else ""
+        show(" ".join(f"{METRIC_NAMES[key]}: {result[key]:.4f}." for key in keys) + of)
 
 
-def number(text: Any, kind: type) -> Any:
-    """Convert the text if it is a number. Whoever takes it says what is wrong with any other."""
-    try:
-        return kind(text) if isinstance(text, str) else text
-    except ValueError:
-        return text
+def _default_name(data: str) -> Path:
+    if data.startswith("demo:"):
+        return Path(f"{data.split(':')[1]}.imrelm")
+    path = Path(data).resolve()
+    name = path.name if path.is_dir() else Path(re.sub(r"\.(gz|bz2|xz|zip)$", "", path.name)).stem
+    return Path(f"{'model' if data == '-' else name}.imrelm")
+
+
+@options.reads_tables
+@options.trains
+def compare(
+    reading: ReadOptions,
+    training: Training,
+    data: options.Data,
+    models: Annotated[str | None, Option(metavar="NAME,...", help=_MODELS)] = None,
+    n_hidden: Annotated[
+        str | None, Option(metavar="L,...", help="Try each network at these widths.")
+    ] = None,
+    n_layers: Annotated[
+        str | None, Option(metavar="K,...", help="Try the deep ones at these depths, or auto.")
+    ] = None,
+    alpha: Annotated[
+        str | None, Option(metavar="A", help="The networks' ridge penalty. [default: auto]")
+    ] = None,
+    loss: Annotated[
+        _Loss | None, Option(help="What guided and the trees minimise, and all are scored by.")
+    ] = None,
+    folds: Annotated[int, Option(min=2, max=100, help="How many folds.")] = 5,
+    repeats: Annotated[
+        int | None, Option(min=1, help="Repeat with new folds and weights. [default: 1]")
+    ] = None,
+    rows: Annotated[int, Option(min=10, help="Sample about this many, if there are more.")] = 10000,
+    format: Annotated[
+        Literal["text", "csv", "json", "latex"] | None, Option(help="The form of the table.")
+    ] = None,
+    plot: Annotated[
+        Path | None, Option(metavar="FILE", help="Plot error by width and depth: png, pdf or svg.")
+    ] = None,
+    json: options.Json = False,
+) -> None:
+    """Cross-validate networks, published baselines and peers, on the same folds."""
+    from imrelm.cli.tables import Narrator, training_rows
+    from imrelm.comparison.cross_validation import cross_validate, sampled
+    from imrelm.comparison.models import default_models, entries_named
+    from imrelm.comparison.results import INCHES
+    from imrelm.series.lags import lagged
+    from imrelm.settings import Settings
+    from imrelm.storage.atomic import replacing
+
+    if json and format not in (None, "json"):
+        raise InputError(f"Give either --json or --format {format}, not both.")
+    if plot:
+        figure = require("matplotlib.figure", extra="plot").Figure(INCHES)
+        if plot.suffix.lower() not in (".png", ".pdf", ".svg"):
+            raise InputError(f"Cannot plot to {plot}. End its name in .png, .pdf or .svg.")
+        options.check_output(plot, plot.suffix, data, training.lab)
+    grid = _numbers(n_hidden), _numbers(n_layers), number(alpha or "auto", float)
+    settings = Settings(
+        ordered=training.ordered or training.is_series,
+        random_state=training.seed,
+        spectra=training.spectra,
+        loss=loss or "squared_error",
+    )
+    _, source, why = training_rows(training, data, reading, settings.loss)
+    series = lagged(source, training.seed) if training.is_series else None
+    narrator = Narrator(series or source, why, series and series.plant.series)
+    held = sampled(settings, series or source, rows, narrator)
+    last = series.last_results() if series and held.layout.task.has_intervals else None
+    names = default_models(last is not None) if models is None else models.split(",")
+    entries = [entry for name in names for entry in entries_named(name, *grid, last)]
+    study = cross_validate(entries, settings, held, folds, repeats or 1, note, series)
+
+    if {models, n_hidden, n_layers, alpha, loss, repeats, format} == {None}:
+        _show_scores(study, json, held.layout.task.positive_class)
+    else:
+        forms = {"csv": study.to_csv, "json": study.to_json, "latex": study.to_latex}
+        show(forms.get("json" if json else str(format), study.__str__)().rstrip("\n"))
+    if plot:
+        with replacing(plot) as file:
+            study.plot(figure).savefig(file, format=plot.suffix[1:].lower(), dpi=200)
+        note(f"Saved {plot}.")
+
+
+def _numbers(text: str | None) -> list[Any] | None:
+    return None if text is None else [number(part.strip(), int) for part in text.split(",")]
+
+
+def _show_scores(study: "Comparison", json: bool, positive: Any) -> None:
+    """Show the short table for choosing a method, which programs may rely on."""
+    from imrelm.model.prediction import METRIC_NAMES
+
+    more = {key: name for key, name in METRIC_NAMES.items() if key in study.results[0]}
+    if json:
+        keys = "method", "score", "spread", *more, "seconds", "folds"
+        results = [{key: result[key] for key in keys} for result in study.results]
+        facts = {"task": study.task, "rows": study.rows, "folds": study.folds}
+        show_json(facts | {"metric": study.metric, "results": results})
+        return
+    results = sorted(study.results, key=lambda result: result["error"])
+    headings = {"method": "Method", "score": METRIC_NAMES[study.metric], "spread": "Spread", **more}
+    lines = ([*(r[key] for key in headings), round(r["seconds"], 2)] for r in results)
+    show(table([*headings.values(), "Seconds"], lines))
+    if positive is not None:
+        note(f"Positive class: {positive}.")
+    spread = f"Spread is the standard deviation over {study.folds} folds."
+    note(f"Best first. {spread} Seconds are per fold.")

@@ -1,32 +1,188 @@
-"""What `inspect` shows of a model's life: its log, and what its pool weighs."""
+"""The commands that keep a model right as new results come: update, replay and run."""
 
-from typing import Any
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
 
-from imrelm.cli.output import show
-from imrelm.model.model import Model
+from typer import Option
+
+from imrelm.cli import options
+from imrelm.cli.output import note, show, show_json, show_table
+from imrelm.errors import InputError, collecting, require
+from imrelm.reading.options import ReadOptions
 from imrelm.report.text import table
-from imrelm.series.pool import MEMBERS
 
-_KEYS = "kind", "when", "first", "last", "learnt", "refused", "error", "bias"
-_MOST_SHOWN = 15  # Entries. More would push the rest of the description off the screen.
+if TYPE_CHECKING:
+    from imrelm.model.model import Model
 
-
-def describe_upkeep(model: Model) -> dict[str, Any]:
-    found: dict[str, Any] = {"log": [{key: own[key] for key in _KEYS} for own in model.log]}
-    if model.pool:
-        each = zip(model.task.names, model.pool.states[-1].weights.T.tolist(), strict=True)
-        found["pool"] = {name: dict(zip(MEMBERS, own, strict=True)) for name, own in each}
-    return found
+_DELAY_HELP = "How late results arrive, for a model that was fitted without it: 2h, or N steps."
 
 
-def show_upkeep(result: dict[str, Any]) -> None:
-    if pool := result.get("pool"):
-        rows = ([name, *(round(own[name], 3) for own in pool.values())] for name in MEMBERS)
-        show("\n" + table(["Pool member", *(f"Weight for {name}" for name in pool)], rows))
-    if log := result["log"]:
-        shown = [log[0], *log[1:][1 - _MOST_SHOWN :]]
-        keys = [key for key in _KEYS if any(own[key] is not None for own in shown)]
-        rows = (["-" if own[key] is None else own[key] for key in keys] for own in shown)
-        show("\n" + table(["Log", *(key.capitalize() for key in keys[1:])], rows))
-        if len(shown) < len(log):
-            show(f"Add --json for all {len(log)} entries.")
+@options.reads_tables
+def update(
+    reading: ReadOptions,
+    model_file: options.ModelFile,
+    data: options.Data,
+    target: options.OtherTargets = None,
+    lab: options.Lab = None,
+    weight: options.Weight = None,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="Save here, and leave MODEL as it is.")
+    ] = None,
+    accept_wild: Annotated[
+        bool, Option("--accept-wild", help="Learn targets far outside the training range too.")
+    ] = False,
+    accept_unfamiliar: Annotated[
+        bool, Option("--accept-unfamiliar", help="Learn rows that look like faults too.")
+    ] = False,
+    bias_only: Annotated[
+        bool, Option("--bias-only", help="Only move all predictions by their mean error here.")
+    ] = False,
+    json: options.Json = False,
+) -> None:
+    """Score a model on new rows, teach it those rows, and save it."""
+    from imrelm.cli.scores import judged, show_scores
+    from imrelm.cli.tables import labelled_rows
+    from imrelm.storage.atomic import locked
+    from imrelm.storage.file import check_model_file, read_model, write_model
+    from imrelm.storage.previous import keep_previous
+    from imrelm.training.progress import ConsoleProgress
+    from imrelm.workflow import updating
+
+    check_model_file(model_file)  # Or a mistyped name would leave a lock file.
+    if out:
+        options.check_output(out, ".imrelm", data, lab)
+    out = out or model_file
+    with locked(out, lambda: note(f"Waiting for another command to finish with {out}.")):
+        model = read_model(model_file)
+        # Rows of weight 1 could count for nothing, or for everything, beside the weighted ones.
+        weight = weight or (model.origin.weight if model.origin else None)
+        source = labelled_rows(model, data, reading, target, lab, weight, learning=True)
+        before = judged(model, source, learning=True)
+        accept = updating.Accept.of(accept_wild, accept_unfamiliar)
+        kind: Literal["offset", "update"] = "offset" if bias_only else "update"
+        updated = updating.update(model, source, ConsoleProgress(), accept, kind)
+        learnt = updated.task is not model.task or updated.network is not model.network
+        in_place = out.resolve() == model_file.resolve()
+        previous = keep_previous(model_file) if learnt and in_place else None
+        write_model(updated, out)
+    if previous:
+        note(f"Kept the model as it was in {previous}.")
+    if json:
+        show_json(before | {"total_rows": updated.rows})
+        return
+    if before["rows"]:
+        show("Before learning these rows:")
+        show_scores(before, confusion=False)
+    if not learnt and model.series:
+        show(f"No row was learnt. {out} keeps any later readings as its history.")
+    elif not learnt:
+        show(f"No row was learnt, so {out} holds the model as it was.")
+    elif bias_only:
+        show(f"Corrected the offset of {out}.")
+    else:
+        show(f"Updated {out}, which has now learnt {updated.rows:,} rows.")
+
+
+@options.reads_tables
+def replay(
+    reading: ReadOptions,
+    model_file: options.ModelFile,
+    data: options.Data,
+    target: options.OtherTargets = None,
+    lab: options.Lab = None,
+    lab_delay: Annotated[str | None, Option(metavar="TIME", help=_DELAY_HELP)] = None,
+    out: Annotated[
+        Path | None, Option(metavar="PAGE.html", help="Also write a page with charts.")
+    ] = None,
+    json: options.Json = False,
+) -> None:
+    """Live through a history as run would, and score it. MODEL is left as it is."""
+    from imrelm.cli.tables import labelled_rows
+    from imrelm.report.replay import describe_replay, period_table
+    from imrelm.series.source import SeriesSource
+    from imrelm.storage.atomic import replacing
+    from imrelm.storage.file import read_model
+    from imrelm.training.progress import ConsoleProgress
+    from imrelm.workflow import replaying
+
+    if out:
+        require("matplotlib", extra="plot")
+        options.check_output(out, ".html", model_file, data, lab)
+    model = _delayed(read_model(model_file), lab_delay)
+    with collecting() as findings:
+        source = labelled_rows(model, data, reading, target, lab, learning=True)
+        assert isinstance(source, SeriesSource)
+        # The replay itself says what it does with results that were learnt.
+        note(*(text for text in source.notes if "has already learnt" not in text))
+        lived = replaying.replay(model, source, ConsoleProgress())
+    result = describe_replay(model, lived)
+    if out:
+        from imrelm.report.page import render_replay
+
+        title = f"{model_file.name} on {Path(source.name).name}"
+        page = render_replay(model, title, lived.scored, result, findings)
+        with replacing(out) as file:
+            file.write(page.encode(errors="replace"))
+    if json:
+        show_json(result)
+        return
+    show(table(*period_table(result), left=1))
+    if reasons := result["reasons"]:
+        show_table(["Status", "Reason", "Rows"], (list(own.values()) for own in reasons))
+    show("\n" + result["verdict"]["text"])
+    if out:
+        show(f"Saved {out}.")
+
+
+def _delayed(model: "Model", asked: str | None) -> "Model":
+    """Return a soft sensor whose results are known only after the delay."""
+    if (series := model.series) is None:
+        raise InputError(
+            "This model is no soft sensor, so it has no history to live through. Score it with "
+            "imrelm evaluate, or fit it with --time or --lags."
+        )
+    if asked is None:
+        if series.timing.lab_delay is None:
+            note("Each result is taken as known by the next row. If it is later, give --lab-delay.")
+        return model
+    delayed = replace(series, timing=replace(series.timing, lab_delay=options.number(asked, float)))
+    if series.timing.lab_delay is not None and delayed.delay != series.delay:
+        raise InputError(
+            f"This model was fitted for a delay of {series.timing.lab_delay}. Leave out "
+            "--lab-delay, or fit it again with the new one."
+        )
+    return replace(model, series=delayed)
+
+
+def run(
+    model_file: options.ModelFile,
+    coverage: Annotated[
+        float, Option(metavar="0.9", help="The share of results that intervals should hold.")
+    ] = 0.9,
+    accept_unfamiliar: Annotated[
+        bool, Option("--accept-unfamiliar", help="Learn results that look like faults too.")
+    ] = False,
+) -> None:
+    """Answer JSON lines as they come, learn from results, and keep the model saved.
+
+    Each line of standard input is an object of column names and values, and gets one line back.
+    One with the target is a result, which is acknowledged once the model has been saved.
+    """
+    from imrelm.cli.lines import MOST_BYTES
+    from imrelm.cli.live import input_lines, opened
+    from imrelm.cli.replies import Server
+    from imrelm.trust.conformal import check_share
+    from imrelm.workflow.updating import Accept
+
+    check_share(coverage, "--coverage")
+    with opened(model_file) as file:
+        server = Server(file, coverage, Accept.of(False, accept_unfamiliar))
+        note(f"Running {model_file}. Send one JSON object a line.")
+        try:
+            for line in input_lines(MOST_BYTES):
+                if line.strip():
+                    print(server.reply(line), flush=True)
+                file.save_if_due()
+        finally:
+            server.finish()

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,9 @@ from imrelm.reading.matching import Match
 from imrelm.reading.options import ReadOptions, TableLayout
 from imrelm.reading.table import Block, Chunk, as_column, spell
 from imrelm.reading.typed import TypedTable
+from imrelm.series.clock import in_units
+from imrelm.series.history import tail_of
+from imrelm.series.timing import Series
 from imrelm.spectra.channels import check_wavelengths
 
 MOST_BYTES = 2**20  # Room for the widest table that can be fitted.
@@ -44,6 +47,49 @@ class Line:
     def lack(self, name: str) -> str:
         """Say why a column has no value."""
         return self.unreadable.get(name, f"{name!r} is missing")
+
+    def time(self, series: Series) -> float:
+        return float(in_units(self.values[str(series.timing.time)], series.dated)[0])
+
+    def ignored(self) -> list[str]:
+        """Word a remark on the keys that the model does not know, if there are any."""
+        return [f"ignored {listing(self.unknown, 5)}, unknown to the model"] * bool(self.unknown)
+
+
+@dataclass(frozen=True)
+class Scan:
+    """Lines with one tag each that make a row, by the rule of `reading.long`. More may follow."""
+
+    line: Line  # With each tag's latest value, and the time of the latest.
+    times: dict[str, float]  # When each tag was read in this scan.
+
+    @classmethod
+    def after(cls, series: Series) -> "Scan":
+        """Start from the values of the last row."""
+        schema, cells, values = series.schema, tail_of(series).cells[-1:], {}
+        for part, places in (cells.numbers, schema.numeric), (cells.texts, schema.textual):
+            for place, value in zip(places, part.T, strict=True):
+                if len(value) and value[0] is not None and value[0] == value[0]:
+                    values[schema.names[place]] = value
+        return cls(Line({}, values, {}, {}, []), {})
+
+    @property
+    def stop(self) -> float:
+        return max(self.times.values(), default=-np.inf)
+
+    def with_reading(self, line: Line, series: Series) -> "Scan":
+        assert line.tag and series.timing.time
+        old, time = self.line, line.time(series)
+
+        def held(earlier: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+            return {tag: own for tag, own in earlier.items() if tag != line.tag} | new
+
+        values = held(old.values, line.values)
+        if time < self.stop:
+            values[series.timing.time] = old.values[series.timing.time]
+        unreadable, doubts = held(old.unreadable, line.unreadable), held(old.doubts, line.doubts)
+        merged = replace(line, values=values, unreadable=unreadable, doubts=doubts)
+        return Scan(merged, self.times | {line.tag: time})
 
 
 class LineReader:
@@ -201,8 +247,3 @@ def _flaw(value: Any) -> str:
     if isinstance(value, list | dict):
         return "holds a list or an object, not one value"
     return "has bytes that are not UTF-8" * (isinstance(value, str) and "\ufffd" in value)
-
-
-def ignored(line: Line) -> list[str]:
-    """Word a remark on the keys that the model does not know, if there are any."""
-    return [f"ignored {listing(line.unknown, 5)}, unknown to the model"] * bool(line.unknown)
