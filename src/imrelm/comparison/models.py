@@ -29,8 +29,7 @@ from imrelm.tasks.task import Task
 from imrelm.textbook import ELMClassifier, ELMRegressor
 from imrelm.training.progress import Progress
 from imrelm.training.survey import survey
-from imrelm.validation.splitter import FOLDS
-from imrelm.validation.standard import standard_folds
+from imrelm.validation.splitter import FOLDS, standard_folds
 from imrelm.workflow.assembly import Purpose, fit_rows
 
 # Those of `imrelm.textbook`, with their usual depths. Plain "relm" is this package's own.
