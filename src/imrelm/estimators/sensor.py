@@ -20,23 +20,15 @@ from imrelm.estimators.base import BaseELM, Check, Fitted
 from imrelm.model.model import Model
 from imrelm.reading.frames import FrameTable, is_frame
 from imrelm.reading.options import ReadOptions
-from imrelm.series.frames import (
-    as_sheet,
-    check_levels,
-    counted_rows,
-    dated_index,
-    numbered,
-    targets_and_times,
-    with_index,
-)
+from imrelm.series import frames
+from imrelm.series.checks import check_time
 from imrelm.series.history import next_row
 from imrelm.series.lab import read_sheet
 from imrelm.series.plant import Plant
 from imrelm.series.results import Sheet
 from imrelm.series.source import SeriesSource
-from imrelm.series.timing import Series, Timing, check_time
+from imrelm.series.timing import Series, Timing
 from imrelm.settings import plain
-from imrelm.sources.dask import is_dask
 from imrelm.sources.python import Columns, target_names
 from imrelm.sources.source import CheckedInputs, Layout
 from imrelm.workflow import fitting, stepping
@@ -141,29 +133,29 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         if y is None:
             raise InputError("SoftSensor requires y to be passed, but the target y is None.")
         estimator = clone(self.estimator)
-        settings, asked = estimator._settings(), plain(self.time)
-        asked = dated_index(X) if asked is None else asked
-        group = plain(self.group)
-        check_levels(X, asked, group)
-        X = with_index(_in_memory(X), asked, group)
+        settings, time, group = estimator._settings(), plain(self.time), plain(self.group)
+        time = frames.dated_index(X) if time is None else time
+        frames.check_levels(X, time, group)
+        X = frames.with_index(X, time, group)
         schema = Columns.of(X, "SoftSensor").schema
-        time, group = _column(schema.names, asked, "time"), _column(schema.names, group, "group")
+        time, group = _column(schema.names, time, "time"), _column(schema.names, group, "group")
         hold = tuple(dict.fromkeys(str(_column(schema.names, n, "held")) for n in _each(self.hold)))
         timing = Timing(time, plain(self.lags), _delay(self.lab_delay), group, hold)
         schema = _with_category(schema, group) if group else schema
         check_time(schema, timing)
-        y, times = targets_and_times(X, y, schema, timing)
+        y, times = frames.targets_and_times(X, y, Series.blank(timing, schema))
         task = estimator._task(y, None)
         if schema.named:  # A table that holds its results too must not be given them as inputs.
             schema = _without(schema, target_names(y)[0])
         if gone := [name for name in (group, *hold) if name and name not in schema.names]:
             raise InputError(f"{gone[0]!r} is a target, so it can be neither held nor the group.")
         inputs = Columns(schema, "SoftSensor").read(X)
-        sheet = as_sheet(X, y, times, sample_weight, task)
-        plant = Plant.first("X", schema, timing, numbered(inputs), sheet)
+        sheet = frames.as_sheet(X, y, times, sample_weight, task)
+        plant = Plant.first("X", Series.blank(timing, schema), frames.numbered(inputs), sheet)
         seen = inputs.seen
         source = SeriesSource.of(Layout(schema, task, seen=seen), plant)
-        _warn_of(plant)
+        for note in plant.notes:
+            warn(note, "series")
         estimator._fitted = fit(settings, source, estimator._progress())
         self.estimator_ = estimator
         return self
@@ -187,9 +179,8 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         ----------
         X : array-like of shape (n_samples, n_features)
             The plant's readings, in memory.
-        y : array-like of shape (n_samples,) or (n_samples, n_outputs), or a frame
-            An entry for each row of X, with NaN where there is no result. Or the lab's table, with
-            the time and the targets, which is joined to X by time.
+        y : array-like or frame
+            The lab's results, as in `fit`.
         sample_weight : array-like, default=None
             A non-negative weight for each row of y.
         bias_only : bool, default=False
@@ -212,7 +203,8 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         model, plant = self._model, self._plant(X, y, sample_weight, continues=True)
         source = SeriesSource.of(Layout(plant.series.schema, model.task), plant, only_new=True)
         model = self.estimator._with_settings(model, ordered=True)
-        _warn_of(plant)
+        for note in plant.notes:
+            warn(note, "series")
         progress = self.estimator._progress()
         self._fitted._fitted = update(
             model, source, progress, accept, "offset" if bias_only else "update"
@@ -240,8 +232,7 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         coverage : float, default=0.9
             The share of results that the intervals should hold.
         accept_unfamiliar : bool, default=False
-            Whether to learn rows that look like faults: inputs that jump far outside their range
-            or are stuck, and outlying targets. By default they are left out, with a warning.
+            Whether to learn rows that look like faults, as in `partial_fit`.
 
         Returns
         -------
@@ -263,13 +254,13 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         model, series, sheet = self._model, self._series, None
         cells = Cells.of_gaps(series.schema, 0)
         if X is not None:
-            X = with_index(_in_memory(X), series.timing.time, series.timing.group)
+            X = frames.with_index(X, series.timing.time, series.timing.group)
             cells = Cells.join([*self._read(X, model.spare_in_updates).read()] or [cells])
         if y is not None and len(y := [y] if np.isscalar(y) else y):
-            y, times = targets_and_times(X, y, series.schema, series.timing)
+            y, times = frames.targets_and_times(X, y, series)
             if series.timing.time is None:
-                times = counted_rows(X, y, next_row(series), bool(series.timing.group))
-            sheet = as_sheet(cells.numbers, y, times, None, model.task, model.gap_marks)
+                times = frames.counted_rows(X, y, next_row(series), bool(series.timing.group))
+            sheet = frames.as_sheet(cells.numbers, y, times, None, model.task, model.gap_marks)
             model = self.estimator._with_settings(model, ordered=True)
         accept = Accept.of(False, accept_unfamiliar)
         self._fitted._fitted, answer = stepping.step(model, cells, sheet, coverage, accept)
@@ -306,8 +297,7 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         coverage : float, default=0.9
             The share of targets that the intervals should hold, between 0 and 1.
         y : array-like or frame, default=None
-            The lab's results, as in `fit`. They are read only with `lab_delay`, and are not needed
-            if X has the target's column. A row sees only those that had arrived by its time.
+            The lab's results, as in `predict`.
 
         Returns
         -------
@@ -327,8 +317,7 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         quantiles : array-like of shape (n_quantiles,)
             The probabilities, each between 0 and 1.
         y : array-like or frame, default=None
-            The lab's results, as in `fit`. They are read only with `lab_delay`, and are not needed
-            if X has the target's column. A row sees only those that had arrived by its time.
+            The lab's results, as in `predict`.
 
         Returns
         -------
@@ -346,8 +335,7 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         X : array-like of shape (n_samples, n_features)
             The plant's readings, in memory.
         y : array-like or frame, default=None
-            The lab's results, as in `fit`. They are read only with `lab_delay`, and are not needed
-            if X has the target's column. A row sees only those that had arrived by its time.
+            The lab's results, as in `predict`.
 
         Returns
         -------
@@ -366,8 +354,7 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         X : array-like of shape (n_samples, n_features)
             The plant's readings, in memory.
         y : array-like or frame, default=None
-            The lab's results, as in `fit`. They are read only with `lab_delay`, and are not needed
-            if X has the target's column. A row sees only those that had arrived by its time.
+            The lab's results, as in `predict`.
 
         Returns
         -------
@@ -384,8 +371,7 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         X : array-like of shape (n_samples, n_features)
             The plant's readings, in memory.
         y : array-like or frame, default=None
-            The lab's results, as in `fit`. They are read only with `lab_delay`, and are not needed
-            if X has the target's column. A row sees only those that had arrived by its time.
+            The lab's results, as in `predict`.
 
         Yields
         ------
@@ -402,8 +388,7 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         X : array-like of shape (n_samples, n_features)
             The plant's readings, in memory.
         y : array-like or frame, default=None
-            The lab's results, as in `fit`. They are read only with `lab_delay`, and are not needed
-            if X has the target's column. A row sees only those that had arrived by its time.
+            The lab's results, as in `predict`.
 
         Returns
         -------
@@ -420,8 +405,7 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         X : array-like of shape (n_samples, n_features)
             The plant's readings, in memory.
         y : array-like or frame, default=None
-            The lab's results, as in `fit`. They are read only with `lab_delay`, and are not needed
-            if X has the target's column. A row sees only those that had arrived by its time.
+            The lab's results, as in `predict`.
 
         Returns
         -------
@@ -448,8 +432,7 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         X : array-like of shape (n_samples, n_features)
             The plant's readings, in memory.
         y : array-like or frame, default=None
-            The lab's results, as in `fit`. They are read only with `lab_delay`, and are not needed
-            if X has the target's column. A row sees only those that had arrived by its time.
+            The lab's results, as in `predict`.
 
         Returns
         -------
@@ -489,8 +472,7 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         X : array-like of shape (n_samples, n_features)
             The plant's readings, in memory.
         y : array-like or frame, default=None
-            The lab's results, as in `fit`. They are read only with `lab_delay`, and are not needed
-            if X has the target's column. A row sees only those that had arrived by its time.
+            The lab's results, as in `predict`.
 
         Returns
         -------
@@ -507,9 +489,8 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         ----------
         X : array-like of shape (n_samples, n_features)
             The plant's readings, in memory.
-        y : array-like of shape (n_samples,) or (n_samples, n_outputs), or a frame
-            An entry for each row of X, with NaN where there is no result. Or the lab's table, with
-            the time and the targets, which is joined to X by time.
+        y : array-like or frame
+            The lab's results, as in `fit`.
         sample_weight : array-like, default=None
             A non-negative weight for each row of y.
 
@@ -555,10 +536,7 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
     @classmethod
     def _around(cls, fitted: BaseELM) -> "SoftSensor":
         assert fitted._model.series
-        timing = fitted._model.series.timing
-        sensor = cls(
-            clone(fitted), timing.time, timing.lags, timing.lab_delay, timing.group, timing.hold
-        )
+        sensor = cls(clone(fitted), **vars(fitted._model.series.timing))
         sensor.estimator_ = fitted
         return sensor
 
@@ -594,22 +572,17 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
 
     def _plant(self, X: Any, y: Any, weight: Any = None, continues: bool = False) -> Plant:
         model, series = self._model, self._series
-        schema, timing = series.schema, series.timing
-        X = with_index(_in_memory(X), timing.time, timing.group)
+        X = frames.with_index(X, series.timing.time, series.timing.group)
         inputs = self._read(X, model.spare_in_updates if continues else model.spare)
         sheet = Sheet.empty(model.task)
         if y is not None:
-            sheet = as_sheet(
-                X, *targets_and_times(X, y, schema, timing), weight, model.task, model.gap_marks
-            )
+            y, times = frames.targets_and_times(X, y, series)
+            sheet = frames.as_sheet(X, y, times, weight, model.task, model.gap_marks)
         elif series.targets and is_frame(X):
-            table = FrameTable(X, ReadOptions(na=model.gap_marks, dialect=schema.dialect))
+            table = FrameTable(X, ReadOptions(na=model.gap_marks, dialect=series.schema.dialect))
             if table.has(series.targets):
                 sheet = read_sheet(table, model.task, map(table.find, series.targets))
-        if series.targets and not sheet.name:
-            text = f"This model uses earlier results of {listing(series.targets)}."
-            warn(text, "no results", series.targets, remedy=Remedy("Pass them as y."))
-        plant = Plant.later("X", series, numbered(inputs), sheet, continues)
+        plant = Plant.later("X", series, frames.numbered(inputs), sheet, continues)
         return plant if continues else plant.screened(model.task.extent)
 
     def _inputs(self, X: Any, y: Any) -> CheckedInputs:
@@ -626,12 +599,6 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
                 warn(text, "short history", rows=short, remedy=remedy)
 
         return CheckedInputs(blocks, len(plant.timeline))
-
-
-def _in_memory(X: Any) -> Any:
-    if is_dask(X):
-        raise InputError("SoftSensor takes rows in memory. For a large file, use imrelm fit.")
-    return X
 
 
 def _without(schema: Schema, targets: tuple[str, ...]) -> Schema:
@@ -670,8 +637,3 @@ def _column(names: tuple[str, ...], asked: Any, role: str) -> str | None:
 def _delay(asked: Any) -> Any:
     asked = asked.astype("m8[us]").item() if isinstance(asked, np.timedelta64) else plain(asked)
     return f"{asked.total_seconds():f}s" if hasattr(asked, "total_seconds") else asked
-
-
-def _warn_of(plant: Plant) -> None:
-    for text in plant.notes:
-        warn(text, "series")

@@ -9,6 +9,25 @@ from imrelm.series.timing import Series
 from imrelm.series.windows import run_starts, window_means
 
 
+def held(series: Series, cells: Cells, before: Cells) -> Cells:
+    """A zero-order hold: fill the held columns' gaps forward, from the last row `before`."""
+    schema, names = series.schema, series.timing.hold
+    if not names:
+        return cells
+    rows = Cells.join([before[-1:], cells])  # A copy, even if there is no row before.
+    for part, places in (rows.numbers, schema.numeric), (rows.texts, schema.textual):
+        columns = [i for i, place in enumerate(places) if schema.names[place] in names]
+        own = part[:, columns]
+        last = np.maximum.accumulate(written(own) * np.arange(len(own))[:, None])
+        part[:, columns] = np.take_along_axis(own, last, axis=0)
+    return rows[len(rows) - len(cells) :]
+
+
+def written(values: NDArray) -> NDArray:
+    """Mark the numbers or the texts that are no gaps."""
+    return values.astype(bool) if values.dtype == object else ~np.isnan(values)
+
+
 def history_start(series: Series, times: NDArray, row: int) -> int:
     """Return the first row that can bear on the features or the status of the given one."""
     # The rows before the windows show whether the history goes on beyond them.

@@ -3,18 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from imrelm.errors import InputError, Remedy, listing, warn
+from imrelm.errors import InputError
 from imrelm.reading.matching import Match
 from imrelm.reading.options import Origin, ReadOptions
 from imrelm.reading.table import NoRowsError
 from imrelm.reading.typed import TypedTable
+from imrelm.series.checks import check_time
 from imrelm.series.lab import read_sheet
 from imrelm.series.lab_file import open_lab
 from imrelm.series.plant import Plant
 from imrelm.series.results import Sheet
 from imrelm.series.source import SeriesSource
 from imrelm.series.timeline import Lines
-from imrelm.series.timing import Series, Timing, check_time
+from imrelm.series.timing import Series, Timing
 from imrelm.sources.files import FileSource, Roles, training_source, weights_as_fitted
 from imrelm.tasks.task import Task
 
@@ -34,18 +35,11 @@ def first_series(
     for name, use in uses.items():
         if name is not None and name not in schema.names:
             raise InputError(f"{name!r} is {use}. Give it no other use, and do not drop it.")
-    timing = replace(timing, time=time, group=group, hold=hold)
-    check_time(schema, timing)
-    joined = (schema, timing.time) if results and timing.time else None
-    sheet = read_sheet(
-        results or table,
-        files.layout.task,
-        files.targets,
-        files.weight,
-        joined,
-        group if joined else None,
-    )
-    plant = Plant.first(table.name, schema, timing, _lined(table, files.match), sheet)
+    check_time(schema, timing := replace(timing, time=time, group=group, hold=hold))
+    series, task = Series.blank(timing, schema), files.layout.task
+    stamped = series if results and time else None
+    sheet = read_sheet(results or table, task, files.targets, files.weight, stamped)
+    plant = Plant.first(table.name, series, _lined(table, files.match), sheet)
     return files, SeriesSource.of(files.layout, _noted(plant, table, results)), why
 
 
@@ -61,24 +55,18 @@ def later_plant(
     origin: Origin | None = None,  # If given, a lab's sheet is weighed as in that fit.
 ) -> Plant:
     """Read a table for a soft sensor, with whatever results it or the lab's sheet holds."""
-    sheet, results, time = Sheet.empty(task, lab or ""), None, series.timing.time
+    sheet, results = Sheet.empty(task, lab or ""), None
     if lab:
-        assert time is not None
         try:
-            results = open_lab(lab, table.name, table.options, targets, time)
+            results = open_lab(lab, table.name, table.options, targets, series.timing.time)
         except NoRowsError:  # No result has come in since the last export.
             table.note(f"There is no result in {lab}.")
         else:
             targets, weight = list(map(results.find, targets)), weight and results.find(weight)
             weight = weight or weights_as_fitted(results, origin)
-            sheet = read_sheet(
-                results, task, targets, weight, (series.schema, time), series.timing.group
-            )
+            sheet = read_sheet(results, task, targets, weight, series)
     elif targets and table.has(targets):
         sheet = read_sheet(table, task, map(table.find, targets), weight)
-    elif series.targets:
-        text = f"This model uses earlier results of {listing(series.targets)}."
-        warn(text, "no results", series.targets, remedy=Remedy(command="Give them with --lab."))
     plant = Plant.later(table.name, series, _lined(table, match), sheet, continues)
     plant = plant if continues else plant.screened(task.extent)
     return _noted(plant, table, results)

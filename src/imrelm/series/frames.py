@@ -1,5 +1,6 @@
 """Reads the X and y that Python users give a soft sensor, as a plant's rows and its results."""
 
+from collections.abc import Sequence
 from datetime import date
 from typing import Any, NamedTuple
 
@@ -7,8 +8,8 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.data.cells import Schema
 from imrelm.data.checks import as_array
+from imrelm.data.spelling import Kind
 from imrelm.errors import InputError, Remedy, listing, warn
 from imrelm.reading.frames import FrameTable, is_frame
 from imrelm.reading.notation import gap_numbers, kind_of
@@ -16,10 +17,11 @@ from imrelm.reading.options import ReadOptions
 from imrelm.series.checks import FEW_ROWS
 from imrelm.series.clock import in_units
 from imrelm.series.groups import keys_of
-from imrelm.series.lab import lab_group, lab_time, sheet_of
+from imrelm.series.lab import sample_columns, sheet_of
 from imrelm.series.results import Results, Sheet
 from imrelm.series.timeline import Lines, require
-from imrelm.series.timing import Timing, is_dated
+from imrelm.series.timing import Series
+from imrelm.sources.dask import is_dask
 from imrelm.sources.python import check_index, check_length, checked_weights, target_names
 from imrelm.sources.source import CheckedInputs
 from imrelm.tasks.task import Task
@@ -32,14 +34,15 @@ class Sampled(NamedTuple):
     groups: NDArray | None = None
 
 
+def _is_pandas(table: Any) -> bool:
+    return nw.dependencies.is_pandas_series(table) or nw.dependencies.is_pandas_dataframe(table)
+
+
 def _levels(table: Any) -> dict[str, Any]:
     """Return the levels of a pandas index by name. There are none if it only counts the rows."""
-    checks = nw.dependencies
-    if not (checks.is_pandas_series(table) or checks.is_pandas_dataframe(table)):
+    if not _is_pandas(table) or (table.index.name is None and table.index.dtype.kind in "iu"):
         return {}
     index = table.index
-    if index.name is None and index.dtype.kind in "iu":
-        return {}
     unnamed = ["index"] if index.nlevels == 1 else [f"level_{i}" for i in range(index.nlevels)]
     names = (unnamed[i] if name is None else str(name) for i, name in enumerate(index.names))
     return {name: index.get_level_values(i) for i, name in enumerate(names)}
@@ -68,6 +71,8 @@ def dated_index(table: Any) -> str | None:
 
 def with_index(table: Any, time: Any, group: Any) -> Any:
     """Make columns of a pandas index, if that is where the time or the group is."""
+    if is_dask(table):
+        raise InputError("SoftSensor takes rows in memory. For a large file, use imrelm fit.")
     levels, columns, found = _levels(table), getattr(table, "columns", ()), {}
     if group in levels and group not in columns:
         found[group] = levels[group]
@@ -95,9 +100,9 @@ def numbered(inputs: CheckedInputs) -> Lines:
         yield cells, np.arange(start, start := start + len(cells))
 
 
-def targets_and_times(X: Any, y: Any, schema: Schema, timing: Timing) -> tuple[Any, Sampled | None]:
+def targets_and_times(X: Any, y: Any, series: Series) -> tuple[Any, Sampled | None]:
     """Return the targets, and their own times and groups if y is a lab's table."""
-    time, group = timing.time, timing.group
+    time, group = series.timing.time, series.timing.group
     timed = time in _levels(y) or dated_index(y)
     if time is None or (timed and y.index.equals(getattr(X, "index", None))):
         return y, None
@@ -107,24 +112,20 @@ def targets_and_times(X: Any, y: Any, schema: Schema, timing: Timing) -> tuple[A
     table.name = "y"
     if time not in table.names and "date" not in table.kinds(table.names).values():
         return y, None
-    stamp, frame = lab_time(table, schema, time), nw.from_native(lab)
-    group = group and lab_group(table, group)
+    (stamp, group), frame = sample_columns(table, series), nw.from_native(lab)
     targets = frame.drop(frame.columns[table.names.index(n)] for n in (stamp, group) if n)
     values = targets[targets.columns[0]] if len(targets.columns) == 1 else targets
-    blocks = table.blocks({stamp: "date" if (dated := is_dated(schema, time)) else "number"})
-    times = np.concatenate([np.empty(0), *(block.columns[stamp] for block in blocks)])
-    keys = None
-    if group:
-        names = (block.columns[group] for block in table.blocks({group: "category"}))
-        keys = keys_of(np.concatenate([np.empty(0, object), *names]))
-    return nw.to_native(values), Sampled(in_units(times, dated), keys)
+
+    def read(name: str, kind: Kind) -> NDArray:
+        return np.concatenate([[], *(block.columns[name] for block in table.blocks({name: kind}))])
+
+    times = in_units(read(stamp, "date" if series.dated else "number"), series.dated)
+    return nw.to_native(values), Sampled(times, keys_of(read(group, "category")) if group else None)
 
 
 def counted_rows(X: Any, y: Any, first: float, grouped: bool) -> Sampled | None:
     """Return the row of each result, if y's pandas index counts rows, and X starts at `first`."""
-    if not (nw.dependencies.is_pandas_series(y) or nw.dependencies.is_pandas_dataframe(y)):
-        return None
-    if y.index.equals(getattr(X, "index", None)):
+    if not _is_pandas(y) or y.index.equals(getattr(X, "index", None)):
         return None
     if grouped:
         raise InputError(
@@ -141,12 +142,7 @@ def counted_rows(X: Any, y: Any, first: float, grouped: bool) -> Sampled | None:
 
 
 def as_sheet(
-    X: Any,
-    y: Any,
-    sampled: Sampled | None,
-    weight: Any,
-    task: Task,
-    gap_marks: tuple[str, ...] = (),
+    X: Any, y: Any, sampled: Sampled | None, weight: Any, task: Task, gaps: Sequence[str] = ()
 ) -> Sheet:
     """Keep the rows of y that have a value for every target."""
     values, (times, keys) = as_array(y), sampled or (None, None)
@@ -160,7 +156,7 @@ def as_sheet(
         raise InputError(
             f"y has {values.shape[1]} columns, but the model has {len(task.names)} targets."
         )
-    missing = _missing(values, gap_numbers(gap_marks))
+    missing = _missing(values, gap_numbers(gaps))
     rows = np.flatnonzero(~missing.any(axis=1))
     incomplete = int((~missing.all(axis=1)).sum()) - len(rows)
     weight = None if weight is None else checked_weights(weight, len(values), 0)[rows]
@@ -168,11 +164,9 @@ def as_sheet(
     require(~np.isnan(stamps), "y", rows, "a time")
     if keys is not None:
         require((keys := keys[rows]) != "", "y", rows, "a group")
-    parts = []
-    if len(rows):
-        parts.append(
-            Results(stamps, task.from_array(values[rows], 0, ()), weight, rows, rows, keys)
-        )
+    if not len(rows):
+        return sheet_of("y", task, [], False, incomplete)
+    parts = [Results(stamps, task.from_array(values[rows], 0, ()), weight, rows, rows, keys)]
     return sheet_of("y", task, parts, times is not None, incomplete)
 
 

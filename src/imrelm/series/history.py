@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 
 from imrelm.data.cells import DAY, Cells
 from imrelm.series.clock import in_units
-from imrelm.series.features import history_start, with_lags
+from imrelm.series.features import held, history_start, with_lags
 from imrelm.series.groups import by_group
-from imrelm.series.holding import held
 from imrelm.series.plant import Plant
 from imrelm.series.results import Results, Sheet
 from imrelm.series.source import TAIL_ROWS
@@ -79,15 +78,16 @@ def in_doubt(series: Series) -> bool:
 def appended(series: Series, cells: Cells, times: NDArray) -> tuple[Series, Cells, NDArray]:
     """Take in rows that follow the kept ones. Return their features, and which lack history."""
     tail = tail_of(series)
-    cells = held(series.schema, series.timing.hold, cells, tail.cells)
+    cells = held(series, cells, tail.cells)
     kept, every = Cells.join([tail.cells, cells]), np.append(tail.times, times)
     start = history_start(series, every, len(tail.times))
-    at, taken = np.arange(len(tail.times), len(every)) - start, tail.result_times
-    y = tail.results if len(taken) else np.empty((0, len(series.targets)))
-    results = Results(taken, y, None, np.full(len(y), -1), np.full(len(y), -1))
+    at = np.arange(len(tail.times), len(every)) - start
+    y = tail.results if len(tail.results) else np.empty((0, len(series.targets)))
+    results = Results.kept(tail.result_times, y)
     features = with_lags(series, kept.numbers[start:], every[start:], at, cells.texts, results)
     recent = slice(None if series.warm_up else -(TAIL_ROWS + 2 * series.max_lag), None)
-    return series.with_tail(replace(tail, times=every[recent], cells=kept[recent])), *features
+    tail = replace(tail, times=every[recent], cells=kept[recent])
+    return series.with_state(tail=tail), *features
 
 
 def whole_plant(series: Series) -> Plant:
@@ -99,8 +99,8 @@ def whole_plant(series: Series) -> Plant:
         if series.time_column is not None:
             numbers[:, series.time_column] = tail.times / (DAY if series.dated else 1.0)
         rows.append((Cells(numbers, tail.cells.texts), np.arange(len(numbers))))
-        if len(lines := sum(map(len, parts)) + np.arange(len(tail.result_times))):
-            keys = None if key is None else np.full(len(lines), key, dtype=object)
-            parts.append(Results(tail.result_times, tail.results, None, lines, lines, keys))
-    sheet = Sheet("the stream", Results.join(parts), True)
-    return Plant.first("the stream", series.schema, series.timing, rows, sheet)
+        if len(tail.results):
+            parts.append(Results.kept(tail.result_times, tail.results, key))
+    results = Results.join(parts)
+    sheet = Sheet("the stream", replace(results, line=np.arange(len(results))), stamped=True)
+    return Plant.first("the stream", Series.blank(series.timing, series.schema), rows, sheet)

@@ -14,7 +14,7 @@ from imrelm.series.clock import in_units
 from imrelm.series.groups import keys_of
 from imrelm.series.results import Results, Sheet
 from imrelm.series.timeline import require
-from imrelm.series.timing import is_dated
+from imrelm.series.timing import Series
 from imrelm.tasks.task import Task
 
 
@@ -23,19 +23,14 @@ def read_sheet(
     task: Task,
     targets: Iterable[str],
     weight: str | None = None,
-    time: tuple[Schema, str] | None = None,
-    group: str | None = None,
+    series: Series | None = None,
 ) -> Sheet:
-    """Read the rows that have a value for every target.
-
-    For a lab's own table, `time` gives the historian's schema and its time column, and
-    `group` its column of groups.
-    """
-    kinds = dict.fromkeys(targets := list(targets), task.kind)
+    """Read the rows that have a value for every target. Give the `series` for a lab's own table."""
+    targets, dated = list(targets), bool(series and series.dated)
+    stamp, group = sample_columns(table, series) if series else (None, None)
+    kinds = dict.fromkeys(targets, task.kind)
     kinds |= {weight: "number"} if weight else {}
-    stamp, dated = time and lab_time(table, *time), bool(time and is_dated(*time))
     kinds |= {stamp: "date" if dated else "number"} if stamp else {}
-    group = group and lab_group(table, group)
     kinds |= {group: "category"} if group else {}
     parts, start, incomplete = [], 0, 0
     for block in table.blocks(kinds):
@@ -67,23 +62,30 @@ def sheet_of(name: str, task: Task, parts: list[Results], stamped: bool, incompl
     return Sheet(name, Results.join(parts), stamped) if parts else Sheet.empty(task, name)
 
 
-def lab_group(lab: TypedTable, group: str) -> str:
-    """Return the lab's column of groups, which is read as the historian's is."""
-    if not lab.has([group]):
-        raise InputError(
-            f"{lab.name} needs a column {group!r}, with the group from which each sample was "
-            f"taken. It has {listing(lab.names)}."
-        )
-    lab.literal |= {found := lab.find(group)}
-    return found
+def sample_columns(lab: TypedTable, series: Series) -> tuple[str, str | None]:
+    """Return the lab's columns with the time at which each sample was taken, and with its group."""
+    stamp, group = _time_column(lab, series), series.timing.group
+    if group:
+        if not lab.has([group]):
+            raise _lacking(lab, group, "the group from which")
+        lab.literal |= {group := lab.find(group)}  # It is read as the historian's is.
+    return stamp, group
 
 
-def lab_time(lab: TypedTable, schema: Schema, time: str) -> str:
-    """Return the lab's time column: the one named `time`, or else its only column of dates."""
+def _lacking(lab: TypedTable, column: str, what: str) -> InputError:
+    return InputError(
+        f"{lab.name} needs a column {column!r}, with {what} each sample was taken. It has "
+        f"{listing(lab.names)}."
+    )
+
+
+def _time_column(lab: TypedTable, series: Series) -> str:
+    """Return the column that has the name of the historian's, or else the only one of dates."""
+    schema, time, dated = series.schema, str(series.timing.time), series.dated
     if order := schema.dialect.conventions.get("date"):
         lab.trained.setdefault("date", order)
     # Raw text, as typing the columns would refuse a sheet for what stands in those that are unused.
-    block, dated = next(lab.blocks({}, lab.names), None), is_dated(schema, time)
+    block = next(lab.blocks({}, lab.names), None)
     first = {
         name: list(islice((cell.strip() for cell in cells if not lab.is_gap(cell)), FEW_ROWS))
         for name, cells in (block.verbatim.items() if block else ())
@@ -93,10 +95,7 @@ def lab_time(lab: TypedTable, schema: Schema, time: str) -> str:
         found = lab.find(time)
     except InputError:
         if len(dates) != 1 or not dated:
-            raise InputError(
-                f"{lab.name} needs a column {time!r}, with the time at which each sample was "
-                f"taken. It has {listing(lab.names)}."
-            ) from None
+            raise _lacking(lab, time, "the time at which") from None
         lab.note(f"Took {(found := dates[0])!r} in {lab.name} for the time of sampling.")
     if not dated and found in dates:
         raise InputError(

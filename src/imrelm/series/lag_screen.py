@@ -5,8 +5,6 @@ all pairs would be quadratic, so first factors come from interaction pursuit (Fa
 2016): a factor's square goes with the size of the residual, even where its value does not.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,15 +13,15 @@ _FIRST_FACTORS = 10  # Inputs that are tried with every partner. More find weake
 _MOST_TERMS = 100  # Each costs a few passes over all columns.
 _LEAST_PRODUCT_GAIN = 0.1  # In the log of the squared error. Weaker ones are not worth their lags.
 
-
-class Screened(NamedTuple):
-    inputs: set[int]  # Those whose lags are worth a search.
-    pairs: list[tuple[int, int]]  # The columns whose products matter.
+Term = tuple[int, ...]  # The columns that are its factors.
 
 
-def screened(x: NDArray, owners: NDArray, target: NDArray) -> Screened:
-    """Screen the standardised columns `x`, which belong to the inputs `owners`, for all targets."""
-    regression, terms = _ForwardRegression(x, owners, target), list[tuple[int, ...]]()
+def screened(x: NDArray, owners: NDArray, target: NDArray) -> tuple[set[int], list[Term]]:
+    """Return the inputs whose lags are worth a search, and the columns whose products matter.
+
+    The columns `x` are standardised, and belong to the inputs `owners`.
+    """
+    regression, terms = _ForwardRegression(x, owners, target), list[Term]()
     while len(terms) < _MOST_TERMS:
         tried = (int(regression.scores().argmax()),), regression.best_pair()
         gains = [regression.significant_gain(term) for term in tried]
@@ -35,11 +33,11 @@ def screened(x: NDArray, owners: NDArray, target: NDArray) -> Screened:
     scores = np.maximum(regression.scores(), regression.square_scores(regression.residual))
     runners_up = [int(owners[c]) for c in regression.leaders(scores) if owners[c] not in inputs]
     inputs.update(runners_up[: max(_LEAST_INPUTS - len(inputs), 0)])
-    return Screened(inputs, [(term[0], term[-1]) for term in terms if term[0] != term[-1]])
+    return inputs, [term for term in terms if term[0] != term[-1]]
 
 
 class _ForwardRegression:
-    """Least squares that takes one term at a time, by Gram–Schmidt. A term lists its factors."""
+    """Least squares that takes one term at a time, by Gram–Schmidt."""
 
     def __init__(self, x: NDArray, owners: NDArray, target: NDArray) -> None:
         self.x, self.squares, self.owners = x, x**2, owners
@@ -49,7 +47,7 @@ class _ForwardRegression:
         self.floor = 1e-3 * len(x)  # It keeps columns that are spent from dividing by rounding.
         self.spread = len(x) * self.squares.var(axis=0) + self.floor
 
-    def add(self, term: tuple[int, ...]) -> None:
+    def add(self, term: Term) -> None:
         direction = self._direction(term)
         self.basis = np.hstack([self.basis, direction])
         self.residual = self.residual - direction @ (direction.T @ self.residual)
@@ -68,14 +66,14 @@ class _ForwardRegression:
         order = np.argsort(-scores)
         return order[np.sort(np.unique(self.owners[order], return_index=True)[1])]
 
-    def best_pair(self) -> tuple[int, ...]:
+    def best_pair(self) -> Term:
         """Find the likeliest factors' best partner, and then the best partner of that in turn."""
         size = np.linalg.norm(self.residual, axis=1, keepdims=True)
         partner = self._best_partner(self.leaders(self.square_scores(size))[:_FIRST_FACTORS])
         other = self._best_partner(np.array([partner]))
         return other, self._best_partner(np.array([other]))
 
-    def significant_gain(self, term: tuple[int, ...]) -> float:
+    def significant_gain(self, term: Term) -> float:
         """Return the fall in the log of the squared error, or 0 if the extended BIC rejects it.
 
         The worse half of the rows counts, so that one upset cannot bring a term in. The rows count
@@ -103,7 +101,7 @@ class _ForwardRegression:
         spread = self.squares[:, firsts].T @ self.squares - np.square(factors.T @ self.x) / rows
         return int((fits / np.maximum(spread, self.floor)).max(axis=0).argmax())
 
-    def _direction(self, term: tuple[int, ...]) -> NDArray:
+    def _direction(self, term: Term) -> NDArray:
         """Return the part of a term that the others do not explain, as a unit column or as 0."""
         z = self.x[:, term].prod(axis=1, keepdims=True, dtype=float)
         z -= self.basis @ (self.basis.T @ z)

@@ -6,7 +6,6 @@ Inputs are numbered as the plant's numeric columns, followed by each target's ea
 """
 
 import secrets
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -73,10 +72,8 @@ def _selected(source: SeriesSource, seed: int) -> dict[int, Ends]:
     if len(rows) < _LEAST_ROWS:
         return {column: window_ends(tried[0], 1) for column in max_lags if column < sensors}
 
-    fixed, target = (
-        encoder(rows.cells)[:, encoder.places_of(Levels)],
-        found.coder.task.encode(rows.y),
-    )
+    fixed = encoder(rows.cells)[:, encoder.places_of(Levels)]
+    target = found.coder.task.encode(rows.y)
     factors: list[Window] = []
     if lags == "auto" and max_lags:
         inputs, factors, terms = _screened(source, rows.index, max_lags, target)
@@ -102,15 +99,12 @@ def _screened(
     source: SeriesSource, index: NDArray, max_lags: dict[int, list[int]], target: NDArray
 ) -> tuple[set[int], list[Window], list[NDArray]]:
     """Return the inputs worth a search, the windows that act through products, and those terms."""
-    columns: dict[Window, NDArray] = {}
-    for per_octave, single in (_PER_OCTAVE[-1], _SINGLE_LAGS), (1, 0):
-        ends = {
-            column: tuple(sorted({*range(1, min(single, lag)), *window_ends(lag, per_octave)}))
-            for column, (*_, lag) in max_lags.items()
-        }
-        for window, values in _windows(source, index, ends):
-            if window not in columns:
-                columns[window] = _standardised(values).astype(np.float32)
+    fine, coarse = {}, {}
+    for column, (*_, lag) in max_lags.items():
+        singles = range(1, min(_SINGLE_LAGS, lag))
+        fine[column] = tuple(sorted({*singles, *window_ends(lag, _PER_OCTAVE[-1])}))
+        coarse[column] = window_ends(lag, 1)
+    columns = _windows(source, index, [fine, coarse], np.float32)
     windows, x = list(columns), np.array(list(columns.values())).T
     del columns
     with one_blas_thread():
@@ -142,34 +136,32 @@ def _candidates(
     source: SeriesSource, index: NDArray, max_lags: dict[int, list[int]]
 ) -> tuple[dict[int, NDArray], dict[int, list[Option]]]:
     """Return each input with all the windows that it might have, and its options among them."""
-    columns: dict[int, dict[tuple[int, int], NDArray]] = {column: {} for column in max_lags}
-    options: dict[int, dict[Ends, Option]] = {column: {} for column in max_lags}
-    for per_octave in _PER_OCTAVE:
-        widest = {column: window_ends(own[-1], per_octave) for column, own in max_lags.items()}
-        for (column, near, far), values in _windows(source, index, widest):
-            if (near, far) not in columns[column]:
-                columns[column][near, far] = _standardised(values)
-        for column, own in max_lags.items():
-            for ends in (window_ends(lag, per_octave) for lag in own):
-                positions = map(list(columns[column]).index, [(0, 0), *spans(ends)])
-                options[column][ends] = Option(ends, list(positions))
-    candidates = {c: np.column_stack(list(known.values())) for c, known in columns.items()}
-    return candidates, {column: list(known.values()) for column, known in options.items()}
+    widest = [{c: window_ends(own[-1], n) for c, own in max_lags.items()} for n in _PER_OCTAVE]
+    windows, candidates, options = _windows(source, index, widest, np.float64), {}, {}
+    for column, lags in max_lags.items():
+        ages = [(near, far) for owner, near, far in windows if owner == column]
+        candidates[column] = np.column_stack([windows[column, *age] for age in ages])
+        tried = dict.fromkeys(window_ends(lag, n) for n in _PER_OCTAVE for lag in lags)
+        options[column] = [Option(ends, [0, *map(ages.index, spans(ends))]) for ends in tried]
+    return candidates, options
 
 
 def _windows(
-    source: SeriesSource, index: NDArray, ends: dict[int, Ends]
-) -> Iterator[tuple[Window, NDArray]]:
-    """Yield these inputs' values and windows at some of the results."""
-    series = source.plant.series
+    source: SeriesSource, index: NDArray, sets: list[dict[int, Ends]], dtype: type
+) -> dict[Window, NDArray]:
+    """Return these inputs' values and their windows of each set, standardised, at some results."""
+    series, found = source.plant.series, dict[Window, NDArray]()
     places = [*series.schema.numeric, *range(len(series.schema.names), len(series.names))]
-    columns = {place: column for column, place in enumerate(places) if column in ends}
-    trial = replace(_with_windows(series, ends), hole=series.hole)
-    numbers = source.with_series(trial).plant.rows(source.results[index], index).cells.numbers
-    windows = [(place, 0, 0) for place in series.schema.numeric] + trial.derived
-    for values, (place, near, far) in zip(numbers.T, windows, strict=True):
-        if place in columns:
-            yield (columns[place], near, far), values
+    inputs = {place: column for column, place in enumerate(places) if column in sets[0]}
+    for ends in sets:
+        trial = replace(_with_windows(series, ends), hole=series.hole)
+        cells = source.with_series(trial).plant.rows(source.results[index], index).cells
+        windows = [(place, 0, 0) for place in series.schema.numeric] + trial.derived
+        for values, (place, near, far) in zip(cells.numbers.T, windows, strict=True):
+            if place in inputs and (window := (inputs[place], near, far)) not in found:
+                found[window] = _standardised(values).astype(dtype)
+        del cells, values  # Or they would stay in memory beside those of the next set.
+    return found
 
 
 def _standardised(x: NDArray) -> NDArray:

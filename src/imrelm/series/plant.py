@@ -9,17 +9,16 @@ from itertools import chain, islice
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.data.cells import Cells, Rows, Schema
+from imrelm.data.cells import Cells, Rows
 from imrelm.data.ranges import outside, widened
-from imrelm.errors import InputError, counted, warn
+from imrelm.errors import InputError, Remedy, counted, listing, warn
 from imrelm.linalg.threads import block_rows, split
-from imrelm.series.checks import check_held_results, check_sampling_rate, check_stamps
+from imrelm.series import checks
 from imrelm.series.clock import Clock, runs_backwards, spacing
 from imrelm.series.groups import Key, by_group
-from imrelm.series.layouts import check_paired_times, check_unheld
 from imrelm.series.results import Results, Sheet
 from imrelm.series.timeline import Lines, Timeline
-from imrelm.series.timing import Series, Tail, Timing
+from imrelm.series.timing import Series, Tail
 
 _FAR_RANGES = 3.0  # Nearer results may be a real change of level, and the encoder bounds them.
 _MANY_GROUPS = 8  # With so many, a fold can hold out whole ones.
@@ -37,26 +36,23 @@ class Plant:
     trusted: Results | None = None  # Those that may serve as inputs, if not all.
 
     @classmethod
-    def first(cls, name: str, schema: Schema, timing: Timing, rows: Lines, sheet: Sheet) -> "Plant":
-        """Read the rows of a fit, and measure their sampling interval. There are no lags yet."""
-        time = timing.time
-        if set(schema.names) <= {time, timing.group} and timing.lab_delay is None:
-            raise InputError(f"{name} has no column to predict from, but for the time {time!r}.")
-        series, rows = (
-            Series(timing, schema, 1.0, 1.0, 1.0, ((),) * len(schema.numeric)),
-            iter(rows),
-        )
+    def first(cls, name: str, series: Series, rows: Lines, sheet: Sheet) -> "Plant":
+        """Read the rows of a fit, and measure the intervals of its blank series."""
+        timing, rows = series.timing, iter(rows)
+        if set(series.schema.names) <= {timing.time, timing.group} and timing.lab_delay is None:
+            text = f"{name} has no column to predict from, but for the time {timing.time!r}."
+            raise InputError(text)
         for cells, _ in (head := list(islice(rows, 1))):
-            check_paired_times(name, schema, time, cells)
+            checks.check_paired_times(name, series, cells)
         timeline = Timeline(name, series, chain(head, rows))
         step, outage = spacing(timeline.times)
         batches = _are_batches(timeline, series.dated)
-        series = replace(series, step=step, hole=outage, result_hole=outage, batches=batches)
-        check_stamps(timeline, series, sheet)
+        series = replace(series, step=step, hole=outage, batches=batches)
+        checks.check_stamps(timeline, series, sheet)
         timing.delay(step, series.dated)  # It refuses a duration if the times are no dates.
         results, notes = _joined(timeline, series, sheet)
         series = replace(series, result_hole=max(spacing(results.time)[1], outage))
-        check_unheld(timeline, series, results.row)
+        checks.check_unheld(timeline, series, results.row)
         return cls(timeline, _in_order(results, series), series, sheet.name, notes)
 
     @classmethod
@@ -64,12 +60,16 @@ class Plant:
         cls, name: str, series: Series, rows: Lines, sheet: Sheet, continues: bool = False
     ) -> "Plant":
         """Read rows for a fitted model. If the series `continues`, its tail is their history."""
+        if series.targets and not sheet.name:
+            text = f"This model uses earlier results of {listing(series.targets)}."
+            remedy = Remedy("Pass them as y.", "Give them with --lab.")
+            warn(text, "no results", series.targets, remedy=remedy)
         keys = sheet.results.group
         # A warm-up is fitted again on all groups. Otherwise a result needs only its own.
         other = [*(series.groups if series.warm_up else ()), *(() if keys is None else keys)]
         timeline = Timeline(name, series, rows, continues, other if continues else ())
         results, notes = _joined(timeline, series, sheet, continues)
-        check_sampling_rate(timeline, series)
+        checks.check_sampling_rate(timeline, series)
         return cls(timeline, _in_order(results, series), series, sheet.name, notes)
 
     def screened(self, extent: NDArray) -> "Plant":
@@ -161,15 +161,13 @@ def _joined(
     if not sheet.stamped:
         rows = timeline.places[results.row]
         results = replace(results, time=timeline.times[rows], row=rows, group=timeline.keys(rows))
-    sheet.check_groups(series.timing.group)
-    grouped = dict.fromkeys(timeline.spans, results[:0]) | {
-        key: results[own] for key, own in by_group(results.group, len(results)).items()
-    }
-    for key, given in grouped.items():
-        own = _matched(timeline, key, series, given, sheet.stamped)
-        twice, tail = twice + len(given) - len(own), series.of(key).tail
+    grouped = _grouped(results)
+    for key in dict.fromkeys([*timeline.spans, *grouped]):
+        rows, tail = timeline.of(key), series.of(key).tail
+        own = _matched(rows, series, grouped[key], sheet.stamped)
+        twice += len(grouped[key]) - len(own)
         if continues and tail and len(tail.result_times):
-            own = _with_earlier(own, tail, timeline.of(key).clock, key)
+            own = _with_earlier(own, tail, rows.clock, key)
         parts.append(own)
     results = Results.join(parts or [results])
     if changes := max((len(span.clock.changes) for span in timeline.spans.values()), default=0):
@@ -177,19 +175,16 @@ def _joined(
         notes.append(f"The clock went back an hour ({times}). Kept those rows in their order.")
     if twice:
         notes.append(f"Left out {counted(twice, 'result')} that came twice at one time.")
-    check_held_results(sheet.name, results.y[results.line >= 0])
+    checks.check_held_results(sheet.name, results.y[results.line >= 0])
     return results, notes
 
 
-def _matched(
-    timeline: Timeline, group: Key, series: Series, results: Results, stamped: bool
-) -> Results:
+def _matched(timeline: Timeline, series: Series, results: Results, stamped: bool) -> Results:
     """Sort one group's results and drop duplicates. Give those that are `stamped` their rows."""
     keys = results.row
     if stamped:
-        own = timeline.of(group)
-        rows = own.rows_as_of(keys := own.clock.times(results.time), series)
-        results = replace(results, time=keys, row=np.where(rows < 0, -1, rows + own.first))
+        rows = timeline.rows_as_of(keys := timeline.clock.times(results.time), series)
+        results = replace(results, time=keys, row=np.where(rows < 0, -1, rows + timeline.first))
     if runs_backwards(keys):
         results, keys = results[::-1], keys[::-1]
     if (keys[1:] < keys[:-1]).any():
@@ -203,12 +198,9 @@ def _matched(
 
 
 def _with_earlier(results: Results, tail: Tail, clock: Clock, group: Key) -> Results:
-    """Add the kept results that have not come again. They have no line, and no row."""
-    absent = ~np.isin(tail.result_times, clock.stamps(results.time))
-    times, none = clock.times(tail.result_times[absent]), np.full(absent.sum(), -1)
-    weight = None if results.weight is None else np.ones(len(none))
-    keys = None if group is None else np.full(len(none), group, dtype=object)
-    results = Results.join(
-        [Results(times, tail.results[absent], weight, none, none, keys), results]
-    )
+    """Add the kept results that have not come again."""
+    old = Results.kept(clock.times(tail.result_times), tail.results, group)
+    old = old[~np.isin(tail.result_times, clock.stamps(results.time))]
+    weight = None if results.weight is None else np.ones(len(old))
+    results = Results.join([replace(old, weight=weight), results])
     return results[np.argsort(results.time, kind="stable")]

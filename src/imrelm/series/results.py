@@ -21,6 +21,13 @@ class Results(Aligned):
     row: NDArray  # The place in the timeline of the row that each belongs to, or −1.
     group: NDArray | None = None  # The key of each one's group.
 
+    @classmethod
+    def kept(cls, times: NDArray, y: NDArray, group: str | None = None) -> "Results":
+        """Return results from a model's history. They have no row, and −1 for a line."""
+        none = np.full(len(times), -1)
+        keys = None if group is None else np.full(len(times), group, dtype=object)
+        return cls(times, y, None, none, none, keys)
+
 
 @dataclass(frozen=True)
 class Sheet:

@@ -31,7 +31,7 @@ class SeriesSource(LocalSource):
     def of(cls, layout: Layout, plant: Plant, only_new: bool = False) -> "SeriesSource":
         """Take the results that have a row. With `only_new`, there may be none."""
         results, series, name = plant.results, plant.series, plant.timeline.name
-        wanted, joined = results.line >= 0, results.row >= 0
+        wanted, joined, group = results.line >= 0, results.row >= 0, series.timing.group
         if not (wanted.any() or (only_new and plant.lab)):
             raise InputError(f"No row of {plant.lab or name} has a value for every target.")
         old = wanted & plant.already_learnt(results)
@@ -47,11 +47,10 @@ class SeriesSource(LocalSource):
             plant.notes.append(f"{known}, so its scores are optimistic.")
         if unmatched := int((wanted & ~joined).sum()):
             if not (joined.any() or only_new):
+                names = f" Check their names in {group!r} too." if group else ""
                 raise InputError(
                     f"No result in {plant.lab} falls within the times of {name}. Check the "
-                    "dates of both, and the order of day and month."
-                    + f" Check their names in {series.timing.group!r} too."
-                    * bool(series.timing.group)
+                    f"dates of both, and the order of day and month.{names}"
                 )
             plant.notes.append(
                 f"Left out {counted(unmatched, 'result')} of {plant.lab}, as {name} has no row "
@@ -59,12 +58,12 @@ class SeriesSource(LocalSource):
             )
         for span in plant.timeline.spans.values():
             times = plant.timeline.times[span.start : span.stop]
-            if (stray := _stray_rows(series, times)) < len(times):
+            if len(jumps := _jumps(series, times, STRAY_ROWS)):
                 plant.notes.append(
-                    f"The time {series.stamp(times[stray])} in {name} lies far beyond the rows "
+                    f"The time {series.stamp(times[jumps[0]])} in {name} lies far beyond the rows "
                     "before it. Until more rows follow it, it is taken for a wrong clock."
                 )
-                beyond = (results.row >= span.start + stray) & (results.row < span.stop)
+                beyond = (results.row >= span.start + jumps[0]) & (results.row < span.stop)
                 wanted &= ~(beyond & only_new)
         wanted &= joined
         layout = replace(layout, schema=series.widened)
@@ -101,7 +100,7 @@ class SeriesSource(LocalSource):
         """Count the rows that lack history."""
         plant, parts = self.plant, split(self.count(), self.plant.block_rows)
         rows = (self.results.row[part] for part in parts)
-        return sum(int(plant.timeline.cells(plant.series, r, plant.grouped)[1].sum()) for r in rows)
+        return sum(int(plant.timeline.cells(plant.series, r, plant.known)[1].sum()) for r in rows)
 
     def places(self, index: NDArray) -> list[str]:
         return [f"row {line}" for line in self.results.line[index].tolist()]
@@ -158,7 +157,7 @@ def _gone_on(series: Series, timeline: Timeline, results: Results) -> Series:
         jump = None
     elif series.tail and end[0] < series.tail.times[-1] and not series.in_last_pause(end)[0]:
         return series
-    if len(after := _jumps(series, now)):
+    if len(after := _jumps(series, now, len(now))):
         jump = float(now[after[-1] - 1]), float(now[after[-1]])
     return replace(series, tail=_tail(series, timeline, results), jump=jump)
 
@@ -166,8 +165,8 @@ def _gone_on(series: Series, timeline: Timeline, results: Results) -> Series:
 def _tail(series: Series, timeline: Timeline, results: Results) -> Tail:
     """Keep enough rows for a result that is still to come, and for that row's windows."""
     # After a far jump, keep the history before it too, in case the clock is put right.
-    ends = [*_jumps(series, timeline.times[-TAIL_ROWS:]), min(len(timeline), TAIL_ROWS)]
-    times = timeline.times[: max(len(timeline) - TAIL_ROWS, 0) + ends[0]]
+    end = _jumps(series, timeline.times, TAIL_ROWS).min(initial=len(timeline))
+    times = timeline.times[:end]
     count = len(times) - np.searchsorted(times, times[-1] - series.result_hole - series.delay)
     oldest = max(len(times) - np.clip(count, _LEAST_TAIL_ROWS, TAIL_ROWS), 0)
     places = np.arange(0 if series.warm_up else history_start(series, times, oldest), len(timeline))
@@ -183,12 +182,7 @@ def _tail(series: Series, timeline: Timeline, results: Results) -> Tail:
     return Tail(timeline.times[places] - shift, cells, timeline.clock.stamps(results.time), y)
 
 
-def _jumps(series: Series, times: NDArray) -> NDArray:
-    """Return the rows that follow a far jump in time."""
-    return np.flatnonzero(np.diff(times) > series.far) + 1
-
-
-def _stray_rows(series: Series, times: NDArray) -> int:
-    """Return where the last few rows start, if a far jump leads to them, or else the end."""
-    last = times[-STRAY_ROWS:]
-    return len(times) - len(last) + int([*_jumps(series, last), len(last)][0])
+def _jumps(series: Series, times: NDArray, count: int) -> NDArray:
+    """Return the rows that follow a far jump in time, within the last `count`."""
+    start = max(len(times) - count, 0)
+    return start + np.flatnonzero(np.diff(times[start:]) > series.far) + 1

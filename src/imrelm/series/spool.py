@@ -8,9 +8,7 @@ from numpy.typing import NDArray
 
 from imrelm.errors import writing_temporary
 
-_MEMORY_BYTES = (
-    2**24
-)  # More would spare mid-sized tables the disk, and add to every large one's peak.
+_MEMORY_BYTES = 2**24  # More would spare mid-sized tables the disk, but add to large ones' peak.
 _PAGE_BYTES = 2**16  # Larger pages take fewer reads, but carry more rows that are not wanted.
 
 

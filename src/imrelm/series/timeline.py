@@ -14,9 +14,8 @@ from imrelm.data.cells import Cells
 from imrelm.errors import InputError
 from imrelm.linalg.threads import block_rows, split
 from imrelm.series.clock import Clock, in_units, monotonic_times, runs_backwards
-from imrelm.series.features import history_start, with_lags
-from imrelm.series.groups import Key, keys_of
-from imrelm.series.holding import held, written
+from imrelm.series.features import held, history_start, with_lags, written
+from imrelm.series.groups import Key
 from imrelm.series.results import Results
 from imrelm.series.spool import Spool, by_page
 from imrelm.series.timing import Series, Tail
@@ -36,10 +35,10 @@ class Span(NamedTuple):
     start: int
     stop: int
     clock: Clock
-    kept: int = 0  # How many of the first are history, from the model's tail.
+    kept: int  # How many of the first are history, from the model's tail.
 
 
-_NO_SPAN = Span(0, 0, Clock(np.empty(0)))
+_PLAIN_CLOCK = Clock(np.empty(0))
 
 
 class Timeline:
@@ -57,13 +56,13 @@ class Timeline:
         continues: bool = False,
         other: Iterable[Key] = (),
     ) -> None:
-        self.name, self.schema, self._codes = name, series.schema, dict[str | None, int]()
-        self._column, self.first = series.time_column, 0
+        self.name, self.schema, self._column = name, series.schema, series.time_column
+        self.first, self.clock = 0, _PLAIN_CLOCK  # A view of one group has its own.
         self._spool, self._page = Spool(width := len(self.schema.names)), block_rows(8 * width)
+        self._codes = dict[str | None, int]()  # The spool holds a number for each text.
         stamps, members = self._read(series, blocks)
-        count = self._spool.rows
+        count, parts = self._spool.rows, {}
         members = {key: np.empty(0, np.int32) for key in other if key not in members} | members
-        parts = {}
         for key in list(members):
             tail = series.of(key).tail if continues else None
             own = stamps if key is None or self._column is None else stamps[members[key]]
@@ -76,7 +75,6 @@ class Timeline:
             self.spans[key] = Span(start, start := start + len(own), clock, kept)
         self.times = _chained([part[0] for part in parts.values()])
         order = _chained([part[1] for part in parts.values()])
-        self.clock, self.kept = self.spans.get(None, _NO_SPAN).clock, len(order) - count
         self._keys = np.array(list(self.spans), dtype=object)
         self._stops = np.array([span.stop for span in self.spans.values()])
         places = np.empty_like(order)
@@ -94,28 +92,23 @@ class Timeline:
         timing, stamps, numbers = series.timing, [np.empty(0)], [np.empty(0, np.int32)]
         known = dict[Key, int]()
         for cells, lines in blocks:
-            stamps.append(self._add(cells))
+            stamps.append(in_units(self._add(cells), series.dated))
             require(~np.isnan(stamps[-1]), self.name, lines, f"a time in {timing.time!r}")
-            if series.group_column is not None:
-                keys = keys_of(cells.texts[:, series.group_column])
+            if (keys := series.keys(cells)) is not None:
                 require(keys != "", self.name, lines, f"a group in {timing.group!r}")
                 numbers.append(np.array([known.setdefault(k, len(known)) for k in keys], np.int32))
-        count, members = self._spool.rows, dict[Key, NDArray]()
-        if timing.group is None:
-            members[None] = np.arange(count, dtype=np.int32 if count < 2**30 else np.int64)
-        else:
-            groups = np.concatenate(numbers)
-            rows = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups)))
-            members = dict(zip(known, rows, strict=False))
-        times = np.concatenate(stamps)
+        times, groups, count = np.concatenate(stamps), np.concatenate(numbers), self._spool.rows
         del stamps
-        return in_units(times, series.dated), members
+        if timing.group is None:
+            return times, {None: np.arange(count, dtype=np.int32 if count < 2**30 else np.int64)}
+        rows = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups)))
+        return times, dict(zip(known, rows, strict=False))
 
     def _sorted(
         self, times: NDArray, order: NDArray, tail: Tail | None, dated: bool
     ) -> tuple[NDArray, NDArray, Clock, int]:
         """Sort one group. Return its times, its rows, its clock, and how many are the tail's."""
-        clock = _NO_SPAN.clock
+        clock = _PLAIN_CLOCK
         if self._column is None:
             first = float(tail.times[-1] + 1 - self._overlap(tail, order)) if tail else 0.0
             times = first + np.arange(len(order))
@@ -143,7 +136,7 @@ class Timeline:
                 placed = continues or self._column is not None  # If not, the rows are taken as new.
                 last = own._standing(tail) if placed else tail.cells
             for cells in own._pages(len(own)):
-                self._add(last := held(self.schema, series.timing.hold, cells, last))
+                self._add(last := held(series, cells, last))
         self._texts = np.array(list(self._codes), dtype=object)
 
     def _standing(self, tail: Tail) -> Cells:
@@ -162,11 +155,9 @@ class Timeline:
 
     def of(self, group: Key) -> "Timeline":
         """Return a view of one group's rows, which counts from the first of them."""
-        if group is None:
-            return self
-        part, span = copy.copy(self), self.spans.get(group, _NO_SPAN)
-        part.times, part.first = self.times[span.start : span.stop], span.start
-        part.clock, part.kept = span.clock, span.kept
+        part = copy.copy(self)
+        part.first, stop, part.clock, _ = self.spans.get(group, Span(0, 0, _PLAIN_CLOCK, 0))
+        part.times = self.times[part.first : stop]
         return part
 
     def group_numbers(self, places: NDArray) -> NDArray:
@@ -188,10 +179,10 @@ class Timeline:
         return stamps
 
     def same(self, places: NDArray, others: NDArray) -> NDArray:
-        """Mark the pairs of rows that hold the same readings."""
+        """Mark the pairs of rows that hold the same readings. Places count from the very first."""
         found = np.empty(len(places), dtype=bool)
         for part in split(len(places), self._page):
-            one, other = (self._spool.take(self.first + own[part]) for own in (places, others))
+            one, other = (self._spool.take(own[part]) for own in (places, others))
             found[part] = np.isclose(one, other, rtol=0, atol=0, equal_nan=True).all(axis=1)
         return found
 
@@ -225,10 +216,8 @@ class Timeline:
 
     def own_cells(self, places: NDArray) -> Cells:
         """Return rows as they were read, without lag features."""
-        numbers, codes = np.hsplit(
-            self._spool.take(self.first + places), [len(self.schema.numeric)]
-        )
-        return Cells(numbers, self._texts[codes.astype(np.intp)])
+        rows, width = self._spool.take(self.first + places), len(self.schema.numeric)
+        return Cells(rows[:, :width], self._texts[rows[:, width:].astype(np.intp)])
 
     def cells(
         self, series: Series, places: NDArray, results: Mapping[Key, Results]

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.data.cells import DAY, HOUR, Cells, Schema
-from imrelm.errors import InputError, Remedy, counted, listing, warn
+from imrelm.errors import InputError, counted
 from imrelm.records import stored
 from imrelm.series.faults import TagLimits
 from imrelm.series.groups import MOST_GROUPS, Key, keys_of
@@ -25,11 +25,6 @@ MAX_LAGS = 10_000  # Each prediction reads, and a model file keeps, so many rows
 _FAR_OUTAGES = 100  # At a row a minute that is 17 hours, so nights and short stops are trusted.
 STRAY_ROWS = 5  # After a jump in time, so many rows show that the series goes on from there.
 _MOST_ENDED = 10_000  # Earlier groups whose results are still known to be learnt, at 30 bytes each.
-JOIN_TIME = Remedy(
-    "Put both in one column, such as 2025-03-01 14:30.",
-    "Give --time twice: for the date, and for the time of day. A lab's file needs the same two "
-    "names, or one column such as 2025-03-01 14:30.",
-)
 TIME = "the time"  # Why that column is no input.
 _UNITS = {"d": DAY, "h": HOUR, "min": HOUR / 60, "s": 1000.0}
 _DURATION = re.compile(r"(\d+(?:\.\d+)?) ?(d(?:ays?)?|h(?:ours?)?|m(?:in(?:ute)?s?)?|s(?:ecs?)?)")
@@ -60,8 +55,7 @@ class Timing:
 
     def delay(self, step: float, dated: bool) -> float | None:
         """Return the lab's delay in the units of the clock."""
-        asked: Any = self.lab_delay
-        if asked is None:
+        if (asked := self.lab_delay) is None:
             return None
         if isinstance(asked, Real) and not isinstance(asked, bool) and 0 <= float(asked) < np.inf:
             return float(asked) * step
@@ -126,6 +120,11 @@ class Series:
     groups: dict[str, GroupState] = field(default_factory=dict)  # With the last heard of last.
     ended: dict[str, float] = field(default_factory=dict)  # The `learnt_before` of earlier groups.
 
+    @classmethod
+    def blank(cls, timing: Timing, schema: Schema) -> "Series":
+        """Start a fit's series. Its intervals are yet to be measured, and its lags to be chosen."""
+        return cls(timing, schema, 1.0, 1.0, 1.0, ((),) * len(schema.numeric))
+
     @property
     def known_after(self) -> float:
         """How old a result must be to serve a row. It never serves the row of its own time."""
@@ -158,7 +157,7 @@ class Series:
         if group is None:
             return self
         state = self.groups.get(group) or GroupState(np.empty(0), self.ended.get(group, -np.inf))
-        return self._with(**vars(state))
+        return self.with_state(**vars(state))
 
     def with_group(self, group: Key, own: "Series") -> "Series":
         """Take back what has become of `of(group)`. The group longest unheard of may give way."""
@@ -172,7 +171,7 @@ class Series:
             ended = ended | {oldest: float(after)}
             if len(ended) > _MOST_ENDED:
                 del ended[next(iter(ended))]
-        return self._with(groups=groups, ended=ended)
+        return self.with_state(groups=groups, ended=ended)
 
     def in_last_pause(self, times: NDArray) -> NDArray:
         """Mark the times within an outage that so few rows follow that their clock may be wrong."""
@@ -201,10 +200,7 @@ class Series:
         groups = {key: replace(own, tail=cut(own.tail)) for key, own in self.groups.items()}
         return replace(self, tail=cut(self.tail), groups=groups, waiting=None, warm_up=0)
 
-    def with_tail(self, tail: Tail) -> "Series":
-        return self._with(tail=tail)
-
-    def _with(self, **fields: Any) -> "Series":
+    def with_state(self, **fields: Any) -> "Series":
         """Unlike `replace`, this keeps the cached properties, for a live row."""
         series = copy.copy(self)
         vars(series).update(fields)
@@ -218,7 +214,8 @@ class Series:
 
     @cached_property
     def dated(self) -> bool:
-        return is_dated(self.schema, self.timing.time)
+        time, schema = self.timing.time, self.schema
+        return time is not None and schema.kinds[schema.names.index(time)] == "date"
 
     @cached_property
     def delay(self) -> float:
@@ -275,26 +272,3 @@ class Series:
         name = next((name for name, size in _UNITS.items() if not length % size), None)
         name = name or next((name for name, size in _UNITS.items() if length > 10 * size), "s")
         return f"{length / _UNITS[name]:.5g} {name}"
-
-
-def is_dated(schema: Schema, time: str | None) -> bool:
-    return time is not None and schema.kinds[schema.names.index(time)] == "date"
-
-
-def check_time(schema: Schema, timing: Timing) -> None:
-    kind = timing.time and schema.kinds[schema.names.index(timing.time)]
-    if kind == "category" or timing.time in schema.dialect.clocks:
-        raise InputError(
-            f"The time {timing.time!r} must hold dates or numbers. A time of day needs its date.",
-            JOIN_TIME,
-        )
-    if timing.time is None and "date" in schema.kinds:
-        names = [n for n, kind in zip(schema.names, schema.kinds, strict=True) if kind == "date"]
-        says = "says" if len(names) == 1 else "say"
-        text = (
-            f"Rows are taken as evenly spaced and oldest first, whatever {listing(names)} {says}."
-        )
-        remedy = Remedy(
-            "To go by it instead, pass it as time=.", "To go by it, name it with --time."
-        )
-        warn(text, "unused dates", names, remedy=remedy)
