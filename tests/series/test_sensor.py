@@ -273,3 +273,26 @@ def test_a_result_of_9999_is_no_input():
     with pytest.warns(DataWarning, match="first 9999, in row 20"):
         found = model.predict(table, slip)
     np.testing.assert_array_equal(found, model.predict(table, slip.where(slip < 9999)))
+
+
+def test_several_targets_are_told_apart_by_name_in_any_case():
+    table = historian(100).eval("density = 100 + heat")
+    X, y = table[INPUTS], table[["quality", "density"]]
+    model = SoftSensor(SMALL, "stamp", lags=0, lab_delay=2).fit(X, y)
+    swapped = table[["density", "quality"]].rename(columns=str.title)
+    assert model.score(X, swapped) == model.score(X, y)
+    with pytest.warns(DataWarning, match="first 9999, in row 20"):
+        model.predict(X, y.assign(density=y["density"].mask(y.index == 20, 9999.0)))
+
+
+def test_a_step_warns_of_results_in_another_order_than_their_rows():
+    table = historian(110)
+    with pytest.warns(DataWarning, match="in another order"):
+        sensor(table[:100]).step(table[INPUTS][100:], table["quality"][100:][::-1])
+
+
+def test_results_may_be_none_with_weights_or_one_without_an_axis():
+    table = historian(101)
+    model = sensor(table[:100]).partial_fit(table[INPUTS][:0], table["quality"][:0], np.empty(0))
+    model.step(table[INPUTS][100:], np.array(table["quality"][100]))
+    assert model.log_[-1]["learnt"] == 1

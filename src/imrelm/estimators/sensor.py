@@ -256,11 +256,14 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         if X is not None:
             X = frames.with_index(X, series.timing.time, series.timing.group)
             cells = Cells.join([*self._read(X, model.spare_in_updates).read()] or [cells])
-        if y is not None and len(y := [y] if np.isscalar(y) else y):
+        y = [y] if np.isscalar(y) or getattr(y, "shape", None) == () else y
+        if y is not None and len(y):
             y, times = frames.targets_and_times(X, y, series)
             if series.timing.time is None:
                 times = frames.counted_rows(X, y, next_row(series), bool(series.timing.group))
-            sheet = frames.as_sheet(cells.numbers, y, times, None, model.task, model.gap_marks)
+            sheet = frames.as_sheet(
+                () if X is None else X, y, times, None, model.task, model.gap_marks
+            )
             model = self.estimator._with_settings(model, ordered=True)
         accept = Accept.of(False, accept_unfamiliar)
         self._fitted._fitted, answer = stepping.step(model, cells, sheet, coverage, accept)

@@ -22,7 +22,13 @@ from imrelm.series.results import Results, Sheet
 from imrelm.series.timeline import Lines, require
 from imrelm.series.timing import Series
 from imrelm.sources.dask import is_dask
-from imrelm.sources.python import check_index, check_length, checked_weights, target_names
+from imrelm.sources.python import (
+    check_index,
+    check_length,
+    checked_weights,
+    target_names,
+    target_order,
+)
 from imrelm.sources.source import CheckedInputs
 from imrelm.tasks.task import Task
 
@@ -145,17 +151,19 @@ def as_sheet(
     X: Any, y: Any, sampled: Sampled | None, weight: Any, task: Task, gaps: Sequence[str] = ()
 ) -> Sheet:
     """Keep the rows of y that have a value for every target."""
-    values, (times, keys) = as_array(y), sampled or (None, None)
-    if is_frame(y) and set(task.names) <= set(given := target_names(y)[0]):
-        values = values[:, list(map(given.index, task.names))]
+    values, (times, keys), width = as_array(y), sampled or (None, None), len(task.names)
     if times is None:
         check_index("y", y, X)
         check_length("y", values, X.shape[0] if hasattr(X, "shape") else len(X))
-    values = values.reshape(len(values), -1) if len(values) else np.empty((0, len(task.names)))
-    if values.shape[1] != len(task.names):
-        raise InputError(
-            f"y has {values.shape[1]} columns, but the model has {len(task.names)} targets."
-        )
+    if not len(values):
+        return Sheet.empty(task, "y")
+    values = values.reshape(len(values), -1)
+    if is_frame(y) and set(task.names) < set(given := target_names(y)[0]):
+        values = values[:, list(map(given.index, task.names))]
+    elif values.shape[1] == width:
+        values = values[:, target_order(y, task)]
+    else:
+        raise InputError(f"y has {values.shape[1]} columns, but the model has {width} targets.")
     missing = _missing(values, gap_numbers(gaps))
     rows = np.flatnonzero(~missing.any(axis=1))
     incomplete = int((~missing.all(axis=1)).sum()) - len(rows)
@@ -164,9 +172,10 @@ def as_sheet(
     require(~np.isnan(stamps), "y", rows, "a time")
     if keys is not None:
         require((keys := keys[rows]) != "", "y", rows, "a group")
-    if not len(rows):
-        return sheet_of("y", task, [], False, incomplete)
-    parts = [Results(stamps, task.from_array(values[rows], 0, ()), weight, rows, rows, keys)]
+    parts = []
+    if len(rows):
+        targets = task.from_array(values[rows], 0, ())
+        parts.append(Results(stamps, targets, weight, rows, rows, keys))
     return sheet_of("y", task, parts, times is not None, incomplete)
 
 

@@ -76,11 +76,12 @@ class Plant:
         """Let no result serve as an input that lies far outside the targets' learnt `extent`."""
         if not (self.series.targets and len(self.results)):
             return self
-        far = np.any(outside(self.results.y, *widened(extent[0], extent[1], _FAR_RANGES)), axis=1)
+        beyond = outside(self.results.y, *widened(extent[0], extent[1], _FAR_RANGES))
+        far = np.any(beyond, axis=1)
         if count := int(far.sum()):
             text = (
                 f"Used {counted(count, 'result')} of {self.lab} as no row's input, for lying far "
-                f"outside the training range: first {self.results.y[far].flat[0]:.6g}, in row "
+                f"outside the training range: first {self.results.y[beyond][0]:.6g}, in row "
                 f"{self.results.line[far][0]}."
             )
             warn(text, "outlying target", self.series.targets, count)
