@@ -20,7 +20,7 @@ from sklearn.linear_model import RidgeCV
 
 from benchmarks.harness import in_parallel, main
 from imrelm import DataWarning, GuidedELMRegressor, IMRELMRegressor, RELMRegressor, SoftSensor
-from imrelm.series.lag_search import LagSearch
+from imrelm.series.lags import LagSearch
 
 SEEDS, BATCH = 5, 50
 

@@ -10,7 +10,7 @@ from plants import INPUTS, historian, sensor
 from imrelm import DataWarning
 from imrelm.data.cells import HOUR
 from imrelm.series.clock import monotonic_times
-from imrelm.series.spool import Spool
+from imrelm.series.timeline import Spool
 from imrelm.series.windows import run_starts, spans, window_ends, window_means
 
 MINUTE = pd.Timedelta("1min")
@@ -56,8 +56,8 @@ def test_windows_equal_a_literal_loop(seed, max_lag, per_octave):
 
 
 def test_a_spool_on_disk_gives_rows_in_any_order(monkeypatch):
-    monkeypatch.setattr("imrelm.series.spool._MEMORY_BYTES", 1000)
-    monkeypatch.setattr("imrelm.series.spool._PAGE_BYTES", 200)
+    monkeypatch.setattr("imrelm.series.timeline._MEMORY_BYTES", 1000)
+    monkeypatch.setattr("imrelm.series.timeline._PAGE_BYTES", 200)
     rng, spool = np.random.default_rng(0), Spool(3)
     rows, wanted = rng.normal(size=(200, 3)), rng.integers(200, size=90)
     for part in np.array_split(rows, 3):

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
-from imrelm.series import spool
+from imrelm.series import timeline
 from imrelm.storage.atomic import replacing
 
 resource = pytest.importorskip("resource")
@@ -32,8 +32,8 @@ def test_the_file_is_named_and_left_as_it_was(size, tmp_path):
 
 
 def test_a_temporary_file_is_not_mistaken_for_the_output(tmp_path, monkeypatch):
-    monkeypatch.setattr(spool, "_MEMORY_BYTES", 100)
+    monkeypatch.setattr(timeline, "_MEMORY_BYTES", 100)
     tempfile.gettempdir()
     named = pytest.raises(OSError, match=r"^Cannot write a temporary file in .*TMPDIR")
     with named, little_room(), replacing(tmp_path / "out.csv"):
-        spool.Spool(10).append(np.ones((10_000, 10)))
+        timeline.Spool(10).append(np.ones((10_000, 10)))

@@ -19,9 +19,8 @@ from imrelm.errors import Finding, InputError, collecting, for_commands
 from imrelm.model.model import Model
 from imrelm.online.updates import state_of
 from imrelm.series import history
-from imrelm.series.groups import Key
 from imrelm.series.results import Results, Sheet
-from imrelm.series.timing import Series
+from imrelm.series.timing import Key, Series
 from imrelm.sources.source import HeldRows, Layout
 from imrelm.training.progress import Progress
 from imrelm.workflow import stepping, updating

@@ -15,8 +15,7 @@ from imrelm.reading.options import ReadOptions, TableLayout
 from imrelm.reading.scans import ScanTable
 from imrelm.reading.typed import TypedTable
 from imrelm.report.description import describe_columns
-from imrelm.series.files import first_series, later_plant
-from imrelm.series.lab_file import open_lab
+from imrelm.series.files import first_series, later_plant, open_lab
 from imrelm.series.source import SeriesSource
 from imrelm.series.timing import Timing
 from imrelm.sources.files import FileSource, References, Roles, training_source, weights_as_fitted

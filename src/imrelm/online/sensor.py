@@ -17,9 +17,9 @@ from imrelm.network.network import Network
 from imrelm.online.gate import ACCEPT, row_faults
 from imrelm.online.log import latest_errors
 from imrelm.online.updates import learn, state_of
-from imrelm.series.groups import Key
 from imrelm.series.pool import COVERAGE
 from imrelm.series.source import SeriesSource
+from imrelm.series.timing import Key
 from imrelm.sources.source import HeldRows
 from imrelm.training.problem import Coder
 from imrelm.training.progress import Progress

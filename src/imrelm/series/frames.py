@@ -16,21 +16,14 @@ from imrelm.reading.notation import gap_numbers, kind_of
 from imrelm.reading.options import ReadOptions
 from imrelm.series.checks import FEW_ROWS
 from imrelm.series.clock import in_units
-from imrelm.series.groups import keys_of
 from imrelm.series.lab import sample_columns, sheet_of
 from imrelm.series.results import Results, Sheet
 from imrelm.series.timeline import Lines, require
-from imrelm.series.timing import Series
+from imrelm.series.timing import Series, keys_of
 from imrelm.sources.dask import is_dask
-from imrelm.sources.python import (
-    check_index,
-    check_length,
-    checked_weights,
-    target_names,
-    target_order,
-)
+from imrelm.sources.python import check_index, check_length, checked_weights, target_names
 from imrelm.sources.source import CheckedInputs
-from imrelm.tasks.task import Task
+from imrelm.tasks.task import Task, target_places
 
 
 class Sampled(NamedTuple):
@@ -158,12 +151,13 @@ def as_sheet(
     if not len(values):
         return Sheet.empty(task, "y")
     values = values.reshape(len(values), -1)
-    if is_frame(y) and set(task.names) < set(given := target_names(y)[0]):
+    given = target_names(y)[0] if is_frame(y) else ()
+    if set(task.names) < set(given):
         values = values[:, list(map(given.index, task.names))]
-    elif values.shape[1] == width:
-        values = values[:, target_order(y, task)]
-    else:
+    elif values.shape[1] != width:
         raise InputError(f"y has {values.shape[1]} columns, but the model has {width} targets.")
+    elif given:
+        values = values[:, target_places(task.names, given)]
     missing = _missing(values, gap_numbers(gaps))
     rows = np.flatnonzero(~missing.any(axis=1))
     incomplete = int((~missing.all(axis=1)).sum()) - len(rows)

@@ -9,11 +9,10 @@ from numpy.typing import NDArray
 from imrelm.data.cells import DAY, Cells
 from imrelm.series.clock import in_units
 from imrelm.series.features import held, history_start, with_lags
-from imrelm.series.groups import by_group
 from imrelm.series.plant import Plant
 from imrelm.series.results import Results, Sheet
 from imrelm.series.source import TAIL_ROWS
-from imrelm.series.timing import Series, Tail
+from imrelm.series.timing import Series, Tail, by_group
 
 
 def tail_of(series: Series) -> Tail:

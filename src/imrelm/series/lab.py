@@ -11,10 +11,9 @@ from imrelm.reading.notation import WORDS, kind_of
 from imrelm.reading.typed import TypedTable
 from imrelm.series.checks import FEW_ROWS, mostly, refuse_split_time
 from imrelm.series.clock import in_units
-from imrelm.series.groups import keys_of
 from imrelm.series.results import Results, Sheet
 from imrelm.series.timeline import require
-from imrelm.series.timing import Series
+from imrelm.series.timing import Series, keys_of
 from imrelm.tasks.task import Task
 
 

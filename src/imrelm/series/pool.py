@@ -25,7 +25,7 @@ from imrelm.network.losses import Loss
 from imrelm.network.network import Network
 from imrelm.network.univariate import Unbounded
 from imrelm.records import stored
-from imrelm.series.groups import MOST_GROUPS, Key
+from imrelm.series.timing import MOST_GROUPS, Key
 from imrelm.training.ridge import readout
 from imrelm.validation.splitter import forward_folds
 

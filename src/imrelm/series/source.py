@@ -10,11 +10,10 @@ from imrelm.data.cells import Rows
 from imrelm.errors import InputError, counted
 from imrelm.linalg.threads import split
 from imrelm.series.features import history_start, known_results
-from imrelm.series.groups import by_group
 from imrelm.series.plant import Plant
 from imrelm.series.results import Results
 from imrelm.series.timeline import Timeline
-from imrelm.series.timing import STRAY_ROWS, Series, Tail
+from imrelm.series.timing import STRAY_ROWS, Series, Tail, by_group
 from imrelm.sources.source import Layout, LocalSource
 
 _MOST_TIMES = 10_000  # Times of learnt results to keep. More admit later ones, in a larger file.

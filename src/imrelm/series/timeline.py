@@ -4,21 +4,24 @@ Memory holds only each row's time and position, so an export may be larger than 
 """
 
 import copy
+import weakref
 from collections.abc import Iterable, Iterator, Mapping
+from tempfile import SpooledTemporaryFile
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.data.cells import Cells
-from imrelm.errors import InputError
+from imrelm.errors import InputError, writing_temporary
 from imrelm.linalg.threads import block_rows, split
 from imrelm.series.clock import Clock, in_units, monotonic_times, runs_backwards
 from imrelm.series.features import held, history_start, with_lags, written
-from imrelm.series.groups import Key
 from imrelm.series.results import Results
-from imrelm.series.spool import Spool, by_page
-from imrelm.series.timing import Series, Tail
+from imrelm.series.timing import Key, Series, Tail
+
+_MEMORY_BYTES = 2**24  # More would spare mid-sized tables the disk, but add to large ones' peak.
+_PAGE_BYTES = 2**16  # Larger pages take fewer reads, but carry more rows that are not wanted.
 
 Lines = Iterable[tuple[Cells, NDArray]]  # Blocks of rows, with each row's line for messages.
 
@@ -27,6 +30,44 @@ def require(holds: NDArray, name: str, lines: NDArray, wanted: str) -> None:
     """Refuse the first row for which a condition fails."""
     if not holds.all():
         raise InputError(f"In {name}, row {lines[np.argmin(holds)]} needs {wanted}.")
+
+
+class Spool:
+    """A temporary matrix with random access to its rows: in memory while small, and then on disk.
+
+    It reads pages itself, as those of a mapped file would count towards the process's memory.
+    """
+
+    def __init__(self, width: int) -> None:
+        self.width, self.rows = width, 0
+        self._file = SpooledTemporaryFile(_MEMORY_BYTES)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def append(self, rows: NDArray) -> None:
+        self._file.seek(8 * self.width * self.rows)
+        with writing_temporary():
+            self._file.write(np.asarray(rows, np.float64).tobytes())
+            self._file.flush()
+        self.rows += len(rows)
+
+    def between(self, start: int, stop: int) -> NDArray:
+        """Return a range of rows. Like a slice, it may stop beyond the end."""
+        self._file.seek(8 * self.width * int(start))
+        content = self._file.read(8 * self.width * int(stop - start))
+        return np.frombuffer(content).reshape(-1, self.width)
+
+    def take(self, rows: NDArray) -> NDArray:
+        result = np.empty((len(rows), self.width))
+        for own in by_page(rows, _PAGE_BYTES // (8 * self.width) + 1):
+            first, last = rows[own[[0, -1]]]
+            result[own] = self.between(first, last + 1)[rows[own] - first]
+        return result
+
+
+def by_page(rows: NDArray, size: int) -> list[NDArray]:
+    """Return, for each page that is wanted, the places of its rows in rising order."""
+    order = np.argsort(rows, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(rows[order] // size)) + 1) if len(rows) else []
 
 
 class Span(NamedTuple):

@@ -2,10 +2,14 @@
 
 Times are in milliseconds if they are dates, and lags are in steps of the sampling interval. The
 encoder's columns are the user's, followed by the lag features that are listed here.
+
+Each group (a line, unit or batch) is a series of its own, known by a key that all spellings of its
+name share. A table without groups is the one group None, so that the same code serves both.
 """
 
 import copy
 import re
+from collections import defaultdict
 from dataclasses import field, replace
 from functools import cached_property
 from numbers import Real
@@ -15,19 +19,38 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.data.cells import DAY, HOUR, Cells, Schema
+from imrelm.data.spelling import category_key
 from imrelm.errors import InputError, counted
 from imrelm.records import stored
 from imrelm.series.faults import TagLimits
-from imrelm.series.groups import MOST_GROUPS, Key, keys_of
 from imrelm.series.windows import Ends, spans
 
 MAX_LAGS = 10_000  # Each prediction reads, and a model file keeps, so many rows of history.
 _FAR_OUTAGES = 100  # At a row a minute that is 17 hours, so nights and short stops are trusted.
 STRAY_ROWS = 5  # After a jump in time, so many rows show that the series goes on from there.
+MOST_GROUPS = 100  # Whose history a model keeps. More could run at once, but in a larger file.
 _MOST_ENDED = 10_000  # Earlier groups whose results are still known to be learnt, at 30 bytes each.
 TIME = "the time"  # Why that column is no input.
 _UNITS = {"d": DAY, "h": HOUR, "min": HOUR / 60, "s": 1000.0}
 _DURATION = re.compile(r"(\d+(?:\.\d+)?) ?(d(?:ays?)?|h(?:ours?)?|m(?:in(?:ute)?s?)?|s(?:ecs?)?)")
+
+Key = str | None
+
+
+def keys_of(names: NDArray) -> NDArray:
+    """Return the key of each name, or "" for a gap."""
+    known = {name: category_key(name or "") for name in set(names.tolist())}
+    return np.array([known[name] for name in names.tolist()], dtype=object)
+
+
+def by_group(keys: NDArray | None, count: int) -> dict[Key, NDArray]:
+    """Return the places of each group's members, with the groups in the order of their first."""
+    if keys is None:
+        return {None: np.arange(count)}
+    places = defaultdict[Key, list[int]](list)
+    for place, key in enumerate(keys.tolist()):
+        places[key].append(place)
+    return {key: np.array(own) for key, own in places.items()}
 
 
 @stored("timing")

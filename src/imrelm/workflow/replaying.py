@@ -13,13 +13,12 @@ from imrelm.linalg.arrays import Aligned
 from imrelm.linalg.threads import split
 from imrelm.model.model import Model
 from imrelm.online.updates import state_of
-from imrelm.series.groups import by_group
 from imrelm.series.history import last_time
 from imrelm.series.plant import Plant
 from imrelm.series.pool import COVERAGE
 from imrelm.series.results import Results, Sheet
 from imrelm.series.source import SeriesSource
-from imrelm.series.timing import Series
+from imrelm.series.timing import Series, by_group
 from imrelm.training.progress import Progress
 from imrelm.workflow.stepping import Answer, step
 from imrelm.workflow.updating import Accept

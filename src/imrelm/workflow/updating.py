@@ -21,9 +21,9 @@ from imrelm.online.gate import row_faults, without_faulty_inputs, without_faulty
 from imrelm.online.log import latest_errors, logged
 from imrelm.online.sensor import learn_results, without_faulty_results
 from imrelm.online.updates import learn, learn_offset, state_of
-from imrelm.series.groups import by_group
 from imrelm.series.history import whole_plant
 from imrelm.series.source import SeriesSource
+from imrelm.series.timing import by_group
 from imrelm.settings import Settings
 from imrelm.sources.source import Appended, ArraySource, HeldRows, Layout, Source
 from imrelm.tasks.calibration import MEMORY
