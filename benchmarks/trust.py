@@ -26,7 +26,7 @@ from imrelm import (
     RELMRegressor,
 )
 from imrelm.trust import calibrating
-from imrelm.workflow import assembly
+from imrelm.workflow import fitting
 
 
 def interval_score(y: NDArray, low: NDArray, high: NDArray) -> float:
@@ -172,8 +172,8 @@ def cost(folder: Path) -> None:
     found = {}
     with (
         timed(calibrating, "fit_error_scales"),
-        timed(assembly, "fit_detector"),
-        timed(assembly, "draw_background"),
+        timed(fitting, "fit_detector"),
+        timed(fitting, "draw_background"),
     ):
         for name in "telco_churn", "ames", "medical_insurance", "diamonds":
             split = load_raw(folder / "raw", name, 0)

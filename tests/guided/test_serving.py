@@ -15,7 +15,7 @@ from imrelm.methods.guided import local_ridge, members
 from imrelm.network.radial import Centres
 from imrelm.network.stacked import Stacked
 from imrelm.storage import file
-from imrelm.storage.distinct import Distinct
+from imrelm.storage.file import Distinct
 from imrelm.training.ridge import readout
 
 X, Y = smooth(150, 2)

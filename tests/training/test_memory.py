@@ -78,7 +78,7 @@ def test_running_out_anyway_is_one_message(error, imrelm, monkeypatch):
         raise error
 
     imrelm("fit demo:digits --n-hidden 5 --method relm --out m")
-    monkeypatch.setattr("imrelm.workflow.assembly.cross_validate", fail)
+    monkeypatch.setattr("imrelm.workflow.fitting.cross_validate", fail)
     failed = imrelm("fit demo:digits")
     assert failed.status == 2 and failed.err.splitlines()[-1].startswith("Error: Out of memory")
     if isinstance(error, MemoryError):  # The file is not to blame.

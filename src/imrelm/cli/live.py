@@ -11,9 +11,8 @@ from queue import Empty, Queue
 
 from imrelm.cli.output import note
 from imrelm.errors import InputError, for_commands
-from imrelm.storage.atomic import reserved
+from imrelm.storage.atomic import keep_previous, previous_of, reserved
 from imrelm.storage.file import read_model, write_model
-from imrelm.storage.previous import keep_previous, previous_of
 
 _TICK = 0.2  # Seconds between looks at the clock while no line comes. Windows sees Ctrl-C then.
 _READ_AHEAD = 16  # Lines. It bounds the memory that a quick sender can fill.

@@ -18,8 +18,6 @@ from imrelm.data.spelling import name_key
 from imrelm.errors import writing, writing_temporary
 from imrelm.linalg.threads import split
 from imrelm.model.model import Model
-from imrelm.model.prediction import Asked
-from imrelm.model.table import table_columns
 from imrelm.reading.matching import Match, open_like
 from imrelm.reading.options import ReadOptions
 from imrelm.reading.typed import TypedTable
@@ -31,6 +29,7 @@ from imrelm.sources.files import sample_column
 from imrelm.storage.atomic import replacing
 from imrelm.training.progress import ConsoleProgress
 from imrelm.workflow import predicting
+from imrelm.workflow.predicting import Asked, table_columns
 
 
 def write_predictions(

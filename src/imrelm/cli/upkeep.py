@@ -43,9 +43,8 @@ def update(
     """Score a model on new rows, teach it those rows, and save it."""
     from imrelm.cli.scores import judged, show_scores
     from imrelm.cli.tables import labelled_rows
-    from imrelm.storage.atomic import locked
+    from imrelm.storage.atomic import keep_previous, locked
     from imrelm.storage.file import check_model_file, read_model, write_model
-    from imrelm.storage.previous import keep_previous
     from imrelm.training.progress import ConsoleProgress
     from imrelm.workflow import updating
 

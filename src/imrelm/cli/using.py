@@ -43,8 +43,8 @@ def predict(
 ) -> None:
     """Predict for each row of a table, as comma-separated text."""
     from imrelm.cli.predictions import write_predictions
-    from imrelm.model.prediction import Asked
     from imrelm.storage.file import read_model
+    from imrelm.workflow.predicting import Asked
 
     if out == Path("/dev/stdout"):  # Replacing the file behind it would undo a `>>`.
         out = None

@@ -30,7 +30,7 @@ from imrelm.textbook import ELMClassifier, ELMRegressor
 from imrelm.training.progress import Progress
 from imrelm.training.survey import survey
 from imrelm.validation.splitter import FOLDS, standard_folds
-from imrelm.workflow.assembly import Purpose, fit_rows
+from imrelm.workflow.fitting import Purpose, fit_rows
 
 # Those of `imrelm.textbook`, with their usual depths. Plain "relm" is this package's own.
 _PUBLISHED = {"elm": 1, "textbook-relm": 1, "telm": 2, "melm": 3, "mrelm": 3}

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.errors import require
-from imrelm.storage.distinct import Distinct
+from imrelm.storage.file import Distinct
 from imrelm.version import __version__
 
 _OPSETS = {"": 18, "ai.onnx.ml": 2}

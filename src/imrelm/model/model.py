@@ -44,7 +44,7 @@ class UpdateState:
     memory: Reservoir | None = None  # The novelty detector's sample.
     ranges: NDArray | None = None  # The least and greatest of each number, once updates have begun.
     latest: NDArray | None = None  # The last rows learnt, whose runs the next rows may continue.
-    dispersion: NDArray | None = None  # The fit's noise, for `online.shrinkage`.
+    dispersion: NDArray | None = None  # The fit's noise, by which a correction is shrunk.
     factors: tuple[CholeskyFactor, ...] | None = field(default=None, metadata={"saved": False})
     factor_age: int = field(default=0, metadata={"saved": False})
 

@@ -42,18 +42,6 @@ class Tally(dict[str, Any]):
 
 
 @dataclass(frozen=True)
-class Asked:
-    """What a table of predictions is to hold."""
-
-    proba: bool = False
-    coverage: float | None = None
-    threshold: float | None = None
-    quantiles: tuple[float, ...] = ()
-    check: bool = False
-    explain: bool = False
-
-
-@dataclass(frozen=True)
 class Prediction:
     task: Task
     calibration: Calibration
@@ -80,25 +68,16 @@ class Prediction:
         low, high = (task.predict(self.scores, offset(end, self._scales)) for end in ends)
         return low, high
 
-    def quantile(self, share: float) -> NDArray:
-        task, error = self._regression(), conformal.quantile(self.calibration.outcomes, share)
-        return task.predict(self.scores, offset(error, self._scales))
-
     def quantiles(self, shares: Sequence[float]) -> NDArray:
         """Return the quantiles along the last axis."""
-        return np.stack(list(map(self.quantile, shares)), axis=-1)
+        task, outcomes = self._regression(), self.calibration.outcomes
+        errors = (offset(conformal.quantile(outcomes, share), self._scales) for share in shares)
+        return np.stack([task.predict(self.scores, error) for error in errors], axis=-1)
 
     def _regression(self) -> Regression:
         if not isinstance(self.task, Regression):
             raise InputError("Intervals are for regression. A classifier has probabilities.")
         return self.task
-
-    def _decided(self, threshold: float | None) -> NDArray:
-        if threshold is None:
-            return self.values()
-        if not 0 < threshold < 1:
-            raise InputError(f"A threshold must lie between 0 and 1, such as 0.2, not {threshold}.")
-        return self.task.thresholded(self.scores, self.calibration, threshold)
 
     def outputs(self, coverage: float | None = None) -> dict[str, Array]:
         """Return what a deployed graph gives."""
@@ -108,25 +87,6 @@ class Prediction:
         if coverage is not None:
             outputs["low"], outputs["high"] = self.interval(coverage)
         return outputs
-
-    def columns(self, asked: Asked) -> list[tuple[str, NDArray]]:
-        """Return the named columns of a table of predictions."""
-
-        def each(values: NDArray) -> NDArray:
-            return np.atleast_2d(values.T)
-
-        names = self.task.names
-        columns = list(zip(names, each(self._decided(asked.threshold)), strict=True))
-        if (coverage := asked.coverage) is not None:
-            for name, low, high in zip(names, *map(each, self.interval(coverage)), strict=True):
-                columns += [(f"{name}_low", low), (f"{name}_high", high)]
-        for share in asked.quantiles:
-            values = each(self.quantile(share))
-            columns += zip((f"{name}_q{share}" for name in names), values, strict=True)
-        if asked.proba:
-            headings = (f"p_{label}" for label in self.task.outputs)
-            columns += zip(headings, self.probabilities().T, strict=True)
-        return columns
 
     def score(self, y: NDArray, weight: NDArray) -> float:
         """Return the accuracy, or the mean of the targets' RMSE."""

@@ -1,14 +1,14 @@
-"""A live sensor's pool at work: it forecasts rows, and learns lab results one at a time."""
+"""A fitted soft sensor: how it starts, forecasts rows, and learns lab results one at a time."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.data.cells import Rows
+from imrelm.data.cells import Rows, Schema
 from imrelm.errors import InputError, counted, warn
 from imrelm.linalg.threads import one_blas_thread
 from imrelm.model.model import Model
@@ -17,18 +17,66 @@ from imrelm.network.network import Network
 from imrelm.online.gate import ACCEPT, row_faults
 from imrelm.online.log import latest_errors
 from imrelm.online.updates import learn, state_of
-from imrelm.series.pool import COVERAGE
+from imrelm.series.faults import TagLimits
+from imrelm.series.pool import COVERAGE, Pool
 from imrelm.series.source import SeriesSource
-from imrelm.series.timing import Key
+from imrelm.series.timing import TIME, Key, Series
 from imrelm.sources.source import HeldRows
 from imrelm.training.problem import Coder
 from imrelm.training.progress import Progress
+from imrelm.training.survey import SUBSAMPLE_ROWS
 
+_LIMIT_ROWS = 20_000  # Two weeks at a row a minute show how long a healthy tag may rest.
+_POOL_NUMBERS = 4_000_000  # In the rows that start the pool's linear models: 32 MB.
+_SHUFFLED_ROWS = 200  # Enough to rank the lags, at a small part of the fit's time.
 # Of a longer update, the earlier results are learnt in blocks, which is far quicker. By its end
 # the pool's weights would have forgotten them anyway.
 _MOST_SINGLY = 10_000
 _LEAST_RESERVOIR = 500  # Rows. It grows no further than this or the fit's, nor then does the file.
 _MOST_REASONS, _MOST_NAMED = 9, 3  # Warnings, and results in each, which should stay readable.
+
+
+def as_sensor(model: Model, source: SeriesSource) -> Model:
+    """Make the model speak of the user's columns, and keep the history that updates need."""
+    series, limits = source.plant.series, _limits(source, model.encoder.unused)
+    series = source.with_series(replace(series, limits=limits)).after_learning()
+    shares = model.importances
+    if shares is None and series.looks_back:
+        index = np.arange(0, source.count(), source.count() // _SHUFFLED_ROWS + 1)
+        shares = model.shuffling_importance(source.plant.rows(source.results[index], index).cells)
+    unused = model.encoder.unused | ({series.timing.time: TIME} if series.timing.time else {})
+    unused.pop(series.timing.group or "", None)  # It may be no input, but no row can do without it.
+    return replace(
+        model,
+        encoder=replace(model.encoder, unused=unused),
+        importances=None if shares is None else np.bincount(series.owners, shares),
+        series=replace(with_channels(series, model.encoder.schema), shares=shares),
+        pool=_first_pool(model, source) if model.task.has_intervals else None,
+    )
+
+
+def with_channels(series: Series, fitted: Schema) -> Series:
+    return replace(series, schema=replace(series.schema, channels=fitted.channels))
+
+
+def _limits(source: SeriesSource, unused: Collection[str]) -> TagLimits:
+    """Learn how the tags behave, on each line. A held column may rest for any time."""
+    series, timeline = source.plant.series, source.plant.timeline
+    ignored = {*unused, *series.timing.hold}
+    used = np.array([series.schema.names[i] not in ignored for i in series.schema.numeric], bool)
+    lines = [timeline] if series.batches else map(timeline.of, timeline.spans)
+    last = (own.own_cells(np.arange(len(own))[-_LIMIT_ROWS:]).numbers for own in lines)
+    return TagLimits.widest([TagLimits.of(values, used) for values in last])
+
+
+def _first_pool(model: Model, source: SeriesSource) -> Pool:
+    encoder, count = model.encoder, source.count()
+    size = np.clip(_POOL_NUMBERS // len(encoder.schema.names), 100, SUBSAMPLE_ROWS)
+    index, coder = np.arange(count)[-size:], Coder(encoder, model.task, model.settings.dtype)
+    rows = coder(source.plant.rows(replace(source.results[index], weight=None), index))
+    pool = Pool.of(model.network, rows, encoder, float(source.results.time[-1]))
+    lines = [] if source.plant.series.batches else filter(None, source.plant.grouped)
+    return replace(pool, groups={key: pool.for_group(key).states for key in lines})
 
 
 def forecast(model: Model, x: NDArray, times: NDArray, group: Key) -> tuple[Prediction, NDArray]:

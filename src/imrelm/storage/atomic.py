@@ -180,3 +180,15 @@ def _replace(draft: Path, target: Path) -> None:
         f"Cannot replace {target}: another program has it open, or it is not yours to replace. "
         "Close it there, or write to another name."
     )
+
+
+def previous_of(path: PathLike) -> Path:
+    file = Path(path)
+    return file.with_name(f"{file.name.removesuffix('.imrelm')}.previous.imrelm")
+
+
+def keep_previous(path: PathLike) -> Path:
+    """Copy the file byte for byte, so that the release that wrote it can still open it."""
+    with Path(path).open("rb") as old, replacing(copy := previous_of(path), like=path) as new:
+        shutil.copyfileobj(old, new)
+    return copy

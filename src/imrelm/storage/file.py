@@ -20,7 +20,6 @@ from imrelm.errors import InputError
 from imrelm.model.model import Model
 from imrelm.records import RECORDS
 from imrelm.storage.atomic import PathLike, replacing
-from imrelm.storage.distinct import Distinct
 from imrelm.storage.migrations import MIGRATIONS
 
 # isort: split
@@ -34,6 +33,7 @@ VERSION = len(MIGRATIONS) + 1
 MAX_BYTES = 16 * 2**30
 _MAX_MANIFEST_BYTES = 256 * 2**20
 _MANIFEST = "manifest.json"
+_LEAST_SIZE = 256  # A smaller array is not worth the words that say how to widen it.
 
 
 def write_model(model: Model, path: PathLike) -> None:
@@ -127,6 +127,35 @@ def _digest(tree: Any, arrays: list[NDArray]) -> str:
         digest.update(f"{array.dtype.str}{array.shape}".encode())
         digest.update(array.ravel(order="A").view(np.uint8).data)
     return digest.hexdigest()
+
+
+class Distinct:
+    """Keeps each array once, in the narrowest type that loses nothing."""
+
+    def __init__(self) -> None:
+        self.arrays: list[NDArray] = []
+        self._places: dict[tuple, int] = {}
+        self._met: dict[int, tuple[NDArray, int]] = {}  # Holding an array keeps its id its own.
+
+    def place(self, array: NDArray) -> int:
+        """Return where among `arrays` this one is, adding it if it is new."""
+        if id(array) not in self._met:
+            content = hashlib.sha256(array.ravel(order="A").view(np.uint8).data).digest()
+            key = array.dtype, array.shape, np.isfortran(array), content
+            if (place := self._places.setdefault(key, len(self.arrays))) == len(self.arrays):
+                self.arrays.append(_narrowed(array))
+            self._met[id(array)] = array, place
+        return self._met[id(array)][1]
+
+
+def _narrowed(array: NDArray) -> NDArray:
+    if array.size >= _LEAST_SIZE and array.dtype in (np.int64, np.float64):
+        for dtype in (np.int16, np.int32) if array.dtype.kind == "i" else (np.float32,):
+            with np.errstate(over="ignore"):
+                narrow = array.astype(dtype, order="A")
+            if np.array_equal(narrow, array, equal_nan=True):
+                return narrow
+    return array
 
 
 def _flatten(value: Any, arrays: Distinct) -> Any:

@@ -28,8 +28,7 @@ from imrelm.settings import Settings
 from imrelm.sources.source import Appended, ArraySource, HeldRows, Layout, Source
 from imrelm.tasks.calibration import MEMORY
 from imrelm.training.progress import Progress
-from imrelm.workflow.assembly import Purpose
-from imrelm.workflow.fitting import fit
+from imrelm.workflow.fitting import Purpose, fit
 
 WARM_UP_ROWS = 1000  # More would give better layers, but every refit and the file would grow.
 _REFIT_GROWTH = 1.1  # All the refits together then cost about ten times the last.
