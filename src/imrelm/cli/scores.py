@@ -11,7 +11,7 @@ from imrelm.cli.output import note, show, show_table
 from imrelm.data.cells import Rows
 from imrelm.data.review import warn_out_of_range
 from imrelm.errors import InputError, counted, warn
-from imrelm.linalg.threads import block_rows, split
+from imrelm.linalg.threads import block_rows
 from imrelm.model.model import Model
 from imrelm.model.prediction import METRIC_NAMES, Tally
 from imrelm.report.description import unfamiliar, unfamiliar_line
@@ -46,7 +46,7 @@ def scored(model: Model, source: _Source, learning: bool = False) -> tuple[dict[
             warn(text, "outlying target", [name], count)
     result = {"rows": total["rows"]} | model.task.scorer.metrics(total)
     if isinstance(source, SeriesSource) and source.plant.series.looks_back:
-        result["short_history"] = source.count_short()
+        result["short_history"] = int(source.short_history().sum())
         note_short(model, result["short_history"])
     if model.familiar:
         counts = total["rows"], total["blamed"], total["unfamiliar"]
@@ -76,10 +76,7 @@ def judged(model: Model, source: _Source, learning: bool = False) -> dict[str, A
 
 def _fair_results(source: SeriesSource) -> NDArray:
     """Mark the new results, less the few whose rows lack history, as at the start of a file."""
-    plant, new = source.plant, ~learnt_results(source)
-    short = np.zeros(len(new), bool)
-    for part in split(len(new), plant.block_rows):
-        short[part] = plant.timeline.cells(plant.series, source.results.row[part], plant.known)[1]
+    new, short = ~learnt_results(source), source.short_history()
     return new & ~short if 2 * (new & short).sum() < new.sum() else new
 
 

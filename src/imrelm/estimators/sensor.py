@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -152,8 +152,7 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         inputs = Columns(schema, "SoftSensor").read(X)
         sheet = frames.as_sheet(X, y, times, sample_weight, task)
         plant = Plant.first("X", Series.blank(timing, schema), frames.numbered(inputs), sheet)
-        seen = inputs.seen
-        source = SeriesSource.of(Layout(schema, task, seen=seen), plant)
+        source = SeriesSource.of(Layout(schema, task, seen=inputs.seen), plant)
         for note in plant.notes:
             warn(note, "series")
         estimator._fitted = fit(settings, source, estimator._progress())
@@ -177,12 +176,8 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-            The plant's readings, in memory.
-        y : array-like or frame
-            The lab's results, as in `fit`.
-        sample_weight : array-like, default=None
-            A non-negative weight for each row of y.
+        X, y, sample_weight : array-like or frame
+            The readings, the lab's results and their weights, as in `fit`.
         bias_only : bool, default=False
             Whether only to shift all predictions by their mean error on the new results.
         accept_wild : bool, default=False
@@ -205,10 +200,8 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         model = self.estimator._with_settings(model, ordered=True)
         for note in plant.notes:
             warn(note, "series")
-        progress = self.estimator._progress()
-        self._fitted._fitted = update(
-            model, source, progress, accept, "offset" if bias_only else "update"
-        )
+        kind: Literal["offset", "update"] = "offset" if bias_only else "update"
+        self._fitted._fitted = update(model, source, self.estimator._progress(), accept, kind)
         return self
 
     def step(
@@ -261,9 +254,7 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
             y, times = frames.targets_and_times(X, y, series)
             if series.timing.time is None:
                 times = frames.counted_rows(X, y, next_row(series), bool(series.timing.group))
-            sheet = frames.as_sheet(
-                () if X is None else X, y, times, None, model.task, model.gap_marks
-            )
+            sheet = frames.as_sheet(X, y, times, None, model.task, model.gap_marks)
             model = self.estimator._with_settings(model, ordered=True)
         accept = Accept.of(False, accept_unfamiliar)
         self._fitted._fitted, answer = stepping.step(model, cells, sheet, coverage, accept)
@@ -295,12 +286,10 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-            The plant's readings, in memory.
+        X, y : array-like or frame
+            The readings and the lab's results, as in `predict`.
         coverage : float, default=0.9
             The share of targets that the intervals should hold, between 0 and 1.
-        y : array-like or frame, default=None
-            The lab's results, as in `predict`.
 
         Returns
         -------
@@ -315,12 +304,10 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-            The plant's readings, in memory.
+        X, y : array-like or frame
+            The readings and the lab's results, as in `predict`.
         quantiles : array-like of shape (n_quantiles,)
             The probabilities, each between 0 and 1.
-        y : array-like or frame, default=None
-            The lab's results, as in `predict`.
 
         Returns
         -------
@@ -335,10 +322,8 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-            The plant's readings, in memory.
-        y : array-like or frame, default=None
-            The lab's results, as in `predict`.
+        X, y : array-like or frame
+            The readings and the lab's results, as in `predict`.
 
         Returns
         -------
@@ -354,10 +339,8 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-            The plant's readings, in memory.
-        y : array-like or frame, default=None
-            The lab's results, as in `predict`.
+        X, y : array-like or frame
+            The readings and the lab's results, as in `predict`.
 
         Returns
         -------
@@ -371,10 +354,8 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-            The plant's readings, in memory.
-        y : array-like or frame, default=None
-            The lab's results, as in `predict`.
+        X, y : array-like or frame
+            The readings and the lab's results, as in `predict`.
 
         Yields
         ------
@@ -388,10 +369,8 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-            The plant's readings, in memory.
-        y : array-like or frame, default=None
-            The lab's results, as in `predict`.
+        X, y : array-like or frame
+            The readings and the lab's results, as in `predict`.
 
         Returns
         -------
@@ -405,10 +384,8 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-            The plant's readings, in memory.
-        y : array-like or frame, default=None
-            The lab's results, as in `predict`.
+        X, y : array-like or frame
+            The readings and the lab's results, as in `predict`.
 
         Returns
         -------
@@ -432,10 +409,8 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-            The plant's readings, in memory.
-        y : array-like or frame, default=None
-            The lab's results, as in `predict`.
+        X, y : array-like or frame
+            The readings and the lab's results, as in `predict`.
 
         Returns
         -------
@@ -455,10 +430,8 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-            The plant's readings, in memory.
-        y : array-like or frame, default=None
-            The lab's results, as in `predict`.
+        X, y : array-like or frame
+            The readings and the lab's results, as in `predict`.
 
         Returns
         -------
@@ -472,10 +445,8 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-            The plant's readings, in memory.
-        y : array-like or frame, default=None
-            The lab's results, as in `predict`.
+        X, y : array-like or frame
+            The readings and the lab's results, as in `predict`.
 
         Returns
         -------
@@ -490,12 +461,8 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-            The plant's readings, in memory.
-        y : array-like or frame
-            The lab's results, as in `fit`.
-        sample_weight : array-like, default=None
-            A non-negative weight for each row of y.
+        X, y, sample_weight : array-like or frame
+            The readings, the lab's results and their weights, as in `fit`.
 
         Returns
         -------

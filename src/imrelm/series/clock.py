@@ -16,16 +16,14 @@ _MOST_JUMPS = 0.01  # If a greater share of the stamps go backwards, the rows ar
 class Clock:
     """Converts between local `stamps`, in which an hour may repeat, and monotonic `times`."""
 
-    changes: NDArray  # The last stamp before each change.
+    changes: tuple[float, ...] = ()  # The last stamp before each change.
 
     def times(self, stamps: NDArray) -> NDArray:
         """A stamp within a repeated hour is taken for the earlier of its two times."""
-        return (
-            stamps + HOUR * np.searchsorted(self.changes, stamps) if self.changes.size else stamps
-        )
+        return stamps + HOUR * np.searchsorted(self.changes, stamps)
 
     def stamps(self, times: NDArray) -> NDArray:
-        return times - HOUR * np.searchsorted(self.times(self.changes), times)
+        return times - HOUR * np.searchsorted(self.times(np.array(self.changes)), times)
 
 
 def in_units(values: NDArray, dated: bool) -> NDArray:
@@ -44,7 +42,7 @@ def monotonic_times(stamps: NDArray, same: Callable[[int, int], bool]) -> tuple[
     """
     jumps = np.flatnonzero(stamps[1:] < stamps[:-1]) + 1
     if not 0 < len(jumps) <= 2 + _MOST_JUMPS * len(stamps):
-        return stamps, Clock(np.empty(0))
+        return stamps, Clock()
     # A row that is merely out of place cannot be within half an hour of both its neighbours.
     longest, repeats = min(spacing(stamps)[1], HOUR / 2), {}
     for jump in jumps.tolist():
@@ -54,7 +52,7 @@ def monotonic_times(stamps: NDArray, same: Callable[[int, int], bool]) -> tuple[
             twins = np.flatnonzero(stamps[:jump] == stamps[jump])
             if not (len(twins) and same(int(twins[-1]), jump)):
                 repeats[float(stamps[jump - 1])] = jump
-    clock = Clock(np.array(sorted(repeats)))
+    clock = Clock(tuple(sorted(repeats)))
     times = clock.times(stamps)
     for last, jump in repeats.items():
         again = (stamps[jump:] <= last) & (stamps[jump:] >= stamps[jump])

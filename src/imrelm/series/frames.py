@@ -20,7 +20,7 @@ from imrelm.series.lab import sample_columns, sheet_of
 from imrelm.series.results import Results, Sheet
 from imrelm.series.timeline import Lines, require
 from imrelm.series.timing import Series, keys_of
-from imrelm.sources.dask import is_dask
+from imrelm.sources.dask import is_dask, is_pandas
 from imrelm.sources.python import check_index, check_length, checked_weights, target_names
 from imrelm.sources.source import CheckedInputs
 from imrelm.tasks.task import Task, target_places
@@ -33,13 +33,9 @@ class Sampled(NamedTuple):
     groups: NDArray | None = None
 
 
-def _is_pandas(table: Any) -> bool:
-    return nw.dependencies.is_pandas_series(table) or nw.dependencies.is_pandas_dataframe(table)
-
-
 def _levels(table: Any) -> dict[str, Any]:
     """Return the levels of a pandas index by name. There are none if it only counts the rows."""
-    if not _is_pandas(table) or (table.index.name is None and table.index.dtype.kind in "iu"):
+    if not is_pandas(table) or (table.index.name is None and table.index.dtype.kind in "iu"):
         return {}
     index = table.index
     unnamed = ["index"] if index.nlevels == 1 else [f"level_{i}" for i in range(index.nlevels)]
@@ -124,7 +120,7 @@ def targets_and_times(X: Any, y: Any, series: Series) -> tuple[Any, Sampled | No
 
 def counted_rows(X: Any, y: Any, first: float, grouped: bool) -> Sampled | None:
     """Return the row of each result, if y's pandas index counts rows, and X starts at `first`."""
-    if not _is_pandas(y) or y.index.equals(getattr(X, "index", None)):
+    if not is_pandas(y) or y.index.equals(getattr(X, "index", None)):
         return None
     if grouped:
         raise InputError(
@@ -147,7 +143,7 @@ def as_sheet(
     values, (times, keys), width = as_array(y), sampled or (None, None), len(task.names)
     if times is None:
         check_index("y", y, X)
-        check_length("y", values, X.shape[0] if hasattr(X, "shape") else len(X))
+        check_length("y", values, 0 if X is None else np.shape(X)[0])
     if not len(values):
         return Sheet.empty(task, "y")
     values = values.reshape(len(values), -1)

@@ -1,4 +1,4 @@
-"""The history of a live sensor: it takes rows as they come, and gives them their lag features."""
+"""The rows that a sensor keeps as its history: how live rows, fits and updates add to them."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,8 +11,11 @@ from imrelm.series.clock import in_units
 from imrelm.series.features import held, history_start, with_lags
 from imrelm.series.plant import Plant
 from imrelm.series.results import Results, Sheet
-from imrelm.series.source import TAIL_ROWS
+from imrelm.series.timeline import Timeline
 from imrelm.series.timing import Series, Tail, by_group
+
+_MOST_TIMES = 10_000  # Times of learnt results to keep. More admit later ones, in a larger file.
+_TAIL_ROWS, _LEAST_TAIL_ROWS = 5000, 64  # Rows to keep for late results, at a cost in file size.
 
 
 def tail_of(series: Series) -> Tail:
@@ -42,6 +45,14 @@ def timed(series: Series, cells: Cells) -> tuple[Cells, NDArray]:
     if keys is not None:  # A row without a group has no place in any history.
         times[keys == ""] = np.nan
     return Cells(numbers, cells.texts), times
+
+
+def with_stamps(series: Series, cells: Cells, stamps: NDArray) -> Cells:
+    """Undo `timed`, to give rows as the plant sent them."""
+    numbers = cells.dense_numbers().copy()
+    if series.time_column is not None:
+        numbers[:, series.time_column] = stamps / (DAY if series.dated else 1.0)
+    return Cells(numbers, cells.texts)
 
 
 def stretches(series: Series, times: NDArray, keys: NDArray | None) -> Iterator[slice]:
@@ -84,9 +95,57 @@ def appended(series: Series, cells: Cells, times: NDArray) -> tuple[Series, Cell
     y = tail.results if len(tail.results) else np.empty((0, len(series.targets)))
     results = Results.kept(tail.result_times, y)
     features = with_lags(series, kept.numbers[start:], every[start:], at, cells.texts, results)
-    recent = slice(None if series.warm_up else -(TAIL_ROWS + 2 * series.max_lag), None)
+    recent = slice(None if series.warm_up else -(_TAIL_ROWS + 2 * series.max_lag), None)
     tail = replace(tail, times=every[recent], cells=kept[recent])
     return series.with_state(tail=tail), *features
+
+
+def having_learnt(series: Series, stamps: NDArray) -> Series:
+    times = np.union1d(series.learnt, stamps)
+    if len(times) > _MOST_TIMES:
+        times = times[-_MOST_TIMES:].copy()
+        series = replace(series, learnt_before=max(series.learnt_before, float(times[0])))
+    return replace(series, learnt=times)
+
+
+def gone_on(series: Series, timeline: Timeline, results: Results) -> Series:
+    """Make one group's rows its history, unless that already holds later ones."""
+    now, jump = timeline.times, series.jump
+    if not len(now):
+        return series
+    end = timeline.clock.stamps(now[-1:])
+    if jump and jump[0] < now[-1] < jump[1]:  # The clock has been put right.
+        jump = None
+    elif series.tail and end[0] < series.tail.times[-1] and not series.in_last_pause(end)[0]:
+        return series
+    if len(after := far_jumps(series, now, len(now))):
+        jump = float(now[after[-1] - 1]), float(now[after[-1]])
+    return replace(series, tail=_tail(series, timeline, results), jump=jump)
+
+
+def _tail(series: Series, timeline: Timeline, results: Results) -> Tail:
+    """Keep enough rows for a result that is still to come, and for that row's windows."""
+    # After a far jump, keep the history before it too, in case the clock is put right.
+    end = far_jumps(series, timeline.times, _TAIL_ROWS).min(initial=len(timeline))
+    times = timeline.times[:end]
+    count = len(times) - np.searchsorted(times, times[-1] - series.result_hole - series.delay)
+    oldest = max(len(times) - np.clip(count, _LEAST_TAIL_ROWS, _TAIL_ROWS), 0)
+    places = np.arange(0 if series.warm_up else history_start(series, times, oldest), len(timeline))
+    first = np.searchsorted(results.time, times[places[0]] - series.delay) - 1
+    first = 0 if series.warm_up else max(first - max(series.result_windows, default=0), 0)
+    kept = bool(series.targets or series.warm_up)
+    results = results[np.arange(first, len(results) if kept else 0)]
+    # The next file's stamps go on from the last of these, whatever the clock did before.
+    shift = timeline.times[-1] - timeline.clock.stamps(timeline.times[-1:])[0]
+    y = results.y if kept else np.empty(0)
+    stamps = timeline.clock.stamps(results.time)  # By which they are known if they come again.
+    return Tail(timeline.times[places] - shift, timeline.own_cells(places), stamps, y)
+
+
+def far_jumps(series: Series, times: NDArray, count: int) -> NDArray:
+    """Return the rows that follow a far jump in time, within the last `count`."""
+    start = max(len(times) - count, 0)
+    return start + np.flatnonzero(np.diff(times[start:]) > series.far) + 1
 
 
 def whole_plant(series: Series) -> Plant:
@@ -94,10 +153,7 @@ def whole_plant(series: Series) -> Plant:
     rows, parts = [], list[Results]()
     for key in series.groups if series.timing.group else [None]:
         tail = tail_of(series.of(key))
-        numbers = tail.cells.dense_numbers().copy()
-        if series.time_column is not None:
-            numbers[:, series.time_column] = tail.times / (DAY if series.dated else 1.0)
-        rows.append((Cells(numbers, tail.cells.texts), np.arange(len(numbers))))
+        rows.append((with_stamps(series, tail.cells, tail.times), np.arange(len(tail.times))))
         if len(tail.results):
             parts.append(Results.kept(tail.result_times, tail.results, key))
     results = Results.join(parts)

@@ -92,8 +92,7 @@ class Plant:
         return _grouped(self.results)
 
     @cached_property
-    def known(self) -> Mapping[Key, Results]:
-        """The results that serve as each group's inputs."""
+    def _known(self) -> Mapping[Key, Results]:
         return self.grouped if self.trusted is None else _grouped(self.trusted)
 
     def stamps(self, results: Results) -> NDArray:
@@ -104,15 +103,18 @@ class Plant:
         return stamps
 
     def already_learnt(self, results: Results) -> NDArray:
-        """Mark the results that the model has learnt before."""
         stamps, old = self.stamps(results), np.zeros(len(results), dtype=bool)
         for key, own in by_group(results.group, len(results)).items():
             old[own] = self.series.of(key).has_learnt(stamps[own])
         return old
 
+    def features(self, places: NDArray) -> tuple[Cells, NDArray]:
+        """Return some rows of the timeline with their lags, and which of them lack history."""
+        return self.timeline.cells(self.series, places, self._known)
+
     def cells(self, rows: slice) -> tuple[Cells, NDArray]:
-        """Return some rows in the order given, with their lags, and which of them lack history."""
-        return self.timeline.cells(self.series, self.timeline.places[rows], self.known)
+        """The same for rows in the order in which they were read."""
+        return self.features(self.timeline.places[rows])
 
     @property
     def block_rows(self) -> int:
@@ -122,10 +124,8 @@ class Plant:
         return map(self.cells, split(len(self.timeline.places), self.block_rows))
 
     def rows(self, results: Results, index: NDArray) -> Rows:
-        """Return the training rows of some results."""
-        cells = self.timeline.cells(self.series, results.row, self.known)[0]
         weight = np.ones(len(index)) if results.weight is None else results.weight
-        return Rows(cells, results.y, weight, index)
+        return Rows(self.features(results.row)[0], results.y, weight, index)
 
 
 def _grouped(results: Results) -> Mapping[Key, Results]:

@@ -5,15 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.errors import InputError
 from imrelm.linalg.arrays import Aligned
 from imrelm.tasks.task import Task
 
 
 @dataclass(frozen=True)
 class Results(Aligned):
-    """Values of the targets, each with its time of sampling."""
-
     time: NDArray
     y: NDArray
     weight: NDArray | None
@@ -36,11 +33,6 @@ class Sheet:
     name: str
     results: Results
     stamped: bool
-
-    def check_groups(self, column: str | None) -> None:
-        """Refuse results that have their own times, but not their groups."""
-        if column and self.stamped and self.results.group is None:
-            raise InputError(f"Each result of {self.name} needs its group, in {column!r}.")
 
     @classmethod
     def empty(cls, task: Task, name: str = "") -> "Sheet":

@@ -9,15 +9,12 @@ from numpy.typing import NDArray
 from imrelm.data.cells import Rows
 from imrelm.errors import InputError, counted
 from imrelm.linalg.threads import split
-from imrelm.series.features import history_start, known_results
+from imrelm.series.features import known_results
+from imrelm.series.history import far_jumps, gone_on, having_learnt
 from imrelm.series.plant import Plant
 from imrelm.series.results import Results
-from imrelm.series.timeline import Timeline
-from imrelm.series.timing import STRAY_ROWS, Series, Tail, by_group
+from imrelm.series.timing import STRAY_ROWS, Series, by_group
 from imrelm.sources.source import Layout, LocalSource
-
-_MOST_TIMES = 10_000  # Times of learnt results to keep. More admit later ones, in a larger file.
-TAIL_ROWS, _LEAST_TAIL_ROWS = 5000, 64  # Rows to keep for late results, at a cost in file size.
 
 
 @dataclass
@@ -57,7 +54,7 @@ class SeriesSource(LocalSource):
             )
         for span in plant.timeline.spans.values():
             times = plant.timeline.times[span.start : span.stop]
-            if len(jumps := _jumps(series, times, STRAY_ROWS)):
+            if len(jumps := far_jumps(series, times, STRAY_ROWS)):
                 plant.notes.append(
                     f"The time {series.stamp(times[jumps[0]])} in {name} lies far beyond the rows "
                     "before it. Until more rows follow it, it is taken for a wrong clock."
@@ -69,7 +66,6 @@ class SeriesSource(LocalSource):
         return cls(layout, plant, results if wanted.all() else results[wanted])
 
     def with_series(self, series: Series) -> "SeriesSource":
-        """Return the same rows with other windows."""
         layout = replace(self.layout, schema=series.widened)
         return SeriesSource(layout, replace(self.plant, series=series), self.results)
 
@@ -95,11 +91,12 @@ class SeriesSource(LocalSource):
         for part in split(self.count(), self.plant.block_rows):
             yield self.plant.rows(self.results[part], np.arange(part.start, part.stop))
 
-    def count_short(self) -> int:
-        """Count the rows that lack history."""
-        plant, parts = self.plant, split(self.count(), self.plant.block_rows)
-        rows = (self.results.row[part] for part in parts)
-        return sum(int(plant.timeline.cells(plant.series, r, plant.known)[1].sum()) for r in rows)
+    def short_history(self) -> NDArray:
+        """Mark the rows that lack history."""
+        short = np.zeros(self.count(), bool)
+        for part in split(self.count(), self.plant.block_rows):
+            short[part] = self.plant.features(self.results.row[part])[1]
+        return short
 
     def places(self, index: NDArray) -> list[str]:
         return [f"row {line}" for line in self.results.line[index].tolist()]
@@ -132,56 +129,7 @@ class SeriesSource(LocalSource):
         plant, series, stamps = self.plant, self.plant.series, self.plant.stamps(self.results)
         learnt = by_group(self.results.group, self.count())
         for key in plant.timeline.spans:
-            own = _having_learnt(plant.series.of(key), stamps[learnt.get(key, slice(0))])
-            own = _gone_on(own, plant.timeline.of(key), plant.grouped[key])
+            own = having_learnt(plant.series.of(key), stamps[learnt.get(key, slice(0))])
+            own = gone_on(own, plant.timeline.of(key), plant.grouped[key])
             series = series.with_group(key, own)
         return series
-
-
-def _having_learnt(series: Series, stamps: NDArray) -> Series:
-    times = np.union1d(series.learnt, stamps)
-    if len(times) > _MOST_TIMES:
-        times = times[-_MOST_TIMES:].copy()
-        series = replace(series, learnt_before=max(series.learnt_before, float(times[0])))
-    return replace(series, learnt=times)
-
-
-def _gone_on(series: Series, timeline: Timeline, results: Results) -> Series:
-    """Make one group's rows its history, unless that already holds later ones."""
-    now, jump = timeline.times, series.jump
-    if not len(now):
-        return series
-    end = timeline.clock.stamps(now[-1:])
-    if jump and jump[0] < now[-1] < jump[1]:  # The clock has been put right.
-        jump = None
-    elif series.tail and end[0] < series.tail.times[-1] and not series.in_last_pause(end)[0]:
-        return series
-    if len(after := _jumps(series, now, len(now))):
-        jump = float(now[after[-1] - 1]), float(now[after[-1]])
-    return replace(series, tail=_tail(series, timeline, results), jump=jump)
-
-
-def _tail(series: Series, timeline: Timeline, results: Results) -> Tail:
-    """Keep enough rows for a result that is still to come, and for that row's windows."""
-    # After a far jump, keep the history before it too, in case the clock is put right.
-    end = _jumps(series, timeline.times, TAIL_ROWS).min(initial=len(timeline))
-    times = timeline.times[:end]
-    count = len(times) - np.searchsorted(times, times[-1] - series.result_hole - series.delay)
-    oldest = max(len(times) - np.clip(count, _LEAST_TAIL_ROWS, TAIL_ROWS), 0)
-    places = np.arange(0 if series.warm_up else history_start(series, times, oldest), len(timeline))
-    first = np.searchsorted(results.time, times[places[0]] - series.delay) - 1
-    first = 0 if series.warm_up else max(first - max(series.result_windows, default=0), 0)
-    kept = bool(series.targets or series.warm_up)
-    results = results[np.arange(first, len(results) if kept else 0)]
-    # The next file's stamps go on from the last of these, whatever the clock did before.
-    shift = timeline.times[-1] - timeline.clock.stamps(timeline.times[-1:])[0]
-    y = results.y if kept else np.empty(0)
-    cells = timeline.own_cells(places)
-    # Results keep their own stamps, by which they are known if they come again.
-    return Tail(timeline.times[places] - shift, cells, timeline.clock.stamps(results.time), y)
-
-
-def _jumps(series: Series, times: NDArray, count: int) -> NDArray:
-    """Return the rows that follow a far jump in time, within the last `count`."""
-    start = max(len(times) - count, 0)
-    return start + np.flatnonzero(np.diff(times[start:]) > series.far) + 1

@@ -79,9 +79,6 @@ class Span(NamedTuple):
     kept: int  # How many of the first are history, from the model's tail.
 
 
-_PLAIN_CLOCK = Clock(np.empty(0))
-
-
 class Timeline:
     """Rows sorted by group, and then by `times`. `places` gives the position of each that was read.
 
@@ -98,7 +95,7 @@ class Timeline:
         other: Iterable[Key] = (),
     ) -> None:
         self.name, self.schema, self._column = name, series.schema, series.time_column
-        self.first, self.clock = 0, _PLAIN_CLOCK  # A view of one group has its own.
+        self.first, self.clock = 0, Clock()  # A view of one group has its own.
         self._spool, self._page = Spool(width := len(self.schema.names)), block_rows(8 * width)
         self._codes = dict[str | None, int]()  # The spool holds a number for each text.
         stamps, members = self._read(series, blocks)
@@ -149,7 +146,7 @@ class Timeline:
         self, times: NDArray, order: NDArray, tail: Tail | None, dated: bool
     ) -> tuple[NDArray, NDArray, Clock, int]:
         """Sort one group. Return its times, its rows, its clock, and how many are the tail's."""
-        clock = _PLAIN_CLOCK
+        clock = Clock()
         if self._column is None:
             first = float(tail.times[-1] + 1 - self._overlap(tail, order)) if tail else 0.0
             times = first + np.arange(len(order))
@@ -197,7 +194,7 @@ class Timeline:
     def of(self, group: Key) -> "Timeline":
         """Return a view of one group's rows, which counts from the first of them."""
         part = copy.copy(self)
-        part.first, stop, part.clock, _ = self.spans.get(group, Span(0, 0, _PLAIN_CLOCK, 0))
+        part.first, stop, part.clock, _ = self.spans.get(group, Span(0, 0, Clock(), 0))
         part.times = self.times[part.first : stop]
         return part
 

@@ -209,7 +209,6 @@ class Series:
         return self.in_last_pause(times) | ((before < times) & (times < after))
 
     def has_learnt(self, stamps: NDArray) -> NDArray:
-        """Mark the times whose results have been learnt."""
         return (stamps < self.learnt_before) | np.isin(stamps, self.learnt)
 
     def without_history(self) -> "Series":
@@ -281,7 +280,6 @@ class Series:
         return replace(self.schema, names=every, kinds=kinds, labels=(), lagged=tuple(names))
 
     def age(self, owner: int, near: int, far: int) -> str:
-        """Word the age of a window."""
         if owner >= len(self.schema.names):
             ages = f"{near} to {far} results" if near < far else counted(far, "result")
             return f"{ages} before the last" if far else "last result"

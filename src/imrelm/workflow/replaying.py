@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.data.cells import DAY, Cells
+from imrelm.data.cells import DAY
 from imrelm.errors import Finding, InputError, collecting, counted, warn
 from imrelm.linalg.arrays import Aligned
 from imrelm.linalg.threads import split
 from imrelm.model.model import Model
 from imrelm.online.updates import state_of
-from imrelm.series.history import last_time
+from imrelm.series.history import last_time, with_stamps
 from imrelm.series.plant import Plant
 from imrelm.series.pool import COVERAGE
 from imrelm.series.results import Results, Sheet
@@ -90,7 +90,8 @@ def replay(model: Model, source: SeriesSource, progress: Progress) -> Replay:
     with progress.task("Replaying", len(places)) as watch, collecting(passed_on=False) as findings:
         for block in split(len(places), _BLOCK_ROWS):
             at, sheet = places[block], Sheet(plant.lab, due[_within(arrivals, block)], True)
-            live, answer = step(live, _readings(plant, at, stamps), sheet, COVERAGE, Accept())
+            cells = with_stamps(series, timeline.own_cells(at), stamps[at])
+            live, answer = step(live, cells, sheet, COVERAGE, Accept())
             periods = period_of(stamps[at]).tolist()
             counts.update(zip(periods, answer.status, answer.reason, strict=True))
             answers.append(answer[np.unique(turns[_within(turns, block)]) - block.start])
@@ -143,14 +144,6 @@ def _arrival_rows(plant: Plant, results: Results) -> NDArray:
         found = np.searchsorted(part.times, results.time[own] + plant.series.known_after)
         rows[own] = part.first + np.minimum(found, len(part) - 1)
     return rows
-
-
-def _readings(plant: Plant, places: NDArray, stamps: NDArray) -> Cells:
-    """Return rows as the plant sent them, with their time."""
-    cells, series = plant.timeline.own_cells(places), plant.series
-    if series.time_column is not None:
-        cells.numbers[:, series.time_column] = stamps[places] / (DAY if series.dated else 1.0)
-    return cells
 
 
 def _rewound(model: Model) -> Model:

@@ -182,7 +182,6 @@ def _arrived(
     if sheet and len(new := sheet.results):
         if not sheet.stamped:
             new = replace(new, time=times[new.row], group=None if keys is None else keys[new.row])
-        sheet.check_groups(series.timing.group)
         parts.append(new[~np.isnan(new.time)])
     return Results.join(parts) if parts else None
 
