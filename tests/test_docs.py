@@ -83,8 +83,7 @@ def with_methods(public):
 def test_every_parameter_is_documented(name):
     for public in with_methods(PUBLIC[name]):
         assert public.__doc__, public
-        lines = re.findall(r"^(\w[\w, ]*) : (.*)", inspect.cleandoc(public.__doc__), re.M)
-        entries = {name: kind for names, kind in lines for name in names.split(", ")}
+        entries = dict(re.findall(r"^(\w+) : (.*)", inspect.cleandoc(public.__doc__), re.M))
         for parameter in inspect.signature(public).parameters.values():
             assert parameter.name in {"self", *entries}, public
             if public in ESTIMATORS:

@@ -11,12 +11,12 @@ _OPENING = "summary", "more"  # The sections without a heading.
 _ORDER = *_OPENING, "Parameters", "Attributes", "Returns", "Yields", "References", "Examples"
 
 
-def documented(kind: Class) -> Class:
+def documented(kind: Class, wraps: Sequence[type] = ()) -> Class:
     """Give a public class and its methods the parts of their docstrings that they leave out.
 
     The class gathers the parameters and attributes of its bases, and inherits their other sections,
     in which `{name}` stands for its own name. A method's parameters are as `predict` describes
-    them, or else as `fit` does.
+    them, or else as `fit` does. What it still lacks comes from its namesake in a class it `wraps`.
     """
     bases = [_sections(base) for base in kind.__mro__ if base.__module__.startswith("imrelm.")]
     whole = {heading: text for base in reversed(bases) for heading, text in base.items()}
@@ -28,8 +28,9 @@ def documented(kind: Class) -> Class:
     for name, method in inspect.getmembers(kind, inspect.isfunction):
         if not name.startswith("_") and method.__module__.startswith("imrelm."):
             own = _sections(method)
-            own["Parameters"] = _parameters(method, [own, *lenders])
-            method.__doc__ = _joined(own)
+            namesake = next((_sections(getattr(c, name)) for c in wraps if hasattr(c, name)), {})
+            own["Parameters"] = _parameters(method, [own, *lenders, namesake])
+            inspect.unwrap(method).__doc__ = _joined(namesake | own)
     return kind
 
 

@@ -74,15 +74,16 @@ def test_a_lab_s_table_is_joined_within_the_group_in_any_order(table):
 def test_steps_of_any_size_reach_the_state_of_partial_fit(table, delay, tmp_path):
     fitted, new, last = grouped(table[:400], lab_delay=delay), table[400:550], table[550:]
     updated = copy.deepcopy(fitted).partial_fit(new[X], new[LAB].dropna())
-    expected, said = updated.step(last[X]), []
+    expected, said, ends = updated.step(last[X]), [], []
     for size in 150, 7:
         live, parts = copy.deepcopy(fitted), [new[i : i + size] for i in range(0, 150, size)]
         said.append(np.hstack([live.step(p[X], p[LAB].dropna()).prediction for p in parts]))
         imrelm.save(live, tmp_path / "model")
         answer = imrelm.load(tmp_path / "model").step(last[X])
         assert_allclose(answer.prediction, expected.prediction, atol=1e-8)
-        assert_allclose(answer.high, expected.high, atol=1e-8)
+        ends.append(answer.high)  # Those of partial_fit rest on errors made a batch ahead.
     assert_allclose(*said, atol=1e-8)
+    assert_allclose(*ends, atol=1e-8)
 
 
 @both
