@@ -5,12 +5,13 @@ import io
 import signal
 import sys
 import warnings
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 from typer.core import TyperCommand
 
 from imrelm.cli import upkeep
+from imrelm.cli.options import expanded, switch
 from imrelm.cli.output import note
 from imrelm.cli.training import compare, fit
 from imrelm.cli.upkeep import replay, update
@@ -56,14 +57,11 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in fit, predict, evaluate, update, replay, upkeep.run, inspect, compare, report, export:
-    app.command(cls=_Command)(command)
+    app.command(cls=_Command)(expanded(command))
 
 
 @app.callback(invoke_without_command=True)
-def _root(
-    context: typer.Context,
-    version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
-) -> None:
+def _root(context: typer.Context, version: bool = switch("--version", "Show the version.")) -> None:
     """Neural networks that train in closed form and choose their own depth.
 
     Try: imrelm fit demo:digits
@@ -90,9 +88,8 @@ def run(arguments: list[str] | None = None) -> None:
         note(f"Error: {for_commands(error)}")
         sys.exit(2)
     except Exception as error:
-        if not (
-            isinstance(error, MemoryError) or any(s in str(error) for s in _SIGNS_OF_NO_MEMORY)
-        ):
+        shows_lack = any(sign in str(error) for sign in _SIGNS_OF_NO_MEMORY)
+        if not (shows_lack or isinstance(error, MemoryError)):
             raise
         note("Error: Out of memory. Lower --n-hidden, use fewer columns, or allow more memory.")
         sys.exit(2)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 from typer import Argument, Option
 
@@ -20,58 +20,54 @@ _DATA_HELP = (
 )
 _TABLE_SUFFIXES = {".csv", ".tsv", ".gz", ".parquet", ".pq", ".arff", ".libsvm", *WORKBOOK_SUFFIXES}
 
-Command = Callable[..., None]
-Data = Annotated[str, Argument(metavar="DATA", help=_DATA_HELP)]
-OptionalData = Annotated[str | None, Argument(metavar="[DATA]", help=_DATA_HELP)]
-ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file.")]
-Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
-Weight = Annotated[str | None, Option(metavar="COL", help="The column of row weights.")]
-Lab = Annotated[str | None, Option(metavar="FILE", help="The targets, joined by time or name.")]
+
+def flag(text: str, metavar: str | None = None, default: Any = None, **limits: Any) -> Any:
+    return Option(default, help=text, metavar=metavar, **limits)
 
 
-def columns_option(text: str) -> Any:
-    return Option(metavar="COL", help=f"{text} Repeat it for more.")
+def switch(name: str, text: str) -> Any:
+    """Make a flag without a value. Were it not named, Typer would add its opposite too."""
+    return Option(False, name, help=text)
 
 
-OtherTargets = Annotated[list[str] | None, columns_option("The target, if its name differs here.")]
+def columns(text: str) -> Any:
+    return flag(f"{text} Repeat it for more.", "COL")
+
+
+DATA = Argument(metavar="DATA", help=_DATA_HELP)
+OPTIONAL_DATA = Argument(None, metavar="[DATA]", help=_DATA_HELP)
+MODEL = Argument(metavar="MODEL", help="A model file.")
+JSON = switch("--json", "Print the result as one JSON object.")
+WEIGHT = flag("The column of row weights.", "COL")
+LAB = flag("The targets, joined by time or name.", "FILE")
+TARGET = columns("The target, if its name differs here.")
 
 
 @dataclass(frozen=True)
 class Training:
     """The flags that say what to learn from a table, and how its rows depend on each other."""
 
-    target: Annotated[list[str] | None, columns_option("The column to predict.")] = None
-    task: Annotated[
-        Literal["classification", "regression"] | None,
-        Option(help="Overrides what the target suggests."),
-    ] = None
-    drop: Annotated[list[str] | None, columns_option("Leave this column out.")] = None
-    categorical: Annotated[list[str] | None, columns_option("Read this as categories.")] = None
-    weight: Weight = None
-    spectra: Annotated[
-        str | None, Option(metavar="auto|FIRST:LAST", help="Treat these columns as a spectrum.")
-    ] = None
-    group: Annotated[
-        str | None, Option(metavar="COL", help="Keep folds and lags to whole groups.")
-    ] = None
-    ordered: Annotated[bool, Option("--ordered", help="The rows are in time order.")] = False
-    time: Annotated[
-        list[str] | None,
-        Option(metavar="COL", help="Sort and validate by this. Give it twice for date and clock."),
-    ] = None
-    long: Annotated[
-        tuple[str, str] | None,
-        Option(metavar="TAG VALUE", help="There is a row for each tag, in these columns."),
-    ] = None
-    hold: Annotated[list[str] | None, columns_option("Fill gaps with its last value.")] = None
-    lags: Annotated[
-        str | None, Option(metavar="auto|N", help="Add each input's past, back to N steps.")
-    ] = None
-    lab: Lab = None
-    lab_delay: Annotated[
-        str | None, Option(metavar="2h|N", help="Use earlier results, which arrive this late.")
-    ] = None
-    seed: Annotated[int, Option(help="Controls the random weights and the subsample.")] = 0
+    target: list[str] | None = columns("The column to predict.")
+    task: Literal["classification", "regression"] | None = flag(
+        "Overrides what the target suggests."
+    )
+    drop: list[str] | None = columns("Leave this column out.")
+    categorical: list[str] | None = columns("Read this as categories.")
+    weight: str | None = WEIGHT
+    spectra: str | None = flag("Treat these columns as a spectrum.", "auto|FIRST:LAST")
+    group: str | None = flag("Keep folds and lags to whole groups.", "COL")
+    ordered: bool = switch("--ordered", "The rows are in time order.")
+    time: list[str] | None = flag(
+        "Sort and validate by this. Give it twice for date and clock.", "COL"
+    )
+    long: tuple[str, str] | None = flag(
+        "There is a row for each tag, in these columns.", "TAG VALUE"
+    )
+    hold: list[str] | None = columns("Fill gaps with its last value.")
+    lags: str | None = flag("Add each input's past, back to N steps.", "auto|N")
+    lab: str | None = LAB
+    lab_delay: str | None = flag("Use earlier results, which arrive this late.", "2h|N")
+    seed: int = flag("Controls the random weights and the subsample.", default=0)
 
     @property
     def is_series(self) -> bool:
@@ -79,45 +75,39 @@ class Training:
 
 
 def _read_options(
-    sep: Annotated[
-        str | None, Option(help="The separator: a character, tab or whitespace.")
-    ] = None,
-    decimal: Annotated[str | None, Option(help="The decimal mark: . or ,")] = None,
-    no_header: Annotated[
-        bool, Option("--no-header", help="There is no header. Columns are 1, 2 and so on.")
-    ] = False,
-    sheet: Annotated[str | None, Option(help="The workbook's sheet, by name or number.")] = None,
-    na: Annotated[list[str] | None, Option(help="Another text that marks a gap.")] = None,
-    encoding: Annotated[str | None, Option(help="The text encoding. [default: utf-8]")] = None,
-    dates: Annotated[str | None, Option(help="The order in dates: dmy, mdy or ymd.")] = None,
-    transposed: Annotated[bool, Option("--transposed", help="Each sample is a column.")] = False,
-    on: Annotated[
-        str | None, Option(metavar="COL", help="The samples' names, by which --lab is joined.")
-    ] = None,
+    sep: str | None = flag("The separator: a character, tab or whitespace."),
+    decimal: str | None = flag("The decimal mark: . or ,"),
+    no_header: bool = switch("--no-header", "There is no header. Columns are 1, 2 and so on."),
+    sheet: str | None = flag("The workbook's sheet, by name or number."),
+    na: list[str] | None = flag("Another text that marks a gap."),
+    encoding: str | None = flag("The text encoding. [default: utf-8]"),
+    dates: str | None = flag("The order in dates: dmy, mdy or ymd."),
+    transposed: bool = switch("--transposed", "Each sample is a column."),
+    on: str | None = flag("The samples' names, by which --lab is joined.", "COL"),
 ) -> ReadOptions:
     gaps, layout = tuple(na or ()), TableLayout(on=on, transposed=transposed)
     return ReadOptions(sep, decimal, not no_header, sheet, gaps, encoding, dates, layout=layout)
 
 
-def _expands(name: str, bundle: Callable[..., Any]) -> Callable[[Command], Command]:
-    """Replace a command's parameter `name` with the flags that `bundle` makes it from."""
-    flags = inspect.signature(bundle).parameters
-
-    def decorate(command: Command) -> Command:
-        @functools.wraps(command)
-        def wrapper(**given: Any) -> None:
-            value = bundle(**{flag: given.pop(flag) for flag in flags})
-            command(**given, **{name: value})
-
-        own = [p for p in inspect.signature(command).parameters.values() if p.name != name]
-        wrapper.__signature__ = inspect.Signature([*own, *flags.values()])  # type: ignore[attr-defined]
-        wrapper.__annotations__ = {p.name: p.annotation for p in (*own, *flags.values())}
-        return wrapper
-
-    return decorate
+_BUNDLES: dict[str, Callable[..., Any]] = {"training": Training, "reading": _read_options}
 
 
-reads_tables, trains = _expands("reading", _read_options), _expands("training", Training)
+def expanded(command: Callable[..., None]) -> Callable[..., None]:
+    """Replace a command's parameters `training` and `reading` with the flags that make them."""
+    own = inspect.signature(command).parameters
+    bundles = {name: inspect.signature(make) for name, make in _BUNDLES.items() if name in own}
+    flags = [parameter for name, parameter in own.items() if name not in bundles]
+    flags += [parameter for each in bundles.values() for parameter in each.parameters.values()]
+
+    @functools.wraps(command)
+    def wrapper(**given: Any) -> None:
+        for name, bundle in bundles.items():
+            given[name] = _BUNDLES[name](**{key: given.pop(key) for key in bundle.parameters})
+        command(**given)
+
+    wrapper.__signature__ = inspect.Signature(flags)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in flags}
+    return wrapper
 
 
 def number(text: Any, kind: type) -> Any:

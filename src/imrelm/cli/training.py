@@ -4,12 +4,10 @@ import re
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
-
-from typer import Option
+from typing import TYPE_CHECKING, Any, Literal
 
 from imrelm.cli import options
-from imrelm.cli.options import Training, columns_option, number
+from imrelm.cli.options import Training, columns, flag, number
 from imrelm.cli.output import note, show, show_json
 from imrelm.errors import InputError, require
 from imrelm.reading.options import Origin, ReadOptions
@@ -25,56 +23,38 @@ _MODELS = (
 _Loss = Literal["squared_error", "poisson", "gamma"]
 
 
-@options.reads_tables
-@options.trains
 def fit(
     reading: ReadOptions,
     training: Training,
-    data: options.Data,
-    out: Annotated[
-        Path | None, Option(metavar="MODEL", help="The model file. [default: DATA's name.imrelm]")
-    ] = None,
-    method: Annotated[str, Option(help="imrelm, relm, or guided for the least error.")] = "imrelm",
-    n_hidden: Annotated[
-        str | None, Option(metavar="L", help="Nodes a layer, or auto. [default: 1000; guided: 500]")
-    ] = None,
-    alpha: Annotated[str, Option(metavar="A", help="The ridge penalty, or auto.")] = "auto",
-    n_layers: Annotated[str, Option(metavar="K", help="Hidden layers, or auto.")] = "auto",
-    nodes: Annotated[
-        Literal["auto", "uniform", "curved", "soft", "linear", "differences"],
-        Option(metavar="KIND", help="auto, uniform, curved, soft, linear or differences."),
-    ] = "auto",
-    loss: Annotated[
-        _Loss, Option(help="For guided models: poisson for counts, gamma for positive amounts.")
-    ] = "squared_error",
-    text: Annotated[
-        list[str] | None, columns_option("For guided models: read just this as free text.")
-    ] = None,
-    increasing: Annotated[
-        list[str] | None,
-        columns_option("More of it never lowers the value, or the last class's chance."),
-    ] = None,
-    decreasing: Annotated[
-        list[str] | None, columns_option("The reverse. Both are for guided models.")
-    ] = None,
-    class_weight: Annotated[
-        Literal["balanced"] | None, Option(help="Make the classes count equally.")
-    ] = None,
-    validation: Annotated[
-        str | None, Option(metavar="FILE", help="Choose penalty and depth on these rows.")
-    ] = None,
-    standards: Annotated[
-        tuple[str, str] | None,
-        Option(metavar="FIRST SECOND", help="The same samples' spectra on two instruments."),
-    ] = None,
-    forgetting: Annotated[float, Option(help="The forgetting factor, for each row.")] = 1.0,
-    window: Annotated[int | None, Option(help="The sliding window, in rows.")] = None,
-    dtype: Annotated[Literal["float64", "float32"], Option(help="The precision.")] = "float64",
-    device: Annotated[str, Option(help="cpu, cuda or cuda:N.")] = "cpu",
-    scheduler: Annotated[
-        str | None, Option(metavar="ADDRESS", help="Compute on this running Dask cluster.")
-    ] = None,
-    json: options.Json = False,
+    data: str = options.DATA,
+    out: Path | None = flag("The model file. [default: DATA's name.imrelm]", "MODEL"),
+    method: str = flag("imrelm, relm, or guided for the least error.", default="imrelm"),
+    n_hidden: str | None = flag("Nodes a layer, or auto. [default: 1000; guided: 500]", "L"),
+    alpha: str = flag("The ridge penalty, or auto.", "A", default="auto"),
+    n_layers: str = flag("Hidden layers, or auto.", "K", default="auto"),
+    nodes: Literal["auto", "uniform", "curved", "soft", "linear", "differences"] = flag(
+        "auto, uniform, curved, soft, linear or differences.", "KIND", default="auto"
+    ),
+    loss: _Loss = flag(
+        "For guided models: poisson for counts, gamma for positive amounts.",
+        default="squared_error",
+    ),
+    text: list[str] | None = columns("For guided models: read just this as free text."),
+    increasing: list[str] | None = columns(
+        "More of it never lowers the value, or the last class's chance."
+    ),
+    decreasing: list[str] | None = columns("The reverse. Both are for guided models."),
+    class_weight: Literal["balanced"] | None = flag("Make the classes count equally."),
+    validation: str | None = flag("Choose penalty and depth on these rows.", "FILE"),
+    standards: tuple[str, str] | None = flag(
+        "The same samples' spectra on two instruments.", "FIRST SECOND"
+    ),
+    forgetting: float = flag("The forgetting factor, for each row.", default=1.0),
+    window: int | None = flag("The sliding window, in rows."),
+    dtype: Literal["float64", "float32"] = flag("The precision.", default="float64"),
+    device: str = flag("cpu, cuda or cuda:N.", default="cpu"),
+    scheduler: str | None = flag("Compute on this running Dask cluster.", "ADDRESS"),
+    json: bool = options.JSON,
 ) -> None:
     """Train a model on a table, and save it."""
     from imrelm.cli.tables import Narrator, training_rows
@@ -155,37 +135,21 @@ def _default_name(data: str) -> Path:
     return Path(f"{'model' if data == '-' else name}.imrelm")
 
 
-@options.reads_tables
-@options.trains
 def compare(
     reading: ReadOptions,
     training: Training,
-    data: options.Data,
-    models: Annotated[str | None, Option(metavar="NAME,...", help=_MODELS)] = None,
-    n_hidden: Annotated[
-        str | None, Option(metavar="L,...", help="Try each network at these widths.")
-    ] = None,
-    n_layers: Annotated[
-        str | None, Option(metavar="K,...", help="Try the deep ones at these depths, or auto.")
-    ] = None,
-    alpha: Annotated[
-        str | None, Option(metavar="A", help="The networks' ridge penalty. [default: auto]")
-    ] = None,
-    loss: Annotated[
-        _Loss | None, Option(help="What guided and the trees minimise, and all are scored by.")
-    ] = None,
-    folds: Annotated[int, Option(min=2, max=100, help="How many folds.")] = 5,
-    repeats: Annotated[
-        int | None, Option(min=1, help="Repeat with new folds and weights. [default: 1]")
-    ] = None,
-    rows: Annotated[int, Option(min=10, help="Sample about this many, if there are more.")] = 10000,
-    format: Annotated[
-        Literal["text", "csv", "json", "latex"] | None, Option(help="The form of the table.")
-    ] = None,
-    plot: Annotated[
-        Path | None, Option(metavar="FILE", help="Plot error by width and depth: png, pdf or svg.")
-    ] = None,
-    json: options.Json = False,
+    data: str = options.DATA,
+    models: str | None = flag(_MODELS, "NAME,..."),
+    n_hidden: str | None = flag("Try each network at these widths.", "L,..."),
+    n_layers: str | None = flag("Try the deep ones at these depths, or auto.", "K,..."),
+    alpha: str | None = flag("The networks' ridge penalty. [default: auto]", "A"),
+    loss: _Loss | None = flag("What guided and the trees minimise, and all are scored by."),
+    folds: int = flag("How many folds.", default=5, min=2, max=100),
+    repeats: int | None = flag("Repeat with new folds and weights. [default: 1]", min=1),
+    rows: int = flag("Sample about this many, if there are more.", default=10000, min=10),
+    format: Literal["text", "csv", "json", "latex"] | None = flag("The form of the table."),
+    plot: Path | None = flag("Plot error by width and depth: png, pdf or svg.", "FILE"),
+    json: bool = options.JSON,
 ) -> None:
     """Cross-validate networks, published baselines and peers, on the same folds."""
     from imrelm.cli.tables import Narrator, training_rows

@@ -2,11 +2,10 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
-
-from typer import Option
+from typing import TYPE_CHECKING, Literal
 
 from imrelm.cli import options
+from imrelm.cli.options import flag, switch
 from imrelm.cli.output import note, show, show_json, show_table
 from imrelm.errors import InputError, collecting, require
 from imrelm.reading.options import ReadOptions
@@ -18,27 +17,22 @@ if TYPE_CHECKING:
 _DELAY_HELP = "How late results arrive, for a model that was fitted without it: 2h, or N steps."
 
 
-@options.reads_tables
 def update(
     reading: ReadOptions,
-    model_file: options.ModelFile,
-    data: options.Data,
-    target: options.OtherTargets = None,
-    lab: options.Lab = None,
-    weight: options.Weight = None,
-    out: Annotated[
-        Path | None, Option(metavar="FILE", help="Save here, and leave MODEL as it is.")
-    ] = None,
-    accept_wild: Annotated[
-        bool, Option("--accept-wild", help="Learn targets far outside the training range too.")
-    ] = False,
-    accept_unfamiliar: Annotated[
-        bool, Option("--accept-unfamiliar", help="Learn rows that look like faults too.")
-    ] = False,
-    bias_only: Annotated[
-        bool, Option("--bias-only", help="Only move all predictions by their mean error here.")
-    ] = False,
-    json: options.Json = False,
+    model_file: Path = options.MODEL,
+    data: str = options.DATA,
+    target: list[str] | None = options.TARGET,
+    lab: str | None = options.LAB,
+    weight: str | None = options.WEIGHT,
+    out: Path | None = flag("Save here, and leave MODEL as it is.", "FILE"),
+    accept_wild: bool = switch(
+        "--accept-wild", "Learn targets far outside the training range too."
+    ),
+    accept_unfamiliar: bool = switch(
+        "--accept-unfamiliar", "Learn rows that look like faults too."
+    ),
+    bias_only: bool = switch("--bias-only", "Only move all predictions by their mean error here."),
+    json: bool = options.JSON,
 ) -> None:
     """Score a model on new rows, teach it those rows, and save it."""
     from imrelm.cli.scores import judged, show_scores
@@ -83,18 +77,15 @@ def update(
         show(f"Updated {out}, which has now learnt {updated.rows:,} rows.")
 
 
-@options.reads_tables
 def replay(
     reading: ReadOptions,
-    model_file: options.ModelFile,
-    data: options.Data,
-    target: options.OtherTargets = None,
-    lab: options.Lab = None,
-    lab_delay: Annotated[str | None, Option(metavar="TIME", help=_DELAY_HELP)] = None,
-    out: Annotated[
-        Path | None, Option(metavar="PAGE.html", help="Also write a page with charts.")
-    ] = None,
-    json: options.Json = False,
+    model_file: Path = options.MODEL,
+    data: str = options.DATA,
+    target: list[str] | None = options.TARGET,
+    lab: str | None = options.LAB,
+    lab_delay: str | None = flag(_DELAY_HELP, "TIME"),
+    out: Path | None = flag("Also write a page with charts.", "PAGE.html"),
+    json: bool = options.JSON,
 ) -> None:
     """Live through a history as run would, and score it. MODEL is left as it is."""
     from imrelm.cli.tables import labelled_rows
@@ -155,13 +146,11 @@ def _delayed(model: "Model", asked: str | None) -> "Model":
 
 
 def run(
-    model_file: options.ModelFile,
-    coverage: Annotated[
-        float, Option(metavar="0.9", help="The share of results that intervals should hold.")
-    ] = 0.9,
-    accept_unfamiliar: Annotated[
-        bool, Option("--accept-unfamiliar", help="Learn results that look like faults too.")
-    ] = False,
+    model_file: Path = options.MODEL,
+    coverage: float = flag("The share of results that intervals should hold.", "0.9", default=0.9),
+    accept_unfamiliar: bool = switch(
+        "--accept-unfamiliar", "Learn results that look like faults too."
+    ),
 ) -> None:
     """Answer JSON lines as they come, learn from results, and keep the model saved.
 

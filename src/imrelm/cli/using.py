@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
 from imrelm.cli import options
+from imrelm.cli.options import columns, flag, switch
 from imrelm.cli.output import show, show_json, show_table
 from imrelm.errors import Finding, collecting, require
 from imrelm.reading.options import ReadOptions
@@ -16,30 +16,19 @@ _LOG_KEYS = "kind", "when", "first", "last", "learnt", "refused", "error", "bias
 _MOST_ENTRIES = 15  # More of the log would push the rest of a description off the screen.
 
 
-@options.reads_tables
 def predict(
     reading: ReadOptions,
-    model_file: options.ModelFile,
-    data: options.Data,
-    out: Annotated[Path | None, Option(metavar="FILE", help="Write here, not to stdout.")] = None,
-    proba: Annotated[bool, Option("--proba", help="Add each class's probability.")] = False,
-    interval: Annotated[
-        float | None, Option(metavar="0.9", help="Add intervals of this coverage.")
-    ] = None,
-    quantile: Annotated[
-        list[float] | None, Option(metavar="Q", help="Add this quantile. Repeat it for more.")
-    ] = None,
-    check: Annotated[
-        bool, Option("--check", help="Add each row's novelty, and its likeliest cause.")
-    ] = False,
-    explain: Annotated[
-        bool, Option("--explain", help="Add what each column contributes to each prediction.")
-    ] = False,
-    threshold: Annotated[
-        float | None, Option(metavar="P", help="Predict the positive class from this probability.")
-    ] = None,
-    keep: Annotated[list[str] | None, options.columns_option("Copy this column through.")] = None,
-    lab: options.Lab = None,
+    model_file: Path = options.MODEL,
+    data: str = options.DATA,
+    out: Path | None = flag("Write here, not to stdout.", "FILE"),
+    proba: bool = switch("--proba", "Add each class's probability."),
+    interval: float | None = flag("Add intervals of this coverage.", "0.9"),
+    quantile: list[float] | None = flag("Add this quantile. Repeat it for more.", "Q"),
+    check: bool = switch("--check", "Add each row's novelty, and its likeliest cause."),
+    explain: bool = switch("--explain", "Add what each column contributes to each prediction."),
+    threshold: float | None = flag("Predict the positive class from this probability.", "P"),
+    keep: list[str] | None = columns("Copy this column through."),
+    lab: str | None = options.LAB,
 ) -> None:
     """Predict for each row of a table, as comma-separated text."""
     from imrelm.cli.predictions import write_predictions
@@ -54,15 +43,14 @@ def predict(
     write_predictions(read_model(model_file), data, reading, lab, asked, keep or [], out)
 
 
-@options.reads_tables
 def evaluate(
     reading: ReadOptions,
-    model_file: options.ModelFile,
-    data: options.Data,
-    target: options.OtherTargets = None,
-    lab: options.Lab = None,
-    weight: options.Weight = None,
-    json: options.Json = False,
+    model_file: Path = options.MODEL,
+    data: str = options.DATA,
+    target: list[str] | None = options.TARGET,
+    lab: str | None = options.LAB,
+    weight: str | None = options.WEIGHT,
+    json: bool = options.JSON,
 ) -> None:
     """Score a model on a table that holds the targets."""
     from imrelm.cli.scores import judged, show_scores
@@ -74,7 +62,7 @@ def evaluate(
     (show_json if json else show_scores)(result)
 
 
-def inspect(model_file: options.ModelFile, json: options.Json = False) -> None:
+def inspect(model_file: Path = options.MODEL, json: bool = options.JSON) -> None:
     """Show what a model takes, what it predicts and how it grew."""
     from imrelm.report.description import channels_as_one, describe, headlines
     from imrelm.report.effects import describe_gains
@@ -101,10 +89,9 @@ def inspect(model_file: options.ModelFile, json: options.Json = False) -> None:
     if delays := result.get("series", {}).get("delays"):
         rows = ([delay[key] for key in ("column", "delay", "importance")] for delay in delays)
         show_table(["Column", "Delay", "Importance"], list(rows)[:MOST_SHOWN])
-    columns = channels_as_one(result["columns"])
-    columns = sorted(columns, key=lambda column: -column.get("importance", 0))
-    header = ["Column", *(key.capitalize() for key in list(columns[0])[1:])]
-    show_table(header, (list(column.values()) for column in columns))
+    inputs = sorted(channels_as_one(result["columns"]), key=lambda own: -own.get("importance", 0))
+    header = ["Column", *(key.capitalize() for key in list(inputs[0])[1:])]
+    show_table(header, (list(column.values()) for column in inputs))
     if gains := result["gains"]:
         rows = ([*[*gain.values()][:3], f"{gain['other_sign']:.0%}"] for gain in gains)
         on = "On" if model.task.has_intervals else "On the probability of"
@@ -121,17 +108,14 @@ def inspect(model_file: options.ModelFile, json: options.Json = False) -> None:
             show(f"Add --json for all {len(log)} entries.")
 
 
-@options.reads_tables
 def report(
     reading: ReadOptions,
-    model_file: options.ModelFile,
-    data: options.OptionalData = None,
-    out: Annotated[
-        Path | None, Option(metavar="FILE.html", help="The page. [default: MODEL's name.html]")
-    ] = None,
-    target: options.OtherTargets = None,
-    lab: options.Lab = None,
-    weight: options.Weight = None,
+    model_file: Path = options.MODEL,
+    data: str | None = options.OPTIONAL_DATA,
+    out: Path | None = flag("The page. [default: MODEL's name.html]", "FILE.html"),
+    target: list[str] | None = options.TARGET,
+    lab: str | None = options.LAB,
+    weight: str | None = options.WEIGHT,
 ) -> None:
     """Write one HTML page on a model, scored on DATA if that is given."""
     require("matplotlib", extra="plot")
@@ -163,14 +147,10 @@ def report(
 
 
 def export(
-    model_file: options.ModelFile,
-    out: Annotated[Path, Argument(metavar="FILE.onnx", help="The file to write.")],
-    interval: Annotated[
-        float | None, Option(metavar="0.9", help="Add the outputs low and high, of this coverage.")
-    ] = None,
-    check: Annotated[
-        bool, Option("--check", help="Add the outputs novelty and novelty_column.")
-    ] = False,
+    model_file: Path = options.MODEL,
+    out: Path = Argument(metavar="FILE.onnx", help="The file to write."),
+    interval: float | None = flag("Add the outputs low and high, of this coverage.", "0.9"),
+    check: bool = switch("--check", "Add the outputs novelty and novelty_column."),
 ) -> None:
     """Write a model as an ONNX graph, which runs without Python."""
     from imrelm.export.onnx import write_onnx
