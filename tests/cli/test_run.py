@@ -159,6 +159,19 @@ def test_values_are_read_as_in_training(imrelm, send):
     assert swapped["status"] == "bad" and "day first" in swapped["reason"]
 
 
+@pytest.mark.parametrize("nest", [list, dict])
+def test_lists_and_records_are_parted_as_in_training(imrelm, send, nest):
+    rows = FULL[TAGS].to_dict("records")
+    table = FULL[["quality"]].assign(
+        tags=[row if nest is dict else [*row.values()] for row in rows]
+    )
+    table.to_parquet("nested.parquet")
+    imrelm("fit nested.parquet --target quality --method relm --n-hidden 20 --out m")
+    expected = float(imrelm("predict m nested.parquet").out.split()[1])
+    [reply] = send([{"tags": table["tags"][0]}])
+    assert reply["quality"] == pytest.approx(expected) and reply["status"] == "good"
+
+
 def test_an_ordinary_model_learns_each_id_once(send):
     y = FULL[["quality"]].assign(status=FULL["heat"])
     save(model := small().fit(FULL[TAGS][:400], y[:400]), "m")
@@ -252,7 +265,7 @@ def test_the_copy_is_from_before_the_first_run_that_learnt(send):
 
 
 def test_it_saves_while_idle_and_stops_if_its_file_is_replaced(imrelm, send, monkeypatch):
-    monkeypatch.setattr("imrelm.cli.live._SAVE_EVERY", 1.0)
+    monkeypatch.setattr("imrelm.cli.server._SAVE_EVERY", 1.0)
     shutil.copy("m", "old")
     (source, sink), old, seen = os.pipe(), Path("m").read_bytes(), []
 

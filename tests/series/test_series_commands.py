@@ -9,7 +9,7 @@ from scipy.stats import linregress
 from sklearn.cross_decomposition import PLSRegression
 
 import imrelm as package
-from imrelm.comparison.pls import _path
+from imrelm.comparison.models import _pls_path
 
 FIT = "fit old.csv --target quality --method relm --n-hidden 40 --time stamp --lags 7"
 
@@ -122,7 +122,7 @@ def test_one_fit_of_pls_gives_every_number_of_components():
     x, y = np.hsplit(np.random.default_rng(0).normal(size=(30, 8)), [6])
     for count in 1, 4:
         expected = PLSRegression(count, scale=False).fit(x, y).coef_.T
-        np.testing.assert_allclose(_path(x, y)[count], expected, atol=1e-9)
+        np.testing.assert_allclose(_pls_path(x, y)[count], expected, atol=1e-9)
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,12 @@
-"""Reads a JSON line as a table of one row, in which a cell that cannot be read is a gap."""
+"""The input of `imrelm run`. Each line is a table of one row, whose unreadable cells are gaps."""
 
 import json
+import sys
+import threading
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from queue import Empty, Queue
 from typing import Any
 
 import numpy as np
@@ -23,9 +26,43 @@ from imrelm.series.history import tail_of
 from imrelm.series.timing import Series
 from imrelm.spectra.channels import check_wavelengths
 
-MOST_BYTES = 2**20  # Room for the widest table that can be fitted.
+_MOST_BYTES = 2**20  # Room for the widest table that can be fitted.
+_TICK = 0.2  # Seconds between looks at the clock while no line comes. Windows sees Ctrl-C then.
+_READ_AHEAD = 16  # Lines. It bounds the memory that a quick sender can fill.
 _TWICE = object()  # The value of a key that a line has more than once.
 _ONE_ROW = np.zeros(1, np.intp)
+
+
+def input_lines() -> Iterator[bytes]:
+    """Yield the lines of standard input, cut if too long, and empty ones while it is idle.
+
+    A thread reads them, as Windows cannot wait on a pipe with a timeout.
+    """
+    lines, descriptor = Queue[bytes | OSError | None](_READ_AHEAD), sys.stdin.fileno()
+
+    def read() -> None:
+        try:
+            # Python aborts on exit if a thread is still waiting inside `sys.stdin` itself.
+            with open(descriptor, "rb", closefd=False) as stream:
+                while line := stream.readline(_MOST_BYTES + 1):
+                    lines.put(line)
+                    while line and not line.endswith(b"\n"):
+                        line = stream.readline(_MOST_BYTES)
+            lines.put(None)
+        except OSError as error:
+            lines.put(error)
+
+    threading.Thread(target=read, daemon=True).start()
+    while True:
+        try:
+            line = lines.get(timeout=_TICK)
+        except Empty:
+            line = b""
+        if isinstance(line, OSError):
+            raise line
+        if line is None:
+            return
+        yield line
 
 
 @dataclass(frozen=True)
@@ -215,8 +252,8 @@ def _read(table: _Row, kinds: dict[str, Kind], line: Line) -> None:
 
 
 def _parsed(text: bytes) -> dict[str, Any]:
-    if len(text) > MOST_BYTES:
-        raise InputError(f"the line is longer than {MOST_BYTES:,} bytes")
+    if len(text) > _MOST_BYTES:
+        raise InputError(f"the line is longer than {_MOST_BYTES:,} bytes")
     try:
         # Bad bytes within a text spoil only that text.
         decoded = text.decode("utf-8-sig", "replace")

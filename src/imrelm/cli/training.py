@@ -41,7 +41,7 @@ def fit(
     ),
     text: list[str] | None = columns("For guided models: read just this as free text."),
     increasing: list[str] | None = columns(
-        "More of it never lowers the value, or the last class's chance."
+        "More of it never lowers the value, or the chance of the class that sorts last."
     ),
     decreasing: list[str] | None = columns("The reverse. Both are for guided models."),
     class_weight: Literal["balanced"] | None = flag("Make the classes count equally."),
@@ -153,9 +153,9 @@ def compare(
 ) -> None:
     """Cross-validate networks, published baselines and peers, on the same folds."""
     from imrelm.cli.tables import Narrator, training_rows
-    from imrelm.comparison.cross_validation import cross_validate, sampled
     from imrelm.comparison.models import default_models, entries_named
     from imrelm.comparison.results import INCHES
+    from imrelm.comparison.study import cross_validate, sampled
     from imrelm.series.lags import lagged
     from imrelm.settings import Settings
     from imrelm.storage.atomic import replacing

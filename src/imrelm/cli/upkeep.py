@@ -157,20 +157,6 @@ def run(
     Each line of standard input is an object of column names and values, and gets one line back.
     One with the target is a result, which is acknowledged once the model has been saved.
     """
-    from imrelm.cli.lines import MOST_BYTES
-    from imrelm.cli.live import input_lines, opened
-    from imrelm.cli.replies import Server
-    from imrelm.trust.conformal import check_share
-    from imrelm.workflow.updating import Accept
+    from imrelm.cli.server import serve
 
-    check_share(coverage, "--coverage")
-    with opened(model_file) as file:
-        server = Server(file, coverage, Accept.of(False, accept_unfamiliar))
-        note(f"Running {model_file}. Send one JSON object a line.")
-        try:
-            for line in input_lines(MOST_BYTES):
-                if line.strip():
-                    print(server.reply(line), flush=True)
-                file.save_if_due()
-        finally:
-            server.finish()
+    serve(model_file, coverage, accept_unfamiliar)

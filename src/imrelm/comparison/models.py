@@ -2,6 +2,7 @@
 
 import itertools
 import time
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -10,12 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
+from sklearn.cross_decomposition import PLSRegression
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import RidgeCV
 from sklearn.preprocessing import TargetEncoder
 from sklearn.utils import _safe_indexing, indexable
 
-from imrelm.comparison.pls import pls_scores
 from imrelm.data.cells import Batch, Rows
 from imrelm.data.encoder import MAX_LEVELS, RAW_LIMIT, Codes, Cycles, Gaps, Raw, Scaled
 from imrelm.errors import InputError, Remedy, listing
@@ -37,6 +38,7 @@ _PUBLISHED = {"elm": 1, "textbook-relm": 1, "telm": 2, "melm": 3, "mrelm": 3}
 _PEERS, _LAST_RESULT = ("ridge", "HistGradientBoosting", "PLS"), "last lab value"
 _PUBLISHED_ALPHAS = np.logspace(-4, 3, 8)  # Each costs a fit, and a decade changes little.
 _RIDGE_ALPHAS = np.logspace(-6, 5, 23)
+_MOST_COMPONENTS = 30  # Of PLS. Calibrations rarely use half as many.
 _MOST_MEANS = 8  # Targets to encode a category by. Each costs a column and six fits.
 
 
@@ -222,7 +224,7 @@ def _peer(name: str, trial: Trial) -> Outcome:
         # Spectra do best in their own units, and other tables once they are scaled.
         raw = np.where(np.isnan(raw), np.nan_to_num(np.nanmean(raw[:known], axis=0)), raw)
         views = [x, np.hstack([raw, x[:, raw.shape[1] :]])]
-        scores, seconds = _timed(pls_scores, views, rows.target, trial.settings.ordered, rows.group)
+        scores, seconds = _timed(_pls, views, rows, trial.settings.ordered)
     else:
         ridge, seconds = _timed(RidgeCV(_RIDGE_ALPHAS).fit, x[:known], rows.target, rows.weight)
         scores = ridge.predict(x).reshape(len(x), -1)
@@ -263,3 +265,32 @@ def _boosted(task: Task, x: NDArray, native: list, rows: Batch) -> tuple[NDArray
             chances[:, classes] = trees.predict_proba(x)
         means.append(chances[:, : task.width] if task.labels is not None else chances[:, 1:2])
     return task.loss.link(np.hstack(means)), total
+
+
+def _pls(views: list[NDArray], rows: Batch, ordered: bool) -> NDArray:
+    """Return all rows' scores by partial least squares, learnt from the first.
+
+    Cross-validation picks one of the `views` of the inputs, and the number of components.
+    """
+    target, errors = rows.target, np.zeros((len(views), _MOST_COMPONENTS + 1))
+    if (folds := min(FOLDS, len(target) - 1)) > 1:
+        for kept, held in standard_folds(np.zeros(len(target)), folds, 0, ordered, rows.group):
+            for own, x in zip(errors, views, strict=True):
+                weights = _pls_path(x[kept], target[kept])
+                scores = (x[held] - x[kept].mean(axis=0)) @ weights + target[kept].mean(axis=0)
+                own += np.square(scores - target[held]).sum(axis=(1, 2))
+    view, components = np.unravel_index(np.nanargmin(errors), errors.shape)
+    x, known = views[view], views[view][: len(target)]
+    return (x - known.mean(axis=0)) @ _pls_path(known, target)[components] + target.mean(axis=0)
+
+
+def _pls_path(x: NDArray, target: NDArray) -> NDArray:
+    """Return the weights for each number of components from none, all from one fit."""
+    steps = np.zeros((_MOST_COMPONENTS + 1, x.shape[1], target.shape[1]))
+    count = min(_MOST_COMPONENTS, int(np.linalg.matrix_rank(x - x.mean(axis=0))))
+    if count and np.ptp(target, axis=0).any():
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # The last components may have nothing left to explain.
+            pls = PLSRegression(count, scale=False).fit(x, target)
+        steps[1 : count + 1] = np.einsum("ik,jk->kij", pls.x_rotations_, pls.y_loadings_)
+    return steps.cumsum(axis=0)

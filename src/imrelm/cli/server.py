@@ -1,18 +1,22 @@
-"""The line protocol of `imrelm run`: one reply to each reading, result or broken line."""
+"""`imrelm run`: one reply to each reading, result or broken line, and a model kept saved."""
 
 import json
 import math
+import os
+import sys
+from contextlib import ExitStack
 from dataclasses import replace
 from hashlib import blake2b
 from itertools import zip_longest
+from pathlib import Path
+from time import monotonic
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.cli.lines import Line, LineReader, Scan
-from imrelm.cli.live import LiveFile
-from imrelm.cli.output import distinct
+from imrelm.cli.lines import Line, LineReader, Scan, input_lines
+from imrelm.cli.output import distinct, note
 from imrelm.data.cells import Cells, Rows
 from imrelm.data.spelling import Kind, category_key, name_key
 from imrelm.errors import Finding, InputError, collecting, for_commands
@@ -22,7 +26,10 @@ from imrelm.series import history
 from imrelm.series.results import Results, Sheet
 from imrelm.series.timing import Key, Series
 from imrelm.sources.source import HeldRows, Layout
+from imrelm.storage.atomic import keep_previous, previous_of, reserved
+from imrelm.storage.file import read_model, write_model
 from imrelm.training.progress import Progress
+from imrelm.trust.conformal import check_share
 from imrelm.workflow import stepping, updating
 
 Reply = dict[str, Any]
@@ -31,8 +38,91 @@ Sample = tuple[float, Key]  # When it was taken, and its group.
 _OWN_KEYS = "low", "high", "status", "reason", "result", "why", "settled"
 _MOST_REASONS = 5  # More would bury the first, when a whole spectrum is missing.
 _MOST_IDS = 200  # Lines that a sender may have in flight, at 20 bytes each in the model file.
+_SAVE_EVERY = 60.0  # Seconds of readings that a crash may cost. Fewer would wear the disk sooner.
 _KNOWN = "already learnt", "the model has learnt this sample's result, and keeps the first value"
 _WAITING = "waiting", "the readings have not yet reached its time"
+
+
+def serve(path: Path, coverage: float, accept_unfamiliar: bool) -> None:
+    """Answer standard input. Keep other writers out, and save at the end, however that comes."""
+    check_share(coverage, "--coverage")
+    with ExitStack() as stack:
+        if read_model(path).state:
+            waiting = f"Waiting for another command to finish with {path}."
+            stack.enter_context(reserved(path, lambda: note(waiting)))
+        else:
+            note(f"{path} was saved only to predict, so it learns nothing and is not saved.")
+        file = LiveFile(path)  # Read again, as it may have changed during the wait.
+        stack.callback(file.save)
+        server = Server(file, coverage, updating.Accept.of(False, accept_unfamiliar))
+        stack.callback(server.finish)
+        note(f"Running {path}. Send one JSON object a line.")
+        try:
+            for line in input_lines():
+                if line.strip():
+                    print(server.reply(line), flush=True)
+                file.save_if_due()
+        except (BrokenPipeError, KeyboardInterrupt, SystemExit) as stop:
+            # Python flushes the output on exit, which would fail, or wait for a stalled reader.
+            with Path(os.devnull).open("wb") as nowhere:
+                os.dup2(nowhere.fileno(), sys.stdout.fileno())
+            if not isinstance(stop, BrokenPipeError):
+                raise
+
+
+class LiveFile:
+    """Holds the `model` as it is now. Models are immutable, so an interruption finds it whole."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.model = self._saved = read_model(path)
+        self._stamp, self._tried = _stamp(path), monotonic()
+
+    def save(self) -> None:
+        if self.model is self._saved or self.model.state is None:
+            return
+        self._tried = monotonic()
+        self._check_not_replaced()
+        # A run that only continues another leaves the copy from before the first of them.
+        kinds = [entry["kind"] for entry in self._saved.log if entry["learnt"]]
+        copied = kinds[-1:] == ["live"] and previous_of(self.path).exists()
+        if self.model.network is not self._saved.network and not copied and self.path.exists():
+            note(f"Kept the model as it was in {keep_previous(self.path)}.")
+        try:
+            write_model(self.model, self.path)
+        finally:  # A signal may come just after the file has been replaced.
+            self._stamp = _stamp(self.path)
+        self._saved = self.model
+
+    def try_to_save(self) -> str:
+        """Save, or else return why that failed."""
+        try:
+            self.save()
+        except (OSError, InputError) as error:
+            note(f"Warning: Could not save {self.path}: {for_commands(error)}")
+            return f"the model could not be saved: {for_commands(error)}"
+        return ""
+
+    def save_if_due(self) -> None:
+        self._check_not_replaced()
+        if monotonic() - self._tried >= _SAVE_EVERY:
+            self.try_to_save()
+
+    def _check_not_replaced(self) -> None:
+        """Locks keep out imrelm's own writers, but not a user who copies a file over this one."""
+        if self.model.state and _stamp(self.path) not in (None, self._stamp):
+            raise InputError(
+                f"Another program has replaced {self.path}, so this run has stopped rather than "
+                "save over it. Start it again to use the new file."
+            )
+
+
+def _stamp(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:  # The next save will put it back, or say why it cannot.
+        return None
+    return status.st_size, status.st_mtime_ns
 
 
 class Server:
@@ -130,9 +220,8 @@ class Server:
                 after, answer = model, stepping.answer_rows(model, cells, self.coverage)
         if self.row and model.series:
             reply[self.row] = int(history.next_row(model.series.of(group)))
-        more = (
-            [answer.low, answer.high] if model.task.has_intervals else _chances(model, cells, group)
-        )
+        ends = [answer.low, answer.high]
+        more = ends if model.task.has_intervals else _chances(model, cells, group)
         values = [value for part in (answer.prediction, *more) for value in part.ravel().tolist()]
         reply |= dict.fromkeys(self.keys) | dict(zip(self.keys, map(_plain, values), strict=False))
         reply |= self._verdict(line, answer.status[0], answer.reason[0])
@@ -259,11 +348,8 @@ class Server:
         for time, group in _waiting(before):
             result, why = _outcome(self.file.model, (time, group), findings)
             if before.series and result != "waiting":
-                sample = {
-                    self.time_key or self.row: before.series.stamp(time),
-                    self.group_key: group,
-                }
-                named = {key: value for key, value in sample.items() if key}
+                named: dict = {self.time_key or self.row: before.series.stamp(time)}
+                named |= {self.group_key: group} if self.group_key else {}
                 self.settled.append(named | {"result": result, "why": why})
 
 
