@@ -8,17 +8,19 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from typer import Argument, Option
 
 from imrelm.errors import InputError
-from imrelm.reading.options import WORKBOOK_SUFFIXES, ReadOptions, TableLayout
+
+if TYPE_CHECKING:
+    from imrelm.reading.options import ReadOptions
 
 _DATA_HELP = (
     "A CSV, Parquet, xlsx, ARFF or LIBSVM file, a scan, a folder, - for stdin, or demo:digits."
 )
-_TABLE_SUFFIXES = {".csv", ".tsv", ".gz", ".parquet", ".pq", ".arff", ".libsvm", *WORKBOOK_SUFFIXES}
+_TABLE_SUFFIXES = {".csv", ".tsv", ".gz", ".parquet", ".pq", ".arff", ".libsvm"}
 
 
 def flag(text: str, metavar: str | None = None, default: Any = None, **limits: Any) -> Any:
@@ -84,7 +86,9 @@ def _read_options(
     dates: str | None = flag("The order in dates: dmy, mdy or ymd."),
     transposed: bool = switch("--transposed", "Each sample is a column."),
     on: str | None = flag("The samples' names, by which --lab is joined.", "COL"),
-) -> ReadOptions:
+) -> "ReadOptions":
+    from imrelm.reading.options import ReadOptions, TableLayout
+
     gaps, layout = tuple(na or ()), TableLayout(on=on, transposed=transposed)
     return ReadOptions(sep, decimal, not no_header, sheet, gaps, encoding, dates, layout=layout)
 
@@ -120,13 +124,14 @@ def number(text: Any, kind: type) -> Any:
 
 def check_output(out: Path, suffix: str, *inputs: str | Path | None) -> None:
     """Before any work, refuse an output that cannot be written, is misnamed or is an input."""
+    from imrelm.reading.options import WORKBOOK_SUFFIXES
     from imrelm.storage.atomic import check_writable
 
     target = check_writable(out)
     files = (file for name in inputs if name is not None for file in _files_read(name))
     if target.exists() and any(os.path.samestat(file, target.stat()) for file in files):
         raise InputError(f"Writing {out} would replace an input. Give another name.")
-    if out.suffix.lower() in {*_TABLE_SUFFIXES, ".imrelm"} - {suffix}:
+    if out.suffix.lower() in {*_TABLE_SUFFIXES, *WORKBOOK_SUFFIXES, ".imrelm"} - {suffix}:
         raise InputError(f"{out} would not be a {out.suffix} file. End its name in {suffix}.")
 
 

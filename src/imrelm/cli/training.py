@@ -10,11 +10,11 @@ from imrelm.cli import options
 from imrelm.cli.options import Training, columns, flag, number
 from imrelm.cli.output import note, show, show_json
 from imrelm.errors import InputError, require
-from imrelm.reading.options import Origin, ReadOptions
 from imrelm.report.text import table
 
 if TYPE_CHECKING:
     from imrelm.comparison.results import Comparison
+    from imrelm.reading.options import ReadOptions
 
 _MODELS = (
     "As published: elm, textbook-relm, telm, melm, mrelm. Ours: relm, imrelm, guided. "
@@ -24,7 +24,7 @@ _Loss = Literal["squared_error", "poisson", "gamma"]
 
 
 def fit(
-    reading: ReadOptions,
+    reading: "ReadOptions",
     training: Training,
     data: str = options.DATA,
     out: Path | None = flag("The model file. [default: DATA's name.imrelm]", "MODEL"),
@@ -60,6 +60,7 @@ def fit(
     from imrelm.cli.tables import Narrator, training_rows
     from imrelm.methods import settings_for
     from imrelm.model.prediction import METRIC_NAMES
+    from imrelm.reading.options import Origin
     from imrelm.report.description import describe, nodes_in_words
     from imrelm.series.files import validation_series
     from imrelm.sources.files import open_standards, validation_source
@@ -136,7 +137,7 @@ def _default_name(data: str) -> Path:
 
 
 def compare(
-    reading: ReadOptions,
+    reading: "ReadOptions",
     training: Training,
     data: str = options.DATA,
     models: str | None = flag(_MODELS, "NAME,..."),

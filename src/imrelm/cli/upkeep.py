@@ -8,17 +8,17 @@ from imrelm.cli import options
 from imrelm.cli.options import flag, switch
 from imrelm.cli.output import note, show, show_json, show_table
 from imrelm.errors import InputError, collecting, require
-from imrelm.reading.options import ReadOptions
 from imrelm.report.text import table
 
 if TYPE_CHECKING:
     from imrelm.model.model import Model
+    from imrelm.reading.options import ReadOptions
 
 _DELAY_HELP = "How late results arrive, for a model that was fitted without it: 2h, or N steps."
 
 
 def update(
-    reading: ReadOptions,
+    reading: "ReadOptions",
     model_file: Path = options.MODEL,
     data: str = options.DATA,
     target: list[str] | None = options.TARGET,
@@ -78,7 +78,7 @@ def update(
 
 
 def replay(
-    reading: ReadOptions,
+    reading: "ReadOptions",
     model_file: Path = options.MODEL,
     data: str = options.DATA,
     target: list[str] | None = options.TARGET,

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from typer import Argument
 
@@ -9,7 +10,9 @@ from imrelm.cli import options
 from imrelm.cli.options import columns, flag, switch
 from imrelm.cli.output import show, show_json, show_table
 from imrelm.errors import Finding, collecting, require
-from imrelm.reading.options import ReadOptions
+
+if TYPE_CHECKING:
+    from imrelm.reading.options import ReadOptions
 
 _ROWS_DRAWN = 10_000  # More points would slow the page and hide each other.
 _LOG_KEYS = "kind", "when", "first", "last", "learnt", "refused", "error", "bias"
@@ -17,7 +20,7 @@ _MOST_ENTRIES = 15  # More of the log would push the rest of a description off t
 
 
 def predict(
-    reading: ReadOptions,
+    reading: "ReadOptions",
     model_file: Path = options.MODEL,
     data: str = options.DATA,
     out: Path | None = flag("Write here, not to stdout.", "FILE"),
@@ -44,7 +47,7 @@ def predict(
 
 
 def evaluate(
-    reading: ReadOptions,
+    reading: "ReadOptions",
     model_file: Path = options.MODEL,
     data: str = options.DATA,
     target: list[str] | None = options.TARGET,
@@ -109,7 +112,7 @@ def inspect(model_file: Path = options.MODEL, json: bool = options.JSON) -> None
 
 
 def report(
-    reading: ReadOptions,
+    reading: "ReadOptions",
     model_file: Path = options.MODEL,
     data: str | None = options.OPTIONAL_DATA,
     out: Path | None = flag("The page. [default: MODEL's name.html]", "FILE.html"),
