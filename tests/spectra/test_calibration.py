@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import small
+from scipy.special import expit
 from spectra.test_spectra import GRID, measured
 
 from imrelm import (
@@ -21,6 +22,7 @@ from imrelm import (
     to_onnx,
 )
 from imrelm.errors import InputError
+from imrelm.linalg.ridge import KernelRidge
 from imrelm.spectra import selection
 
 pytestmark = pytest.mark.filterwarnings("ignore:There are values far outside")
@@ -185,3 +187,14 @@ def test_standards_that_do_not_match_are_refused_or_warned_of():
         small(RELMRegressor).fit(x, y, standards=(first, second))
     with pytest.warns(DataWarning, match="not to be in the same order"):
         calibration().fit(x, y, standards=(first, second[::-1]))
+
+
+@pytest.mark.parametrize("twice", [[], [0]], ids=["distinct rows", "one row twice"])
+def test_the_penalty_of_a_calibration_is_the_likeliest(twice):
+    (x, y), weight = measured(60), np.linspace(1, 2, 60)
+    y, rows = y + np.random.default_rng(0).normal(0, 0.02, 60), [*range(60), *twice]
+    model = small(RELMRegressor, spectra="auto", nodes="curved", n_hidden=100)
+    model.fit(x[rows], y[rows], weight[rows])
+    hidden = expit(model.encode(x) @ model.coefs_[0] + model.intercepts_[0])
+    likeliest = KernelRidge(hidden @ hidden.T, y[:, None], weight).alpha * weight.sum()
+    assert model.history_[0]["alpha"] == pytest.approx(likeliest)

@@ -12,6 +12,7 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
+from imrelm.linalg.ridge import KernelRidge
 from imrelm.methods.paper.folds import FoldErrors, Folds, is_significant, on_subsample
 from imrelm.methods.paper.growing import GrowingChain
 from imrelm.network.layers import Dense, Linear, difference_weights, draw_weights, uniform_weights
@@ -124,11 +125,26 @@ def first_layer(problem: Problem, seed: int) -> tuple[GrowingChain, bool]:
         again = alpha if settings.ordered else settings.alpha
         grown = grown.narrowed(best_width(grown.ridge, alpha)).solve(again)
 
+    left_out = tunes and problem.leaves_one_out
+    few = rows <= _FEW_ROWS and problem.coder.task.has_intervals
+    if left_out and few and problem.complete and settings.spectra is not None:
+        grown.solve(_likeliest_alpha(grown.ridge))
+
     # Above the first layer, leave-one-out is approximate: a row's target has shaped the other rows'
     # features. That matters after a nearly exact fit, and in regression on few rows.
-    few = rows <= _FEW_ROWS and problem.coder.task.has_intervals
-    optimistic = tunes and problem.leaves_one_out and (few or grown.first.nodes in _STRAIGHT)
-    return grown, optimistic or blocked
+    return grown, blocked or (left_out and (few or grown.first.nodes in _STRAIGHT))
+
+
+def _likeliest_alpha(ridge: Ridge) -> float:
+    """Return the penalty of greatest marginal likelihood.
+
+    With more channels than rows, the leave-one-out error often has a false minimum at an exact fit.
+    """
+    rows = ridge.problem.subsample
+    # To the likelihood, even one row that was entered twice would prove that there is no noise.
+    distinct = np.unique(rows.x, axis=0, return_index=True)[1]
+    rows, hidden = rows[distinct], ridge.own[distinct] - ridge.moments.x_mean
+    return KernelRidge(hidden @ hidden.T, rows.target, rows.weight).alpha * rows.weight.sum()
 
 
 def _by_blocked_folds(candidates: Candidates) -> GrowingChain:
