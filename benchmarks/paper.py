@@ -17,7 +17,7 @@ from benchmarks.harness import main, race, synthetic
 from benchmarks.peers import new_hpelm, tuned_hpelm
 from benchmarks.suite import Split, averaged, halves, load_split, ratio, suite_names, summarise
 from imrelm import IMRELMClassifier, IMRELMRegressor, RELMClassifier, RELMRegressor
-from imrelm.methods.paper import first_layer
+from imrelm.methods.paper import choices
 from imrelm.textbook import ELMRegressor
 
 KINDS = {"relm": (RELMRegressor, RELMClassifier), "imrelm": (IMRELMRegressor, IMRELMClassifier)}
@@ -94,7 +94,7 @@ def images(_: Path) -> None:
 
 def choice(folder: Path) -> None:
     """the CPU time that trying differences adds to a default RELM, the quickest fit"""
-    rows, trial = [], first_layer._differences_lead
+    rows, trial = [], choices._differences_lead
 
     def timed(*arguments: object) -> bool:
         (rows[-1]["trial"],) = cpu_race(lambda: rows[-1].update(won=trial(*arguments)), rounds=1)
@@ -103,7 +103,7 @@ def choice(folder: Path) -> None:
     for split in [*(load_split(folder, name, 0) for name in suite_names(folder)), mnist(0)]:
         rows.append({"name": split.name})
         model = KINDS["relm"][split.classification](random_state=0)
-        with patch.object(first_layer, "_differences_lead", timed):
+        with patch.object(choices, "_differences_lead", timed):
             (rows[-1]["fit"],) = cpu_race(partial(model.fit, split.X, split.y), rounds=1)
     table = pd.DataFrame(rows).dropna()  # With few inputs, there is no trial.
     table["added"] = table["trial"] / (table["fit"] - table["trial"])

@@ -10,7 +10,7 @@ from samples import small, smooth
 from storage.pinning import command
 
 from imrelm import IMRELMClassifier, IMRELMRegressor, RELMRegressor, load, save
-from imrelm.methods.paper import first_layer, growing
+from imrelm.methods.paper import choices, growing
 
 X, Y = smooth(900, 3)
 CASES = {
@@ -44,11 +44,11 @@ def test_layers_at_their_rank_are_stable_and_equal_whole_ones(kind, y, answer, m
 def test_one_factor_gives_each_width_the_error_of_its_own_fit(held, monkeypatch):
     ridges = []
     monkeypatch.setattr("imrelm.settings.Settings.width", 120)
-    monkeypatch.setattr(first_layer, "best_width", lambda ridge, _: ridges.append(ridge) or 60)
+    monkeypatch.setattr(choices, "best_width", lambda ridge, _: ridges.append(ridge) or 60)
     small(RELMRegressor, n_hidden="auto").fit(X[:300], Y[:300], np.linspace(1, 3, 300), **held)
     (ridge,), widths = ridges, [10, 60, 120]
     refits = [ridge.only(slice(nodes)).losses(np.array([0.5]))[0] for nodes in widths]
-    assert_allclose(first_layer.width_losses(ridge, 0.5, widths), refits, rtol=1e-7)
+    assert_allclose(choices.width_losses(ridge, 0.5, widths), refits, rtol=1e-7)
 
 
 def test_the_width_follows_the_need():

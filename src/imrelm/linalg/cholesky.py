@@ -34,7 +34,8 @@ def forced_cholesky(A: ArrayLike) -> "CholeskyFactor":
     Parameters
     ----------
     A : array-like of shape (n, n)
-        A real symmetric matrix, which may be singular or indefinite. It is not changed.
+        A real symmetric matrix, which may be singular or indefinite. It is not changed. The least
+        pivot has an absolute floor near 10⁻¹⁶·n, so scale a matrix of tiny entries up first.
 
     Returns
     -------
@@ -45,10 +46,6 @@ def forced_cholesky(A: ArrayLike) -> "CholeskyFactor":
     ------
     ValueError
         If A is not square, finite and symmetric to rounding.
-
-    Notes
-    -----
-    The least pivot has an absolute floor near 10⁻¹⁶·n, so scale a matrix of tiny entries up first.
 
     References
     ----------
@@ -136,17 +133,12 @@ class CholeskyFactor:
         return self._root.diagonal() ** 2
 
     def solve(self, B: ArrayLike) -> NDArray:
-        """Solve (A + E)X = B for X, in O(n²) for each column.
+        """Return the solution X of (A + E)X = B, in the shape of B and in O(n²) for each column.
 
         Parameters
         ----------
         B : array-like of shape (n,) or (n, m)
             The right-hand sides.
-
-        Returns
-        -------
-        ndarray of the shape of B
-            The solution X.
         """
         right = _real_array(B, "B")
         if right.ndim not in (1, 2) or len(right) != len(self._root):
@@ -164,11 +156,6 @@ class CholeskyFactor:
         ----------
         rows : array-like of shape (n,) or (k, n)
             The rows R to add.
-
-        Returns
-        -------
-        CholeskyFactor
-            The new factor.
         """
         change, n = self._as_rows(rows), len(self._root)
         if not len(change):
@@ -187,11 +174,6 @@ class CholeskyFactor:
         ----------
         rows : array-like of shape (n,) or (k, n)
             The rows R to remove.
-
-        Returns
-        -------
-        CholeskyFactor
-            The new factor.
         """
         change, factor = self._as_rows(rows), self
         for start in range(0, len(change), _PANEL):

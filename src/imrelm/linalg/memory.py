@@ -8,7 +8,6 @@ import psutil
 
 from imrelm.errors import InputError, Remedy
 
-FEWER_NODES = Remedy("Lower n_hidden.", "Lower --n-hidden.")
 _GIB = 2**30
 _OWN_CGROUPS = Path("/proc/self/cgroup")
 _CGROUPS = Path("/sys/fs/cgroup")
@@ -19,16 +18,19 @@ _CGROUP_FILES = {
 }
 
 
-def check_memory(numbers: int, n_hidden: int, remedy: Remedy = FEWER_NODES) -> None:
-    """Raise an `InputError` if so many float64 numbers do not fit in the free memory."""
-    if (needed := 8 * numbers) <= 2**28:  # Small fits are spared the system calls.
+def check_memory(for_nodes: int, n_hidden: int, for_inputs: int = 0, for_outputs: int = 0) -> None:
+    """Refuse so many float64 numbers if they do not fit, and blame the largest part."""
+    parts = for_nodes, for_inputs, for_outputs
+    if (needed := 8 * sum(parts)) <= 2**28:  # Small fits are spared the system calls.
         return
     free, where = min([(psutil.virtual_memory().available, ""), *_ulimits(), *_cgroup_limits()])
     if needed > free:
+        inputs, outputs = "Use fewer input columns.", "Use fewer classes or targets."
+        remedies = ("Lower n_hidden.", "Lower --n-hidden."), (inputs, inputs), (outputs, outputs)
         raise InputError(
             f"With {n_hidden:,} nodes this needs about {needed / _GIB:,.1f} GiB of memory, "
             f"but {max(free, 0) / _GIB:,.1f} GiB is free{where}.",
-            remedy,
+            Remedy(*remedies[parts.index(max(parts))]),
         )
 
 

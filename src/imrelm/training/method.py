@@ -1,7 +1,6 @@
 """What a method must supply, and the loop that takes its layers until the loss stops falling."""
 
 import itertools
-import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,7 +13,7 @@ from numpy.typing import NDArray
 from imrelm.data.cells import Batch, Cells
 from imrelm.data.encoder import Encoder
 from imrelm.errors import InputError, Remedy, counted
-from imrelm.linalg.memory import FEWER_NODES, check_memory
+from imrelm.linalg.memory import check_memory
 from imrelm.linalg.moments import Moments
 from imrelm.network.network import Network
 from imrelm.settings import Settings
@@ -60,11 +59,10 @@ class Method(ABC):
         if settings.loss != Settings.loss and not self.linked:
             remedy = Remedy("Use GuidedELMRegressor.", "Pass --method guided.")
             raise InputError(f"Only guided models take the {settings.loss} loss.", remedy)
+        remedy = Remedy("Use a guided estimator.", "Pass --method guided.")
         if settings.text is not None and not self.reads_text:
-            remedy = Remedy("Use a guided estimator.", "Pass --method guided.")
             raise InputError("Only guided models read free text.", remedy)
         if settings.monotonic_cst is not None:
-            remedy = Remedy("Use a guided estimator.", "Pass --method guided.")
             raise InputError("Only guided models take monotonic constraints.", remedy)
         return settings
 
@@ -89,7 +87,7 @@ class Method(ABC):
         copies = 10 if settings.alpha == "auto" else 5  # Each fold has its own layer outputs.
         for_nodes = system + nodes * (copies * held + 64 * outputs)
         for_outputs = 28 * held * outputs  # Targets, scores and residuals, at several depths.
-        check_fit_memory(nodes, for_nodes, inputs * (held + 2 * nodes), for_outputs)
+        check_memory(for_nodes, nodes, inputs * (held + 2 * nodes), for_outputs)
 
     def pooled(self, stages: list[Any], folds: Sequence[tuple[Any, Batch]]) -> list[Any]:
         """Revise its choices, given each fold's deepest stage and validation rows."""
@@ -97,16 +95,8 @@ class Method(ABC):
 
     def finish(self, problem: Problem, stage: Any, window: Batch | None, seed: int) -> Trained:
         """Ready the chosen stage for prediction and for updates."""
-        moments = problem.summed(stage.network, problem.settings.width)
+        moments = problem.summed(stage.network)
         return Trained(stage.network, moments, (stage.alpha,) * len(moments), window)
-
-
-def check_fit_memory(n_hidden: int, for_nodes: int, for_inputs: int, for_outputs: int) -> None:
-    """Refuse so many float64 numbers if they do not fit, and blame the largest part."""
-    inputs, outputs = "Use fewer input columns.", "Use fewer classes or targets."
-    parts = for_nodes, for_inputs, for_outputs
-    remedies = FEWER_NODES, Remedy(inputs, inputs), Remedy(outputs, outputs)
-    check_memory(sum(parts), n_hidden, remedies[parts.index(max(parts))])
 
 
 @dataclass(frozen=True)
@@ -125,10 +115,10 @@ def grow(stages: Iterable[Stage], problem: Problem, rated_by: str) -> Growth:
     most = settings.n_layers if fixed else settings.max_layers
     units = task.scaling[1]
     history: list[dict[str, Any]] = []
-    best_depth, best_loss = 0, math.inf
+    best_depth, best_loss = 0, np.inf
     stopped, started = "there was nothing left for a layer to learn", time.perf_counter()
     for depth, stage in enumerate(stages, start=1):
-        loss, squares = math.inf, np.full(task.width, math.inf)
+        loss, squares = np.inf, np.full(task.width, np.inf)
         if stage.scores is not None:
             loss = np.average(task.loss(rows.target, stage.scores), weights=rows.weight)
             errors = rows.target - task.loss.mean(stage.scores)

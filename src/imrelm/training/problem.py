@@ -1,7 +1,7 @@
 """All that a method sees of the data: a subsample, validation rows, and passes over all rows."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -104,80 +104,56 @@ class Problem:
 
     def moments(
         self,
-        step: Step,
         own: NDArray,
+        layer: Layer | None = None,
         inputs: RowInputs | None = None,
         targets: Recode = np.asarray,
         gram: bool = True,
     ) -> Moments:
-        """Sum the moments of `step` on `inputs` over all rows.
+        """Return the moments over all rows of the features that are `own` on the subsample.
 
-        `own` is its output on the subsample. `targets` maps the encoded targets to those to fit.
+        Unless `in_memory`, a pass applies `layer` to `inputs`. `targets` recodes the targets.
         """
         width = own.shape[1]
         form: GramForm = "none" if not gram else "rows" if self.rows < width else "square"
-        if self.in_memory:
+        if layer and not self.in_memory:
+            return self.summed(layer, inputs=inputs, targets=targets, form=form)[0]
 
-            def of_subsample(rows: slice) -> Moments:
-                target = targets(self.subsample.target[rows])
-                return Moments.of(own[rows].copy(), target, self.subsample.weight[rows], form)
+        def of_block(rows: slice) -> Moments:
+            target = targets(self.subsample.target[rows])
+            return Moments.of(own[rows].copy(), target, self.subsample.weight[rows], form)
 
-            blocks = split(len(own), max(width, len(own) // 2 + 1))
-            return functools.reduce(Moments.__add__, map_blocks(of_subsample, blocks))
+        blocks = split(len(own), max(width, len(own) // 2 + 1))
+        return functools.reduce(Moments.__add__, map_blocks(of_block, blocks))
 
-        # Every layer's pass takes the same blocks, so that `CachedOutputs` knows them again.
-        kernel = _Kernel(self.coder, Sequential((step,)), inputs, targets, form)
-        return self._reduce(kernel, self.settings.width)[0]
-
-    def summed(self, layer: Layer, width: int) -> tuple[Moments, ...]:
+    def summed(
+        self,
+        layer: Layer,
+        *,
+        inputs: RowInputs | None = None,
+        targets: Recode = np.asarray,
+        form: GramForm = "square",
+    ) -> tuple[Moments, ...]:
         """Make one pass over the source, for the moments of each of a layer's read-outs."""
-        return self._reduce(_Kernel(self.coder, layer), width)
-
-    def _reduce(self, kernel: "_Kernel", width: int) -> tuple[Moments, ...]:
-        device = self.settings.device
+        coder, device, width = self.coder, self.settings.device, self.settings.width
+        read = inputs or coder.inputs
         with working_on(device):
-            kernel = replace(kernel, layer=on_device(kernel.layer, device), device=device)
+            layer = on_device(layer, device)
+
+        def of_block(rows: Rows) -> MomentsList:  # Workers are sent this, so it must not hold self.
+            target = targets(coder.outputs(rows))
+            with working_on(device):
+                features = layer.features(on_device(read(rows), device))
+                return MomentsList(part.moments(target, rows.weight, form) for part in features)
+
         # Each block costs passes over its Gram matrix, and in float32 twice as many rows fit.
+        # Every layer's pass takes the same blocks, so that `CachedOutputs` knows them again.
         outputs = width * np.dtype(self.settings.dtype).itemsize // 8
         size = block_rows(max(outputs, self.subsample.x.shape[1], self.subsample.target.shape[1]))
         with self.progress.task("Summing", self.rows) as watch:
-            moments = self.source.reduce(kernel, max(size, min(width, 2048)), watch)
+            moments = self.source.reduce(of_block, max(size, min(width, 2048)), watch)
         assert moments is not None
         return moments
-
-
-@dataclass(frozen=True)
-class Sequential:
-    """Several steps as one layer. Unlike a closure, its arrays can be copied to a device."""
-
-    steps: tuple[Step, ...]
-
-    def __call__(self, x: Array) -> Array:
-        for step in self.steps:
-            x = step(x)
-        return x
-
-    def features(self, x: Array) -> Iterator[Features]:
-        yield Features(forward([self], x))
-
-
-@dataclass(frozen=True)
-class _Kernel:
-    """The work on one block of rows, in whichever thread or process it lands."""
-
-    coder: Coder
-    layer: Layer
-    inputs: RowInputs | None = None  # In place of the encoded inputs.
-    targets: Recode = np.asarray
-    form: GramForm = "square"
-    device: str = "cpu"
-
-    def __call__(self, rows: Rows) -> MomentsList:
-        inputs = self.inputs or self.coder.inputs
-        target = self.targets(self.coder.outputs(rows))
-        with working_on(self.device):
-            features = self.layer.features(on_device(inputs(rows), self.device))
-            return MomentsList(part.moments(target, rows.weight, self.form) for part in features)
 
 
 @dataclass

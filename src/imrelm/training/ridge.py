@@ -135,35 +135,28 @@ class Ridge:
             return np.zeros(len(alphas))
         right = system.right_side(self.moments, problem.subsample.target)
         path = RidgePath(system.matrix, right, alphas)
+        # By penalty, then ℓ or c, then row. A held-out row has none.
+        leverages = np.zeros((len(alphas), 2, len(self.validation_outputs)))
 
-        def residuals(rows: slice, rotated: NDArray) -> NDArray:
-            centred = problem.validation.target[rows] - self.moments.y_mean
-            return centred[:, None] - path.predictions(rotated)
-
-        def squares(rows: slice, errors: NDArray) -> NDArray:
+        def block(rows: slice) -> NDArray:
+            centred = (problem.validation.target[rows] - self.moments.y_mean)[:, None]
+            if problem.leaves_one_out:
+                h, u, part = self.terms(system, rows, lambda x: x @ path.vectors)
+                share = problem.subsample.weight[rows, None] / self.moments.weight
+                leverage = cross = share + path.products(h, part)
+                own = errors = centred - path.predictions(h)
+                if u is not h:
+                    cross, errors = share + path.products(u, part), centred - path.predictions(u)
+                errors = errors + own * (cross / np.maximum(1 - leverage, _LEAST_SLACK))[:, :, None]
+                leverages[:, 0, rows], leverages[:, 1, rows] = leverage.T, cross.T
+            else:
+                u = system.coordinates(self.validation_outputs[rows]) @ path.vectors
+                errors = centred - path.predictions(u)
             return problem.validation.weight[rows] @ np.einsum("iat,iat->ia", errors, errors)
 
-        def held_out(rows: slice) -> NDArray:
-            u = system.coordinates(self.validation_outputs[rows]) @ path.vectors
-            return squares(rows, residuals(rows, u))
-
-        def left_out(rows: slice) -> tuple[NDArray, NDArray]:
-            h, u, part = self.terms(system, rows, lambda x: x @ path.vectors)
-            share = problem.subsample.weight[rows, None] / self.moments.weight
-            leverage = cross = share + path.products(h, part)
-            own = errors = residuals(rows, h)
-            if u is not h:
-                cross, errors = share + path.products(u, part), residuals(rows, u)
-            shift = own * (cross / np.maximum(1 - leverage, _LEAST_SLACK))[:, :, None]
-            return squares(rows, errors + shift), np.array([leverage, cross])
-
-        if not problem.leaves_one_out:
-            return np.sum(self.by_blocks(held_out), axis=0)
-        losses, blocks = zip(*self.by_blocks(left_out), strict=True)
-        leverages = np.moveaxis(np.hstack(blocks), 2, 0)  # By penalty, then ℓ or c, then row.
+        losses = np.sum(self.by_blocks(block), axis=0)
         self.leverages = dict(zip(alphas.tolist(), leverages, strict=True))
-        exist = 1 - leverages[:, 0].max(axis=1) > _LEAST_SLACK
-        return np.where(exist, np.sum(losses, axis=0), np.inf)
+        return np.where(1 - leverages[:, 0].max(axis=1) > _LEAST_SLACK, losses, np.inf)
 
     def terms(self, system: _Primal, rows: slice, transform: Transform) -> tuple[NDArray, ...]:
         """Return the coordinates of h and u, and the rows' part in the right side, transformed."""

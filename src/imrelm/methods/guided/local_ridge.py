@@ -41,13 +41,13 @@ def fit_local_ridge(
     z, all_nodes = layer.seen(problem.subsample.x), layer.nodes
     inside, z_val = layer.shares(z), problem.on_validation(layer.seen, z)
     inside_val = problem.on_validation(lambda _: layer.shares(z_val), inside)
-    summed = None if problem.in_memory else problem.summed(layer, problem.settings.width)
+    summed = None if problem.in_memory else problem.summed(layer)
 
     def ridge_of(k: int) -> Ridge:
         region, nodes = _within(problem, inside[k], inside_val[k]), all_nodes[k]
         own = outputs([nodes], z[inside[k][0]])
         held = problem.on_validation(lambda _: outputs([nodes], z_val[inside_val[k][0]]), own)
-        return Ridge(region, summed[k] if summed else region.moments(nodes, own), own, held)
+        return Ridge(region, summed[k] if summed else region.moments(own), own, held)
 
     ridges = list(map_blocks(ridge_of, range(len(inside))))
     # Held-out rows may all fall in one region, so then none can be skipped.

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from imrelm.data.cells import Batch, Cells
 from imrelm.data.encoder import Encoder
 from imrelm.errors import InputError
+from imrelm.linalg.memory import check_memory
 from imrelm.linalg.threads import one_blas_thread
 from imrelm.methods.guided.correction import with_correction
 from imrelm.methods.guided.members import (
@@ -32,7 +33,7 @@ from imrelm.methods.guided.stacking import Stack, Stacker
 from imrelm.methods.guided.trial import Trial, needs_trial
 from imrelm.network.stacked import Stacked
 from imrelm.settings import Settings
-from imrelm.training.method import Method, Stage, Trained, check_fit_memory
+from imrelm.training.method import Method, Stage, Trained
 from imrelm.training.problem import Problem
 
 # Members take turns among several kinds, and one that does not help says little of the next.
@@ -99,7 +100,7 @@ class GuidedMethod(Method):
         for_nodes = 24 * nodes**2 + nodes * (5 * held + 64 * outputs)
         # The trees keep scores and gradients for each fold, and stacking every member's scores.
         sampled = min(rows, max(held, self.sample_rows(inputs + outputs)))
-        check_fit_memory(nodes, for_nodes, for_inputs, outputs * (35 * sampled + 20 * held))
+        check_memory(for_nodes, nodes, for_inputs, outputs * (35 * sampled + 20 * held))
 
     def grow(
         self, problem: Problem, seed: int, chosen: StackedStage | None = None

@@ -6,6 +6,6 @@ The paper's method is in two files, to be read in this order:
 - `growing`: the ridge read-out, and the fit of an added layer to its ideal output.
 
 Its forced Cholesky factorisation is `linalg.cholesky`, and `imrelm.textbook` has the MRELM that it
-builds on. Each departure from the paper is marked "Not in the paper", and the other files are
-departures throughout.
+builds on. Each departure from the paper is marked "Not in the paper", and `choices` and `rank`
+are departures throughout.
 """

@@ -9,7 +9,8 @@ And g⁻¹(H*) has low rank, so only a few columns are regressed, the *code*, an
 them to all the nodes. With N rows and L nodes, a layer then costs N·L·rank, not N·L².
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +21,7 @@ from imrelm.linalg.threads import block_rows
 from imrelm.methods.paper.rank import reduced, spanning_inputs
 from imrelm.network.layers import INVERSES, Dense, Linear, forward, outputs
 from imrelm.network.network import Chain
-from imrelm.training.problem import CachedOutputs, Problem, RowInputs, Sequential
+from imrelm.training.problem import CachedOutputs, Problem, RowInputs
 from imrelm.training.ridge import Ridge, Solver
 
 _RANGE_USED = 0.9  # More would saturate the nodes, and less would leave them nearly linear.
@@ -34,17 +35,20 @@ class GrowingChain:
 
     def __init__(self, problem: Problem, first: Chain, ridge: Ridge | None = None) -> None:
         self.problem, self.first, self.chain = problem, first, first
-        self.correction = 0.0  # What the forced factorisation added, for the top layer's weights.
+        self.alphas: tuple[float, ...] = ()  # Of each layer's read-out.
+        self._forced = 0.0  # What the forced factorisation added, for the top layer's weights.
         self._validated = True  # Whether every layer below could leave the validation rows out.
         self._inputs: RowInputs = problem.coder.inputs  # From rows to the top layer's inputs.
-        self._top = Sequential(first.steps)  # From those to the read-out's features.
+        self._top = first  # From those to the read-out's features.
         self._axes: NDArray | None = None  # From the read-out's weights to those of all nodes.
         self.ridge = ridge or self._ridge(problem.subsample.x, problem.validation.x)
 
     def _ridge(self, inputs: NDArray, validation_inputs: NDArray) -> Ridge:
-        own = outputs([self._top], inputs)
-        held = own if validation_inputs is inputs else outputs([self._top], validation_inputs)
-        moments = self.problem.moments(self._top, own, self._inputs)
+        top = self._top
+        steps = top.steps + ((top.mix,) if top.mix else ())
+        own = outputs(steps, inputs)
+        held = own if validation_inputs is inputs else outputs(steps, validation_inputs)
+        moments = self.problem.moments(own, top, self._inputs)
         return Ridge(self.problem, moments, own, held, self.first.width)
 
     def narrowed(self, width: int) -> "GrowingChain":
@@ -54,6 +58,8 @@ class GrowingChain:
     def solve(self, alpha: float | str) -> "GrowingChain":
         """Fit the read-out: β = (HᵀH + αI)⁻¹HᵀT."""
         self.solver = self.ridge.solver(alpha)
+        self.alphas = (*self.alphas[: len(self.chain.codes)], self.solver.alpha)
+        self.correction = max(self._forced, float(self.solver.factor.correction.max()))
         self.readout = self.solver.fit(self.ridge.moments, self.problem.subsample.target)
         self.chain = self.chain.with_readouts([self.problem.cast(self.readout)])
         return self
@@ -65,27 +71,23 @@ class GrowingChain:
             return None
         return self.solver.validation_predictions(self.readout, self.problem.subsample.target)
 
-    def row_losses(self) -> NDArray:
-        """Return each validation row's weighted squared error."""
-        rows, scores = self.problem.validation, self.scores
-        return rows.weight * np.square(rows.target - (0.0 if scores is None else scores)).sum(1)
-
     def add_layer(self) -> bool:
         """Add a layer that aims at the ideal output, unless the read-out is zero."""
         problem, settings = self.problem, self.problem.settings
         moments, own, targets = self.ridge.moments, self.ridge.own, problem.subsample.target
         beta = self.readout.weights if self._axes is None else self._axes @ self.readout.weights
-        if (ideal := _ideal(problem, moments.y_mean, beta)) is None:
+        if (position := _ideal_output(problem, moments.y_mean, beta)) is None:
             return False
-        basis = None
+        inverse = partial(_inverse, settings.activation)
+        ideal, basis = partial(forward, [position, inverse]), None
         if problem.coder.task.labels is not None:
             # There is one ideal row for each class, so the targets themselves are the code.
             basis, wanted = ideal(np.eye(targets.shape[1])), targets
         else:
             if spanning := spanning_inputs(ideal, targets):
                 nodes, basis = spanning
-                ideal = replace(ideal, position=ideal.position.only(nodes))
-            moments = problem.moments(self._top, own, self._inputs, ideal, gram=False)
+                ideal = partial(forward, [position.only(nodes), inverse])
+            moments = problem.moments(own, self._top, self._inputs, ideal, gram=False)
             wanted = ideal(targets)
 
         # Not in the paper: this regression is penalised too, or it overfits as L nears N.
@@ -94,74 +96,51 @@ class GrowingChain:
         code = solver.fit(moments, wanted)
         validation_codes, code = problem.cast((solver.validation_predictions(code, wanted), code))
         codes = outputs([code], own)
-        self.correction = float(solver.factor.correction.max())
+        self._forced = float(solver.factor.correction.max())
         self._validated &= solver.can_validate
         del self.ridge, self.solver, solver, own  # They hold the largest arrays.
 
         # Not in the paper: the layer's input is clipped to the ideal's range. Deep layers are
         # nearly collinear, so one unusual row would otherwise get an extreme score.
         expand = None if basis is None else Linear(basis, np.zeros(self.first.width))
-        layer = Dense(expand, settings.activation, ideal.limit)
+        layer = Dense(expand, settings.activation, limit=float(inverse(np.ones(()))))
         self._append(code, layer, np.vstack([codes, validation_codes]))
         self.ridge = self._ridge(codes, validation_codes)
         return True
 
     def _append(self, code: Linear, layer: Dense, codes: NDArray) -> None:
         """Put a layer on top, reduced to the nodes that span it on these codes."""
-        problem, chain, below = self.problem, self.chain, self._top.steps
-        picks, mix, self._axes = reduced(layer, codes, problem.settings.dtype) or (None,) * 3
-        layer, mix = problem.cast((layer, mix))
-        if chain.mix:
-            below, code = below[:-1], chain.mix.then(code)
-        self._inputs = CachedOutputs(self._inputs, (*below, code), problem.settings.device)
-        self._top = Sequential((layer.only(picks), mix) if picks is not None else (layer,))
+        settings, chain = self.problem.settings, self.chain
+        picks, mix, self._axes = reduced(layer, codes, settings.dtype) or (None,) * 3
+        layer, mix = self.problem.cast((layer, mix))
+        code = chain.mix.then(code) if chain.mix else code
+        self._inputs = CachedOutputs(self._inputs, (*self._top.steps, code), settings.device)
+        self._top = Chain((layer if picks is None else layer.only(picks),), (), (), mix=mix)
         chain = replace(chain, layers=(*chain.layers, layer), codes=(*chain.codes, code))
         self.chain = replace(chain, picks=(*chain.picks, picks), mix=mix)
 
 
-@dataclass(frozen=True)
-class _Ideal:
-    """Maps targets to g⁻¹(H*), the input that each node of the next layer should get."""
-
-    position: Linear  # From targets to H*, scaled so that all rows span −1 to 1.
-    scale: float  # On that scale, g⁻¹ is this times artanh.
-
-    def __call__(self, targets: NDArray) -> NDArray:
-        return forward([self.position, self._inverse], targets)
-
-    def _inverse(self, position: NDArray) -> NDArray:
-        return self.scale * np.arctanh(_RANGE_USED * np.clip(position, -1.0, 1.0))
-
-    @property
-    def limit(self) -> float:
-        """The largest magnitude of an ideal input."""
-        return float(self._inverse(np.ones(())))
+def _inverse(activation: str, position: NDArray) -> NDArray:
+    """Return g⁻¹, of outputs on a scale on which the range that is used runs from −1 to 1."""
+    return INVERSES[activation] * np.arctanh(_RANGE_USED * np.clip(position, -1.0, 1.0))
 
 
-def _ideal(problem: Problem, mean: NDArray, beta: NDArray) -> _Ideal | None:
-    """Return the ideal for a read-out β and the targets' mean, or None if H* is constant."""
+def _ideal_output(problem: Problem, mean: NDArray, beta: NDArray) -> Linear | None:
+    """Return the map from targets to H*, scaled to span −1 to 1, or None if H* is constant."""
     if not beta.any():
         return None
     if problem.coder.task.labels is not None:
         # Classes' weights sum to zero but for rounding, which the inverse would blow up.
         beta = beta - beta.sum(axis=1, keepdims=True) * mean
-    inverse = _pseudo_inverse(beta)
-    wanted = Linear(inverse, -mean @ inverse)
-    low, high = _extent(problem, mean, wanted)
-    if not high > low:
-        return None
-    half = (high - low) / 2
-    position = Linear(inverse / half, (wanted.bias - low) / half - 1)
-    return _Ideal(position, INVERSES[problem.settings.activation])
-
-
-def _pseudo_inverse(beta: NDArray) -> NDArray:
-    """Return β⁺, up to scale. βᵀβ is only semidefinite, hence the forced factorisation."""
     beta = beta / np.abs(beta).max()
-    nodes, width = beta.shape
-    if nodes < width:
-        return ridge_factor(beta @ beta.T).solve(beta).T
-    return ridge_factor(beta.T @ beta).solve(beta.T)
+    if len(beta) < beta.shape[1]:
+        pseudo_inverse = ridge_factor(beta @ beta.T).solve(beta).T
+    else:  # βᵀβ is only semidefinite, hence the forced factorisation.
+        pseudo_inverse = ridge_factor(beta.T @ beta).solve(beta.T)
+    wanted = Linear(pseudo_inverse, -mean @ pseudo_inverse)
+    low, high = _extent(problem, mean, wanted)
+    half = (high - low) / 2
+    return Linear(pseudo_inverse / half, (wanted.bias - low) / half - 1) if half > 0 else None
 
 
 def _extent(problem: Problem, mean: NDArray, wanted: Linear) -> tuple[float, float]:

@@ -10,8 +10,7 @@ from typing import Any, ClassVar
 from imrelm.data.cells import Batch
 from imrelm.errors import InputError, Remedy
 from imrelm.linalg.moments import Moments
-from imrelm.methods.paper.first_layer import first_layer
-from imrelm.methods.paper.folds import Folds
+from imrelm.methods.paper.choices import Additions, first_layer
 from imrelm.methods.paper.growing import GrowingChain
 from imrelm.network.layers import INVERSES
 from imrelm.network.network import Chain
@@ -42,30 +41,16 @@ class IMRELM(Method):
         self, problem: Problem, seed: int, chosen: ChainStage | None = None
     ) -> Iterator[ChainStage]:
         if chosen:
-            grown, needs_folds = GrowingChain(problem, chosen.first).solve(chosen.alphas[0]), False
+            grown = GrowingChain(problem, chosen.first).solve(chosen.alphas[0])
+            additions: Additions = ((alpha, True) for alpha in chosen.alphas[1:])
         else:
-            grown, needs_folds = first_layer(problem, seed)
-        alphas: tuple[float, ...] = ()
-        folds, approved = None, True
-        while True:
-            alphas += (grown.solver.alpha,)
-            yield ChainStage(
-                grown.chain,
-                grown.scores,
-                alphas[-1],
-                max(grown.correction, float(grown.solver.factor.correction.max())),
-                approved=approved,
-                first=grown.first,
-                alphas=alphas,
-                moments=grown.ridge.moments,
-            )
-            alpha = chosen.alphas[len(alphas)] if chosen else problem.settings.alpha
-            if needs_folds:  # Not in the paper: folds choose α, and must confirm the layer.
-                folds = folds or Folds(problem, grown.first)
-                approved, alpha = folds.add_layer(), folds.error.alpha
+            grown, additions = first_layer(problem, seed)
+
+        yield _stage(grown, approved=True)
+        for alpha, approved in additions:
             if not grown.add_layer():
                 return
-            grown.solve(alpha)
+            yield _stage(grown.solve(alpha), approved)
 
     def finish(
         self, problem: Problem, stage: ChainStage, window: Batch | None, seed: int
@@ -81,3 +66,9 @@ class RELM(IMRELM):
             remedy = Remedy(command=f"For {settings.n_layers}, use --method imrelm.")
             raise InputError("The method relm has one layer.", remedy)
         return Method.checked(self, replace(settings, n_layers=1))
+
+
+def _stage(grown: GrowingChain, approved: bool) -> ChainStage:
+    layer = grown.chain, grown.scores, grown.solver.alpha, grown.correction
+    first, moments = grown.first, grown.ridge.moments
+    return ChainStage(*layer, approved=approved, first=first, alphas=grown.alphas, moments=moments)
