@@ -185,9 +185,10 @@ def test_parquet_lists_are_inputs(imrelm):
     assert_allclose(found.y, load("a.imrelm").predict(X))
 
 
-def test_files_of_a_folder_agree_on_having_a_zone(tmp_path):
+@pytest.mark.parametrize("unit", ["s", "us", "ns"])
+def test_files_of_a_folder_agree_on_having_a_zone(tmp_path, unit):
     for zone in "UTC", None:
-        times = pa.array([1], pa.timestamp("s", zone))
+        times = pa.array([10**9], pa.timestamp(unit, zone))
         pq.write_table(pa.table({"t": times}), tmp_path / f"{zone}.parquet")
     with pytest.raises(InputError, match="has no time zone"):
         opened(tmp_path)

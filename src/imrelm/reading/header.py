@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from imrelm.data.spelling import name_key
 from imrelm.errors import InputError
-from imrelm.reading.notation import kind_of, readings
+from imrelm.reading.notation import is_value, kind_of, readings
 from imrelm.reading.table import NoRowsError, as_cell, check_width, checked_names, spell
 from imrelm.reading.typed import TypedTable
 
@@ -79,10 +79,6 @@ def find_header(table: TypedTable, head: Sequence[Row], expected: Sequence[str])
 
 def _cells_at(rows: Sequence[Sequence[str]], i: int) -> list[str]:
     return [row[i] for row in rows if i < len(row)]
-
-
-def is_value(text: str) -> bool:
-    return kind_of(text) != "category"
 
 
 def _holds_values(table: TypedTable, rows: Sequence[Sequence[str]], i: int) -> bool:

@@ -17,8 +17,7 @@ from numpy.typing import NDArray
 
 from imrelm.data.spelling import Kind, name_key
 from imrelm.errors import InputError, Remedy, shell_word
-from imrelm.reading.header import is_value
-from imrelm.reading.notation import TIME_OF_DAY, kind_of
+from imrelm.reading.notation import TIME_OF_DAY, is_value, kind_of
 from imrelm.reading.options import ReadOptions
 from imrelm.reading.table import Chunk, as_column, checked_names, map_distinct, spell
 from imrelm.reading.typed import DerivedTable, HeldTable, TypedTable
@@ -30,7 +29,7 @@ _MIDNIGHT = re.compile(r"(?i)[t ](0?0:00(:00(\.0+)?)?|12:00(:00)? ?am)$")
 _FIRST_DAY = re.compile(r"^(1899-12-3[01]|(1900|1904|1970)-01-01)([T ]|$)")
 _WIDEST_LONG = 8  # A long table has a time, a tag and a value, and perhaps a unit or a quality.
 _FEW_CODES = 5  # A column with no more numbers than this may be a reading's quality.
-_FIRST_CELLS = 200  # Enough to show what a column holds, and quick to parse.
+_SAMPLED = 200  # Enough cells to show what a column holds, and quick to parse.
 
 
 def _parts(cell: Any) -> dict[Any, Any]:
@@ -305,5 +304,5 @@ def _holds(kind: Kind, cells: NDArray) -> bool:
 
 
 def _mostly(holds: Callable[[str], object], cells: NDArray) -> bool:
-    texts = [text for cell in cells[:: len(cells) // _FIRST_CELLS + 1] if (text := cell.strip())]
+    texts = [text for cell in cells[:: len(cells) // _SAMPLED + 1] if (text := cell.strip())]
     return 2 * sum(map(bool, map(holds, texts))) > len(texts)

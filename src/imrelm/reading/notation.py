@@ -16,13 +16,6 @@ from imrelm.data.numbers import read_number
 from imrelm.data.spelling import GAPS, Kind, category_key
 from imrelm.reading.table import Chunk, map_distinct, spell
 
-_KINDS: tuple[Kind, ...] = ("number", "date", "category")
-_MOST_LEVELS = 20  # Distinct values that a scale such as 1, 2, 3, "many" may have.
-_EXAMPLES = 60  # Kept of each kind: enough to exceed _MOST_LEVELS, in bounded memory.
-_MEASURE = re.compile(r"[-+]?\d[\d.,]*(?: |(?<=[.,]\d)|(?<=[.,]\d\d))(\D{1,8})")
-_STAMP = re.compile(r"(?=.*\b(19|20)\d\d\b)(?=.*\d:\d\d).{,45}")  # A year and a clock time.
-_BOUND = re.compile(r"[<>≤≥]=? ?\d+|\d+ ?\+")
-
 
 def gap_texts(marks: Sequence[str]) -> frozenset[str]:
     """Return the usual spellings of a gap and the user's own, in lower case."""
@@ -158,6 +151,10 @@ def kind_of(text: str) -> Kind:
     return "category"
 
 
+def is_value(text: str) -> bool:
+    return kind_of(text) != "category"
+
+
 def is_marked(cell: object, kind: Kind) -> bool:
     """Tell whether a number has a percent sign or colons, or a time has a zone."""
     return isinstance(cell, str) and bool(re.search(_MARKS[kind], cell))
@@ -176,6 +173,14 @@ def parse_plain(column: NDArray, mark: str | None, gaps: frozenset[str]) -> NDAr
             numbers = np.array(text.replace(",", ".").split(";") if mark == "," else cells, float)
             return numbers if len(numbers) == len(cells) else column
     return column
+
+
+_KINDS: tuple[Kind, ...] = ("number", "date", "category")
+_MOST_LEVELS = 20  # Distinct values that a scale such as 1, 2, 3, "many" may have.
+_EXAMPLES = 60  # Kept of each kind: enough to exceed _MOST_LEVELS, in bounded memory.
+_MEASURE = re.compile(r"[-+]?\d[\d.,]*(?: |(?<=[.,]\d)|(?<=[.,]\d\d))(\D{1,8})")
+_STAMP = re.compile(r"(?=.*\b(19|20)\d\d\b)(?=.*\d:\d\d).{,45}")  # A year and a clock time.
+_BOUND = re.compile(r"[<>≤≥]=? ?\d+|\d+ ?\+")
 
 
 class ColumnProfile:

@@ -8,6 +8,7 @@ in an Arrow schema among the metadata, which DuckDB ignores. That is a FlatBuffe
 import base64
 import glob
 import json
+import re
 import struct
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -28,7 +29,15 @@ from imrelm.reading.typed import TypedTable
 
 _COLUMNS_PER_QUERY = 100  # DuckDB holds a page and a dictionary for each column that it reads.
 _FLOATS, _INTEGERS = ("FLOAT", "DOUBLE"), ("INT", "INTEGER")
-_ZONED = ("TIMESTAMPTZ", "TIMESTAMP WITH")
+_ZONED = "TIMESTAMP WITH TIME ZONE", "TIMESTAMPTZ_NS"
+# How a column of each type is read as floats, times or text. Any other is cast to text.
+_SQL = {
+    **dict.fromkeys([*_FLOATS, "TIMESTAMP_NS", "TIMESTAMPTZ_NS"], "{}"),
+    **dict.fromkeys(["DATE", "TIMESTAMP", _ZONED[0]], "make_timestamp(epoch_us({}))"),
+    "TIME WITH TIME ZONE": "{}::TIME::VARCHAR",  # Older Arrow marks every time of day as UTC.
+    "INTERVAL": "epoch({})",
+    "BOOLEAN": "CASE {} WHEN true THEN 'True' WHEN false THEN 'False' END",
+}
 _CONFIG: dict = {
     "autoinstall_known_extensions": False,
     "enable_external_file_cache": False,
@@ -52,9 +61,9 @@ class ParquetTable(TypedTable):
         with self._connect() as connection:
             relation = connection.sql(self._from)
             # DuckDB renames columns that differ only in case. A flat schema has the real names.
-            schema = connection.sql(f"SELECT name FROM parquet_schema({file})").fetchall()
-            flat = len(schema) - 1 == len(relation.columns)
-            labels = [label for (label,) in schema[1:]] if flat else relation.columns
+            _, *leaves = connection.sql(f"SELECT name FROM parquet_schema({file})").fetchall()
+            flat = len(leaves) == len(relation.columns)
+            labels = [label for (label,) in leaves] if flat else relation.columns
             labels = [INDEX_NAME if label == "__index_level_0__" else label for label in labels]
             self.names = checked_names(name, labels)
             self._types = dict(zip(self.names, enumerate(map(str, relation.types), 1), strict=True))
@@ -72,11 +81,13 @@ class ParquetTable(TypedTable):
         for fact in json.loads(metadata.get(b"pandas", "{}")).get("columns", ()):
             if fact.get("pandas_type") == "categorical":
                 self.stated[str(fact["name"]).strip()] = "category"
-        self._ticks = self._durations(metadata.get(b"ARROW:schema"))
+        self._ticks = self._durations(schema) if (schema := metadata.get(b"ARROW:schema")) else {}
 
-    def _durations(self, schema: bytes | None) -> dict[str, Ticks]:
+    def _durations(self, schema: bytes) -> dict[str, Ticks]:
         try:
-            ticks = duration_ticks(schema) if schema else []
+            message = base64.b64decode(schema).removeprefix(b"\xff" * 4)[4:]  # After its length.
+            fields = _Place(message, 0).target().slot(_HEADER).target().tables(_FIELDS)
+            ticks = list(map(_ticks, fields))
         except (ValueError, IndexError, struct.error):
             raise InputError(f"The Arrow schema in {self.name} is damaged.") from None
         # A tool that chose some columns may have copied the schema of them all.
@@ -105,7 +116,7 @@ class ParquetTable(TypedTable):
 
     def chunks(self, names: Sequence[str], exact: Collection[str]) -> Iterator[Chunk]:
         size = chunk_rows(sum(len(self.nested.get(name, "1")) for name in names))
-        zoned = {name for name in names if self._types[name][1].startswith(_ZONED)}
+        zoned = {name for name in names if self._types[name][1] in _ZONED}
         # Each query has to find its place in a row group again, at a cost for each column.
         step = size * (5 if len(names) <= _COLUMNS_PER_QUERY else 25)
         with self._connect() as connection:
@@ -136,34 +147,25 @@ class ParquetTable(TypedTable):
                 f"Cannot read the column {names[0]!r} of {self.name}: {str(error).splitlines()[0]}"
                 ". Write it again as plain doubles or text, or leave it out with --drop."
             ) from None
-        pairs = zip(names, columns, strict=True)
-        return [_decoded(column) if self._decodes(name) else column for name, column in pairs]
+        for i, name in enumerate(names):
+            if self._decodes(name):
+                columns[i] = as_column([None if b is None else bytes(b) for b in columns[i]])
+        return columns
 
     def _decodes(self, name: str) -> bool:
         return self._types[name][1] == "BLOB" and not self.options.dialect.as_stored
 
     def _select(self, name: str, exact: bool) -> str:
-        """Return the SQL that reads a column as floats, times or text."""
         position, sql_type = self._types[name]
         column = f"#{position}"
         if name in self._ticks and "BIGINT" in sql_type:
             column = _in_seconds(column, self._ticks[name], sql_type.endswith("]"))
             sql_type = sql_type.replace("BIGINT", "DOUBLE")
-        if sql_type in _FLOATS or name in self.nested or self._decodes(name):
+        if name in self.nested or self._decodes(name):
             return column
-        if sql_type.endswith("]"):  # A list of any of the types below.
-            return f"{column}::VARCHAR"
-        if sql_type == "DATE" or sql_type.startswith("TIMESTAMP"):
-            return column if sql_type.endswith("_NS") else f"make_timestamp(epoch_us({column}))"
-        if sql_type == "TIME WITH TIME ZONE":  # Older Arrow marks every time of day as UTC.
-            return f"{column}::TIME::VARCHAR"
-        if sql_type == "INTERVAL":
-            return f"epoch({column})"
-        if sql_type == "BOOLEAN":
-            return f"CASE {column} WHEN true THEN 'True' WHEN false THEN 'False' END"
-        if sql_type.startswith("DECIMAL") or sql_type.endswith(_INTEGERS):
-            return f"{column}::{'VARCHAR' if exact and 'INT' in sql_type else 'DOUBLE'}"
-        return f"{column}::VARCHAR"
+        if re.fullmatch(r"DECIMAL\(.*\)", sql_type) or (sql_type.endswith(_INTEGERS) and not exact):
+            return f"{column}::DOUBLE"
+        return _SQL.get(sql_type, "{}::VARCHAR").format(column)
 
 
 def _quoted(text: str, quote: str = '"') -> str:
@@ -177,10 +179,6 @@ def _in_seconds(column: str, ticks: Ticks, is_list: bool) -> str:
     return f"[x / {ticks} FOR x IN {column}]" if is_list else f"{column} / {ticks}"
 
 
-def _decoded(blobs: NDArray) -> NDArray:
-    return as_column([None if blob is None else bytes(blob) for blob in blobs])
-
-
 def _fetch(connection: Connection, query: str) -> list[NDArray]:
     """Return a query's columns, with NaN, NaT or None for NULL."""
     columns = []
@@ -190,12 +188,6 @@ def _fetch(connection: Connection, query: str) -> list[NDArray]:
             values[np.ma.getmaskarray(column)] = None
         columns.append(values)
     return columns
-
-
-def duration_ticks(encoded: bytes) -> list[Ticks]:
-    """Return the ticks of each column, given the value of the key `ARROW:schema`."""
-    message = base64.b64decode(encoded).removeprefix(b"\xff" * 4)[4:]  # After its length.
-    return list(map(_ticks, _Place(message, 0).target().slot(_HEADER).target().tables(_FIELDS)))
 
 
 def _ticks(field: "_Place") -> Ticks:

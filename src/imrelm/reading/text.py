@@ -73,14 +73,13 @@ def _unzip(path: Path, mode: str) -> Any:
         return archive.open(zip_members(path)[0])
 
 
-_OPENERS = {b"\x1f\x8b": gzip.open, b"BZh91AY": bz2.open, b"\xfd7zXZ": lzma.open, b"PK\3\4": _unzip}
+_OPENERS = {b"\x1f\x8b": gzip.open, b"BZh.1AY": bz2.open, b"\xfd7zXZ": lzma.open, b"PK\3\4": _unzip}
 
 
 class TextFile:
     def __init__(self, path: Path, name: str, encoding: str | None, start: bytes) -> None:
         self.name, self._path, self._encoding = name, path, encoding or "utf-8"
-        start = start[:3] + b"9" + start[4:] if start.startswith(b"BZh") else start  # Any level.
-        self._opener: Any = next((f for s, f in _OPENERS.items() if start.startswith(s)), open)
+        self._opener: Any = next((f for mark, f in _OPENERS.items() if re.match(mark, start)), open)
         with self.bytes() as file:
             check_not_foreign(name, start := file.read(1024))
         self._encoding = next((e for mark, e in _MARKS if start.startswith(mark)), self._encoding)
