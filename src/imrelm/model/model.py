@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import field, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -26,6 +25,7 @@ from imrelm.series.timing import Series
 from imrelm.settings import Settings
 from imrelm.tasks.calibration import Calibration
 from imrelm.tasks.task import Task
+from imrelm.training.problem import Coder
 from imrelm.trust.explanation import shapley_values, shuffling_importance
 from imrelm.trust.novelty import NEW, NoveltyDetector, Reservoir
 
@@ -119,10 +119,17 @@ class Model:
         """The columns that an update need not have. A refit in the warm-up may use any."""
         return () if self.warming_up else self.spare
 
+    @property
+    def coder(self) -> Coder:
+        return Coder(self.encoder, self.task, self.settings.dtype)
+
+    def encode(self, cells: Cells) -> NDArray:
+        return self.encoder(cells, self.settings.dtype)
+
     def scores(self, cells: Cells, network: Network | None = None) -> NDArray:
         """Return the network's outputs: standardised targets, or near 0 to 1 for each class."""
-        network, dtype = network or self.network, self.settings.dtype
-        return self._by_blocks(lambda rows: network(self.encoder(cells[rows], dtype)), len(cells))
+        network = network or self.network
+        return self._by_blocks(lambda rows: network(self.encode(cells[rows])), len(cells))
 
     def _by_blocks(self, function: Callable[[slice], NDArray], rows: int, each: int = 1) -> NDArray:
         blocks = split(rows, block_rows(len(self.encoder.schema.names), most=2048))
@@ -130,15 +137,14 @@ class Model:
         return np.concatenate(results, dtype=np.float64)
 
     def predict(self, cells: Cells, network: Network | None = None) -> Prediction:
-        scores = self.scores(cells, network)
-        scales = partial(self._error_scales, cells, scores)
-        return Prediction(self.task, self.calibration, scores, scales)
+        scores, spread, rows = self.scores(cells, network), self.calibration.spread, len(cells)
 
-    def _error_scales(self, cells: Cells, scores: NDArray) -> NDArray | None:
-        if (spread := self.calibration.spread) is None:
-            return None
-        encode = partial(self.encoder, dtype=self.settings.dtype)
-        return self._by_blocks(lambda at: spread(encode(cells[at]), scores[at]), len(cells), 2)
+        def scales() -> NDArray | None:
+            if spread is None:
+                return None
+            return self._by_blocks(lambda i: spread(self.encode(cells[i]), scores[i]), rows, 2)
+
+        return Prediction(self.task, self.calibration, scores, scales)
 
     def remembered(self) -> tuple[NDArray, Prediction]:
         """Return the targets and predictions of the calibration set."""
@@ -171,8 +177,7 @@ class Model:
             return self.task.explained(self.network(x).astype(float))
 
         owners = self.owners[self.encoder.owners]
-        encode = partial(self.encoder, dtype=self.settings.dtype)
-        base, used = shapley_values(value, encode, owners, self.background, cells)
+        base, used = shapley_values(value, self.encode, owners, self.background, cells)
         contributions = np.zeros((len(cells), len(self.names), len(base)))
         contributions[:, np.unique(owners)] = used
         return base, contributions

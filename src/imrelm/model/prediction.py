@@ -88,10 +88,6 @@ class Prediction:
             outputs["low"], outputs["high"] = self.interval(coverage)
         return outputs
 
-    def score(self, y: NDArray, weight: NDArray) -> float:
-        """Return the accuracy, or the mean of the targets' RMSE."""
-        return self.task.scorer.score(y, self, weight)
-
     def tally(self, y: NDArray, weight: NDArray | None = None) -> Tally:
         """Return the sums from which the task's scorer works out its metrics."""
         weight = np.ones(len(y)) if weight is None else np.asarray(weight, float)

@@ -7,7 +7,6 @@ Only rows that are learnt change what the gate knows, so a fault never becomes f
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,6 +26,7 @@ from imrelm.diagnostics.outliers import ACCEPT_WILD, new_outliers, without_rows
 from imrelm.errors import Remedy, counted, listing, warn
 from imrelm.linalg.threads import block_rows
 from imrelm.model.model import Model, UpdateState
+from imrelm.model.prediction import Tally
 from imrelm.series.faults import ALL_STUCK, NOT_STUCK
 from imrelm.sources.source import Source
 
@@ -39,7 +39,7 @@ ACCEPT = Remedy(f"{_AGAIN} accept_unfamiliar=True.", f"{_AGAIN} --accept-unfamil
 
 @dataclass(frozen=True)
 class _Fault:
-    names: tuple[str, ...]
+    name: str  # Of its column, or "" for all inputs together.
     what: str
     index: NDArray
 
@@ -47,15 +47,11 @@ class _Fault:
 def row_faults(model: Model, cells: Cells) -> NDArray:
     """Say what is wrong with each row of a series, judged alone, if it must teach nothing."""
     reasons, x = np.full(len(cells), "", dtype=object), cells.dense_numbers()
-    low, high = _ranges(model)
-    if (suspect := outside(x, low, high) & model.encoder.measured).any():
-        columns = np.nonzero(suspect)[1]
-        suspect[suspect.copy()] = _suspect(x[suspect], low[columns], high[columns])
-    for at in np.flatnonzero(suspect.any(axis=0))[::-1]:  # So the first column has the last word.
-        owner, rows = model.owners[model.encoder.schema.numeric[at]], np.flatnonzero(suspect[:, at])
+    rows, columns = np.nonzero(outside(x, *_ranges(model)) & model.encoder.measured)
+    # Backwards, so that the first column has the last word.
+    for at, far in reversed(_jumps(model, columns, x[rows, columns], together=False).items()):
+        owner = model.owners[model.encoder.schema.numeric[at]]
         if owner < len(model.schema.names):  # An earlier result has met the gate for targets.
-            column = _input(model, at)
-            far = column.jumps(x[rows, at], low[at], high[at], model.rows, together=False)
             reasons[rows[far]] = f"{model.names[owner]!r} is far outside its range"
     for row, place in enumerate(() if cells.stuck is None else cells.stuck):
         if place == ALL_STUCK:
@@ -67,63 +63,58 @@ def row_faults(model: Model, cells: Cells) -> NDArray:
 
 def without_faulty_inputs(model: Model, source: Source) -> Source:
     """Leave out, and name, the rows whose inputs are at fault. Their order counts."""
-    (low, high), judged = _ranges(model), model.encoder.measured
+    (low, high), encoder = _ranges(model), model.encoder
+    names = [encoder.schema.names[place] for place in encoder.schema.numeric]
 
-    def gather(rows: Rows) -> tuple:
+    def gather(rows: Rows) -> Tally:
         x, rescaled = rows.cells.dense_numbers(), []
-        beyond = outside(x, low, high) & judged
+        beyond = outside(x, low, high) & encoder.measured
         for at in np.flatnonzero(beyond.any(axis=0)).tolist() if len(rows) > 1 else ():
             marks = in_another_unit(x[:, at], _input(model, at).sample, alone=False)
             if (marks & beyond[:, at]).any():
                 beyond[marks, at] = False
-                rescaled.append(_Fault(_named(model, at), _UNIT, rows.index[marks]))
+                rescaled.append(_Fault(names[at], _UNIT, rows.index[marks]))
         row, column = np.nonzero(beyond)
-        runs = Runs.of(_readings(model.encoder, rows.cells), rows.index)
-        return rescaled, runs, rows.index[row], column, x[beyond]
+        runs = Runs.of(_readings(encoder, rows.cells), rows.index)
+        return Tally(faults=rescaled, runs=[runs], strays=[(rows.index[row], column, x[beyond])])
 
-    if not (blocks := _gathered(model, source, gather)):
+    if not (found := _gathered(source, gather)):
         return source
-    rescaled, runs, *strays = zip(*blocks, strict=True)
-    faults, (index, columns, values) = [*chain(*rescaled)], map(np.concatenate, strays)
-    suspects = columns[_suspect(values, low[columns], high[columns])] if len(values) else columns
-    for at in np.unique(suspects):
-        own = columns == at
-        if (marks := _input(model, at).jumps(values[own], low[at], high[at], model.rows)).any():
-            what = f"{values[own][marks][0]:.6g}, {_JUMP} ({low[at]:.6g} to {high[at]:.6g})"
-            faults.append(_Fault(_named(model, at), what, index[own][marks]))
-    faults += _stuck_inputs(model, runs)
+    faults = found["faults"]
+    index, columns, values = map(np.concatenate, zip(*found["strays"], strict=True))
+    for at, far in _jumps(model, columns, values, together=True).items():
+        what = f"{values[far[0]]:.6g}, {_JUMP} ({low[at]:.6g} to {high[at]:.6g})"
+        faults.append(_Fault(names[at], what, index[far]))
+    faults += _stuck_inputs(model, found["runs"])
     return without_rows(source, _told(source, faults, "faulty input", ACCEPT))
 
 
 def without_faulty_targets(model: Model, source: Source) -> Source:
     """Leave out, and name, the rows whose targets are 0, in another unit, stuck, or outliers."""
-    task = model.task
-    if not task.extent.size:
+    if not (task := model.task).extent.size:
         return source
     centre, unit = task.scaling
     recent = model.calibration.outcomes.pairs()[0] * unit + centre
     recent[abs(recent) < 1e-6 * abs(centre)] = 0.0  # Standardised, a 0 does not come back exactly.
-    known, names = np.concatenate([task.extent, recent]), [(name,) for name in task.names]
+    known, index = np.concatenate([task.extent, recent]), np.arange(-len(recent), 0)
     takes_zero = task.loss.refusal(0.0) is None  # If not, a 0 gets the loss's own error.
 
-    def gather(rows: Rows) -> tuple:
-        y, found = task.quantities(rows.y), []
-        for name, values, sample in zip(names, y.T, known.T, strict=True):
+    def gather(rows: Rows) -> Tally:
+        y, faults = task.quantities(rows.y), []
+        for name, values, sample, own in zip(task.names, y.T, known.T, recent.T, strict=True):
             if (marks := in_another_unit(values, sample)).any():
-                found.append(_Fault(name, _UNIT, rows.index[marks]))
-        for at in np.flatnonzero((y == 0).any(axis=0) & takes_zero).tolist():
-            column, zero = Column(recent[:, at], np.arange(len(recent))), y[:, at] == 0
-            if column.out_of_reach(np.zeros(1), known[:, at].min(), known[:, at].max()).any():
-                found.append(_Fault(names[at], _ZERO, rows.index[zero]))
-        return found, Runs.of(y, rows.index)
+                faults.append(_Fault(name, _UNIT, rows.index[marks]))
+            if takes_zero and (zero := values == 0).any():
+                far = Column(own, index).out_of_reach(values, sample.min(), sample.max())
+                faults += [_Fault(name, _ZERO, rows.index[zero])] if far[zero].any() else []
+        return Tally(faults=faults, runs=[Runs.of(y, rows.index)])
 
-    if not (blocks := _gathered(model, source, gather)):
+    if not (found := _gathered(source, gather)):
         return source
-    wrong, runs = zip(*blocks, strict=True)
-    faults, found = [*chain(*wrong)], _continued(_latest(model)[:, -len(names) :], runs)
-    for at, value, *_ in found:  # Nor does any other value.
+    runs = _continued(_latest(model)[:, -len(task.names) :], found["runs"])
+    for at, value, *_ in runs:  # Like 0, a run's value does not come back exactly.
         recent[abs(recent[:, at] - value) < 1e-6 * unit[at], at] = value
-    faults += _stuck(found, recent, np.arange(-len(recent), 0), names)
+    faults = [*found["faults"], *_stuck(runs, recent, index, task.names)]
     gone = _told(source, faults, "outlying target", ACCEPT_WILD)
     outliers = new_outliers(task, recent, model.rows, source, gone)
     return without_rows(source, np.union1d(gone, outliers))
@@ -153,12 +144,9 @@ class Learnt:
         return replace(state, ranges=ranges, latest=both.latest)
 
 
-def _gathered(model: Model, source: Source, gather: Callable[[Rows], tuple]) -> list[tuple]:
-    def of_counted(rows: Rows) -> list[tuple] | None:
-        rows = rows if (counts := rows.weight > 0).all() else rows[counts]
-        return [gather(rows)] if len(rows) else None
-
-    return source.reduce(of_counted, block_rows(4 * len(model.encoder.schema.names))) or []
+def _gathered(source: Source, gather: Callable[[Rows], Tally]) -> Tally | None:
+    counted_rows = source.weighted(lambda rows: np.ones(len(rows)))  # Drops those of weight 0.
+    return counted_rows.reduce(gather, block_rows(4 * len(source.layout.schema.names)))
 
 
 def _ranges(model: Model) -> NDArray:
@@ -172,9 +160,16 @@ def _ranges(model: Model) -> NDArray:
     return ranges
 
 
-def _suspect(values: NDArray, low: NDArray, high: NDArray) -> NDArray:
-    """Mark those of some values outside their ranges that are worth a closer look."""
-    return outside(values, *widened(low, high, LEAST_JUMP)) | is_sentinel(values)
+def _jumps(model: Model, columns: NDArray, values: NDArray, together: bool) -> dict[int, NDArray]:
+    """Of some values outside their columns' ranges, return the places of the faults, by column."""
+    if not len(values):
+        return {}
+    (low, high), found = _ranges(model), {}
+    suspect = outside(values, *widened(low[columns], high[columns], LEAST_JUMP))
+    for at in np.unique(columns[suspect | is_sentinel(values)]):  # Others need no closer look.
+        own, column = np.flatnonzero(columns == at), _input(model, at)
+        found[at] = own[column.jumps(values[own], low[at], high[at], model.rows, together)]
+    return {at: far for at, far in found.items() if len(far)}
 
 
 def _sample(model: Model) -> tuple[Cells, NDArray]:
@@ -188,11 +183,6 @@ def _sample(model: Model) -> tuple[Cells, NDArray]:
 def _input(model: Model, at: int) -> Column:
     cells, index = _sample(model)
     return Column(cells.dense_numbers(slice(at, at + 1))[:, 0], index)
-
-
-def _named(model: Model, at: int) -> tuple[str]:
-    schema = model.encoder.schema
-    return (schema.names[schema.numeric[at]],)
 
 
 def _readings(encoder: Encoder, cells: Cells) -> NDArray:
@@ -222,7 +212,7 @@ def _stuck_inputs(model: Model, runs: Sequence[Runs]) -> Iterator[_Fault]:
         schema, (cells, index) = encoder.schema, _sample(model)
         places = [*np.compress(encoder.measured, schema.numeric)]
         places += [schema.textual[part.column] for part in encoder.categories]
-        names = [*((schema.names[place],) for place in places), ()]
+        names = [*(schema.names[place] for place in places), ""]
         # Rows are often sorted by a category, so only its gaps count.
         labels = range(encoder.measured.sum(), len(places))
         found = [run for run in found if run[0] not in labels or np.isnan(run[1])]
@@ -243,7 +233,7 @@ def _continued(latest: NDArray, runs: Sequence[Runs]) -> list[tuple]:
 
 
 def _stuck(
-    runs: list[tuple], sample: NDArray, index: NDArray, names: Sequence[tuple[str, ...]]
+    runs: list[tuple], sample: NDArray, index: NDArray, names: Sequence[str]
 ) -> Iterator[_Fault]:
     @functools.cache
     def before(at: int, start: int) -> Column:
@@ -266,12 +256,12 @@ def _told(source: Source, faults: list[_Fault], kind: str, remedy: Remedy) -> ND
     found = []
     for what in [*dict.fromkeys(fault.what for fault in faults)][:_MOST_NAMED]:
         own = [fault for fault in faults if fault.what == what]
-        names = [*dict.fromkeys(name for fault in own for name in fault.names)]
+        names = [*dict.fromkeys(fault.name for fault in own if fault.name)]
         rows = np.unique(np.concatenate([fault.index for fault in own]))
         first, last = source.places(rows[[0, -1]])
         where = f"{len(rows):,} rows from {first} to {last}" if len(rows) > 1 else first
         subject = f"{listing(names, _MOST_NAMED)} {'are' if names[1:] else 'is'} " * bool(names)
         found.append(f"{subject}{what}, in {where}.")
     text = f"Left out {counted(len(index), 'row')} with a fault. {' '.join(found)}"
-    warn(text, kind, dict.fromkeys(n for fault in faults for n in fault.names), len(index), remedy)
+    warn(text, kind, dict.fromkeys(f.name for f in faults if f.name), len(index), remedy)
     return index

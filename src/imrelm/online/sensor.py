@@ -22,7 +22,6 @@ from imrelm.series.pool import COVERAGE, Pool
 from imrelm.series.source import SeriesSource
 from imrelm.series.timing import TIME, Key, Series
 from imrelm.sources.source import HeldRows
-from imrelm.training.problem import Coder
 from imrelm.training.progress import Progress
 from imrelm.training.survey import SUBSAMPLE_ROWS
 
@@ -72,8 +71,8 @@ def _limits(source: SeriesSource, unused: Collection[str]) -> TagLimits:
 def _first_pool(model: Model, source: SeriesSource) -> Pool:
     encoder, count = model.encoder, source.count()
     size = np.clip(_POOL_NUMBERS // len(encoder.schema.names), 100, SUBSAMPLE_ROWS)
-    index, coder = np.arange(count)[-size:], Coder(encoder, model.task, model.settings.dtype)
-    rows = coder(source.plant.rows(replace(source.results[index], weight=None), index))
+    index = np.arange(count)[-size:]
+    rows = model.coder(source.plant.rows(replace(source.results[index], weight=None), index))
     pool = Pool.of(model.network, rows, encoder, float(source.results.time[-1]))
     lines = [] if source.plant.series.batches else filter(None, source.plant.grouped)
     return replace(pool, groups={key: pool.for_group(key).states for key in lines})
@@ -102,8 +101,8 @@ def forecast(model: Model, x: NDArray, times: NDArray, group: Key) -> tuple[Pred
 
 def learn_results(
     model: Model, source: SeriesSource, progress: Progress, gated: bool, live: bool
-) -> tuple[Model, NDArray, NDArray]:
-    """Learn each result whose row is sound. Return the model, each one's fault, and the errors.
+) -> tuple[Model, SeriesSource, NDArray]:
+    """Learn each result whose row is sound. Return the model, those results, and their errors.
 
     Unless they come `live`, the user could only have predicted them all by the model as it stands,
     so its errors go to the calibration set. Those made one result ahead would be too small.
@@ -120,7 +119,7 @@ def learn_results(
                 errors.append(own)
             if watch:
                 watch(len(rows))
-    return model, reasons, np.concatenate(errors) if errors else np.empty(0)
+    return model, without_faulty_results(source, reasons), np.concatenate(errors or [np.empty(0)])
 
 
 def _batches(source: SeriesSource, singly_from: int) -> Iterator[Rows]:
@@ -138,7 +137,7 @@ def _learnt(
     model = learn(before, HeldRows(source.layout, rows), Progress(), served)
     if not before.pool:
         return model, latest_errors(model, len(rows))
-    batch = Coder(model.encoder, model.task, model.settings.dtype)(rows)
+    batch = model.coder(rows)
     if len(rows) > 1:
         return replace(model, pool=before.pool.with_rows(batch)), latest_errors(model, len(rows))
     times, hit = source.plant.timeline.times[taken.row], np.array(COVERAGE)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.data.cells import Batch, Rows
+from imrelm.data.cells import Batch, Rows, uniform
 from imrelm.errors import InputError, Remedy
 from imrelm.linalg.arrays import map_arrays
 from imrelm.linalg.cholesky import CholeskyFactor
@@ -27,7 +27,7 @@ from imrelm.network.stacked import Adapted
 from imrelm.online.gate import Learnt
 from imrelm.sources.source import Source, add
 from imrelm.tasks.calibration import MEMORY, Outcomes
-from imrelm.training.problem import Coder, batch_moments, window_moments
+from imrelm.training.problem import batch_moments, window_moments
 from imrelm.training.progress import Progress
 from imrelm.training.ridge import factor_moments, readout
 from imrelm.training.survey import fading
@@ -113,28 +113,34 @@ def learn(model: Model, source: Source, progress: Progress, served: Network | No
     )
 
 
-def learn_offset(model: Model, source: Source, progress: Progress) -> Model:
-    """Correct only the bias. That shifts the targets' scaling, so later updates keep the offset."""
+def learn_offset(model: Model, source: Source, progress: Progress) -> tuple[Model, NDArray]:
+    """Correct only the bias. Return the model, and the errors before that on a sample of the rows.
+
+    It shifts the targets' scaling, so later updates keep the offset.
+    """
     model.task.moved(np.ones(1), np.ones(1))  # A classifier refuses before any row is read.
+    share = MEMORY / max(source.count(), 1)
 
     def measure(rows: Rows) -> Tally:
         predicted = model.predict(rows.cells).values().reshape(rows.y.shape)
+        errors = (predicted - rows.y)[uniform(rows.index, 0) < share]
         sums = Tally(weight=rows.weight.sum(), statistics=model.task.statistics(rows))
         sums |= {"actual": rows.weight @ rows.y, "predicted": rows.weight @ predicted}
-        return Tally(sums, inputs=Learnt.of(model, rows))
+        return Tally(sums, inputs=Learnt.of(model, rows), errors=[errors])
 
     with progress.task("Learning") as watch:
         sums = source.reduce(measure, block_rows(len(model.encoder.schema.names)), watch)
     if sums is None or not sums["weight"]:
-        return model
+        return model, np.empty(0)
     task = model.task.moved(sums["actual"] / sums["weight"], sums["predicted"] / sums["weight"])
     state = model.state and sums["inputs"].added_to(model, model.state)
-    return replace(model, task=task.widened(sums["statistics"]), state=state)
+    model = replace(model, task=task.widened(sums["statistics"]), state=state)
+    return model, np.concatenate(sums["errors"])
 
 
 def _measure(model: Model, served: Network, count: int, rows: Rows) -> _Increment:
     settings, network, seen = model.settings, model.network, state_of(model).seen
-    batch = replace(Coder(model.encoder, model.task, settings.dtype)(rows), group=None)
+    batch = replace(model.coder(rows), group=None)
     weight = np.ones(len(batch)) if settings.fades else batch.weight.copy()
     x, target = batch.x[-MEMORY:], batch.target[-MEMORY:]
     scores, spread = served(x).astype(float), model.calibration.spread

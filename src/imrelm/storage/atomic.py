@@ -18,29 +18,30 @@ PathLike = str | os.PathLike[str]
 
 _PAUSES = (0.01, 0.05, 0.2, 0.5, 1.0, 2.0)  # Seconds.
 _PATIENCE = 1.0  # Seconds. A lock that is held for longer is in use, and not just being tested.
+_RESERVED = (
+    "imrelm run is using it, and would save over any change. Stop that run first, or write to "
+    "another name."
+)
 _held: set[tuple[int, int, Path]] = set()  # Each lock, with the process and thread that have it.
 
 
 def check_writable(path: PathLike) -> Path:
     """Return the file that `path` leads to, or say why it could not be written."""
+
+    def refuse(why: str) -> None:
+        raise InputError(f"Cannot write {path}: {why}")
+
     target = Path(path).resolve()
     if target.exists() and not target.is_file():
-        raise InputError(f"Cannot write {path}: it is not a plain file. Give a file's name.")
+        refuse("it is not a plain file. Give a file's name.")
     if not target.parent.is_dir():
-        raise InputError(f"Cannot write {path}: the folder {target.parent} does not exist.")
+        refuse(f"the folder {target.parent} does not exist.")
     if not os.access(target.parent, os.W_OK):
-        raise InputError(f"Cannot write {path}: the folder {target.parent} is read-only.")
-    if (mark := _beside(target, "run")).exists() and _holder(mark) not in _held:
-        with _holding(mark, lambda: _refuse_reserved(path)):
+        refuse(f"the folder {target.parent} is read-only.")
+    if (mark := _beside(target, "run")).exists():
+        with _holding(mark, lambda: refuse(_RESERVED)):
             pass
     return target
-
-
-def _refuse_reserved(path: PathLike) -> None:
-    raise InputError(
-        f"Cannot write {path}: imrelm run is using it, and would save over any change. Stop that "
-        "run first, or write to another name."
-    )
 
 
 @contextmanager
@@ -86,12 +87,24 @@ def reserved(path: PathLike, if_busy: Callable[[], None]) -> Iterator[None]:
         yield
 
 
+def previous_of(path: PathLike) -> Path:
+    file = Path(path)
+    return file.with_name(f"{file.name.removesuffix('.imrelm')}.previous.imrelm")
+
+
+def keep_previous(path: PathLike) -> Path:
+    """Copy a model before it learns, byte for byte, so that its own release can still open it."""
+    with Path(path).open("rb") as old, replacing(copy := previous_of(path), like=path) as new:
+        shutil.copyfileobj(old, new)
+    return copy
+
+
 @contextmanager
 def _holding(file: Path, if_busy: Callable[[], None]) -> Iterator[None]:
     """Take a lock. If another has it, call `if_busy`, and then wait."""
     from filelock import FileLock, Timeout
 
-    if (holder := _holder(file)) in _held:
+    if (holder := (os.getpid(), threading.get_ident(), file)) in _held:
         yield
         return
     with ExitStack() as stack:
@@ -112,10 +125,6 @@ def _holding(file: Path, if_busy: Callable[[], None]) -> Iterator[None]:
         _held.add(holder)
         stack.callback(_held.remove, holder)
         yield
-
-
-def _holder(file: Path) -> tuple[int, int, Path]:
-    return os.getpid(), threading.get_ident(), file
 
 
 def _beside(target: Path, ending: str) -> Path:
@@ -180,15 +189,3 @@ def _replace(draft: Path, target: Path) -> None:
         f"Cannot replace {target}: another program has it open, or it is not yours to replace. "
         "Close it there, or write to another name."
     )
-
-
-def previous_of(path: PathLike) -> Path:
-    file = Path(path)
-    return file.with_name(f"{file.name.removesuffix('.imrelm')}.previous.imrelm")
-
-
-def keep_previous(path: PathLike) -> Path:
-    """Copy the file byte for byte, so that the release that wrote it can still open it."""
-    with Path(path).open("rb") as old, replacing(copy := previous_of(path), like=path) as new:
-        shutil.copyfileobj(old, new)
-    return copy

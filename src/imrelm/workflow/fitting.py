@@ -82,16 +82,8 @@ def fit(
         source, settings = lagged(source, settings.random_state), replace(settings, ordered=True)
         series, gap = source.plant.series, source.gap
         progress.lagged(series)
-
-    def opened(schema: Schema) -> Source:
-        assert validation
-        own = series and with_channels(series, schema)
-        return validation(own.schema if own else schema, own)
-
     with on_cluster(source, scheduler) as rows:
-        model = fit_rows(
-            settings, rows, progress, purpose, validation and opened, gap, standards, series
-        )
+        model = fit_rows(settings, rows, progress, purpose, validation, gap, standards, series)
     if isinstance(source, SeriesSource):
         model, times = as_sensor(model, source), source.results.time
     model = logged(model, "fit", model.rows, 0, latest_errors(model, MEMORY), times)
@@ -108,7 +100,7 @@ def fit_rows(
     source: Source,
     progress: Progress,
     purpose: Purpose = Purpose.FINAL,
-    validation: Callable[[Schema], Source] | None = None,
+    validation: OpenValidation | None = None,
     gap: int | None = None,  # For a series, the rows to leave out before each forward fold.
     standards: OpenStandards | None = None,
     series: Series | None = None,  # It tells whose past each lag feature holds.
@@ -149,7 +141,7 @@ def fit_rows(
         complete=found.sampler.takes_all,
         progress=progress,
     )
-    splits = _splits(whole, validation, gap, seed)
+    splits = [_given(validation, coder, series, seed)] if validation else _splits(whole, gap, seed)
     whole, rated_by = (whole, "validation") if splits else (without_copies(whole), "left-out")
 
     with one_blas_thread() if settings.width <= _WIDEST_ON_ONE_THREAD else nullcontext():
@@ -220,17 +212,18 @@ def _with_text(
     return replace(sampled, coder=text.coder), text
 
 
-def _splits(
-    whole: Problem, validation: Callable[[Schema], Source] | None, gap: int | None, seed: int
-) -> list[Split]:
-    settings, coder, grouped = whole.settings, whole.coder, whole.subsample.group is not None
-    if validation:
-        source = validation(coder.encoder.schema).weighted(coder.task.weigh)
-        summary = source.summary()
-        sampler = Sampler(SUBSAMPLE_ROWS, summary.rows, summary.weight)
-        rows = source.sample(sampler, seed)
-        served = Coder(coder.encoder, coder.task, coder.dtype)  # Their index is not the fit's.
-        return [Split(replace(served(rows), weight=rows.weight / sampler(rows)))]
+def _given(validation: OpenValidation, coder: Coder, series: Series | None, seed: int) -> Split:
+    own = series and with_channels(series, coder.encoder.schema)
+    source = validation(own.schema if own else coder.encoder.schema, own).weighted(coder.task.weigh)
+    summary = source.summary()
+    sampler = Sampler(SUBSAMPLE_ROWS, summary.rows, summary.weight)
+    rows = source.sample(sampler, seed)
+    served = Coder(coder.encoder, coder.task, coder.dtype)  # Their index is not the fit's.
+    return Split(replace(served(rows), weight=rows.weight / sampler(rows)))
+
+
+def _splits(whole: Problem, gap: int | None, seed: int) -> list[Split]:
+    settings, grouped = whole.settings, whole.subsample.group is not None
     if grouped and settings.ordered:
         remedy = Remedy("Give groups or ordered, not both.", "Give --group or --ordered, not both.")
         raise InputError("Groups and time order would each pick the held-out rows.", remedy)

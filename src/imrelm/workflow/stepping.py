@@ -96,22 +96,18 @@ def answer_rows(
         low, high = prediction.interval(coverage)
     except InputError:  # It has classes, or too few errors for this coverage.
         low, high = np.full((2, *values.shape), np.nan)
-    status, reason = np.full((2, len(cells)), [["good"], [""]], dtype=object)
-    answer = Answer(values, low, high, status, reason)
+    reason = row_faults(model, cells)
+    status = np.where(reason == "", "good", "bad").astype(object)
     if model.familiar:
         novelty, place = model.check(cells)
-        for i in np.flatnonzero(novelty > 1).tolist():
-            mark(answer, i, "suspect", f"{model.names[place[i]]!r} is unfamiliar")
-    reasons = row_faults(model, cells)
-    mark(answer, reasons != "", "bad", reasons[reasons != ""])
-    return answer
+        for i in np.flatnonzero((novelty > 1) & (reason == "")).tolist():
+            status[i], reason[i] = "suspect", f"{model.names[place[i]]!r} is unfamiliar"
+    return Answer(values, low, high, status, reason)
 
 
-def mark(answer: Answer, rows: NDArray | slice | int, status: str, reason: str | NDArray) -> None:
-    """Give rows a status and its reason, unless they have a worse one."""
-    if status == "suspect":
-        rows = np.atleast_1d(np.arange(len(answer))[rows])
-        rows = rows[answer.status[rows] != "bad"]
+def _mark(answer: Answer, status: str, reason: str, marks: NDArray | bool = True) -> None:
+    """Give the marked rows a status and its reason, unless they have a worse one."""
+    rows = marks & ((answer.status != "bad") | (status == "bad"))
     answer.status[rows], answer.reason[rows] = status, reason
 
 
@@ -123,27 +119,21 @@ def _advance(
     if (resumed := history.resumed_at(before, times[0])) is None:
         # It is answered as if it came next, but not kept.
         times = np.array([max(history.last_time(before), 0.0) + before.step])
-        answer = _answer(model, history.appended(before, cells, times)[1], times, group, coverage)
+    series, features, short = history.appended(resumed or before, cells, times)
+    pooled = forecast(model, model.encode(features), times, group)[0] if model.pool else None
+    answer = answer_rows(model, features, coverage, pooled)
+    if resumed is None:
         why = "its time is missing, or not after the last row's"
-        mark(answer, slice(None), "bad", "its group is missing" if group == "" else why)
+        _mark(answer, "bad", "its group is missing" if group == "" else why)
         return model, answer
-    series, features, short = history.appended(resumed, cells, times)
-    answer = _answer(model, features, times, group, coverage)
     if series.refused >= _DOUBTFUL_REFUSALS:
-        mark(answer, slice(None), "suspect", "the latest lab results were refused")
+        _mark(answer, "suspect", "the latest lab results were refused")
     if short.any():
-        mark(answer, short, "suspect", "there is too little history of readings or lab results")
+        _mark(answer, "suspect", "there is too little history of readings or lab results", short)
     _mark_gaps(answer, model, cells)
     if history.in_doubt(series):
-        mark(answer, slice(None), "suspect", "the clock has jumped, and no result bears it out yet")
+        _mark(answer, "suspect", "the clock has jumped, and no result bears it out yet")
     return replace(model, series=_series(model).with_group(group, series)), answer
-
-
-def _answer(model: Model, features: Cells, times: NDArray, group: Key, coverage: float) -> Answer:
-    if model.pool is None:
-        return answer_rows(model, features, coverage)
-    x = model.encoder(features, model.settings.dtype)
-    return answer_rows(model, features, coverage, forecast(model, x, times, group)[0])
 
 
 def _mark_gaps(answer: Answer, model: Model, cells: Cells) -> None:
@@ -156,8 +146,8 @@ def _mark_gaps(answer: Answer, model: Model, cells: Cells) -> None:
     tags, usual = np.array([name not in others for name in names]), often_empty(model)
     for name, rows in zip(names[tags], gaps.T[tags], strict=True):
         if name not in usual and rows.any():
-            mark(answer, rows, "suspect", f"{name!r} is missing")
-            mark(answer, rows & gaps[:, tags].all(axis=1), "bad", "all tags are missing")
+            _mark(answer, "suspect", f"{name!r} is missing", rows)
+            _mark(answer, "bad", "all tags are missing", rows & gaps[:, tags].all(axis=1))
 
 
 def often_empty(model: Model) -> set[str]:

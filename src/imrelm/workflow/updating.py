@@ -26,7 +26,6 @@ from imrelm.series.source import SeriesSource
 from imrelm.series.timing import by_group
 from imrelm.settings import Settings
 from imrelm.sources.source import Appended, ArraySource, HeldRows, Layout, Source
-from imrelm.tasks.calibration import MEMORY
 from imrelm.training.progress import Progress
 from imrelm.workflow.fitting import Purpose, fit
 
@@ -105,7 +104,7 @@ def update(
     elif not (learnt := source.count()) and offered:
         updated, errors = model, np.empty(0)
     elif kind == "offset":
-        updated, errors = learn_offset(model, source, progress), _errors(model, source)
+        updated, errors = learn_offset(model, source, progress)
     else:
         teach = partial(_warmed_up, accept=accept) if model.warming_up else learn
         updated = teach(model, source, progress)
@@ -122,23 +121,15 @@ def _update_sensor(
     if model.warming_up and (refitted := _refitted_sensor(model, source, progress, accept)):
         return refitted, source.count(), errors
     if kind != "offset":
-        model, reasons, errors = learn_results(model, source, progress, gated, kind == "live")
-        source = without_faulty_results(source, reasons)
-    elif gated and source.count():
-        reasons = np.concatenate([row_faults(model, rows.cells) for rows in source.read()])
-        source = without_faulty_results(source, reasons)
-    if kind == "offset" and source.count():
-        model, errors = learn_offset(model, source, progress), _errors(model, source)
+        model, source, errors = learn_results(model, source, progress, gated, kind == "live")
+    elif source.count():
+        if gated:
+            reasons = np.concatenate([row_faults(model, rows.cells) for rows in source.read()])
+            source = without_faulty_results(source, reasons)
+        model, errors = learn_offset(model, source, progress)
     series = source.after_learning()
     model = replace(model, series=series if model.state else series.without_history())
     return model, source.count(), errors
-
-
-def _errors(model: Model, source: Source) -> NDArray:
-    """Return the errors on a sample of the rows, for the log."""
-    share = MEMORY / max(source.count(), 1)
-    rows = source.sample(lambda _: share, seed=0)
-    return model.predict(rows.cells).values().reshape(rows.y.shape) - rows.y
 
 
 def _refitted_sensor(
