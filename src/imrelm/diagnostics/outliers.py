@@ -20,7 +20,7 @@ from imrelm.data.encoder import Encoder
 from imrelm.data.ranges import outside, widened
 from imrelm.errors import Remedy, counted, listing, shell_word, warn
 from imrelm.linalg.threads import split
-from imrelm.sources.source import Source, Without
+from imrelm.sources.source import Source
 from imrelm.tasks.task import Task
 from imrelm.training.survey import SUBSAMPLE_ROWS
 
@@ -132,7 +132,7 @@ def without_outliers(source: Source) -> Source:
 
 
 def without_rows(source: Source, index: NDArray) -> Source:
-    return Without(source, index) if len(index) else source
+    return source.without(index) if len(index) else source
 
 
 def new_outliers(task: Task, recent: NDArray, rows: int, source: Source, gone: NDArray) -> NDArray:

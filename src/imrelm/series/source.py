@@ -1,6 +1,6 @@
 """The training rows of a soft sensor: each lab result, with the lag features of its row."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -69,7 +69,7 @@ class SeriesSource(LocalSource):
         layout = replace(self.layout, schema=series.widened)
         return SeriesSource(layout, replace(self.plant, series=series), self.results)
 
-    def without(self, marks: Callable[[Rows], NDArray], index: NDArray) -> "SeriesSource":
+    def without(self, index: NDArray) -> "SeriesSource":
         """Drop some results as if they never came, so that they are no later row's input either."""
         results, gone = self.plant.results, self.results[index]
         kept = ~(np.isin(results.time, gone.time) & np.isin(results.line, gone.line))

@@ -100,6 +100,10 @@ class Source(ABC):
 
         return _Mapped(self, weigh)
 
+    def without(self, index: NDArray) -> "Source":
+        """Leave out some rows. A series overrides this, as it must stay a series."""
+        return Without(self, index)
+
     def places(self, index: NDArray) -> list[str]:
         """Say where some rows are, for a message."""
         return [f"row {i}" for i in index.tolist()]
