@@ -8,7 +8,7 @@ from samples import small, smooth
 from sklearn.linear_model import RidgeCV
 
 from imrelm import GuidedELMClassifier, GuidedELMRegressor, RELMRegressor, SoftSensor
-from imrelm.methods.guided import metric_learning
+from imrelm.methods.guided import kernel_ridge
 from imrelm.methods.guided.averaging import convex_weights
 from imrelm.methods.guided.method import GuidedMethod
 from imrelm.methods.guided.random_features import FeatureSampler
@@ -62,7 +62,7 @@ def test_the_metric_finds_a_few_inputs_among_many():
 
 @pytest.mark.parametrize("few_rows", [1200, 50])
 def test_the_reported_error_does_not_learn_noise(few_rows, monkeypatch):
-    monkeypatch.setattr(metric_learning, "_FEW_ROWS", few_rows)
+    monkeypatch.setattr(kernel_ridge, "_FEW_ROWS", few_rows)
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(200, 40)), rng.integers(2, size=200)
     model = small(GuidedELMClassifier, n_hidden=200, n_layers=4, alpha=1e-3).fit(X, y)
@@ -71,11 +71,11 @@ def test_the_reported_error_does_not_learn_noise(few_rows, monkeypatch):
 
 def test_a_metric_does_not_see_its_hidden_rows(monkeypatch):
     """Swapping targets among those rows leaves it as it was."""
-    monkeypatch.setattr(metric_learning, "_hidden_rows", lambda *_: [np.arange(200) < 50])
-    monkeypatch.setattr(metric_learning, "convex_weights", lambda e, _: np.ones(len(e)) / len(e))
+    monkeypatch.setattr(kernel_ridge, "_hidden_rows", lambda *_: [np.arange(200) < 50])
+    monkeypatch.setattr(kernel_ridge, "convex_weights", lambda e, _: np.ones(len(e)) / len(e))
     metrics = []
     monkeypatch.setattr(
-        metric_learning, "FeatureSampler", lambda *a: metrics.append(a[3]) or FeatureSampler(*a)
+        kernel_ridge, "FeatureSampler", lambda *a: metrics.append(a[3]) or FeatureSampler(*a)
     )
     X, y = smooth(200)
     swapped = np.concatenate([y[:50][::-1], y[50:]])

@@ -29,9 +29,9 @@ def test_served_trees_equal_the_scores_that_grew_them():
     z = np.column_stack([rng.normal(size=(600, 3)), rng.integers(3, size=600)])
     target = np.column_stack([z[:, 0] * z[:, 3], np.abs(z[:, 1])])
     ranking, weight = Ranking.of(list(z.T)), rng.random((5, 600))
-    folds = BoostingFolds(ranking(z.T), target, np.zeros((5, 600, 2)), weight, 0 * weight)
+    folds = BoostingFolds(ranking(z.T), target, np.zeros((5, 600, 2)), weight, weight)
     trees, scores = boost_trees(LOSSES["squared_error"], folds, Boosting(40, np.ones(4)), rng)
-    assert len(trees) == 40 and metrics.r2_score(target, scores[0]) > 0.9
+    assert len(trees) == 5 * 40 and metrics.r2_score(target, scores[0]) > 0.9
     assert_allclose(ranking.ensemble(trees, 2)(z), scores.mean(axis=0), atol=1e-5)
 
 

@@ -16,25 +16,21 @@ from imrelm.validation.splitter import FOLDS
 
 
 def test_ctrl_c_stops_the_trees(monkeypatch):
-    growing, interrupted, threads, stride = (
-        threading.Event(),
-        threading.Event(),
-        [],
-        boosting._Fold.stride,
-    )
+    growing, interrupted = threading.Event(), threading.Event()
+    threads, draws = [], boosting._draws
 
     def a_few_trees(*arguments):
         threads.append(threading.current_thread())
         growing.set()
         interrupted.wait(60)
-        return stride(*arguments)
+        return draws(*arguments)
 
     def interrupt(*_):
         growing.wait(60)
         raise KeyboardInterrupt
 
     monkeypatch.setattr(method, "one_blas_thread", lambda: nullcontext(2))
-    monkeypatch.setattr(boosting._Fold, "stride", a_few_trees)
+    monkeypatch.setattr(boosting, "_draws", a_few_trees)
     monkeypatch.setattr(members.KernelRidge, "fit", interrupt)
     with pytest.raises(KeyboardInterrupt) as caught:  # As in a notebook, the traceback lives on.
         small(GuidedELMRegressor, n_layers=2).fit(*smooth(100))

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from imrelm import GuidedELMRegressor, save
 from imrelm.linalg.ridge import ridge_factor
-from imrelm.methods.guided import local_ridge, members
+from imrelm.methods.guided import kernel_ridge, members
 from imrelm.network.radial import Centres
 from imrelm.network.stacked import Stacked
 from imrelm.storage import file
@@ -73,16 +73,16 @@ def test_trees_in_the_background_give_the_same_model(model, monkeypatch):
 
 
 def test_a_read_out_without_some_rows_in_dual_form_equals_the_primal(monkeypatch):
-    without, checked = local_ridge._without, []
+    without, checked = kernel_ridge._without, []
 
     def compared(ridge, hidden, alpha):
         found, rows = without(ridge, hidden, alpha), ridge.problem.subsample[~hidden]
-        rest = local_ridge.Moments.of(ridge.own[~hidden], rows.target, rows.weight)
+        rest = kernel_ridge.Moments.of(ridge.own[~hidden], rows.target, rows.weight)
         expected = readout(rest, ridge_factor(rest.gram, alpha).solve(rest.cross))
         assert_allclose(found(ridge.own), expected(ridge.own), atol=1e-7)
         checked.append(len(ridge.own) < ridge.own.shape[1])
         return found
 
-    monkeypatch.setattr(local_ridge, "_without", compared)
+    monkeypatch.setattr(kernel_ridge, "_without", compared)
     small(GuidedELMRegressor, n_layers=4).fit(X[:30], Y[:30], np.linspace(1, 5, 30))
     assert any(checked)

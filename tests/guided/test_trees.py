@@ -44,7 +44,8 @@ def test_each_split_has_the_most_gain_of_its_candidates(seed):
     g, h = rng.standard_normal(300, np.float32), rng.random(300, np.float32)
     pool, shifts = rng.permutation(6)[:5], rng.integers(16, size=5, dtype=np.uint8)
     candidates, factors = rng.integers(5, size=(4, 3), dtype=np.uint8), rng.uniform(0.5, 1, 6)
-    found = tree_growing.choose_splits(ranks, (rows, g, h), pool, shifts, candidates, factors, 3.0)
+    choices = pool, shifts, candidates
+    found = tree_growing.choose_splits(ranks, (rows, g, h), choices, factors, 3.0)
 
     def gain(column, cut):
         before, after = (
@@ -63,13 +64,13 @@ def test_each_split_has_the_most_gain_of_its_candidates(seed):
 def test_a_sample_of_rows_is_unbiased():
     rng = np.random.default_rng(0)
     residual, curvature = rng.standard_normal((2, 50), np.float32), rng.random((2, 50), np.float32)
-    terms = tree_growing.Terms(residual, curvature, rng.random(50, np.float32) + np.float32(0.5))
+    terms = residual, curvature, rng.random(50, np.float32) + np.float32(0.5)
     projection, sums = np.float32([0.6, -0.8]), np.zeros((2, 50))
     for offset in np.arange(1000) / 1000:
         rows, *sampled = tree_growing.sample_rows(terms, projection, 15.0, offset)
         assert len(rows) <= 16
         sums[:, rows] += np.array(sampled) / 1000
-    whole = np.array([projection @ residual, projection**2 @ curvature]) * terms.weight
+    whole = np.array([projection @ residual, projection**2 @ curvature]) * terms[2]
     assert_allclose(sums, whole, rtol=0.05)
 
 

@@ -9,8 +9,8 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import Ridge
 
 from imrelm.text.choosing import is_free_text
-from imrelm.text.readout import NO_FOLD, cross_fit
-from imrelm.text.vocabulary import PIECE, Vocabulary, pairs, pieces, words
+from imrelm.text.fitting import NO_FOLD, cross_fit
+from imrelm.text.readout import PIECE, Vocabulary, pairs, pieces, words
 
 
 def texts_of(items):
@@ -18,7 +18,7 @@ def texts_of(items):
 
 
 def dense(features):
-    return (features.counts @ features.expansion).toarray()
+    return features @ np.eye(features.shape[1], dtype=np.float32)
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,7 @@ def test_cross_fitting_equals_a_ridge_for_each_fold():
     found = cross_fit(features, y[:, None], weight, folds)
     gaps = [abs(found.scores[:, 0] - literal(alpha)).max() for alpha in (10, 3, 1, 0.3, 0.1)]
     assert min(gaps) < 0.01
-    np.testing.assert_allclose(features.times(found.weights)[50:], found.scores[50:], atol=1e-5)
+    np.testing.assert_allclose((features @ found.weights)[50:], found.scores[50:], atol=1e-5)
 
 
 @pytest.mark.parametrize("script", SCRIPTS)

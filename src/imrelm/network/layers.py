@@ -1,6 +1,5 @@
 """Dense layers, their activations and random weights, and the forward pass. Rows are samples."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
@@ -22,15 +21,15 @@ _SCALING_ROWS = 250  # They give a node's deviation to about 5%. More would only
 _BIAS_DEVIATION = 2.0  # With none, every node would be an odd function about the mean row.
 
 
-class Node(ABC):
+class Node:
     """A frozen map from rows to rows. Its fields, under `@stored`, are what a model file keeps."""
 
     least_alpha: ClassVar[float] = 0.0  # Its read-out's least penalty, over the mean eigenvalue.
     in_strips: ClassVar[bool] = True  # False if it does better with many rows at once.
 
-    @abstractmethod
     def __call__(self, x: Array) -> Array:
         """Return the outputs. Use only `namespace(x)`, so that PyTorch and ONNX can follow."""
+        raise NotImplementedError
 
     def slopes(self, x: NDArray, pull: NDArray) -> NDArray:
         """Turn `pull`, a gradient with respect to the outputs, into one with respect to x."""
@@ -40,7 +39,7 @@ class Node(ABC):
         """Return the nodes to compute with in the namespace `xp`, if less than those is stored."""
         return self
 
-    def folded(self, readout: Any) -> tuple["Node", Any]:
+    def folded(self, readout: "Linear") -> tuple["Node", "Linear"]:
         """Return nodes and a read-out that give the same scores more cheaply."""
         return self, readout
 
@@ -52,9 +51,7 @@ def _sigmoid(z: Array) -> Array:
 def tanh(z: Array) -> Array:
     if not isinstance(z, np.ndarray):
         return namespace(z).tanh(z)
-    z = _logistic(z, 2.0)
-    z -= 1.0
-    return z
+    return np.subtract(_logistic(z, 2.0), 1.0, out=z)
 
 
 def _logistic(z: NDArray, scale: float) -> NDArray:
@@ -70,12 +67,7 @@ def _relu(z: Array) -> Array:
     return namespace(z).clip(z, 0.0, None, out=z)
 
 
-ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
-    "sigmoid": _sigmoid,
-    "tanh": tanh,
-    "relu": _relu,
-}
-
+ACTIVATIONS: dict[str, Step] = {"sigmoid": _sigmoid, "tanh": tanh, "relu": _relu}  # In place.
 # With its range mapped onto −1 to 1, an S-shaped activation's inverse is this factor times artanh.
 INVERSES = {"sigmoid": 2.0, "tanh": 1.0}
 
@@ -92,8 +84,8 @@ class Linear(Node):
         z += self.bias
         return z
 
-    def slopes(self, x: NDArray, upstream: NDArray) -> NDArray:
-        return upstream @ self.weights.T
+    def slopes(self, x: NDArray, pull: NDArray) -> NDArray:
+        return pull @ self.weights.T
 
     def then(self, other: "Linear") -> "Linear":
         """Compose two maps into one."""
@@ -117,9 +109,9 @@ class Dense(Node):
             z = namespace(z).clip(z, -self.limit, self.limit, out=z)
         return ACTIVATIONS[self.activation](z)
 
-    def slopes(self, x: NDArray, upstream: NDArray) -> NDArray:
+    def slopes(self, x: NDArray, pull: NDArray) -> NDArray:
         assert self.linear and self.activation == "tanh"  # As in every guided layer.
-        return self.linear.slopes(x, upstream * (1 - self(x) ** 2))
+        return self.linear.slopes(x, pull * (1 - self(x) ** 2))
 
     def only(self, nodes: NDArray | slice) -> "Dense":
         assert self.linear
@@ -153,9 +145,12 @@ def outputs(steps: Sequence[Step], x: Array) -> Array:
     shape = forward(steps, x[:1])
     out = np.empty((len(x), shape.shape[1]), shape.dtype)
     blocks = split(len(x), min(1024, len(x) - 1))
-    for _ in map_blocks(lambda rows: forward(steps, x[rows], out[rows]), blocks):
-        pass
+    list(map_blocks(lambda rows: forward(steps, x[rows], out[rows]), blocks))
     return out
+
+
+def log_uniform(rng: np.random.Generator, low: float, high: float, count: int) -> NDArray:
+    return low * (high / low) ** rng.random(count)
 
 
 def draw_weights(rng: np.random.Generator, inputs: int, nodes: int) -> Linear:
@@ -164,15 +159,12 @@ def draw_weights(rng: np.random.Generator, inputs: int, nodes: int) -> Linear:
     Dense nodes fit smooth effects of many inputs, and sparse ones abrupt effects of a few. This mix
     is not in the paper.
     """
-
-    def log_uniform(low: float, high: float) -> NDArray:
-        return low * (high / low) ** rng.random(nodes)
-
     dense = np.arange(nodes) % 5 < 2
-    counts = np.where(dense, inputs, np.floor(log_uniform(1, inputs + 1)))
+    counts = np.where(dense, inputs, np.floor(log_uniform(rng, 1, inputs + 1, nodes)))
     ranks = rng.permuted(np.broadcast_to(np.arange(inputs)[:, None], (inputs, nodes)), axis=0)
     weights = rng.normal(size=(inputs, nodes)) * (ranks < counts)
-    gain = np.where(dense, log_uniform(0.5, 3), log_uniform(2, 12) / np.sqrt(counts.clip(1)))
+    small, large = log_uniform(rng, 0.5, 3, nodes), log_uniform(rng, 2, 12, nodes)
+    gain = np.where(dense, small, large / np.sqrt(counts.clip(1)))
     weights *= gain / np.linalg.norm(weights, axis=0).clip(1e-9)
     return Linear(weights, rng.normal(size=nodes) * np.maximum(1, 0.7 * gain))
 

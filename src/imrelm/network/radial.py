@@ -86,9 +86,6 @@ class Centres(Node):
 
     least_alpha = 0.001  # Rows that repeat, or lie close, would otherwise be fitted exactly.
 
-    def __call__(self, x: Array) -> Array:
-        return self.built(lambda rows: rows, np)(x)
-
     def built(self, view: Callable[[Array], Array], xp: Any) -> Node:
         if xp is not np and self.picks is not None and not self.whitened:
             # A graph's runtime views the centres when it loads them, as a model file's reader does.

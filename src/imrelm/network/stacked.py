@@ -1,10 +1,10 @@
 """The networks of the guided method: a weighted sum of members, and its correction by updates."""
 
-import functools
 import itertools
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial, reduce
 from typing import Self
 
 import numpy as np
@@ -37,10 +37,8 @@ class Router:
     levels: tuple[Linear, ...]  # For each depth, the ramp on the way to each leaf.
 
     def __call__(self, z: Array) -> Array:
-        shares, *deeper = (namespace(z).clip(level(z), 0.0, 1.0) for level in self.levels)
-        for ramp in deeper:
-            shares *= ramp
-        return shares
+        ramps = (namespace(z).clip(level(z), 0.0, 1.0) for level in self.levels)
+        return reduce(operator.imul, ramps)
 
 
 @stored("guided")
@@ -216,7 +214,7 @@ class Adapted(Network):
 
     def features_at(self, x: Array, scores: Array) -> Features:
         """Give what enters the read-out, for rows whose frozen scores are known."""
-        working = functools.partial(self.loss.working, scores=scores.astype(float))
+        working = partial(self.loss.working, scores=scores.astype(float))
         return Features(self._values(x, scores), working=working)
 
     def with_readouts(self, readouts: Sequence[Linear]) -> Self:

@@ -25,8 +25,6 @@ _GRAPH_ROWS = 8  # A graph's batch size is unknown, so it groups its trees as fo
 
 @stored("picked")
 class Picked(Node):
-    """Some of the inputs."""
-
     columns: NDArray
 
     def __call__(self, x: Array) -> Array:
@@ -35,9 +33,7 @@ class Picked(Node):
 
 @stored("pairs")
 class Pairs(Node):
-    """The differences, ratios or products of pairs of inputs."""
-
-    operation: str
+    operation: str  # "difference", "ratio" or "product".
     first: NDArray
     second: NDArray
 
@@ -51,8 +47,6 @@ class Pairs(Node):
 
 @stored("side by side")
 class SideBySide(Node):
-    """The outputs of several nodes, concatenated."""
-
     parts: tuple[Node, ...]
 
     def __call__(self, x: Array) -> Array:

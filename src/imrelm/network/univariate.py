@@ -83,10 +83,8 @@ class Ramps(Node):
 
 @stored("lookup")
 class Lookup(Node):
-    """A row of a table for each level of one category."""
-
-    column: int
-    table: NDArray
+    column: int  # Of a category's codes.
+    table: NDArray  # With a row for each.
 
     def __call__(self, x: Array) -> Array:
         xp = namespace(x)

@@ -11,7 +11,7 @@ from imrelm.data.cells import Cells, Schema
 from imrelm.data.encoder import Encoder
 from imrelm.data.encoding import CONSTANT, EMPTY, FREE_TEXT
 from imrelm.errors import InputError, Remedy, listing, warn
-from imrelm.text.vocabulary import IDEOGRAPH, MOST_CHARACTERS, UNSPACED_LETTER, pieces, words
+from imrelm.text.readout import IDEOGRAPH, MOST_CHARACTERS, UNSPACED_LETTER, pieces, words
 
 # For sentences and for short phrases: the least mean number of words, of distinct texts, and share
 # of those that occur just once. Categories have short names too, so phrases need more evidence.

@@ -1,4 +1,4 @@
-"""Fits the read-outs of a table's free text, so that no row's score has seen its own target.
+"""Fits a ridge regression to each column of text, so that no row's score has seen its own target.
 
 The layers learn from out-of-fold scores, as in stacking (Wolpert, 1992). Where a fit holds rows out
 for validation, the read-outs are fitted again without them, folds and all.
@@ -6,20 +6,22 @@ for validation, the read-outs are fitted again without them, folds and all.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 
 from imrelm.data.cells import Batch, Cells, Rows
 from imrelm.data.encoder import Encoder, Gaps, Numeric, Raw, Scaled
 from imrelm.settings import Settings
-from imrelm.text.readout import NO_FOLD, CrossFit, TextReadout, cross_fit
-from imrelm.text.vocabulary import Vocabulary
+from imrelm.text.readout import TextReadout, Vocabulary
 from imrelm.training.problem import Coder, Problem
 from imrelm.training.survey import Survey
 from imrelm.validation.splitter import Split, blocked_folds, k_folds
 
 NO_TERMS = "free text in which nothing recurs"
+NO_FOLD = -1  # Marks the rows that no fold may learn.
 
 _FOLDS = 10  # A row's score then comes from 90% of the rows, so it is near the served one.
 _MOST_COPIES = 10  # Rows with equal inputs share a fold. More are a stock phrase, which all need.
@@ -27,6 +29,14 @@ _MOST_SCORES = 50  # For one column. Each takes a solve, and is an input of ever
 _MOST_TERMS, _MOST_WEIGHTS = 100_000, 2_000_000  # They bound a column's share of the model file.
 _FLAGGED, _UNKNOWN_ROWS = 0.004, 1000  # As for the other measures of novelty.
 _LEAST_UNKNOWN = 0.5  # A text with fewer unknown pieces can still be read.
+_ALPHAS = 10.0, 3.0, 1.0, 0.3, 0.1  # For rows of unit length. A lower one takes more steps.
+_TOLERANCE = 1e-3  # The scores' own noise is far greater.
+_MOST_STEPS = 100  # Bounds the time where the weights are very uneven.
+
+
+class CrossFit(NamedTuple):
+    weights: NDArray  # The mean of the folds', by term and output.
+    scores: NDArray  # For each row, from folds that have not learnt it.
 
 
 @dataclass(frozen=True)
@@ -118,6 +128,54 @@ class TextFit:
         group = (self._keys if group is None else group)[trains]
         folds = min(_FOLDS, max(len(np.unique(group)), 2))
         return k_folds(np.random.default_rng(self._seed).permutation(count), folds, group)
+
+
+def cross_fit(features: Any, target: NDArray, weight: NDArray, folds: NDArray) -> CrossFit:
+    """Predict each output's deviation from its mean. The first output chooses the penalty."""
+    learnt = folds != NO_FOLD
+    weight = weight * learnt / weight[learnt].mean()
+    distinct = np.unique(folds[learnt])
+    each = weight[:, None] * (folds[:, None] != distinct)
+    own_fold = np.searchsorted(distinct, folds)
+
+    def fitted(y: NDArray, alpha: float) -> CrossFit:
+        weights = _solved(features, y, each, alpha)
+        by_fold = features @ weights
+        scores = np.where(learnt, by_fold[np.arange(len(y)), own_fold], by_fold.mean(axis=1))
+        return CrossFit(weights.mean(axis=1), scores)
+
+    def correlation(scores: NDArray) -> float:
+        """The layers rescale the scores, so their squared error would be the wrong measure."""
+        covariance = np.cov(scores, target[:, 0], aweights=weight, ddof=0)
+        return covariance[0, 1] / np.sqrt(covariance[0, 0] + 1e-30)
+
+    best, chosen = fitted(target[:, 0], _ALPHAS[0]), _ALPHAS[0]
+    for alpha in _ALPHAS[1:]:
+        if correlation((fit := fitted(target[:, 0], alpha)).scores) <= correlation(best.scores):
+            break
+        best, chosen = fit, alpha
+    fits = [best, *(fitted(y, chosen) for y in target.T[1:])]
+    return CrossFit(*(np.column_stack(parts) for parts in zip(*fits, strict=True)))
+
+
+def _solved(features: Any, y: NDArray, weight: NDArray, alpha: float) -> NDArray:
+    """Return the ridge weights for each fold's row weights, by conjugate gradients on the dual.
+
+    With their roots on the diagonal of S, they are Xᵀ·S·a, where (S·X·Xᵀ·S + αI)·a = S·y. All folds
+    are solved as one system.
+    """
+    mean = y @ weight / np.maximum(weight.sum(axis=0), 1e-30)
+    root, transposed = np.sqrt(weight, dtype=np.float32), features.H
+
+    def primal(dual: NDArray) -> NDArray:
+        return transposed @ (root * dual.reshape(root.shape))
+
+    def product(dual: NDArray) -> NDArray:
+        return (root * (features @ primal(dual))).ravel() + alpha * dual
+
+    system = scipy.sparse.linalg.LinearOperator((root.size,) * 2, product, dtype=np.float32)
+    right = (root * (y[:, None] - mean)).astype(np.float32).ravel()
+    return primal(scipy.sparse.linalg.cg(system, right, rtol=_TOLERANCE, maxiter=_MOST_STEPS)[0])
 
 
 def _without(encoder: Encoder, vocabularies: dict[int, Vocabulary]) -> Encoder:

@@ -6,9 +6,9 @@ the Newton step G/(H + λ), as in XGBoost (Chen and Guestrin, 2016). Splits are 
 histograms of a sample that favours large gradients, much like LightGBM's GOSS (Ke et al., 2017).
 """
 
-from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import closing
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -79,11 +79,9 @@ class BoostingFolds(NamedTuple):
 
 
 class Tree(NamedTuple):
-    """One tree for each fold, along the first axis."""
-
-    columns: NDArray
+    columns: NDArray  # For each level.
     cuts: NDArray  # A row goes right if its rank is above this.
-    values: NDArray
+    values: NDArray  # By leaf and output.
     gains: NDArray
 
 
@@ -121,9 +119,9 @@ class Ranking:
 
     def ensemble(self, trees: list[Tree], outputs: int) -> ObliviousTrees:
         """Return the mean of the folds' sums, with thresholds in the columns' own units."""
-        first = np.zeros((1, 1), int)
-        trees = trees or [Tree(first, first, np.zeros((1, 2, outputs)), first)]  # Always 0.
-        columns, cuts, tables, _ = map(np.concatenate, zip(*trees, strict=True))
+        first = np.zeros(1, int)
+        trees = trees or [Tree(first, first, np.zeros((2, outputs)), first)]  # Always 0.
+        columns, cuts, tables, _ = map(np.array, zip(*trees, strict=True))
         # A column with few values repeats its edges, and such cuts are one split.
         lowest = np.array([np.searchsorted(edges, edges) for edges in self.edges])
         places = np.ravel_multi_index((columns, lowest[columns, cuts]), self.edges.shape)
@@ -131,7 +129,7 @@ class Ranking:
         columns, threshold = splits // self.edges.shape[1], self.edges.flat[splits].astype(float)
         picks = np.ascontiguousarray(picks.reshape(cuts.shape).T)
         firsts = np.arange(len(tables)) * tables.shape[1]
-        values = np.ascontiguousarray(np.concatenate(tables)) / np.float32(len(trees[0].cuts))
+        values = np.ascontiguousarray(tables.reshape(-1, outputs)) / FOLDS
         return ObliviousTrees(columns, threshold, picks, firsts, values)
 
 
@@ -142,128 +140,100 @@ def boost_trees(
     rng: np.random.Generator,
     cancelled: Callable[[], bool] = lambda: False,
 ) -> tuple[list[Tree], NDArray]:
-    """Return the trees up to the least validation loss, and each fold's scores there."""
+    """Return all folds' trees up to the least validation loss, and each fold's scores there."""
     if data.target.shape[1] > 1 and loss.linked:  # Each output then has less of the curvature.
-        options = options._replace(
-            learning_rate=2 * options.learning_rate, penalty=options.penalty / 3
-        )
-    folds = [_Fold(loss, data, k, options, own) for k, own in enumerate(rng.spawn(FOLDS))]
-    least, scores = sum(fold.held_loss() for fold in folds), [fold.scores for fold in folds]
-    trees, best, validated = list[Tree](), 0, data.held_weight.any()
-    with one_blas_thread() as cores:
-        threads = min(cores, FOLDS) if data.target.size >= _VALUES_FOR_THREADS else 1
-        with closing(_in_step(folds, -(-options.trees // options.stride), threads)) as strides:
-            for grown, losses, latest in strides:
-                if cancelled():
-                    raise CancelledError
-                trees += map(Tree, *(np.stack(own, axis=1) for own in zip(*grown, strict=True)))
-                if sum(losses) < least * (1 - _TOLERANCE) or not validated:
-                    best, least, scores = len(trees), sum(losses), latest
-                # Trees that never gain much stop soon, but a long run may pause and go on.
-                if len(trees) - best >= options.patience + best // 16:
-                    break
-    by_fold = [own.T[np.argsort(fold.order)] for fold, own in zip(folds, scores, strict=True)]
-    return trees[:best], np.array(by_fold, float)
-
-
-def _in_step(folds: list["_Fold"], strides: int, threads: int) -> Generator[Iterator, None, None]:
-    """Yield what the folds return from each stride. No fold waits for the others to finish one."""
-    if threads == 1:
-        for _ in range(strides):
-            yield zip(*(fold.stride() for fold in folds), strict=True)
-        return
-    pool = ThreadPoolExecutor(threads)
-    try:
-        running = [pool.submit(fold.stride) for fold in folds]
-        for _ in range(strides):
-            done = []
-            for k, fold in enumerate(folds):
-                done.append(running[k].result())
-                running[k] = pool.submit(fold.stride)
-            yield zip(*done, strict=True)
-    finally:
+        rate, penalty = 2 * options.learning_rate, options.penalty / 3
+        options = options._replace(learning_rate=rate, penalty=penalty)
+    # With its own random numbers, a fold grows the same trees on any thread.
+    folds = [_strides(loss, data, k, options, own) for k, own in enumerate(rng.spawn(FOLDS))]
+    trees, best, least = list[Tree](), 0, np.inf
+    with one_blas_thread() as cores, ThreadPoolExecutor(min(cores, FOLDS)) as pool:
+        if cores > 1 and data.target.size >= _VALUES_FOR_THREADS:
+            folds = [_one_ahead(pool, fold) for fold in folds]
+        for strides in zip(*folds, strict=True):
+            if cancelled():
+                raise CancelledError
+            grown, losses, latest = zip(*strides, strict=True)
+            trees += itertools.chain(*zip(*grown, strict=True))
+            if not trees or sum(losses) < least * (1 - _TOLERANCE):
+                best, least, scores = len(trees) // FOLDS, sum(losses), latest
+            # Trees that never gain much stop soon, but a long run may pause and go on.
+            if len(trees) // FOLDS - best >= options.patience + best // 16:
+                break
         pool.shutdown(cancel_futures=True)
+    return trees[: best * FOLDS], np.array(scores, float)
 
 
-class _Fold:
-    """Boosts one fold. With its own random numbers, it grows the same trees on any thread."""
+def _one_ahead(pool: Executor, strides: Iterator[tuple]) -> Iterator[tuple]:
+    """Start each stride as soon as the last is taken, so that no fold waits for the others."""
+    coming = pool.submit(next, strides, ())
+    while stride := coming.result():
+        coming = pool.submit(next, strides, ())
+        yield stride
 
-    def __init__(
-        self, loss: Loss, data: BoostingFolds, k: int, options: Boosting, rng: np.random.Generator
-    ) -> None:
-        self.loss, self.options, self.rng = loss, options, rng
-        self.order = order = np.argsort(data.weight[k] == 0, kind="stable")  # Learnt rows first.
-        learnt = order[: np.count_nonzero(data.weight[k])]
-        self.ranks = data.ranks[:, k].take(order, axis=1)
-        self.weight = data.weight[k, learnt].astype(np.float32)
-        # Each output lies together in memory, so that sums across outputs run at full speed.
-        self.target = np.asfortranarray(data.target[learnt], np.float32)
-        self.scores = np.ascontiguousarray(data.start[k, order].T, np.float32)
-        self.held = np.flatnonzero(data.held_weight[k, order])
-        self.held_target = np.asfortranarray(data.target[order[self.held]], float)
-        self.held_weight = data.held_weight[k, order[self.held]]
-        self.earned = np.zeros(len(self.ranks))  # Each column's recent gains.
-        self.grown = 0
 
-    def held_loss(self) -> float:
-        scores = self.scores.take(self.held, axis=1).T.astype(float)
-        return self.held_weight @ self.loss(self.held_target, scores)
+def _strides(
+    loss: Loss, data: BoostingFolds, k: int, options: Boosting, rng: np.random.Generator
+) -> Iterator[tuple]:
+    """Boost fold k. At first and after each stride, yield its new trees, held loss and scores."""
+    from imrelm.methods.guided import tree_growing as steps  # Numba is slow to import.
 
-    def stride(self) -> tuple[Tree, float, NDArray]:
-        """Grow a few trees. Return them along the first axis, with the loss and scores after."""
-        self.scores = self.scores.copy()  # The last stride's may prove to be the best.
-        count = min(self.options.stride, self.options.trees - self.grown)
-        grown = [self._tree(*draws) for draws in zip(*self._draws(count), strict=True)]
-        columns, cuts, values, gains, rates = map(np.array, zip(*grown, strict=True))
-        self.earned *= _MEMORY**count
-        np.add.at(self.earned, columns, gains)
-        return Tree(columns, cuts, values, rates[:, None] * gains), self.held_loss(), self.scores
+    order = np.argsort(data.weight[k] == 0, kind="stable")  # Learnt rows first.
+    learnt, places = order[: np.count_nonzero(data.weight[k])], np.argsort(order)
+    ranks, weight = data.ranks[:, k].take(order, axis=1), data.weight[k, learnt].astype(np.float32)
+    # Each output lies together in memory, so that sums across outputs run at full speed.
+    target = np.asfortranarray(data.target[learnt], np.float32)
+    scores = np.ascontiguousarray(data.start[k, order].T, np.float32)
+    held = np.flatnonzero(data.held_weight[k])
+    held_target = np.asfortranarray(data.target[held], float)
+    earned = np.zeros(len(ranks))  # Each column's recent gains.
+    wanted = min(float(options.search_rows), _MOST_SEARCHED * len(order))
 
-    def _tree(
-        self,
-        projection: NDArray,
-        offset: float,
-        pool: NDArray,
-        shifts: NDArray,
-        candidates: NDArray,
-    ) -> tuple:
-        """Add a tree to the scores. Return its fields, and its learning rate."""
-        from imrelm.methods.guided import tree_growing as steps  # Numba is slow to import.
-
-        options, ranks = self.options, self.ranks
-        newton = self.loss.newton(self.target, self.scores.T[: len(self.weight)])
+    def add_tree(number: int, projection: NDArray, offset: float, *choices: NDArray) -> Tree:
+        newton = loss.newton(target, scores.T[: len(learnt)])
         residual, curvature = (np.ascontiguousarray(term.T, np.float32) for term in newton)
-        terms = steps.Terms(residual, curvature, self.weight)
-        wanted = min(float(options.search_rows), _MOST_SEARCHED * ranks.shape[1])
+        terms = residual, curvature, weight
         sample = steps.sample_rows(terms, projection, wanted, offset)
         columns, cuts, gains = steps.choose_splits(
-            ranks, sample, pool, shifts, candidates, options.gain_factors, options.penalty
+            ranks, sample, choices, options.gain_factors, options.penalty
         )
         leaf, G, H = steps.sum_leaves(ranks, columns, cuts, terms)
         # A problem that still gains after many trees has little noise, so the rate rises.
-        rate = min(options.learning_rate * (1 + self.grown / 75), 0.5)
+        rate = min(options.learning_rate * (1 + number / 75), 0.5)
         values = rate * np.minimum(np.maximum(G / (H + options.penalty), -_MOST_STEP), _MOST_STEP)
         if options.signs is not None:
             _make_monotone(values, H, options.signs[columns], gains)
-        steps.add_values(leaf, values, self.scores)
-        self.grown += 1
-        return columns, cuts, values.T, gains, rate
+        steps.add_values(leaf, values, scores)
+        np.add.at(earned, columns, gains)
+        return Tree(columns, cuts, values.T, rate * gains)
 
-    def _draws(self, count: int) -> tuple[NDArray, ...]:
-        """Make the random choices of so many trees."""
-        rng, inputs = self.rng, len(self.ranks)
-        # With several outputs, the splits are chosen for one random projection of them.
-        projections = rng.standard_normal((count, len(self.scores)))
-        projections /= np.linalg.norm(projections, axis=1, keepdims=True)
-        # The splits draw their candidates from a pool, which favours columns that have paid lately.
-        width = min(max(round(0.35 * inputs), 3), 10, inputs)
-        favour = 1 + 3 * np.sqrt(self.earned / (self.earned.mean() + 1e-300))
-        pools = np.argsort(rng.exponential(size=(count, inputs)) / favour)[:, : 2 * width]
-        shifts = rng.integers(_RANKS_PER_BIN, size=pools.shape, dtype=np.uint8)
-        candidates = np.argsort(rng.random((count, self.options.depth, pools.shape[1])))
-        candidates = candidates[..., :width].astype(np.uint8)
-        offsets = rng.uniform(0, 0.999, count)  # Rounding must not carry one past a whole number.
-        return projections.astype(np.float32), offsets, pools, shifts, candidates
+    def report(trees: list[Tree]) -> tuple:
+        held_loss = loss(held_target, scores.take(places[held], axis=1).T.astype(float))
+        return trees, data.held_weight[k, held] @ held_loss, scores.take(places, axis=1).T
+
+    yield report([])
+    for first in range(0, options.trees, options.stride):
+        numbers = range(options.trees)[first : first + options.stride]
+        draws = _draws(rng, len(numbers), options.depth, len(scores), earned)
+        earned *= _MEMORY ** len(numbers)
+        yield report(list(map(add_tree, numbers, *draws)))
+
+
+def _draws(
+    rng: np.random.Generator, trees: int, depth: int, outputs: int, earned: NDArray
+) -> tuple[NDArray, ...]:
+    """Make the random choices that `sample_rows` and `choose_splits` take, for so many trees."""
+    # With several outputs, the splits are chosen for one random projection of them.
+    projections, inputs = rng.standard_normal((trees, outputs)), len(earned)
+    projections /= np.linalg.norm(projections, axis=1, keepdims=True)
+    # The splits draw their candidates from a pool, which favours columns that have paid lately.
+    width = min(max(round(0.35 * inputs), 3), 10, inputs)
+    favour = 1 + 3 * np.sqrt(earned / (earned.mean() + 1e-300))
+    pools = np.argsort(rng.exponential(size=(trees, inputs)) / favour)[:, : 2 * width]
+    shifts = rng.integers(_RANKS_PER_BIN, size=pools.shape, dtype=np.uint8)
+    candidates = np.argsort(rng.random((trees, depth, pools.shape[1])))[..., :width]
+    offsets = rng.uniform(0, 0.999, trees)  # Rounding must not carry one past a whole number.
+    return projections.astype(np.float32), offsets, pools, shifts, candidates.astype(np.uint8)
 
 
 def _make_monotone(values: NDArray, H: NDArray, signs: NDArray, gains: NDArray) -> None:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from imrelm.methods.guided.additive import fit_additive
 from imrelm.methods.guided.boosting import PENALTY, Boosting, BoostingFolds, Ranking, boost_trees
-from imrelm.methods.guided.metric_learning import Draw, MetricLearner, Weights
+from imrelm.methods.guided.kernel_ridge import Draw, MetricLearner, Weights
 from imrelm.methods.guided.sample import Sample
 from imrelm.methods.guided.tree_inputs import fit_tree_inputs
 from imrelm.network.layers import Linear, outputs
@@ -123,7 +123,7 @@ class BoostedTrees(Recipe):
         for tree in trees:
             np.add.at(gains, owners[tree.columns], tree.gains[..., None] / FOLDS)
         layer = Guided(view, None, (ranking.ensemble(trees, len(bias)),))
-        member = replace(self, trees=len(trees))._widened(context, layer, scores, bias)
+        member = replace(self, trees=len(trees) // FOLDS)._widened(context, layer, scores, bias)
         return replace(member, gains=gains)
 
 

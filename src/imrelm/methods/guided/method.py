@@ -2,11 +2,10 @@
 
 import itertools
 import threading
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,8 +15,8 @@ from imrelm.data.cells import Batch, Cells
 from imrelm.data.encoder import Encoder
 from imrelm.errors import InputError
 from imrelm.linalg.memory import check_memory
-from imrelm.linalg.threads import one_blas_thread
-from imrelm.methods.guided.correction import with_correction
+from imrelm.linalg.moments import Moments, MomentsList
+from imrelm.linalg.threads import map_blocks, one_blas_thread, split
 from imrelm.methods.guided.members import (
     AdditiveModel,
     BoostedTrees,
@@ -27,14 +26,15 @@ from imrelm.methods.guided.members import (
     Member,
     Recipe,
 )
-from imrelm.methods.guided.random_features import FeatureSampler
+from imrelm.methods.guided.random_features import FeatureSampler, dense_layer
 from imrelm.methods.guided.sample import with_raw_columns
-from imrelm.methods.guided.stacking import Stack, Stacker
-from imrelm.methods.guided.trial import Trial, needs_trial
-from imrelm.network.stacked import Stacked
+from imrelm.methods.guided.stacking import Stack, Stacker, Trial, needs_trial
+from imrelm.network.layers import draw_weights
+from imrelm.network.stacked import Adapted, Stacked
 from imrelm.settings import Settings
 from imrelm.training.method import Method, Stage, Trained
-from imrelm.training.problem import Problem
+from imrelm.training.problem import Problem, window_moments
+from imrelm.training.survey import fading
 
 # Members take turns among several kinds, and one that does not help says little of the next.
 GUIDED_DEFAULTS: dict[str, Any] = {"n_hidden": 500, "max_layers": 5, "patience": 4, "text": "auto"}
@@ -48,6 +48,8 @@ KINDS: tuple[Recipe, ...] = (  # One for each depth, and then round again.
 )
 _MOST_FOR_SPARSE = 4 * 2**30  # Nobody expects a small sparse matrix to take more bytes than this.
 _SAMPLE_ROWS, _SAMPLE_NUMBERS = 50_000, 4_000_000  # More would cost the trees time and memory.
+_PRIOR_ROWS = 2500  # More would cover the inputs better, at a prediction each.
+_ALPHA_PER_NODE = 0.002  # The errors to come are unknown, so the penalty cannot be validated.
 
 T = TypeVar("T")
 Weigh = Callable[[Sequence[Member]], Stack]
@@ -107,21 +109,16 @@ class GuidedMethod(Method):
     ) -> Iterator[StackedStage]:
         recipes = [member.recipe for member in chosen.members] if chosen else plan(problem)
         tries = not chosen and needs_trial(problem, recipes)
-        running = _in_background(partial(Trial, problem, recipes, seed)) if tries else None
+        trial = _in_background(partial(Trial, problem, recipes, seed)) if tries else None
         context, fitted = Context(problem, seed), dict[Recipe, Member]()
-        if tries:
+        if trial:
             fitted = {recipe: recipe.fit(context) for recipe in recipes if not recipe.is_kernel}
-            trial = running.result() if running else Trial(problem, recipes, seed)
-            passed = trial.promising(list(fitted.values()))
+            passed = trial.result().promising(list(fitted.values()))
             recipes = [recipe for recipe in recipes if recipe in fitted or recipe.place in passed]
         # A refit repeats its choices, and a trial has seen every kind already.
         may_end = problem.settings.n_layers == "auto" and not chosen and not tries
-        members, stacks = list[Member](), list[Stack]()
-        weigh = (
-            (lambda _: chosen.stacks[len(stacks)])
-            if chosen
-            else _weigher(problem, problem.validation)
-        )
+        members, stacks, weigher = list[Member](), list[Stack](), partial(_weigher, problem)
+        weigh = (lambda _: chosen.stacks[len(stacks)]) if chosen else weigher(problem.validation)
         try:
             for member in _fit_members(recipes, context, fitted):
                 members.append(member)
@@ -134,7 +131,7 @@ class GuidedMethod(Method):
                     member.alpha,
                     member.correction,
                     members=tuple(members),
-                    weigher=partial(_weigher, problem),
+                    weigher=weigher,
                     stacks=tuple(stacks),
                     relevance=chosen.relevance if chosen else _relevance(context, members, stack),
                 )
@@ -165,7 +162,34 @@ class GuidedMethod(Method):
     def finish(
         self, problem: Problem, stage: StackedStage, window: Batch | None, seed: int
     ) -> Trained:
-        return replace(with_correction(problem, stage, window, seed), relevance=stage.relevance)
+        """Freeze the stack, and add a random layer whose read-out will learn its errors online.
+
+        That ridge regression starts from pseudo-observations: inputs from the fit or its window,
+        each with a residual of zero, which together weigh as much as the rows of the fit. So it
+        stays near zero until new rows outnumber those, or those fade.
+        """
+        settings, encoder = problem.settings, problem.coder.encoder
+        loss, inputs = problem.coder.task.loss, encoder.free
+        assert isinstance(stage.network, Stacked)
+        frozen = stage.network.compacted()
+        drawn = draw_weights(np.random.default_rng(seed), len(inputs), settings.width)
+        layer = dense_layer(drawn, "sigmoid", problem.subsample.x[:, inputs])
+        adapted = Adapted(frozen, loss, problem.cast(replace(layer, inputs=inputs)))
+        if len(bound := np.setdiff1d(encoder.standard, inputs)):
+            adapted = replace(adapted, bound=bound, signs=encoder.signs[bound])
+
+        if window is None:
+            moments = _prior(problem, adapted)
+        else:
+            scores = map_blocks(frozen, [window.x[part] for part in split(len(window), 1024)])
+            window = replace(window, target=loss.mean(np.concatenate(list(scores), dtype=float)))
+            moments = window_moments(adapted, window, settings.forgetting, problem.seen)
+        weight, alpha = problem.subsample.weight, settings.alpha
+        if isinstance(alpha, str):
+            alpha = _ALPHA_PER_NODE * settings.width * float(weight / weight.sum() @ weight)
+            unfaded = weight / fading(settings, problem.seen, problem.subsample.index)
+            adapted = replace(adapted, row_weight=float(weight / weight.sum() @ unfaded))
+        return Trained(adapted, moments, (alpha,), window, stage.relevance)
 
 
 def plan(problem: Problem) -> list[Recipe]:
@@ -192,24 +216,20 @@ def _fit_members(
     """Yield the members in order. While the first trees grow on one core, the others work ahead."""
     trees = next((own for own in recipes if isinstance(own, BoostedTrees)), None)
     growing = trees and trees not in fitted and _in_background(partial(trees.fit, context))
-    rest = (recipe for recipe in recipes if not (growing and recipe is trees))
-    others = (fitted.get(recipe) or recipe.fit(context) for recipe in rest)
-    ready = deque[Member]()
-    for recipe in recipes:
+    for i, recipe in enumerate(recipes):
         if growing and recipe is trees:
-            while not growing.done() and (member := next(others, None)):
-                ready.append(member)
-            yield growing.result()
-        else:
-            yield ready.popleft() if ready else next(others)
+            fitted |= {own: own.fit(context) for own in recipes[i + 1 :] if not growing.done()}
+            fitted[recipe] = growing.result()
+        yield fitted.get(recipe) or recipe.fit(context)
 
 
-def _in_background(job: Callable[[], T]) -> Future[T] | None:
-    """Start a long job beside the caller's work, unless there is only one core to use."""
+def _in_background(job: Callable[[], T]) -> Future[T]:
+    """Start a long job beside the caller's work or, with only one core to use, do it now."""
+    future = Future[T]()
     with one_blas_thread() as cores:
         if cores == 1:
-            return None
-    future = Future[T]()
+            future.set_result(job())
+            return future
 
     def work() -> None:
         try:
@@ -244,3 +264,18 @@ def _relevance(context: Context, members: list[Member], stack: Stack) -> NDArray
         shares = gradients if member.recipe.least_squares else member.gains
         relevance += weight * np.std(member.scores, axis=0).sum() * shares / (shares.sum() or 1.0)
     return relevance
+
+
+def _prior(problem: Problem, network: Adapted) -> MomentsList:
+    """Return the moments of pseudo-observations, at evenly spaced rows of the subsample."""
+    step = -(-len(problem.subsample) // _PRIOR_ROWS)
+    x, weight = problem.subsample.x[::step], problem.importance[::step]
+    weight = weight * (problem.importance.sum() / weight.sum())
+
+    def measure(rows: slice) -> Moments:
+        scores = network.frozen(x[rows]).astype(float)  # As updates sum in float64.
+        features, target = network.features_at(x[rows], scores), network.loss.mean(scores)
+        few = len(scores) < features.values.shape[1]
+        return features.moments(target, weight[rows], "rows" if few else "square")
+
+    return MomentsList([reduce(Moments.__add__, map_blocks(measure, split(len(x), 2048)))])

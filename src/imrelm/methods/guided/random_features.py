@@ -1,6 +1,6 @@
 """Draws the features of ridge members: linear ones, kernels on training rows, and random nodes.
 
-Distances and directions follow M + floor·I, for the metric M of `metric_learning.py`, so that the
+Distances and directions follow M + floor·I, for the metric M of `kernel_ridge.py`, so that the
 features spend their detail where the output changes.
 """
 
@@ -10,7 +10,7 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
-from imrelm.network.layers import Dense, Linear, Node, outputs
+from imrelm.network.layers import Dense, Linear, Node, log_uniform, outputs
 from imrelm.network.radial import Centres, Stretched
 from imrelm.network.stacked import Guided, Router
 from imrelm.network.univariate import SoftSteps, Unbounded
@@ -50,7 +50,7 @@ class FeatureSampler:
         weights = self._directions(self.n_hidden)
         deviation = (self._typical(1000) @ weights).std(axis=0)
         deviation[deviation <= 1e-9] = 1.0
-        weights *= self._log_uniform(0.25, 2, self.n_hidden) / deviation
+        weights *= log_uniform(self.rng, 0.25, 2, self.n_hidden) / deviation
         bias = -np.einsum("ij,ji->i", self._typical(self.n_hidden), weights)
         return dense_layer(Linear(weights, bias), "tanh", self.x)
 
@@ -135,7 +135,7 @@ class FeatureSampler:
         for column in np.unique(columns):
             own = columns == column
             threshold[own] = _cuts(typical[:, column], self._even(int(own.sum())))
-        return SoftSteps(columns, threshold, self._log_uniform(3, 50, count))
+        return SoftSteps(columns, threshold, log_uniform(self.rng, 3, 50, count))
 
     def _root(self, most: int) -> NDArray:
         """Return R with RRᵀ = M + floor·I: exactly, or on average if that is too wide."""
@@ -165,9 +165,6 @@ class FeatureSampler:
     def _even(self, count: int) -> NDArray:
         """Return a systematic sample of the interval from 0 to 1."""
         return (np.arange(count) + self.rng.random()) / count
-
-    def _log_uniform(self, low: float, high: float, count: int) -> NDArray:
-        return low * (high / low) ** self.rng.random(count)
 
 
 def dense_layer(linear: Linear, activation: str, x: NDArray) -> Guided:

@@ -2,9 +2,11 @@
 
 Under squared error the stack is a weighted mean. Under a link it is a generalised linear model of
 the members' scores, after those that were fitted by least squares have been scaled to the link.
+Kernel members are costly, so they must pay: in a trial before they are fitted, and in the stack.
 """
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,17 +15,25 @@ from scipy.optimize import lsq_linear
 
 from imrelm.data.cells import Batch
 from imrelm.methods.guided.averaging import convex_weights, pruned
-from imrelm.methods.guided.members import Member
+from imrelm.methods.guided.kernel_ridge import MetricLearner
+from imrelm.methods.guided.members import KernelRidge, Member, Recipe
 from imrelm.network.losses import Loss, Softmax
+from imrelm.training.problem import Problem
 
 # Penalties, in rows, on the distance of the weights from their prior. That of a member's own scale
 # only keeps it finite. That of the stack holds it where the rows cannot tell members apart.
 _SCALE_PENALTY, _STACK_PENALTY = 0.01, 20.0
 # Shares of the loss that pay for kernel members' time in prediction: for each, and for all of them
 # after a standard error is taken off. 1% of the squared error is 0.5% of the RMSE.
-LEAST_GAIN, _LEAST_JOINT_GAIN = 0.005, 0.01
+_LEAST_GAIN, _LEAST_JOINT_GAIN = 0.005, 0.01
 _MOST_STEPS = 50  # Newton's method needs about five. This only bounds the time.
 _TOLERANCE = 0.01  # A step that promises less of the loss, summed over rows, is the last.
+_TRIAL_ROWS = 900  # More would tell smaller gains from noise, at a cost to every fit.
+_LEAST_ROWS = 3 * _TRIAL_ROWS  # With fewer, a trial costs nearly as much as it can save.
+_CELLS = 8  # More would be more typical of the table, but part more rows from their neighbours.
+# The share of the loss that kernels must save. On so few rows, useless ones often seem to save 2%.
+_PROMISING_GAIN = 0.025
+_TRIAL_NODES = 200  # Its n_hidden. Smaller regions are quicker to solve.
 
 
 class Stack(NamedTuple):
@@ -83,7 +93,7 @@ class Stacker:
             return none
         dropped = kernels - set(used)
         for i in sorted(used, key=lambda i: stack.weights[i] * members[i].scores.std())[:-1]:
-            if self.gain(members, fewer := self(members, dropped | {i}), stack)[0] < LEAST_GAIN:
+            if self.gain(members, fewer := self(members, dropped | {i}), stack)[0] < _LEAST_GAIN:
                 stack, dropped = fewer, dropped | {i}
         return stack
 
@@ -154,3 +164,62 @@ class Stacker:
         own = curved.reshape(flat.shape) @ flat.T
         hessian = np.block([[own, mixed], [mixed.T, np.diag(curvature.sum(axis=1))]]) - coupling
         return np.concatenate([flat @ residual.ravel(), residual.sum(axis=1)]), hessian
+
+
+def needs_trial(problem: Problem, recipes: Sequence[Recipe]) -> bool:
+    """Tell whether there is a choice to make, for which a trial is fair and cheap.
+
+    It would be unfair if the trees learnt from more rows than the subsample. And held-out rows may
+    lie far from any few cells.
+    """
+    fair = problem.complete and problem.leaves_one_out
+    open_choice = problem.settings.n_layers == "auto" and any(own.is_kernel for own in recipes)
+    return fair and open_choice and len(problem.subsample) >= _LEAST_ROWS
+
+
+class Trial:
+    """Fits the kernel members on a few rows, to see whether they are worth fitting on all."""
+
+    def __init__(self, problem: Problem, recipes: Sequence[Recipe], seed: int) -> None:
+        rng = np.random.default_rng(seed)
+        self.rows = rows = _cluster_sample(problem.subsample.x[:, problem.coder.encoder.free], rng)
+        self.problem = replace(
+            problem,
+            settings=replace(problem.settings, n_hidden=min(problem.settings.width, _TRIAL_NODES)),
+            rows=len(rows),
+            subsample=problem.subsample[rows],
+            importance=problem.importance[rows],
+        )
+        self.learner, self.seed = MetricLearner(self.problem, rng, may_cross_fit=False), seed
+        self.kernels = [own for own in recipes if isinstance(own, KernelRidge) and own.is_kernel]
+        self.cheap = [own.fit_under(self.learner, seed) for own in self.kernels if not own.costly]
+
+    def promising(self, others: Sequence[Member]) -> set[int]:
+        """Return the places of the kernel recipes to fit in full, beside these other members.
+
+        So few rows cannot tell which kernel will be the best, and each improves the metric of the
+        next. So they pass or fail together, but for a costly one, which must then add to the rest.
+        """
+        members = [replace(own, scores=own.scores[self.rows]) for own in others]
+        stacker = Stacker(self.problem.validation, self.problem.coder.task.loss)
+
+        def gain(added: list[Member]) -> float:
+            new = range(len(members), len(members) + len(added))
+            members.extend(added)
+            return stacker.gain(members, stacker(members, without=new), stacker(members))[0]
+
+        if gain(self.cheap) < _PROMISING_GAIN:
+            return set()
+        return {
+            own.place
+            for own in self.kernels
+            if not own.costly or gain([own.fit_under(self.learner, self.seed)]) >= _LEAST_GAIN
+        }
+
+
+def _cluster_sample(x: NDArray, rng: np.random.Generator) -> NDArray:
+    """Pick the whole Voronoi cells of a few random rows, as a kernel lives on near neighbours."""
+    x = x - x.mean(axis=0)  # Far from 0, distances cancel.
+    centres = x[rng.permutation(len(x))[: _CELLS * len(x) // _TRIAL_ROWS]]
+    cells = (np.square(centres).sum(axis=1) - 2 * x @ centres.T).argmin(axis=1)
+    return np.sort(np.lexsort([rng.random(len(x)), cells])[:_TRIAL_ROWS])

@@ -9,8 +9,6 @@ NumPy function inside one would add a few tenths of a second to compiling. They 
 one by one, as passing them in tuples made small trees up to a tenth slower.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -19,13 +17,7 @@ from imrelm.linalg.compiler import compiled
 _BINS = _RANKS_PER_BIN = 16  # As in boosting.py. Numba's cache misses changes in other files.
 _FLOOR = 0.3  # Of the mean gradient. It gives rows that are fitted well a chance in the sample.
 
-
-class Terms(NamedTuple):
-    """The factors of g and h, in float32."""
-
-    residual: NDArray
-    curvature: NDArray
-    weight: NDArray  # By row alone.
+Terms = tuple[NDArray, NDArray, NDArray]  # Residual, curvature and row weight, in float32.
 
 
 def sample_rows(
@@ -36,9 +28,8 @@ def sample_rows(
     Large gradients say most, so they are favoured and weighted back. The sample is systematic: the
     chances are laid end to end from `offset`, and a row is taken if it covers a whole number.
     """
-    count = len(terms.weight)
-    rows = np.zeros(count, np.uint32)
-    g, h = np.zeros(count, np.float32), np.zeros(count, np.float32)
+    rows = np.zeros(len(terms[2]), np.uint32)
+    g, h = np.zeros(len(rows), np.float32), np.zeros(len(rows), np.float32)
     taken = _sample(*terms, projection, wanted, offset, rows, g, h)
     return rows[:taken], g[:taken], h[:taken]
 
@@ -77,19 +68,14 @@ def _sample(
 
 
 def choose_splits(
-    ranks: NDArray,
-    sample: tuple[NDArray, NDArray, NDArray],
-    pool: NDArray,
-    shifts: NDArray,
-    candidates: NDArray,
-    factors: NDArray,
-    penalty: float,
+    ranks: NDArray, sample: tuple, choices: tuple, factors: NDArray, penalty: float
 ) -> tuple[NDArray, NDArray, NDArray]:
     """Return the column, cut and gain of each level's best split of the sample, found greedily.
 
-    Each level has its `candidates`, which are places in the `pool` of columns.
+    The `choices` are a pool of columns, their bins' shifts, and each level's candidates among them.
     """
-    (depth, width), (rows, g, h) = candidates.shape, sample
+    (rows, g, h), (pool, shifts, candidates) = sample, choices
+    depth, width = candidates.shape
     bins, leaf = np.empty((len(pool), len(rows)), np.uint8), np.zeros(len(rows), np.uint8)
     # G and H side by side for each bin, by node and candidate. The root is node 1.
     sums = np.zeros((2**depth, width, 2 * _BINS), np.float32)
@@ -173,7 +159,7 @@ def sum_leaves(
     ranks: NDArray, columns: NDArray, cuts: NDArray, terms: Terms
 ) -> tuple[NDArray, NDArray, NDArray]:
     """Return every row's leaf, and G and H by output and leaf."""
-    leaf, shape = np.zeros(ranks.shape[1], np.uint8), (len(terms.residual), 2 ** len(columns))
+    leaf, shape = np.zeros(ranks.shape[1], np.uint8), (len(terms[0]), 2 ** len(columns))
     G, H = np.zeros(shape, np.float32), np.zeros(shape, np.float32)
     _sum_leaves(ranks, columns, cuts, *terms, leaf, G, H)
     return leaf, G, H
