@@ -88,11 +88,7 @@ _COLLECTORS = ContextVar[tuple[tuple[list[Finding], bool], ...]]("collectors", d
 
 
 def warn(
-    text: str,
-    kind: str,
-    columns: Iterable[str] = (),
-    rows: int = 0,
-    remedy: Remedy = _NO_REMEDY,
+    text: str, kind: str, columns: Iterable[str] = (), rows: int = 0, remedy: Remedy = _NO_REMEDY
 ) -> None:
     """Raise a `Finding` as a `DataWarning` at the user's own line."""
     finding = Finding(kind, text, tuple(columns), int(rows), remedy)

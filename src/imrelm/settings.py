@@ -26,39 +26,36 @@ def _is_size(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < math.inf
 
 
-Constraint = tuple[Callable[[Any], Any], str]  # A test, and the words for what passes it.
+def _are_weights(asked: Any) -> bool:
+    return isinstance(asked, dict) and all(map(_is_size, asked.values()))
+
+
+def _are_signs(asked: Any) -> bool:
+    signs = tuple(asked.values()) if isinstance(asked, dict) else asked
+    return isinstance(signs, tuple) and all(sign in (-1, 0, 1) for sign in signs)
+
+
+def _are_columns(asked: Any) -> bool:
+    return isinstance(asked, str | tuple)
+
+
+def _is_device(name: Any) -> bool:
+    return bool(re.fullmatch(r"cpu|torch:cpu|cuda(:\d+)?", str(name)))
+
+
+Constraint = tuple[Callable[[Any], bool], str]  # A test, and the words for what passes it.
 _COUNT: Constraint = _is_count, "a whole number of at least 1"
 _DEPTH: Constraint = lambda k: _is_count(k, MAX_LAYERS), f"a whole number from 1 to {MAX_LAYERS}"
-_PENALTY: Constraint = _is_size, "a number of at least 0"
-_FLAG: Constraint = lambda value: isinstance(value, bool), "True or False"
-_SHARE: Constraint = lambda share: _is_size(share) and share < 1, "a number from 0 to below 1"
-_FACTOR: Constraint = (
-    lambda factor: _is_size(factor) and 0 < factor <= 1,
-    "a number above 0 and at most 1",
-)
 _SEED: Constraint = lambda seed: _is_count(seed, least=0), "a whole number of at least 0"
-_DEVICE: Constraint = (
-    lambda name: re.fullmatch(r"cpu|torch:cpu|cuda(:\d+)?", str(name)),
-    "cpu, cuda, cuda:N or torch:cpu",
-)
-_WEIGHTS: Constraint = (
-    lambda asked: isinstance(asked, dict) and all(map(_is_size, asked.values())),
-    "a dict from classes to weights of at least 0",
-)
-_CHANNELS: Constraint = (
-    lambda asked: isinstance(asked, str | tuple),
-    "'auto', 'FIRST:LAST', or a list of the channels",
-)
-_DIRECTIONS: Constraint = (
-    lambda asked: (
-        isinstance(asked, dict | tuple)
-        and all(
-            sign in (-1, 0, 1) for sign in (asked.values() if isinstance(asked, dict) else asked)
-        )
-    ),
-    "−1, 0 or 1 for each column, in an array or in a dict by name",
-)
-_TEXTS: Constraint = lambda asked: isinstance(asked, str | tuple), "'auto' or a list of columns"
+_PENALTY: Constraint = _is_size, "a number of at least 0"
+_SHARE: Constraint = lambda x: _is_size(x) and x < 1, "a number from 0 to below 1"
+_FACTOR: Constraint = lambda x: _is_size(x) and 0 < x <= 1, "a number above 0 and at most 1"
+_FLAG: Constraint = lambda value: isinstance(value, bool), "True or False"
+_DEVICE: Constraint = _is_device, "cpu, cuda, cuda:N or torch:cpu"
+_WEIGHTS: Constraint = _are_weights, "a dict from classes to weights of at least 0"
+_CHANNELS: Constraint = _are_columns, "'auto', 'FIRST:LAST', or a list of the channels"
+_TEXTS: Constraint = _are_columns, "'auto' or a list of columns"
+_DIRECTIONS: Constraint = _are_signs, "−1, 0 or 1 for each column, in an array or in a dict by name"
 
 
 def _among(*choices: str) -> Constraint:

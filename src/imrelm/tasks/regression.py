@@ -11,7 +11,6 @@ from imrelm.data.ranges import Ranges, widened
 from imrelm.errors import InputError
 from imrelm.linalg.arrays import Array, namespace
 from imrelm.network.layers import Linear
-from imrelm.network.losses import LOSSES
 from imrelm.records import stored
 from imrelm.tasks.scoring import RegressionScorer
 from imrelm.tasks.task import Task, unfitted
@@ -37,9 +36,6 @@ class Regression(Task):
             where = f"{y[marked][0]:g} in row {first + marked.any(axis=1).argmax()}"
             raise InputError(f"y holds {where}, which marks a gap. Drop that row.")
         return y
-
-    def with_loss(self, name: str, linked: bool) -> Self:
-        return replace(self, loss=LOSSES[name])
 
     def with_scale(self, statistics: Ranges, y: NDArray, weights: NDArray) -> Self:
         low, high = self._allowed(statistics.low), statistics.high

@@ -27,12 +27,8 @@ def effective_rows(sums: dict[str, Any]) -> float:
 
 
 class Scorer(ABC):
-    metric: ClassVar[str] = "accuracy"  # The one that `score` gives.
+    metric: ClassVar[str] = "accuracy"  # The main one.
     error_name: ClassVar[str] = "RMSE of the class scores"  # Of the error in a model's history.
-
-    @abstractmethod
-    def score(self, y: NDArray, prediction: Prediction, weight: NDArray) -> float:
-        """Return the main metric, with weighted rows."""
 
     @abstractmethod
     def sums(self, y: NDArray, prediction: Prediction, weight: NDArray) -> dict[str, Any]: ...
@@ -54,10 +50,6 @@ class RegressionScorer(Scorer):
     power: int = 0  # The variance grows as this power of the mean: 1 for Poisson, 2 for gamma.
 
     metric, error_name = "rmse", "RMSE"
-
-    def score(self, y: NDArray, prediction: Prediction, weight: NDArray) -> float:
-        error = prediction.values().reshape(y.shape) - y
-        return np.sqrt(np.average(error**2, axis=0, weights=weight)).mean()
 
     def sums(self, y: NDArray, prediction: Prediction, weight: NDArray) -> dict[str, Any]:
         predicted = prediction.values().reshape(y.shape)
@@ -120,9 +112,8 @@ class Curve:
         return cls(chances[::step], next(sums), next(sums), most)
 
     def __add__(self, other: "Curve") -> "Curve":
-        names = "chances", "hits", "misses"
-        chances, hits, misses = (np.append(getattr(self, n), getattr(other, n)) for n in names)
-        return Curve.of(chances, hits, misses, self.most)
+        hits, misses = np.append(self.hits, other.hits), np.append(self.misses, other.misses)
+        return Curve.of(np.append(self.chances, other.chances), hits, misses, self.most)
 
     def precision_recall(self) -> tuple[NDArray, NDArray]:
         """Return both at each threshold, from the highest down."""
@@ -133,11 +124,10 @@ class Curve:
         hits, misses = float(self.hits.sum()), float(self.misses.sum())
         precision, recall = self.precision_recall()
         beaten = self.hits @ (np.cumsum(self.misses) - self.misses / 2)
-        average_precision = float(precision @ np.diff(recall, prepend=0.0)) if hits else np.nan
         return {
             "base_rate": hits / (hits + misses or np.nan),
             "roc_auc": float(beaten) / (hits * misses or np.nan),
-            "average_precision": average_precision,
+            "average_precision": precision @ np.diff(recall, prepend=0.0) if hits else np.nan,
         }
 
 
@@ -179,9 +169,6 @@ class ClassScorer(Scorer):
     class_weights: NDArray
     places: Callable[[NDArray], NDArray]  # Numbers the labels, with −1 for an unknown one.
 
-    def score(self, y: NDArray, prediction: Prediction, weight: NDArray) -> float:
-        return np.average(self.places(y) == prediction.scores.argmax(axis=1), weights=weight)
-
     def sums(self, y: NDArray, prediction: Prediction, weight: NDArray) -> dict[str, Any]:
         actual, count, chances = self.places(y), len(self.classes), prediction.probabilities()
         row, predicted = actual % (count + 1), prediction.scores.argmax(axis=1)
@@ -197,7 +184,6 @@ class ClassScorer(Scorer):
     def metrics(self, sums: dict[str, Any], left_out: bool = False) -> dict[str, Any]:
         """The confusion matrix counts rows, whatever their weights."""
         each = sums["curves"].metrics(left_out)
-        known, unknown = sums["confusion"][:-1], int(sums["confusion"][-1].sum())
         sizes, right = sums["sizes"], sums["right"]
         recalls, learnt = right[sizes > 0] / sizes[sizes > 0], sizes[:-1].sum()
         if len(self.classes) == 2:
@@ -212,8 +198,8 @@ class ClassScorer(Scorer):
             "log_loss": float(sums["loss"] / learnt) if learnt else np.nan,
             **ranks,
             "classes": self.classes,
-            "confusion": known.tolist(),
-            "rows_of_unknown_class": unknown,
+            "confusion": sums["confusion"][:-1].tolist(),
+            "rows_of_unknown_class": int(sums["confusion"][-1].sum()),
         }
 
     def left_out(self, target: NDArray, prediction: Prediction) -> dict[str, Any]:
@@ -231,9 +217,6 @@ class MultilabelScorer(Scorer):
 
     names: tuple[str, ...]
     encode: Callable[[NDArray], NDArray]  # Refuses all but 0 and 1.
-
-    def score(self, y: NDArray, prediction: Prediction, weight: NDArray) -> float:
-        return np.average((prediction.values() == y).all(axis=1), weights=weight)
 
     def sums(self, y: NDArray, prediction: Prediction, weight: NDArray) -> dict[str, Any]:
         truth, chances = self.encode(y), prediction.probabilities()

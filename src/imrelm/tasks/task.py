@@ -6,7 +6,7 @@ The rest of what differs between regression, classification and multilabel targe
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -19,7 +19,7 @@ from imrelm.data.spelling import Kind, name_key
 from imrelm.errors import InputError, listing, warn
 from imrelm.linalg.arrays import Array
 from imrelm.network.layers import Linear
-from imrelm.network.losses import Loss, SquaredError
+from imrelm.network.losses import LOSSES, Loss, SquaredError
 from imrelm.tasks.calibration import Calibration, Calibrator
 from imrelm.tasks.scoring import Scorer
 
@@ -64,9 +64,9 @@ class Task(ABC):
         """Summarise the targets, as ranges or class counts that add across blocks of rows."""
         return Ranges.of(rows.y)
 
-    @abstractmethod
     def with_loss(self, name: str, linked: bool) -> Self:
         """Take the loss asked for. A method that is not `linked` has only squared error."""
+        return replace(self, loss=LOSSES[name])
 
     def with_classes(self, statistics: Any, from_text: bool) -> Self:
         return self
