@@ -1,6 +1,5 @@
 """A fitted model in plain words and numbers, for the command line and the report."""
 
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -95,25 +94,22 @@ def nodes_in_words(nodes: str) -> str:
     return "nodes from differences of rows" if nodes == "differences" else f"{nodes} nodes"
 
 
-def headlines(description: dict[str, Any]) -> dict[str, str]:
+def headlines(facts: dict[str, Any]) -> dict[str, str]:
     """Word the main facts of a description."""
-    facts = SimpleNamespace(**description)
-    lines = {"Task": f"{facts.task} of {listing(facts.targets)}"}
-    if facts.classes:
-        lines["Classes"] = listing([str(label) for label in facts.classes], most=30)
-    lines["Network"] = f"{facts.method}, depth {facts.n_layers}, {facts.n_hidden:,} nodes a layer"
-    if facts.nodes:
-        lines["First layer"] = nodes_in_words(facts.nodes)
-    if "spectrum" in description:
-        lines["Spectrum"] = facts.spectrum
-    if "series" in description:
-        lines["History needed"] = facts.series["history"]
-    lines["Growth ended because"] = facts.stopped
-    lines["Rows learnt"] = f"{facts.rows:,}"
-    memory = [f"window {facts.window:,}"] if facts.window else []
-    memory += [f"forgetting {facts.forgetting}"] if facts.forgetting < 1 else []
-    lines["Updatable"] = ", ".join(["yes", *memory]) if facts.updatable else "no"
-    return lines
+    memory = [f"window {facts['window']:,}"] if facts["window"] else []
+    memory += [f"forgetting {facts['forgetting']}"] if facts["forgetting"] < 1 else []
+    lines = {
+        "Task": f"{facts['task']} of {listing(facts['targets'])}",
+        "Classes": listing([str(label) for label in facts["classes"] or ()], most=30),
+        "Network": "{method}, depth {n_layers}, {n_hidden:,} nodes a layer".format(**facts),
+        "First layer": facts["nodes"] and nodes_in_words(facts["nodes"]),
+        "Spectrum": facts.get("spectrum"),
+        "History needed": facts.get("series", {}).get("history"),
+        "Growth ended because": facts["stopped"],
+        "Rows learnt": f"{facts['rows']:,}",
+        "Updatable": ", ".join(["yes", *memory]) if facts["updatable"] else "no",
+    }
+    return {name: text for name, text in lines.items() if text}
 
 
 def unfamiliar(

@@ -11,20 +11,16 @@ from imrelm.data.cells import Cells, Rows
 from imrelm.model.gains import MOST_FEEDBACK, gains, measured, secant
 from imrelm.model.model import Model
 
-_EXPLAINED_ROWS = 200  # Enough to show a curve. Each costs up to thousands of predictions.
-_MOST_COLUMNS = 200  # More would take minutes, and none of them would stand out.
+_ROWS = 200  # Enough for a curve or a median. Each costs up to thousands of predictions.
+_MOST_COLUMNS = 200  # For gains, times the outputs. More would take minutes, and none stand out.
 _SHOWN, _REASONS = 6, 3  # Plots or rows, and columns for each row: what is read at a glance.
-
-_ROWS = 200  # Enough for a median and a share. Each costs two predictions for every column.
-_MOST_GAINS = 200  # Columns times outputs. More would be slow, and nobody would read them.
 
 
 def main_effects(model: Model, cells: Cells) -> Iterator[tuple[str, NDArray, NDArray]]:
     """Yield each main column's title, values, and contributions to the output it moves most."""
     if len(names := model.names) > _MOST_COLUMNS:
         return
-    most = min(_EXPLAINED_ROWS, 40 * _EXPLAINED_ROWS // len(names))
-    cells = cells[np.random.default_rng(0).permutation(len(cells))[:most]]
+    cells = _few(cells)[: 40 * _ROWS // len(names)]
     contributions = model.explain(cells)[1]
     sizes = np.abs(contributions).mean(axis=0)
     for place in np.argsort(-sizes.max(axis=1), kind="stable")[:_SHOWN]:
@@ -75,7 +71,7 @@ def describe_gains(model: Model, cells: Cells) -> list[dict[str, Any]]:
     """Give the median gains and the shares of rows with the other sign, by falling importance."""
     places = measured(model)
     places = places[[model.names[place] not in model.encoder.schema.channels for place in places]]
-    if len(places) * model.task.width > _MOST_GAINS:
+    if len(places) * model.task.width > _MOST_COLUMNS:
         return []
     if model.importances is not None:
         places = places[np.argsort(-model.importances[places], kind="stable")]

@@ -1,8 +1,5 @@
 """One self-contained HTML page on how good a model is, and why."""
 
-import base64
-import io
-import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,6 +15,7 @@ from imrelm.model.prediction import METRIC_NAMES, Prediction
 from imrelm.report import plots
 from imrelm.report.description import channels_as_one, describe, headlines, unfamiliar_line
 from imrelm.report.effects import describe_gains, main_effects, step_response, worst_rows
+from imrelm.report.plots import picture
 from imrelm.report.replay import mistakes, period_table
 from imrelm.report.verdict import claimed_error
 from imrelm.series.pool import COVERAGE
@@ -67,18 +65,17 @@ def render_report(
         "model": description,
         "trial": trial,
         "metric_names": METRIC_NAMES,
-        "growth": _picture(plots.draw_growth, model, size=(6, 3.6)),
+        "growth": picture(plots.draw_growth, model, size=(6, 3.6)),
         "rows_drawn": len(target),
         "panels": _panels(target, prediction, trial) if len(target) else [],
         "unfamiliar_line": unfamiliar_line,
         "columns": channels_as_one(description["columns"]),
-    }
-    page |= _importances(model, description, trial)
+    } | _importances(model, description, trial)
     if model.background is not None:
         page |= _effects(model, rows.cells if rows else model.background)
         page["misses"] = list(worst_rows(model, rows, trial.places)) if trial and rows else []
     if model.screening:
-        page["screening"] = _picture(plots.draw_screening, model.screening, size=_WIDE)
+        page["screening"] = picture(plots.draw_screening, model.screening, size=_WIDE)
         page["outlying"] = model.screening.names
     return _render("report.html", page, findings)
 
@@ -96,11 +93,9 @@ def render_replay(
 def _render(name: str, page: dict[str, Any], findings: Sequence[Finding]) -> str:
     jinja2 = require("jinja2", extra="plot")
     loader = jinja2.PackageLoader(__package__, "")
-    environment = jinja2.Environment(
-        loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True
-    )
-    template = environment.get_template(name)
-    return template.render(page, version=__version__, findings=list(dict.fromkeys(findings)))
+    pages = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    findings = list(dict.fromkeys(findings))
+    return pages.get_template(name).render(page, version=__version__, findings=findings)
 
 
 def _charts(
@@ -112,16 +107,16 @@ def _charts(
     axis = plots.TimeAxis(model.series, times, learnt)
     if not isinstance(task, Regression):
         wrong = mistakes(task, answer.prediction, y)
-        return {"Mistakes": _picture(plots.draw_mistakes, axis, wrong, claimed, size=_WIDE)}
+        return {"Mistakes": picture(plots.draw_mistakes, axis, wrong, claimed, size=_WIDE)}
     # The claim is one figure, which several targets share as their remembered errors do.
     each = np.sqrt(np.square(model.calibration.outcomes.residual).mean(axis=0)) * task.scale
     sigmas = claimed * each / (np.sqrt(np.square(each).mean()) or 1.0)
     lines = np.reshape([answer.prediction, answer.low, answer.high], (3, *y.shape))
     for i, name in enumerate(task.names[:_MOST_TARGETS]):
         trend = axis, y[:, i], lines[..., i], answer.status == "bad"
-        charts[f"Trend of {name}"] = _picture(plots.draw_trend, *trend, size=_WIDE)
+        charts[f"Trend of {name}"] = picture(plots.draw_trend, *trend, size=_WIDE)
         control = axis, y[:, i] - lines[0, :, i], sigmas[i]
-        charts[f"Control chart of {name}"] = _picture(plots.draw_control, *control, size=_WIDE)
+        charts[f"Control chart of {name}"] = picture(plots.draw_control, *control, size=_WIDE)
     return charts
 
 
@@ -152,8 +147,8 @@ def _quantity_panel(actual: NDArray, predicted: NDArray, ends: dict[float, NDArr
     """`ends` has the rows' lower and upper ends for each coverage."""
     band = ends[0.9] - predicted if 0.9 in ends else None
     pictures = {
-        "Predicted against actual": _picture(plots.draw_agreement, actual, predicted),
-        "Residuals": _picture(plots.draw_residuals, predicted, actual - predicted, band),
+        "Predicted against actual": picture(plots.draw_agreement, actual, predicted),
+        "Residuals": picture(plots.draw_residuals, predicted, actual - predicted, band),
     }
 
     def summary(coverage: float, rows: NDArray | slice) -> tuple[float, float]:
@@ -169,35 +164,32 @@ def _quantity_panel(actual: NDArray, predicted: NDArray, ends: dict[float, NDArr
 def _class_panel(
     labels: list[str], actual: NDArray, chances: NDArray, positive: int | None, counts: Any = None
 ) -> dict:
-    predicted = chances.argmax(axis=1)
-    if counts is None:
-        counts = np.zeros((len(labels), len(labels)), dtype=int)
-        np.add.at(counts, (actual, predicted), 1)
-    curves = Curves.of(actual[:, None] == range(len(labels)), chances, np.ones(len(actual)))
+    predicted, width = chances.argmax(axis=1), len(labels)
+    counts = counts or np.bincount(actual * width + predicted, minlength=width**2)
+    curves = Curves.of(actual[:, None] == range(width), chances, np.ones(len(actual)))
     present, sizes = np.unique(actual, return_counts=True)
     rarest = present[np.argsort(sizes)][:_MOST_CURVES] if positive is None else [positive]
-    side = float(np.clip(0.3 * len(labels) + 0.06 * min(max(map(len, labels)), 24), 4, 9.5))
-    confusion = _picture(plots.draw_confusion, labels, np.array(counts), size=(side, side))
-    reliability = _picture(plots.draw_reliability, chances.max(axis=1), predicted == actual)
-    precision = _picture(plots.draw_precision, {labels[k]: curves[k] for k in rarest})
+    side = float(np.clip(0.3 * width + 0.06 * min(max(map(len, labels)), 24), 4, 9.5))
+    counts = np.reshape(counts, (width, width))
+    reliability = picture(plots.draw_reliability, chances.max(axis=1), predicted == actual)
     pictures = {
-        "Confusion matrix": confusion,
+        "Confusion matrix": picture(plots.draw_confusion, labels, counts, size=(side, side)),
         "Reliability: points on the line mean honest probabilities": reliability,
-        "Precision against recall": precision,
+        "Precision against recall": picture(plots.draw_precision, labels, curves, rarest),
     }
     return {"pictures": pictures}
 
 
 def _effects(model: Model, cells: Cells) -> dict[str, Any]:
     effects = {
-        title: _picture(plots.draw_effect, *points, size=_SMALL)
+        title: picture(plots.draw_effect, *points, size=_SMALL)
         for title, *points in main_effects(model, cells)
     }
     gains, responses = describe_gains(model, cells), {}
     if (series := model.series) and series.max_lag:
         for column, output, gain, _ in map(dict.values, gains[:_MOST_RESPONSES]):
             drawn = step_response(model, cells, column, output), gain, series.duration(1)
-            responses[f"{column} on {output}"] = _picture(plots.draw_response, *drawn, size=_SMALL)
+            responses[f"{column} on {output}"] = picture(plots.draw_response, *drawn, size=_SMALL)
     return {"effects": effects, "gains": gains, "responses": responses}
 
 
@@ -205,34 +197,20 @@ def _importances(model: Model, description: dict[str, Any], trial: Trial | None)
     """Return the pictures of importance that the model has: by delay, column and wavelength."""
     pictures, shares = {}, model.importances
     if delays := description.get("series", {}).get("delays"):
-        pictures["delays"] = _bars(
-            {f"{d['column']}, {d['delay']}": d["importance"] for d in delays}
-        )
+        pictures["delays"] = _bars([d | {"name": "{column}, {delay}".format(**d)} for d in delays])
     if shares is None and trial:
         shares = model.shuffling_importance(trial.sample.cells)
     if shares is not None:
         pairs = zip(description["columns"], shares, strict=True)
-        bars = channels_as_one([column | {"importance": share} for column, share in pairs])
-        pictures["importance"] = _bars({bar["name"]: bar["importance"] for bar in bars})
+        columns = [column | {"importance": share} for column, share in pairs]
+        pictures["importance"] = _bars(channels_as_one(columns))
         if spectrum_of(model.encoder):
             drawn = model.encoder, shares[model.owners]
-            pictures["spectrum"] = _picture(plots.draw_spectrum, *drawn, size=_WIDE)
+            pictures["spectrum"] = picture(plots.draw_spectrum, *drawn, size=_WIDE)
     return pictures
 
 
-def _bars(shares: dict[str, float]) -> str:
-    size = _WIDE[0], 1 + 0.26 * min(len(shares), plots.MOST_BARS)
-    return _picture(plots.draw_importance, tuple(shares), np.array([*shares.values()]), size=size)
-
-
-def _picture(draw: Callable[..., None], *what: Any, size: tuple[float, float] = (4.6, 4)) -> str:
-    """Return a drawing as the address of an image, in which nothing can run."""
-    matplotlib = require("matplotlib", extra="plot")
-    figure = require("matplotlib.figure", extra="plot").Figure(size, layout="constrained")
-    draw(figure.subplots(), *what)
-    svg = io.BytesIO()
-    # The browser sets the text, since it has fonts for every script.
-    with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
-        figure.savefig(svg, format="svg", dpi=150, metadata={"Date": None})
-    return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
+def _bars(entries: list[dict[str, Any]]) -> str:
+    names, shares = ([entry[key] for entry in entries] for key in ("name", "importance"))
+    size = _WIDE[0], 1 + 0.26 * min(len(names), plots.MOST_BARS)
+    return picture(plots.draw_importance, names, np.array(shares), size=size)

@@ -3,7 +3,10 @@
 Marks for single rows are rasterised, so that a long table adds no weight.
 """
 
-from collections.abc import Sequence
+import base64
+import io
+import warnings
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,7 +22,7 @@ from imrelm.estimators.persistence import fitted_model
 from imrelm.model.model import Model
 from imrelm.series.timing import Series
 from imrelm.spectra.treatments import bands, spectrum_of
-from imrelm.tasks.scoring import Curve
+from imrelm.tasks.scoring import Curves
 
 Axes = Any
 
@@ -29,10 +32,14 @@ _MOST_NAMED_CLASSES, _MOST_LEVELS, MOST_BARS = 50, 8, 25
 _MOST_POINTS = 1500  # About one to a pixel. More on a trend would only hide each other.
 _SMOOTHING = 0.1  # Of the moving average. Less would show a smaller offset, but later.
 _CLAIM = {"color": ORANGE, "linestyle": "--", "linewidth": 1}  # A line to compare with.
+# The browser sets the text, since it has fonts for every script. A user's $ starts no formula.
+_STYLE = {"svg.fonttype": "none", "text.parse_math": False, "date.converter": "concise"}
 
 
 def plot_growth(model: BaseELM, ax: Axes = None) -> Axes:
     """Draw the validation error at each depth tried, and mark the depth that was kept.
+
+    It needs the `plot` extra.
 
     Parameters
     ----------
@@ -46,19 +53,13 @@ def plot_growth(model: BaseELM, ax: Axes = None) -> Axes:
     matplotlib.axes.Axes
         The axes drawn on.
 
-    Raises
-    ------
-    ImportError
-        If the `plot` extra is not installed.
-
     Examples
     --------
     >>> from matplotlib.figure import Figure
     >>> from sklearn.datasets import load_diabetes
     >>> from imrelm import IMRELMRegressor, plot_growth
     >>> model = IMRELMRegressor(n_hidden=20, random_state=0).fit(*load_diabetes(return_X_y=True))
-    >>> ax = plot_growth(model, Figure().subplots())
-    >>> ax.get_xlabel()
+    >>> plot_growth(model, Figure().subplots()).get_xlabel()
     'Hidden layers'
     """
     fitted = fitted_model(model)
@@ -66,6 +67,17 @@ def plot_growth(model: BaseELM, ax: Axes = None) -> Axes:
         ax = require("matplotlib.pyplot", extra="plot").subplots()[1]
     draw_growth(ax, fitted)
     return ax
+
+
+def picture(draw: Callable[..., None], *what: Any, size: tuple[float, float] = (4.6, 4)) -> str:
+    """Return a drawing as the address of an image, in which nothing can run."""
+    style, svg = require("matplotlib.style", extra="plot"), io.BytesIO()
+    with style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        figure = require("matplotlib.figure", extra="plot").Figure(size, layout="constrained")
+        draw(figure.subplots(), *what)
+        figure.savefig(svg, format="svg", dpi=150, metadata={"Date": None})
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
 
 
 def draw_growth(ax: Axes, model: Model) -> None:
@@ -105,8 +117,7 @@ def draw_effect(ax: Axes, values: NDArray, contributions: NDArray) -> None:
         common = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
         means = np.bincount(places, contributions) / counts
         ax.bar(range(len(common)), means[common], color=BLUE)
-        names = _short(levels[common].tolist(), 12)
-        ax.set_xticks(range(len(names)), names, parse_math=False, rotation=45, ha="right")
+        ax.set_xticks(range(len(common)), _short(levels[common], 12), rotation=45, ha="right")
     else:
         _scatter(ax, values, contributions)
         ax.tick_params("x", labelrotation=45 * (values.dtype.kind == "M"))
@@ -129,8 +140,8 @@ def draw_confusion(ax: Axes, labels: list[str], counts: NDArray) -> None:
         return
     names, size = _short(labels, 24), min(10, 220 / len(labels))
     slanted = {"rotation": 45, "ha": "right"} if max(map(len, names)) > 3 else {}
-    ax.set_xticks(range(len(names)), names, parse_math=False, **slanted)
-    ax.set_yticks(range(len(names)), names, parse_math=False)
+    ax.set_xticks(range(len(names)), names, **slanted)
+    ax.set_yticks(range(len(names)), names)
     for row, column in np.argwhere(counts):
         colour = "white" if shares[row, column] > 0.35 else "black"
         ax.text(column, row, counts[row, column], ha="center", va="center", c=colour, size=size)
@@ -147,23 +158,21 @@ def draw_reliability(ax: Axes, confidence: NDArray, right: NDArray) -> None:
     ax.set(xlim=limits, ylim=limits)
 
 
-def draw_precision(ax: Axes, curves: dict[str, Curve]) -> None:
-    """Draw each class's curve, above a dotted line at its base rate."""
+def draw_precision(ax: Axes, labels: list[str], curves: Curves, classes: Sequence[int]) -> None:
+    """Draw some classes' curves, each above a dotted line at its base rate."""
     lines = []
-    for curve in curves.values():
+    for curve in (curves[k] for k in classes):
         precision, recall = curve.precision_recall()
         lines += ax.step(np.append(0, recall), np.append(precision[0], precision))
         ax.axhline(curve.metrics()["base_rate"], color=lines[-1].get_color(), linestyle=":")
-    for text in ax.legend(lines, _short(list(curves), 24), frameon=False).get_texts():
-        text.set_parse_math(False)
+    ax.legend(lines, _short([labels[k] for k in classes], 24), frameon=False)
     ax.set(xlabel="Recall", ylabel="Precision", xlim=(0, 1), ylim=(0, 1.02))
 
 
-def draw_importance(ax: Axes, names: tuple[str, ...], importances: NDArray) -> None:
+def draw_importance(ax: Axes, names: Sequence[str], importances: NDArray) -> None:
     top = np.argsort(-importances, kind="stable")[:MOST_BARS][::-1]
     ax.barh(range(len(top)), 100 * importances[top], color=BLUE)
-    short = _short(names, 44)
-    ax.set_yticks(range(len(top)), [short[i] for i in top], parse_math=False)
+    ax.set_yticks(range(len(top)), np.array(_short(names, 44))[top])
     ax.set(xlabel="Share (%)", ylim=(-0.6, len(top) - 0.4))
 
 
@@ -188,7 +197,7 @@ def draw_screening(ax: Axes, found: Screening) -> None:
     ax.plot([0, 1, 1, 0], [1, 1, -1, -1], color=GREY, linewidth=1, linestyle="--")
     ax.scatter(x[found.named], y[found.named], s=20, color=ORANGE)
     for at, name in zip(found.named, _short(found.names, 24), strict=True):
-        ax.annotate(name, (x[at], y[at]), (4, 4), textcoords="offset points", parse_math=False)
+        ax.annotate(name, (x[at], y[at]), (4, 4), textcoords="offset points")
     ax.set(xlabel="Spectrum's distance, over its limit", ylabel="Left-out residual, over its limit")
     ax.margins(0.15)
 
@@ -210,10 +219,7 @@ class TimeAxis:
         if self.learnt.any():
             ends = self.x[self.learnt][[0, -1]]
             ax.axvspan(*ends, color=GREY, alpha=0.15, linewidth=0, label="already learnt")
-        if self.series.dated:
-            dates = require("matplotlib.dates", extra="plot")
-            ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))
-        else:
+        if not self.series.dated:
             ax.set(xlabel="Time" if self.series.timing.time else "Row")
         ax.set(ylabel=label, xmargin=0.01)
         above = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": 5, "borderpad": 0}
@@ -241,10 +247,8 @@ def draw_control(ax: Axes, axis: TimeAxis, residual: NDArray, sigma: float) -> N
     """Draw a Shewhart chart of single residuals, and their exponentially weighted mean."""
     beyond = np.abs(residual) > 3 * sigma
     _scatter(ax, axis.x[~beyond], residual[~beyond], GREY, "residual")
-    if beyond.any():
-        _scatter(
-            ax, axis.x[beyond], residual[beyond], ORANGE, f"{beyond.sum():,} beyond the limits"
-        )
+    if count := beyond.sum():
+        _scatter(ax, axis.x[beyond], residual[beyond], ORANGE, f"{count:,} beyond the limits")
     mean = scipy.signal.lfilter([_SMOOTHING], [1, _SMOOTHING - 1], residual)
     ax.plot(axis.x, mean, color=BLUE, linewidth=1, label="moving mean", rasterized=True)
     ax.axhline(0, color="black", linewidth=0.6)
@@ -268,7 +272,7 @@ def _scatter(ax: Axes, x: NDArray, y: NDArray, colour: str = BLUE, label: str = 
     ax.scatter(x, y, s=10, color=colour, alpha=alpha, label=label, linewidths=0, rasterized=True)
 
 
-def _short(texts: Sequence[str], most: int) -> list[str]:
+def _short(texts: Iterable[str], most: int) -> list[str]:
     """Shorten names, but keep them apart: first cut what they all share, and then the middle."""
     names = ["".join(filter(str.isprintable, " ".join(text.split()))) for text in texts]
     for _ in "start", "end":
