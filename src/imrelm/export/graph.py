@@ -5,6 +5,7 @@ The model's own forward pass runs on `Value`s, whose array namespace is a `Graph
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partialmethod
 from typing import Any
 
 import numpy as np
@@ -22,11 +23,6 @@ _TABLES = {"i": np.int64, "u": np.int64, "U": object}  # The types that labels a
 def _operator(name: str, dtype: Any = None) -> Callable[..., "Value"]:
     """Return the method of `Value` that adds this ONNX operator."""
     return lambda x, *others: x.namespace.node(name, x, *others, dtype=dtype)
-
-
-def _function(name: str, dtype: Any = None) -> Callable[..., "Value"]:
-    """Return the same for `Graph`. It ignores `out`, as a graph never works in place."""
-    return lambda graph, *inputs, out=None: graph.node(name, *inputs, dtype=dtype)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,18 +59,21 @@ class Graph:
         self._nodes: list[Any] = []
         self.constants: list[Any] = []
         self._distinct, self._values = Distinct(), dict[int, Value]()
-        self._inputs: list[Any] = []
-        self._outputs: list[Any] = []
-        self.signature: list[tuple[str, str, str, str]] = []  # Each input and output, in words.
+        self._ports: dict[str, list[Any]] = {"input": [], "output": []}
+        self.signature: list[tuple[str, str, str, str]] = []  # Each of those, in words.
 
     def input(self, name: str, dtype: Any, shape: Sequence[int]) -> Value:
-        value = Value(self, name, np.dtype(dtype))
-        self._inputs.append(self._declared("input", value, shape))
-        return value
+        return self._declared("input", Value(self, name, np.dtype(dtype)), shape)
 
     def output(self, name: str, value: Value, shape: Sequence[int]) -> None:
-        self._add("Identity", [value.name], name)
-        self._outputs.append(self._declared("output", Value(self, name, value.dtype), shape))
+        self._declared("output", self.node("Identity", value, name=name), shape)
+
+    def _declared(self, role: str, value: Value, shape: Sequence[int]) -> Value:
+        type_name, sizes = "string" if value.dtype == object else value.dtype.name, ["rows", *shape]
+        self.signature.append((role, value.name, type_name, ", ".join(map(str, sizes))))
+        kind = self._helper.np_dtype_to_tensor_dtype(value.dtype)
+        self._ports[role].append(self._helper.make_tensor_value_info(value.name, kind, sizes))
+        return value
 
     def constant(self, values: Any, dtype: Any) -> Value:
         array = np.asarray(values, dtype)
@@ -91,21 +90,21 @@ class Graph:
         self.constants.append(self.onnx.numpy_helper.from_array(array, value.name))
         return value
 
-    def node(self, operator: str, *inputs: Any, dtype: Any = None, **attributes: Any) -> Value:
+    def node(
+        self, operator: str, *inputs: Any, dtype: Any = None, name: str = "", **attributes: Any
+    ) -> Value:
         """Add an operation. Plain numbers and arrays take the type of the first input."""
+        attributes.pop("out", None)  # A graph never works in place.
         first = inputs[0].dtype
         names = [(x if isinstance(x, Value) else self.constant(x, first)).name for x in inputs]
-        result = Value(self, f"imrelm:{operator}:{len(self._nodes)}", np.dtype(dtype or first))
-        self._add(operator, names, result.name, **attributes)
-        return result
-
-    def _add(self, operator: str, inputs: list[str], output: str, **attributes: Any) -> None:
-        name = f"{operator}_{len(self._nodes)}"  # ONNX Runtime before 1.21 needs one.
-        self._nodes.append(self._helper.make_node(operator, inputs, [output], name, **attributes))
+        own = f"imrelm:{operator}:{len(self._nodes)}"  # Before 1.21, ONNX Runtime needs node names.
+        node = self._helper.make_node(operator, names, [name or own], own, **attributes)
+        self._nodes.append(node)
+        return Value(self, name or own, np.dtype(dtype or first))
 
     def model(self, properties: dict[str, str]) -> Any:
         helper, nodes = self._helper, self._nodes
-        graph = helper.make_graph(nodes, "imrelm", self._inputs, self._outputs, self.constants)
+        graph = helper.make_graph(nodes, "imrelm", *self._ports.values(), self.constants)
         domains = {node.domain for node in nodes}
         model = helper.make_model(
             graph,
@@ -116,12 +115,6 @@ class Graph:
         )
         helper.set_model_props(model, properties)
         return model
-
-    def _declared(self, role: str, value: Value, shape: Sequence[int]) -> Any:
-        type_name = "string" if value.dtype == object else value.dtype.name
-        self.signature.append((role, value.name, type_name, ", ".join(["rows", *map(str, shape)])))
-        kind = self._helper.np_dtype_to_tensor_dtype(value.dtype)
-        return self._helper.make_tensor_value_info(value.name, kind, ["rows", *shape])
 
     def astype(self, x: Value, dtype: Any) -> Value:
         dtype = np.int32 if dtype is np.uint8 else dtype  # Runtimes cannot add bytes.
@@ -154,14 +147,14 @@ class Graph:
     def sum(self, x: Value, axis: int, keepdims: bool) -> Value:
         return self.node("ReduceSum", x, self.constant([axis], np.int64), keepdims=keepdims)
 
-    minimum = _function("Min")
-    maximum = _function("Max")
-    equal = _function("Equal", bool)
-    isnan = _function("IsNaN", bool)
-    sigmoid = _function("Sigmoid")
-    tanh = _function("Tanh")
-    exp = _function("Exp")
-    log = _function("Log")
-    sqrt = _function("Sqrt")
-    sin = _function("Sin")
-    floor = _function("Floor")
+    minimum = partialmethod(node, "Min")
+    maximum = partialmethod(node, "Max")
+    equal = partialmethod(node, "Equal", dtype=bool)
+    isnan = partialmethod(node, "IsNaN", dtype=bool)
+    sigmoid = partialmethod(node, "Sigmoid")
+    tanh = partialmethod(node, "Tanh")
+    exp = partialmethod(node, "Exp")
+    log = partialmethod(node, "Log")
+    sqrt = partialmethod(node, "Sqrt")
+    sin = partialmethod(node, "Sin")
+    floor = partialmethod(node, "Floor")

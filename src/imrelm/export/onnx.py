@@ -1,7 +1,7 @@
 """A fitted model as one ONNX graph, from the user's columns to the user's labels or units."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cache
 from typing import Any
 
@@ -19,6 +19,7 @@ from imrelm.model.model import Model
 from imrelm.model.prediction import Prediction
 from imrelm.reading.notation import gap_dates, gap_numbers, gap_texts
 from imrelm.series.description import describe_series
+from imrelm.series.timing import Series
 from imrelm.series.windows import filled, spans
 from imrelm.storage.atomic import PathLike, replacing
 
@@ -37,6 +38,7 @@ def to_onnx(
     A model of numbers alone takes one matrix, `X`. Any other takes an input of shape (rows, 1) for
     each column that it uses. A soft sensor's `X` is (rows, steps, columns): each row's history,
     oldest first, and itself. The outputs are `prediction` and, for a classifier, `probabilities`.
+    It needs the `onnx` extra. Unlike the file that `save` writes, a graph cannot be updated.
 
     Parameters
     ----------
@@ -53,34 +55,23 @@ def to_onnx(
     ------
     ValueError
         If the model reads free text or no column, or its weights exceed ONNX's limit of 2 GiB.
-    ImportError
-        If the `onnx` extra is not installed.
-
-    See Also
-    --------
-    save : Write a model file, which can also be updated.
 
     Examples
     --------
-    >>> import tempfile
     >>> import onnxruntime
     >>> from sklearn.datasets import load_iris
     >>> from imrelm import RELMClassifier, to_onnx
     >>> X, y = load_iris(return_X_y=True)
     >>> model = RELMClassifier(n_hidden=20, random_state=0).fit(X, y)
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     to_onnx(model, f"{folder}/iris.onnx")
-    ...     session = onnxruntime.InferenceSession(f"{folder}/iris.onnx")
-    >>> labels, probabilities = session.run(None, {"X": X})
+    >>> to_onnx(model, "iris.onnx")
+    >>> labels, probabilities = onnxruntime.InferenceSession("iris.onnx").run(None, {"X": X})
     >>> bool((labels == model.predict(X)).all())
     True
     """
     write_onnx(fitted_model(model), path, interval, check)
 
 
-def write_onnx(
-    model: Model, path: PathLike, interval: float | None = None, check: bool = False
-) -> Graph:
+def write_onnx(model: Model, path: PathLike, interval: float | None, check: bool) -> Graph:
     _check_exportable(model)
     graph = Graph(_input_type(model))
     encoded = _inputs(graph, model)
@@ -104,7 +95,7 @@ def write_onnx(
         )
     facts: dict[str, Any] = {"columns": model.schema.names, "targets": model.task.names}
     if model.series and model.series.looks_back:
-        facts["columns"] = [model.schema.names[place] for place in _sensor_columns(model)]
+        facts["columns"] = [model.names[at] for at in _sensor_columns(model.series, model.spare)]
         facts["step"] = describe_series(model.series)["step"]
     if model.task.labels is not None:
         facts["classes"] = model.task.labels.tolist()
@@ -122,10 +113,8 @@ def _check_exportable(model: Model) -> None:
         held = listing(series.timing.hold)
         why = f"a graph cannot keep the last value of {held} between calls. Fit with gaps filled"
     elif series and series.targets:
-        why = (
-            "it uses earlier lab results, and a graph cannot tell which had arrived. Fit without "
-            "the lab's delay"
-        )
+        why = "it uses earlier lab results, and a graph cannot tell which had arrived. "
+        why += "Fit without the lab's delay"
     if why:
         raise InputError(f"ONNX cannot take this model, since {why}, or predict with imrelm.")
     if not len(model.encoder.owners):
@@ -151,16 +140,17 @@ def _inputs(graph: Graph, model: Model) -> Callable[[Encoder], Value]:
             x = graph.where(graph.equal(x, code), np.nan, x)
         return x
 
-    lagged = model.series.max_lag if model.series and model.series.looks_back else None
-    if lagged is None and set(schema.kinds) == {"number"}:
+    looks_back = model.series and model.series.looks_back
+    if not looks_back and set(schema.kinds) == {"number"}:
         matrix = with_gaps(graph.input("X", graph.real, [len(schema.names)]))
         return lambda encoder: graph.concatenate(
             [part(matrix[:, part.columns]) for part in encoder.numeric], axis=1
         )
 
-    if lagged is not None:
-        history = graph.input("X", graph.real, [lagged + 1, len(_sensor_columns(model))])
-        columns = _with_windows(graph, model, with_gaps(history))
+    if model.series and looks_back:
+        taken = _sensor_columns(model.series, model.spare)
+        history = graph.input("X", graph.real, [model.series.max_lag + 1, len(taken)])
+        columns = _with_windows(graph, model.series, taken, with_gaps(history))
     else:
         if "" in schema.names and "" not in encoder.unused:
             raise InputError("ONNX cannot take a column without a name. Name it, and fit again.")
@@ -186,13 +176,12 @@ def _inputs(graph: Graph, model: Model) -> Callable[[Encoder], Value]:
     return encoded
 
 
-def _sensor_columns(model: Model) -> list[int]:
+def _sensor_columns(series: Series, spare: Collection[str]) -> list[int]:
     """Return the places of the columns that the graph takes: all but the time."""
-    assert model.series
-    schema, time = model.schema, model.series.timing.time
+    schema, time = series.schema, series.timing.time
     numbers = [i for i, kind in enumerate(schema.kinds) if kind == "number"]
-    ignored = {time, *model.spare, *(schema.names[place] for place in numbers)}
-    ignored |= {model.series.timing.group} if model.series.batches else set()
+    ignored = {time, *spare, *(schema.names[place] for place in numbers)}
+    ignored |= {series.timing.group} if series.batches else set()
     if others := [name for name in schema.names if name not in ignored]:
         raise InputError(
             f"With lags, ONNX takes only numbers, unlike {listing(others)}. Fit without such "
@@ -201,14 +190,12 @@ def _sensor_columns(model: Model) -> list[int]:
     return [place for place in numbers if schema.names[place] != time]
 
 
-def _with_windows(graph: Graph, model: Model, history: Value) -> dict[int, Value]:
+def _with_windows(graph: Graph, series: Series, taken: list[int], rows: Value) -> dict[int, Value]:
     """From (rows, steps, columns), oldest step first, give each of the encoder's numbers."""
-    assert model.series
-    series, taken = model.series, _sensor_columns(model)
 
     @cache
     def means(near: int, far: int) -> Value:
-        x = graph.take(history, series.max_lag - np.arange(near, far + 1), axis=1)
+        x = graph.take(rows, series.max_lag - np.arange(near, far + 1), axis=1)
         gaps = graph.isnan(x)
         parts = graph.where(gaps, 0.0, x), graph.where(gaps, 0.0, 1.0)
         total, count = (graph.sum(part, axis=1, keepdims=False) for part in parts)
@@ -232,15 +219,9 @@ def _places(graph: Graph, texts: Value, levels: Levels, gap_marks: frozenset[str
     keys = np.array(sorted(cases), dtype=object)
     marks = (not gap_marks.isdisjoint((key.casefold(), key.removesuffix(".0"))) for key in keys)
     gaps = np.array([mark and key not in own for mark, key in zip(marks, keys, strict=True)])
-    return graph.node(
-        "LabelEncoder",
-        texts,
-        dtype=np.int64,
-        domain="ai.onnx.ml",
-        keys_strings=keys.tolist(),
-        values_int64s=levels.places(np.where(gaps, "", keys)).tolist(),
-        default_int64=-1,
-    )
+    places = levels.places(np.where(gaps, "", keys)).tolist()
+    table = {"keys_strings": keys.tolist(), "values_int64s": places, "default_int64": -1}
+    return graph.node("LabelEncoder", texts, dtype=np.int64, domain="ai.onnx.ml", **table)
 
 
 def _predictions(
