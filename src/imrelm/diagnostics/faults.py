@@ -59,6 +59,13 @@ class Column:
     def _varied(self) -> bool:
         return len(self._distinct) >= _LEAST_DISTINCT
 
+    @cached_property
+    def _repeats(self) -> float:
+        """The chance that a reading equals the one before, from the sample's nearest pairs."""
+        apart = np.diff(self.index)
+        nearest = apart <= np.quantile(apart, 0.05)
+        return float((np.diff(self.sample) == 0)[nearest].mean())
+
     def jumps(
         self, values: NDArray, low: float, high: float, rows: int, together: bool = True
     ) -> NDArray:
@@ -98,19 +105,8 @@ class Column:
         if not self._varied or self._repeats >= _MOST_REPEATS:
             return np.inf
         # A slow reading that is coarsely rounded has runs of its own.
-        longest = self._longest_run
+        longest = int(run_lengths(self._values[:, None]).max())
         return max(int(LONG_RUN / (1 - self._repeats) ** 2), 2 * longest * (longest >= LONG_RUN))
-
-    @cached_property
-    def _longest_run(self) -> int:
-        return int(run_lengths(self._values[:, None]).max())
-
-    @cached_property
-    def _repeats(self) -> float:
-        """The chance that a reading equals the one before, from the sample's nearest pairs."""
-        apart = np.diff(self.index)
-        nearest = apart <= np.quantile(apart, 0.05)
-        return float((np.diff(self.sample) == 0)[nearest].mean())
 
 
 def in_another_unit(values: NDArray, sample: NDArray, alone: bool = True) -> NDArray:

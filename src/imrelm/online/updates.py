@@ -32,7 +32,7 @@ from imrelm.training.progress import Progress
 from imrelm.training.ridge import factor_moments, readout
 from imrelm.training.survey import fading
 from imrelm.trust.calibrating import outcome_memory
-from imrelm.trust.novelty import Reservoir, followed, merged, reservoir_of
+from imrelm.trust.novelty import Reservoir, followed, reservoir_of
 
 # The penalty grows in proportion to any dispersion above this. Less would follow drift later.
 _LOW_NOISE = 0.02
@@ -67,7 +67,7 @@ class _Increment:
             Outcomes.join([self.outcomes, other.outcomes])[-MEMORY:],
             self.statistics + other.statistics,
             self.window + other.window,
-            merged(self.recalled, other.recalled),
+            Reservoir.join([self.recalled, other.recalled]).thinned(),
             self.inputs + other.inputs,
         )
 

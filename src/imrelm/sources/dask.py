@@ -6,6 +6,7 @@ import operator
 import re
 import sys
 import uuid
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -17,7 +18,7 @@ from imrelm.data.cells import Schema
 from imrelm.data.checks import as_array
 from imrelm.data.spelling import name_key
 from imrelm.errors import InputError, warn
-from imrelm.linalg.threads import as_worker, one_blas_thread
+from imrelm.linalg.threads import as_worker, one_blas_thread, split
 from imrelm.reading.frames import is_frame
 from imrelm.sources.source import Layout, OfRows, Source, T, Watch, add
 
@@ -44,16 +45,13 @@ def warn_of_order(name: str) -> None:
 
 def head(X: Any) -> Any:
     """Return enough rows of X, in memory, to tell what its columns hold."""
-    import dask
-
-    if _is_array(X):
-        if X.dtype.kind in "biufc":
-            return np.zeros((1, *X.shape[1:]), X.dtype)
-    elif not any(dtype.kind in "OU" and dtype != "category" for dtype in X.dtypes):
+    if _is_array(X) and X.dtype.kind in "biufc":
+        return np.zeros((1, *X.shape[1:]), X.dtype)
+    if not _is_array(X) and not any(t.kind in "OU" and t != "category" for t in X.dtypes):
         return X._meta_nonempty
     found: list[Any] = []
-    for part in _partitions(X):
-        found.append(dask.delayed(lambda rows: rows[:_HEAD_ROWS])(part).compute())
+    for part in _mapped(lambda rows: rows[:_HEAD_ROWS], zip(_partitions(X))):
+        found.append(part.compute())
         if sum(map(len, found)) >= _HEAD_ROWS:
             break
     return _joined(slice(_HEAD_ROWS), *found)
@@ -72,13 +70,10 @@ class DaskSource(Source):
         return sum(self._lengths)
 
     def reduce(self, function: OfRows[T], size: int, watch: Watch | None = None) -> T | None:
-        import dask
-
         build = self._build  # Workers are sent the function, which must not hold the source.
         level = _mapped(lambda *part: build(*part).reduce(function, size), self._parts)
         while len(level) > 1:
-            groups = range(0, len(level), _FAN_IN)
-            level = [dask.delayed(add)(*level[start : start + _FAN_IN]) for start in groups]
+            level = _mapped(add, (level[group] for group in split(len(level), _FAN_IN)))
         with one_blas_thread():  # Without a cluster, Dask's threads share this process's cores.
             total = level[0].compute() if level else None
         if watch:
@@ -86,8 +81,8 @@ class DaskSource(Source):
         return total
 
 
-def _mapped(function: Callable[..., Any], arguments: Iterable[tuple]) -> list[Any]:
-    """Return a lazy call for each tuple. The function is one node of the graph, so is sent once."""
+def _mapped(function: Callable[..., Any], arguments: Iterable[Iterable[Any]]) -> list[Any]:
+    """Return lazy calls. The function is one node of the graph, so it is sent only once."""
     import dask
 
     task = dask.delayed(lambda *part: as_worker(function, *part), name=f"imrelm-{uuid.uuid4().hex}")
@@ -187,7 +182,7 @@ def _check_pairing(given: Mapping[str, Any], wholes: Mapping[str, _Extent]) -> N
     for name, theirs in wholes.items():
         if theirs.labels == ours.labels and theirs.order != ours.order:
             warn_of_order(name)
-        elif theirs.labels != ours.labels and not is_dask(given[name]) and _was_sorted(X):
+        elif ours.labels not in (0, theirs.labels) and not is_dask(given[name]) and _was_sorted(X):
             warn(
                 f"Dask's from_pandas has sorted the rows of X by their index, but {name} is paired "
                 f"with them by position. Unless {name} is sorted too, pass sort=False there.",
@@ -196,8 +191,6 @@ def _check_pairing(given: Mapping[str, Any], wholes: Mapping[str, _Extent]) -> N
 
 
 def _was_sorted(X: Any) -> bool:
-    if _is_array(X):
-        return False
     from dask.dataframe.dask_expr.io import FromPandas
 
     origins = X.expr.find_operations(FromPandas)
@@ -206,28 +199,23 @@ def _was_sorted(X: Any) -> bool:
 
 def _aligned(parts: list[Any], own: list[int], lengths: list[int]) -> list[Any]:
     """Cut the parts of y, the weights or the groups, whose lengths are `own`, where X is cut."""
-    import dask
-
     if own == lengths:
         return parts
-    edges, cut = np.cumsum([0, *own]), []
-    for start, stop in itertools.pairwise(np.cumsum([0, *lengths])):
-        first, last = np.searchsorted(edges, start, "right") - 1, np.searchsorted(edges, stop)
-        rows = slice(int(start - edges[first]), int(stop - edges[first]))
-        if stop > start and not is_dask(parts[0]):  # A worker is sent only its own rows.
-            cut.append(_joined(rows, *parts))
-        else:
-            cut.append(dask.delayed(_joined)(rows, *parts[first:last]))
-    return cut
+    cuts = itertools.pairwise(np.cumsum([0, *lengths]).tolist())
+    if not is_dask(parts[0]):  # A worker is sent only its own rows.
+        return [_joined(slice(start, stop), *parts) for start, stop in cuts]
+    edges, pieces = np.cumsum([0, *own]).tolist(), []
+    for start, stop in cuts:
+        first, last = bisect_right(edges, start) - 1, bisect_left(edges, stop)
+        pieces.append((slice(start - edges[first], stop - edges[first]), *parts[first:last]))
+    return _mapped(_joined, pieces)
 
 
 def _joined(rows: slice, *parts: Any) -> Any:
     """Return some rows of consecutive parts, with the names and the gaps that they had."""
     if is_pandas(parts[0]):
         return (sys.modules["pandas"].concat(parts) if parts[1:] else parts[0]).iloc[rows]
-    if not parts[1:]:
-        return parts[0][rows]
-    return np.concatenate(list(map(as_array, parts)))[rows]
+    return (np.concatenate(list(map(as_array, parts))) if parts[1:] else parts[0])[rows]
 
 
 def is_pandas(values: Any) -> bool:
@@ -236,9 +224,7 @@ def is_pandas(values: Any) -> bool:
 
 def _is_array(values: Any) -> bool:
     """A frame has an attribute for each of its columns, so no attribute can tell."""
-    import dask.array
-
-    return isinstance(values, dask.array.Array)
+    return "dask.array" in sys.modules and isinstance(values, sys.modules["dask.array"].Array)
 
 
 def _shuffles(values: Any) -> set[str]:
@@ -262,10 +248,8 @@ def _partitions(values: Any) -> list[Any]:
 
 
 def _extents(values: Any, parts: list[Any]) -> list[Any]:
-    import dask
-
     if not is_dask(values):
         return [_Extent.of(*parts)]
     if _is_array(values) and not np.isnan(values.shape[0]):
         return list(map(_Extent, values.chunks[0]))
-    return list(map(dask.delayed(_Extent.of), parts))
+    return _mapped(_Extent.of, zip(parts))

@@ -29,88 +29,7 @@ from imrelm.tasks.task import Task
 
 _EXTENSION = re.compile(r"\.[a-z]\w{0,4}$")
 _REPLICATE = re.compile(r"\.\d+$")  # OPUS numbers the scans of a sample in place of an extension.
-
 MOST_NUMBERED_CLASSES = 20  # A target with more whole numbers is more likely a count.
-
-
-@dataclass
-class FileSource(LocalSource):
-    layout: Layout
-    table: TypedTable
-    match: Match
-    targets: tuple[str, ...]
-    weight: str | None = None
-    group: str | None = None
-    references: "References | None" = None  # If the targets are in a lab's table.
-    unlabelled: int = 0  # Rows left out for lack of a target, known after a pass.
-
-    @property
-    def name(self) -> str:
-        return self.table.name
-
-    @property
-    def notes(self) -> list[str]:
-        rows = counted(self.unlabelled, "row")
-        lacking = [f"Left out {rows} of {self.name} for lack of a target."] * bool(self.unlabelled)
-        lab = self.references.lab.notes if self.references else []
-        return self.table.notes + lab + lacking
-
-    def read(self) -> Iterator[Rows]:
-        task = self.layout.task
-        kinds = self.match.kinds | dict.fromkeys(self.targets, task.kind)
-        extras: dict[str | None, Kind] = {self.weight: "number", self.group: "category"}
-        kinds |= {name: kind for name, kind in extras.items() if name is not None}
-        start = skipped = 0
-        for block in (self.references or self.table).blocks(kinds):
-            y, present = task.from_columns([block.columns[name] for name in self.targets])
-            rows = Rows(
-                self.match.cells(block),
-                y,
-                self._weights(block, present),
-                start + np.cumsum(present) - 1,
-                self._groups(block, present, start + skipped),
-            )
-            count = int(present.sum())
-            start, skipped = start + count, skipped + len(rows) - count
-            if count:
-                yield rows if count == len(rows) else rows[present]
-        self.unlabelled = skipped
-        if not start:
-            raise InputError(f"No row of {self.table.name} has a value for every target.")
-
-    def places(self, index: NDArray) -> list[str]:
-        task, places, start = self.layout.task, [], 0
-        samples = [*filter(None, [sample_column(self.table, self.table.options.layout.on)])]
-        kinds = dict.fromkeys(self.targets, task.kind)
-        for block in (self.references or self.table).blocks(kinds, samples):
-            own = np.flatnonzero(task.from_columns([block.columns[n] for n in self.targets])[1])
-            for row in own[index[(start <= index) & (index < start + len(own))] - start]:
-                name = f" ({block.verbatim[samples[0]][row][:60]!r})" if samples else ""
-                places.append(f"row {block.lines[row]}{name}")
-            start += len(own)
-        return places
-
-    def _weights(self, block: Block, present: NDArray) -> NDArray:
-        if self.weight is None:
-            return np.ones(len(present))
-        weight = block.columns[self.weight]
-        self._require(block, ~present | (weight >= 0), self.weight, "a weight of at least 0")
-        wanted = f"a weight of at most {MAX_WEIGHT:g}"
-        self._require(block, ~present | (weight <= MAX_WEIGHT), self.weight, wanted)
-        return weight
-
-    def _groups(self, block: Block, present: NDArray, first: int) -> NDArray | None:
-        if self.group is None:
-            samples = self.references.replicates if self.references else None
-            return None if samples is None else hash_groups(samples[first : first + len(present)])
-        labels = block.columns[self.group]
-        self._require(block, ~present | labels.astype(bool), self.group, "a group")
-        return hash_groups(labels, key=lambda text: category_key(text or ""))
-
-    def _require(self, block: Block, holds: NDArray, column: str, wanted: str) -> None:
-        if not holds.all():
-            line = block.lines[np.argmin(holds)]
-            raise InputError(f"In {self.table.name}, row {line} needs {wanted} in {column!r}.")
 
 
 def sample_column(table: TypedTable, on: str | None) -> str | None:
@@ -198,6 +117,82 @@ def _matches(scans: list[str], known: Collection[str], files: bool) -> list[str]
     return [*map(match, scans)]
 
 
+@dataclass
+class FileSource(LocalSource):
+    layout: Layout
+    table: TypedTable
+    match: Match
+    targets: tuple[str, ...]
+    weight: str | None = None
+    group: str | None = None
+    references: References | None = None  # If the targets are in a lab's table.
+    unlabelled: int = 0  # Rows left out for lack of a target, known after a pass.
+
+    @property
+    def name(self) -> str:
+        return self.table.name
+
+    @property
+    def notes(self) -> list[str]:
+        rows = counted(self.unlabelled, "row")
+        lacking = [f"Left out {rows} of {self.name} for lack of a target."] * bool(self.unlabelled)
+        lab = self.references.lab.notes if self.references else []
+        return self.table.notes + lab + lacking
+
+    def read(self) -> Iterator[Rows]:
+        task = self.layout.task
+        kinds = self.match.kinds | dict.fromkeys(self.targets, task.kind)
+        extras: dict[str | None, Kind] = {self.weight: "number", self.group: "category"}
+        kinds |= {name: kind for name, kind in extras.items() if name is not None}
+        start = skipped = 0
+        for block in (self.references or self.table).blocks(kinds):
+            y, present = task.from_columns([block.columns[name] for name in self.targets])
+            weight, index = self._weights(block, present), start + np.cumsum(present) - 1
+            group = self._groups(block, present, start + skipped)
+            rows = Rows(self.match.cells(block), y, weight, index, group)
+            count = int(present.sum())
+            start, skipped = start + count, skipped + len(rows) - count
+            if count:
+                yield rows if count == len(rows) else rows[present]
+        self.unlabelled = skipped
+        if not start:
+            raise InputError(f"No row of {self.table.name} has a value for every target.")
+
+    def places(self, index: NDArray) -> list[str]:
+        task, places, start = self.layout.task, [], 0
+        samples = [*filter(None, [sample_column(self.table, self.table.options.layout.on)])]
+        kinds = dict.fromkeys(self.targets, task.kind)
+        for block in (self.references or self.table).blocks(kinds, samples):
+            own = np.flatnonzero(task.from_columns([block.columns[n] for n in self.targets])[1])
+            for row in own[index[(start <= index) & (index < start + len(own))] - start]:
+                name = f" ({block.verbatim[samples[0]][row][:60]!r})" if samples else ""
+                places.append(f"row {block.lines[row]}{name}")
+            start += len(own)
+        return places
+
+    def _weights(self, block: Block, present: NDArray) -> NDArray:
+        if self.weight is None:
+            return np.ones(len(present))
+        weight = block.columns[self.weight]
+        self._require(block, ~present | (weight >= 0), self.weight, "a weight of at least 0")
+        wanted = f"a weight of at most {MAX_WEIGHT:g}"
+        self._require(block, ~present | (weight <= MAX_WEIGHT), self.weight, wanted)
+        return weight
+
+    def _groups(self, block: Block, present: NDArray, first: int) -> NDArray | None:
+        if self.group is None:
+            samples = self.references.replicates if self.references else None
+            return None if samples is None else hash_groups(samples[first : first + len(present)])
+        labels = block.columns[self.group]
+        self._require(block, ~present | labels.astype(bool), self.group, "a group")
+        return hash_groups(labels, key=lambda text: category_key(text or ""))
+
+    def _require(self, block: Block, holds: NDArray, column: str, wanted: str) -> None:
+        if not holds.all():
+            line = block.lines[np.argmin(holds)]
+            raise InputError(f"In {self.table.name}, row {line} needs {wanted} in {column!r}.")
+
+
 @dataclass(frozen=True)
 class Roles:
     """The columns that the user has named."""
@@ -241,20 +236,17 @@ def training_source(
     special = [*targets, *filter(None, (weight, group))]
     dropped = {part for name in roles.drop or () for part in _parts(table, name)}
     if twice := [name for name in special if special.count(name) > 1 or name in dropped]:
-        raise InputError(
-            f"{twice[0]!r} is named twice among --target, --weight, --group and --drop."
-        )
+        flags = "--target, --weight, --group and --drop"
+        raise InputError(f"{twice[0]!r} is named twice among {flags}.")
     parts = reading.layout.time if len(reading.layout.time) > 1 else ()
     dropped |= {table.find(name) for name in (*special, *parts) if table.has([name])}
     dropped |= {*filter(None, (sample_column(table, on), table.samples))}
     references = None
     if lab and on:
         references = References(table, lab, on, [name for name in special if lab.has([name])])
-    inputs = tuple(name for name in table.names if name not in dropped)
-    if not inputs:
-        raise InputError(
-            f"{table.name} has no column left to predict from. Check --sep and --drop."
-        )
+    if not (inputs := tuple(name for name in table.names if name not in dropped)):
+        remedy = "Check --sep and --drop."
+        raise InputError(f"{table.name} has no column left to predict from. {remedy}")
 
     declared = {part for name in roles.categorical or () for part in _parts(table, name)}
     declared |= {name for name in table.names if table.stated_kind(name) == "category"}
@@ -262,14 +254,10 @@ def training_source(
     unknown = inputs if roles.task == "classification" else inputs + targets
     kinds |= table.kinds([name for name in (inputs if lab else unknown) if name not in kinds])
     kinds |= lab.kinds(unknown[len(inputs) :]) if lab else {}
-    task, why = _task(results, targets, kinds, roles.task, targets[0] in declared)
-    why = roles.why if roles.task else why
+    task, why = _task(results, targets, kinds, roles, targets[0] in declared)
+    stated = tuple(name for name in inputs if name in declared)
     schema = Schema(
-        inputs,
-        tuple(kinds[name] for name in inputs),
-        named=True,
-        declared=tuple(name for name in inputs if name in declared),
-        dialect=table.dialect,
+        inputs, tuple(kinds[n] for n in inputs), named=True, declared=stated, dialect=table.dialect
     )
     match = Match(schema, dict(enumerate(inputs)))
     layout = Layout(schema, task, from_text=True, seen=match.seen)
@@ -282,17 +270,13 @@ def _parts(table: TypedTable, name: str) -> list[str]:
 
 
 def _task(
-    table: TypedTable,
-    targets: tuple[str, ...],
-    kinds: dict[str, Kind],
-    asked: str | None,
-    declared: bool,
+    table: TypedTable, targets: tuple[str, ...], kinds: dict[str, Kind], roles: Roles, stated: bool
 ) -> tuple[Task, str]:
     several = len(targets) > 1
-    classes = Multilabel(targets) if several else Classification(targets, declared=declared)
+    classes = Multilabel(targets) if several else Classification(targets, declared=stated)
     quantities = Regression(targets, flat=not several)
-    if asked:
-        return {"classification": classes, "regression": quantities}[asked], ""
+    if roles.task:
+        return {"classification": classes, "regression": quantities}[roles.task], roles.why
     if dates := [name for name in targets if kinds[name] == "date"]:
         raise InputError(f"The target {dates[0]!r} holds dates. Predict a number or a class.")
     if texts := [name for name in targets if kinds[name] == "category"]:

@@ -9,6 +9,7 @@ import hashlib
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -18,13 +19,14 @@ from numpy.typing import NDArray
 from imrelm.data.cells import Cells, Rows, Schema, uniform
 from imrelm.data.checks import MAX_WEIGHT
 from imrelm.data.ranges import Ranges
-from imrelm.errors import InputError
-from imrelm.linalg.threads import block_rows, map_blocks, split
+from imrelm.errors import InputError, require
+from imrelm.linalg.threads import block_rows, map_ahead, map_blocks, split
 from imrelm.tasks.task import Task
 
 T = TypeVar("T")
 OfRows = Callable[[Rows], T | None]  # A statistic of a block, which adds up over blocks.
 Watch = Callable[[int], None]  # Told the number of rows in each finished block.
+_WAIT_SECONDS = 30  # Long enough for workers to start, short enough not to look like a hang.
 
 
 @dataclass(frozen=True)
@@ -48,12 +50,6 @@ class Summary:
     inputs: Ranges
     targets: Any  # The task's statistics of the targets: class counts, or ranges.
 
-    @classmethod
-    def of(cls, task: Task, rows: Rows) -> "Summary":
-        weightless, weight = int((rows.weight == 0).sum()), float(rows.weight.sum())
-        inputs = Ranges.of(rows.cells.dense_numbers())
-        return cls(len(rows), weightless, weight, inputs, task.statistics(rows))
-
     def __add__(self, other: "Summary") -> "Summary":
         return Summary(*map(operator.add, vars(self).values(), vars(other).values()))
 
@@ -73,7 +69,13 @@ class Source(ABC):
         return self.reduce(len, self._scan_size) or 0
 
     def summary(self, watch: Watch | None = None) -> Summary:
-        summarise = functools.partial(Summary.of, self.layout.task)
+        statistics = self.layout.task.statistics
+
+        def summarise(rows: Rows) -> Summary:
+            weightless, weight = int((rows.weight == 0).sum()), float(rows.weight.sum())
+            inputs = Ranges.of(rows.cells.dense_numbers())
+            return Summary(len(rows), weightless, weight, inputs, statistics(rows))
+
         if (summary := self.reduce(summarise, self._scan_size, watch)) is None:
             raise InputError("There are no rows to learn from, or every weight is zero.")
         if summary.weight and not 1 / MAX_WEIGHT <= summary.weight <= MAX_WEIGHT * summary.rows:
@@ -85,11 +87,10 @@ class Source(ABC):
 
     def sample(self, chance: Callable[[Rows], NDArray | float], seed: int) -> Rows:
         """Take each row with its chance, by a draw that depends only on its index and the seed."""
-
-        def pick(rows: Rows) -> list[Rows]:
-            return [rows[uniform(rows.index, seed) < chance(rows)]]
-
-        return Rows.join(self.reduce(pick, self._scan_size) or [])
+        picked = self.reduce(
+            lambda rows: [rows[uniform(rows.index, seed) < chance(rows)]], self._scan_size
+        )
+        return Rows.join(picked or [])
 
     def weighted(self, factor: Callable[[Rows], NDArray]) -> "Source":
         """Return these rows with their weights scaled, and without those of weight 0."""
@@ -121,7 +122,7 @@ class LocalSource(Source):
 
     def reduce(self, function: OfRows[T], size: int, watch: Watch | None = None) -> T | None:
         blocks = (rows[part] for rows in self.read() for part in split(len(rows), size))
-        return total(map_blocks(lambda rows: (len(rows), function(rows)), blocks), watch)
+        return _total(map_blocks(lambda rows: (len(rows), function(rows)), blocks), watch)
 
 
 @dataclass
@@ -134,6 +135,41 @@ class HeldRows(LocalSource):
 
     def read(self) -> Iterator[Rows]:
         yield self.rows
+
+
+@dataclass(frozen=True)
+class CheckedInputs:
+    """X, checked and ready to be read in blocks."""
+
+    read: Callable[[], Iterable[Cells]]
+    rows: int
+    seen: Mapping[int, set[str | None]] = field(default_factory=dict)  # As in `Layout`.
+
+
+@dataclass
+class ArraySource(LocalSource):
+    """An array, memory-mapped or not, a sparse matrix or a frame. None is copied."""
+
+    layout: Layout
+    inputs: CheckedInputs
+    y: NDArray
+    weight: NDArray | None = None
+    group: NDArray | None = None
+    first: int = 0  # The index of the first row, when these are part of more.
+
+    def count(self) -> int:
+        return self.inputs.rows
+
+    def read(self) -> Iterator[Rows]:
+        start = 0
+        for cells in self.inputs.read():
+            for part in split(len(cells), 2**18):  # Indices and weights take memory too.
+                rows = slice(start + part.start, start + part.stop)
+                index = np.arange(rows.start, rows.stop) + self.first
+                weight = np.ones(len(index)) if self.weight is None else self.weight[rows]
+                group = None if self.group is None else self.group[rows]
+                yield Rows(cells[part], self.y[rows], weight, index, group)
+            start += len(cells)
 
 
 class _Mapped(Source):
@@ -187,7 +223,44 @@ class Appended(Source):
         return add(*(part.reduce(function, size, watch) for part in self._parts))
 
 
-def total(results: Iterable[tuple[int, T | None]], watch: Watch | None) -> T | None:
+@contextmanager
+def on_cluster(source: Source, address: str | None) -> Iterator[Source]:
+    """With an address, have a running Dask cluster work on the blocks that are read here."""
+    if address is None:
+        yield source
+        return
+    assert isinstance(source, LocalSource)
+    distributed = require("distributed", extra="dask")
+    try:
+        client = distributed.Client(address, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"No Dask scheduler answers at {address}: {error}") from None
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=_WAIT_SECONDS)
+        except TimeoutError:
+            raise InputError(f"The cluster at {address} has no workers. Start one.") from None
+        yield _OnCluster(source, client)
+
+
+class _OnCluster(Source):
+    def __init__(self, source: LocalSource, client: Any) -> None:
+        self.source, self.client, self.layout = source, client, source.layout
+
+    def places(self, index: NDArray) -> list[str]:
+        return self.source.places(index)
+
+    def reduce(self, function: OfRows[T], size: int, watch: Watch | None = None) -> T | None:
+        layout = self.layout
+
+        def of_block(rows: Rows) -> tuple[int, T | None]:
+            return len(rows), HeldRows(layout, rows).reduce(function, size)
+
+        pool, threads = self.client.get_executor(pure=False), sum(self.client.nthreads().values())
+        return _total(map_ahead(pool, of_block, self.source.read(), max(threads, 1)), watch)
+
+
+def _total(results: Iterable[tuple[int, T | None]], watch: Watch | None) -> T | None:
     """Add up blocks' results, each given with its number of rows."""
     so_far = None
     for count, result in results:
@@ -208,38 +281,3 @@ def hash_groups(labels: NDArray, key: Callable[[Any], str] = str) -> NDArray:
     known = {label: hashlib.blake2b(key(label).encode(), digest_size=8) for label in set(items)}
     numbers = {label: int.from_bytes(digest.digest()) for label, digest in known.items()}
     return np.fromiter(map(numbers.__getitem__, items), np.uint64, len(items))
-
-
-@dataclass(frozen=True)
-class CheckedInputs:
-    """X, checked and ready to be read in blocks."""
-
-    read: Callable[[], Iterable[Cells]]
-    rows: int
-    seen: Mapping[int, set[str | None]] = field(default_factory=dict)  # As in `Layout`.
-
-
-@dataclass
-class ArraySource(LocalSource):
-    """An array, memory-mapped or not, a sparse matrix or a frame. None is copied."""
-
-    layout: Layout
-    inputs: CheckedInputs
-    y: NDArray
-    weight: NDArray | None = None
-    group: NDArray | None = None
-    first: int = 0  # The index of the first row, when these are part of more.
-
-    def count(self) -> int:
-        return self.inputs.rows
-
-    def read(self) -> Iterator[Rows]:
-        start = 0
-        for cells in self.inputs.read():
-            for part in split(len(cells), 2**18):  # Indices and weights take memory too.
-                rows = slice(start + part.start, start + part.stop)
-                index = np.arange(rows.start, rows.stop) + self.first
-                weight = np.ones(len(index)) if self.weight is None else self.weight[rows]
-                group = None if self.group is None else self.group[rows]
-                yield Rows(cells[part], self.y[rows], weight, index, group)
-            start += len(cells)

@@ -162,6 +162,12 @@ class Reservoir(Aligned):
     index: NDArray
     draw: NDArray  # A random number. Those with the least are kept.
 
+    def thinned(self, oldest: float = -math.inf) -> "Reservoir":
+        """Drop the rows before the `oldest`, and then those for which there is no room."""
+        most = np.clip(_NUMBERS // (self.cells.numbers.shape[1] + 1), _FEWEST_ROWS, _ROWS)
+        recent = np.flatnonzero(self.index >= min(oldest, self.index.max()))
+        return self[np.sort(recent[np.argsort(self.draw[recent])[:most]])]
+
 
 def fit_detector(
     settings: Settings,
@@ -178,13 +184,10 @@ def fit_detector(
     columns = np.flatnonzero(encoder.measured)  # Time always moves on, so dates are not watched.
     numeric = (Raw(columns),) if len(columns) else ()
     observer = replace(encoder, numeric=numeric, levels=tuple(encoder.categories))
-    memory, ranges = reservoir_of(settings, subsample, seen, seed), None
-    if not settings.fades:
-        observer = _with_levels(observer, subsample.cells, keep=True)
-        gaps = np.zeros(len(columns), dtype=bool)
-        ranges = Ranges(encoder.low[columns], encoder.high[columns], gaps)
+    observer = observer if settings.fades else _with_levels(observer, subsample.cells, keep=True)
+    memory, ends = reservoir_of(settings, subsample, seen, seed), [encoder.low, encoder.high]
     shifts = None if shifts is None else shifts[:, columns]
-    detector = _fitted(settings, observer, ranges, memory, seen, shifts)
+    detector = _fitted(settings, observer, np.array(ends)[:, columns], memory, seen, shifts)
     return replace(detector, constants=_constants(encoder, subsample.cells, memory.cells)), memory
 
 
@@ -216,31 +219,18 @@ def followed(
     settings: Settings, detector: NoveltyDetector, memory: Reservoir, new: Reservoir, seen: int
 ) -> tuple[NoveltyDetector, Reservoir]:
     """Take new rows into the sample, and now and then learn from it again."""
-    memory = merged(memory, new, seen - _horizon(settings))
+    memory = Reservoir.join([memory, new]).thinned(seen - _horizon(settings))
     if seen - detector.seen < min(_REFIT_AFTER, len(memory) / 10):
         return detector, memory
-    ranges = None if settings.fades else Ranges(detector.low, detector.high, detector.gaps)
-    fitted = _fitted(settings, detector.observer, ranges, memory, seen, detector.shifts)
+    ends = np.array([detector.low, detector.high])
+    fitted = _fitted(settings, detector.observer, ends, memory, seen, detector.shifts)
     return replace(fitted, constants=detector.constants), memory
 
 
 def reservoir_of(settings: Settings, rows: Rows, seen: int, seed: int) -> Reservoir:
-    """Return the reservoir sample of some rows."""
-    draw = uniform(rows.index, seed)
-    kept = _kept(rows.cells, rows.index, draw, seen - _horizon(settings))
-    cells = rows.cells[kept]
-    return Reservoir(Cells(cells.dense_numbers(), cells.texts), rows.index[kept], draw[kept])
-
-
-def merged(first: Reservoir, second: Reservoir, oldest: float = -math.inf) -> Reservoir:
-    both = Reservoir.join([first, second])
-    return both[_kept(both.cells, both.index, both.draw, oldest)]
-
-
-def _kept(cells: Cells, index: NDArray, draw: NDArray, oldest: float) -> NDArray:
-    most = np.clip(_NUMBERS // (cells.numbers.shape[1] + 1), _FEWEST_ROWS, _ROWS)
-    recent = np.flatnonzero(index >= min(oldest, index.max()))
-    return np.sort(recent[np.argsort(draw[recent])[:most]])
+    every = Reservoir(rows.cells, rows.index, uniform(rows.index, seed))
+    kept = every.thinned(seen - _horizon(settings))
+    return replace(kept, cells=Cells(kept.cells.dense_numbers(), kept.cells.texts))
 
 
 def _horizon(settings: Settings) -> float:
@@ -264,12 +254,12 @@ def _with_levels(observer: Encoder, cells: Cells, keep: bool) -> Encoder:
 def _fitted(
     settings: Settings,
     observer: Encoder,
-    known: Ranges | None,
+    ends: NDArray,  # The earlier range of each number, which is kept unless old rows fade.
     memory: Reservoir,
     seen: int,
     shifts: NDArray | None,
 ) -> NoveltyDetector:
-    observer = _with_levels(observer, memory.cells, keep=known is not None)
+    observer = _with_levels(observer, memory.cells, keep=not settings.fades)
     x = observer(memory.cells)
     numbers, codes = np.hsplit(x, [x.shape[1] - len(observer.levels)])
     # Later rows of a series are not like their neighbours, so there a fold is a stretch of time.
@@ -281,7 +271,7 @@ def _fitted(
         moved = numbers + shifts[fold + _FOLDS * (rank % turns)] * (numbers != -RAW_LIMIT)
         numbers, fold = np.vstack([numbers, moved]), np.tile(fold, 2)
     values = np.where(numbers == -RAW_LIMIT, np.nan, numbers)
-    ranges = Ranges.of(values) + known if known else Ranges.of(values)
+    ranges = Ranges.of(values if settings.fades else np.vstack([values, ends]))
     low, high = np.clip(np.nan_to_num([ranges.low, ranges.high]), -RAW_LIMIT, RAW_LIMIT)
     least = 1e-9 * np.maximum(np.abs(low), np.abs(high)) + 1e-30
     centre, scale, _ = map(np.nan_to_num, describe_numbers(values, np.ones(len(values))))

@@ -35,8 +35,7 @@ from imrelm.series.lags import lagged
 from imrelm.series.source import SeriesSource
 from imrelm.series.timing import TIME, Series
 from imrelm.settings import Settings
-from imrelm.sources.cluster import on_cluster
-from imrelm.sources.source import Source
+from imrelm.sources.source import Source, on_cluster
 from imrelm.spectra.transfer import OpenStandards, transferred
 from imrelm.tasks.calibration import MEMORY
 from imrelm.text.choosing import chosen_columns, with_unread_text
