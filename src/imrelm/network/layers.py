@@ -15,6 +15,8 @@ Step = Callable[[Array], Array]
 _STRIP_VALUES = 128_000  # So many stay in a core's cache from one operation to the next.
 # Shorter strips would be mostly call overhead, and longer ones would gain nothing.
 _STRIP_ROWS, _MOST_STRIP_ROWS = 128, 2048
+
+# For `difference_weights`.
 _PARTNERS = 8  # The nearest of so many is taken. More would follow finer detail, and more noise.
 _INPUT_DEVIATION = 1.3  # More would saturate the nodes, and less would leave them nearly linear.
 _SCALING_ROWS = 250  # They give a node's deviation to about 5%. More would only take longer.

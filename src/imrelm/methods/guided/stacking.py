@@ -28,6 +28,7 @@ _SCALE_PENALTY, _STACK_PENALTY = 0.01, 20.0
 _LEAST_GAIN, _LEAST_JOINT_GAIN = 0.005, 0.01
 _MOST_STEPS = 50  # Newton's method needs about five. This only bounds the time.
 _TOLERANCE = 0.01  # A step that promises less of the loss, summed over rows, is the last.
+
 _TRIAL_ROWS = 900  # More would tell smaller gains from noise, at a cost to every fit.
 _LEAST_ROWS = 3 * _TRIAL_ROWS  # With fewer, a trial costs nearly as much as it can save.
 _CELLS = 8  # More would be more typical of the table, but part more rows from their neighbours.
