@@ -6,6 +6,7 @@ import inspect
 import re
 import shlex
 import shutil
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -89,3 +90,10 @@ def test_every_parameter_is_documented(name):
             if public in ESTIMATORS:
                 stated = entries[parameter.name].rpartition("default=")[2]
                 assert ast.literal_eval(stated) == parameter.default
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_docstrings_stand_in_the_source_where_an_editor_finds_them(name):
+    for public in with_methods(PUBLIC[name]):
+        (written,) = ast.parse(textwrap.dedent(inspect.getsource(public))).body
+        assert ast.get_docstring(written) == inspect.cleandoc(public.__doc__), public

@@ -24,7 +24,6 @@ from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, Regre
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from imrelm.docstrings import documented
 from imrelm.errors import InputError
 from imrelm.network.layers import Linear, uniform_weights
 from imrelm.settings import Settings
@@ -99,37 +98,6 @@ class _MRELM:
 
 @dataclass(eq=False, repr=False)
 class _ELM(BaseEstimator):
-    """A published ELM of any task.
-
-    The first layer's weights and biases are uniform from −1 to 1. The output has no intercept, and
-    inputs and a regressor's targets are taken as they are. So scale them first, usually to −1 to 1.
-
-    Parameters
-    ----------
-    n_hidden : int, default=100
-        The number of nodes in each hidden layer.
-    n_layers : int, default=1
-        The number of hidden layers.
-    alpha : float, default=0
-        The ridge penalty on the output weights, 1/C. With 0 they come from the pseudo-inverse.
-    activation : {"sigmoid", "tanh", "sine"}, default="sigmoid"
-        The activation function of the hidden nodes.
-    random_state : int or Generator, default=None
-        Controls the first layer. An int draws the one that `nodes="uniform"` gives RELM and IMRELM.
-
-    Attributes
-    ----------
-    coefs_, intercepts_ : list of ndarray
-        The weights and biases of each hidden layer, and then of the output, whose biases are 0.
-    n_features_in_ : int
-        The number of input columns.
-
-    References
-    ----------
-    .. [1] J. Liu and B. T. Le, Mathematical Problems in Engineering, 2019, section 2.
-       doi:10.1155/2019/6740523
-    """
-
     n_hidden: int = 100
     n_layers: int = 1
     alpha: float = 0.0
@@ -157,9 +125,36 @@ class _ELM(BaseEstimator):
         return self._method.scores(maps, self._method.g(first(X)))
 
 
-@documented
 class ELMRegressor(MultiOutputMixin, RegressorMixin, _ELM):
     """ELM, RELM, TELM, MELM or MRELM for regression, as published [1]_.
+
+    The first layer's weights and biases are uniform from −1 to 1. Inputs and targets are taken as
+    they are, and the output has no intercept. So scale both first, usually to −1 to 1.
+
+    Parameters
+    ----------
+    n_hidden : int, default=100
+        The number of nodes in each hidden layer.
+    n_layers : int, default=1
+        The number of hidden layers.
+    alpha : float, default=0
+        The ridge penalty on the output weights, 1/C. With 0 they come from the pseudo-inverse.
+    activation : {"sigmoid", "tanh", "sine"}, default="sigmoid"
+        The activation function of the hidden nodes.
+    random_state : int or Generator, default=None
+        Controls the first layer. An int draws the one that `nodes="uniform"` gives RELM and IMRELM.
+
+    Attributes
+    ----------
+    coefs_, intercepts_ : list of ndarray
+        The weights and biases of each hidden layer, and then of the output, whose biases are 0.
+    n_features_in_ : int
+        The number of input columns.
+
+    References
+    ----------
+    .. [1] J. Liu and B. T. Le, Mathematical Problems in Engineering, 2019, section 2.
+       doi:10.1155/2019/6740523
 
     Examples
     --------
@@ -182,14 +177,38 @@ class ELMRegressor(MultiOutputMixin, RegressorMixin, _ELM):
         return self._scores(X).reshape(-1, *self._target_shape)
 
 
-@documented
 class ELMClassifier(ClassifierMixin, _ELM):
     """ELM, RELM, TELM, MELM or MRELM for classification, as published [1]_.
+
+    The first layer's weights and biases are uniform from −1 to 1, and the targets are a 0/1 column
+    for each class. Inputs are taken as they are, so scale them first, usually to −1 to 1.
+
+    Parameters
+    ----------
+    n_hidden : int, default=100
+        The number of nodes in each hidden layer.
+    n_layers : int, default=1
+        The number of hidden layers.
+    alpha : float, default=0
+        The ridge penalty on the output weights, 1/C. With 0 they come from the pseudo-inverse.
+    activation : {"sigmoid", "tanh", "sine"}, default="sigmoid"
+        The activation function of the hidden nodes.
+    random_state : int or Generator, default=None
+        Controls the first layer. An int draws the one that `nodes="uniform"` gives RELM and IMRELM.
 
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
-        The class labels. The targets are a 0/1 column for each.
+        The class labels.
+    coefs_, intercepts_ : list of ndarray
+        The weights and biases of each hidden layer, and then of the output, whose biases are 0.
+    n_features_in_ : int
+        The number of input columns.
+
+    References
+    ----------
+    .. [1] J. Liu and B. T. Le, Mathematical Problems in Engineering, 2019, section 2.
+       doi:10.1155/2019/6740523
 
     Examples
     --------

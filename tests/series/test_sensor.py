@@ -1,5 +1,4 @@
 import pickle
-import re
 import warnings
 
 import numpy as np
@@ -297,10 +296,3 @@ def test_results_may_be_none_with_weights_or_one_without_an_axis():
     model = sensor(table[:100]).partial_fit(table[INPUTS][:0], table["quality"][:0], np.empty(0))
     model.step(table[INPUTS][100:], np.array(table["quality"][100]))
     assert model.log_[-1]["learnt"] == 1
-
-
-def test_help_shows_what_a_method_borrows_from_the_estimators():
-    text = sensor(historian(100)).predict_interval.__doc__
-    assert text == SoftSensor.predict_interval.__doc__ and "Dask" not in SoftSensor.fit.__doc__
-    assert re.findall(r"^(.*) : ", text, re.M) == ["X", "coverage", "y", "low, high"]
-    assert "The plant's readings" in text

@@ -1,8 +1,7 @@
 """What all the estimators share.
 
 An estimator's parameters are its dataclass fields, which gives the constructor that scikit-learn
-asks for. Equality and `repr` are left to scikit-learn. Parameters and attributes are described
-where they are defined, and `documented` gathers them for each public class.
+asks for. Equality and `repr` are left to scikit-learn.
 """
 
 import io
@@ -45,23 +44,7 @@ class Check(NamedTuple):
 
 
 class Fitted(BaseEstimator):
-    """What estimators and soft sensors both read from their model.
-
-    Attributes
-    ----------
-    n_layers_ : int
-        The number of hidden layers kept.
-    history_ : list of dict
-        For each layer tried: `layer`, `error`, `alpha`, `correction`, `seconds` and `kept`.
-    log_ : list of dict
-        For the fit and each of the latest updates: its `kind`, `when` it was made, the `first` and
-        `last` time of a series' results, the rows `learnt` and `refused`, and the `error` and
-        `bias` before they were learnt.
-    n_features_in_ : int
-        The number of input columns.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        Their names, if X had names.
-    """
+    """The attributes that estimators and soft sensors both read from their model."""
 
     @property
     def n_layers_(self) -> int:
@@ -75,7 +58,11 @@ class Fitted(BaseEstimator):
 
     @property
     def log_(self) -> list[dict[str, Any]]:
-        """An entry for the fit and for each of the latest updates, oldest first."""
+        """An entry for the fit and for each of the latest updates, oldest first.
+
+        Each has its `kind`, `when` it was made, the `first` and `last` time of a series' results,
+        the rows `learnt` and `refused`, and the `error` and `bias` before they were learnt.
+        """
         return [dict(entry) for entry in self._model.log]
 
     @property
@@ -97,36 +84,7 @@ class Fitted(BaseEstimator):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class BaseELM(Fitted):
-    """An estimator of any method and any task.
-
-    Parameters
-    ----------
-    n_hidden : int or "auto", default=1000
-        The number of nodes in each hidden layer. "auto" chooses it, up to 1000, by the validation
-        error.
-    alpha : float or "auto", default="auto"
-        The ridge penalty, which is 1/C in the ELM literature. It is absolute, as in scikit-learn's
-        `Ridge`. "auto" chooses it for each layer by the validation error.
-    ordered : bool, default=False
-        Whether the rows are in time order. If so, the last fifth is the validation set.
-    forgetting : float, default=1.0
-        The forgetting factor, in (0, 1]. Each new row multiplies the weight of earlier rows by it.
-    window : int, default=None
-        The length of the sliding window, in rows. The model stores those rows.
-    standardize : bool, default=True
-        Whether to scale numeric inputs robustly, and to clip their extremes softly.
-    spectra : str or list of str or int, default=None
-        The columns that are the channels of a spectrum: "auto", "FIRST:LAST", or their names or
-        positions. Scatter correction and derivatives are then chosen for them.
-    dtype : {"float64", "float32"}, default="float64"
-        The floating-point precision. "float32" is faster.
-    device : str, default="cpu"
-        Where to compute: "cpu", or through PyTorch "cuda", "cuda:N" or "torch:cpu".
-    random_state : int, RandomState or Generator, default=None
-        Controls the random weights and the subsample. Pass an int for repeatable results.
-    verbose : bool, default=False
-        Whether to show progress on standard error.
-    """
+    """An estimator of any method and any task."""
 
     n_hidden: int | str = Settings.n_hidden
     alpha: float | str = Settings.alpha
@@ -245,6 +203,11 @@ class BaseELM(Fitted):
     def staged_predict(self, X: Any) -> Iterator[NDArray]:
         """Yield the predictions of the network as it stood at each kept depth.
 
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, in any form that `fit` takes. Named columns are matched by name.
+
         Yields
         ------
         ndarray of shape (n_samples,) or (n_samples, n_outputs)
@@ -255,6 +218,11 @@ class BaseELM(Fitted):
 
     def check(self, X: Any) -> Check:
         """Score how unlike the training rows each row is, as a named tuple.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, in any form that `fit` takes. Named columns are matched by name.
 
         Returns
         -------
@@ -276,6 +244,11 @@ class BaseELM(Fitted):
         With the base, they add up to the prediction, to its log under a log link, or to
         `decision_function`.
 
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, in any form that `fit` takes. Named columns are matched by name.
+
         Returns
         -------
         base : float or ndarray of shape (n_outputs,)
@@ -294,6 +267,11 @@ class BaseELM(Fitted):
         It is the slope over about a standard deviation, which is wide enough to see through trees.
         A classifier's is that of its probabilities, and with two classes of the second one's.
 
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, in any form that `fit` takes. Named columns are matched by name.
+
         Returns
         -------
         ndarray of shape (n_samples, n_features[, n_outputs])
@@ -305,6 +283,11 @@ class BaseELM(Fitted):
 
     def encode(self, X: Any) -> NDArray:
         """Return the numbers that enter the first layer.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, in any form that `fit` takes. Named columns are matched by name.
 
         Returns
         -------
@@ -374,7 +357,8 @@ class BaseELM(Fitted):
 
     def _mapped(self, X: Any, function: Callable[[Cells], NDArray], warns: bool = True) -> NDArray:
         """Apply a function to X in blocks of rows, lazily if X is a Dask collection."""
-        model, schema, unused = self._model, self._schema, self._model.encoder.unused
+        model, schema = self._model, self._schema
+        unused = model.encoder.unused
         unread = [name for name, why in unused.items() if why != CONSTANT]
         columns = Columns(schema, type(self).__name__, unused, model.gap_marks, unread)
         nothing = Cells.of_gaps(schema, 0)
@@ -389,28 +373,6 @@ class BaseELM(Fitted):
         if is_dask(X):
             return map_rows(apply, narrowed(X, schema, unused), function(nothing))
         return apply(X)
-
-
-@dataclass(kw_only=True, eq=False, repr=False)
-class Grown(BaseELM):
-    """An estimator whose method chooses its depth.
-
-    Parameters
-    ----------
-    n_layers : int or "auto", default="auto"
-        The number of hidden layers. "auto" adds layers while the validation error falls.
-    max_layers : int, default=10
-        The most layers that "auto" tries.
-    patience : int, default=2
-        Growth stops after this many layers without an improvement.
-    tol : float, default=0.005
-        The relative fall in the validation loss that counts as an improvement.
-    """
-
-    n_layers: int | str = Settings.n_layers
-    max_layers: int = Settings.max_layers
-    patience: int = Settings.patience
-    tol: float = Settings.tol
 
 
 def _source(

@@ -15,10 +15,8 @@ from sklearn.utils.metaestimators import available_if
 
 from imrelm.data.cells import Cells, Schema
 from imrelm.data.spelling import name_key
-from imrelm.docstrings import documented
 from imrelm.errors import InputError, Remedy, listing, warn
 from imrelm.estimators.base import BaseELM, Check, Fitted
-from imrelm.estimators.tasks import Classifier, Regressor
 from imrelm.model.model import Model
 from imrelm.reading.frames import FrameTable, is_frame
 from imrelm.reading.options import ReadOptions
@@ -42,7 +40,6 @@ def _if_estimator_has(name: str) -> Any:
     return available_if(lambda sensor: hasattr(sensor.estimator, name))
 
 
-@partial(documented, wraps=(Regressor, Classifier))
 @dataclass(eq=False, repr=False)
 class SoftSensor(MetaEstimatorMixin, Fitted):
     """Predicts a lab's results from a plant's current and past readings.
@@ -73,12 +70,18 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         The fitted clone, whose columns include the lags.
     lags_ : int
         The steps of history that a row needs.
-    nodes_ : str
-        For RELM and IMRELM, the kind of the first layer's nodes.
+    n_layers_ : int
+        The number of hidden layers kept.
+    history_ : list of dict
+        For each layer tried: `layer`, `error`, `alpha`, `correction`, `seconds` and `kept`.
     classes_ : ndarray of shape (n_classes,)
         The class labels, for a classifier.
     feature_importances_ : ndarray
         For a guided model, each column's importance, summed over its lags.
+    n_features_in_ : int
+        The number of input columns.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if X had names.
 
     References
     ----------
@@ -104,17 +107,22 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
     hold: str | int | Sequence[str | int] = ()
 
     def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
-        """Train on the rows that have a result.
-
-        All rows serve as history.
+        """Train on the rows that have a result. All rows serve as history.
 
         Parameters
         ----------
+        X : array-like of shape (n_samples, n_features)
+            The plant's readings, in memory.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs), or a frame
             An entry for each row of X, with NaN where there is no result. Or the lab's table, with
             the time and the targets, which is joined to X by time.
         sample_weight : array-like, default=None
             A non-negative weight for each row of y.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
         """
         return self._start(X, y, sample_weight, fitting.fit)
 
@@ -161,17 +169,33 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         accept_wild: bool = False,
         accept_unfamiliar: bool = False,
     ) -> Self:
-        """Learn the results that are new, and reach the predictions that `step` would.
+        """Learn the results that are new, and reach the state that `step` would.
 
         The last rows of earlier calls serve as history. A first call starts a stream, which is
         fitted again as it grows, until it has 1,000 results.
 
         Parameters
         ----------
-        y : array-like or frame
-            The lab's results, as in `fit`.
+        X : array-like of shape (n_samples, n_features)
+            The plant's readings, in memory.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs), or a frame
+            An entry for each row of X, with NaN where there is no result. Or the lab's table, with
+            the time and the targets, which is joined to X by time.
+        sample_weight : array-like, default=None
+            A non-negative weight for each row of y.
         bias_only : bool, default=False
             Whether only to shift all predictions by their mean error on the new results.
+        accept_wild : bool, default=False
+            Whether to learn outliers: targets far outside the range seen so far. By default they
+            are left out, with a warning.
+        accept_unfamiliar : bool, default=False
+            Whether to learn rows that look like faults: inputs that jump far outside their range
+            or are stuck, and outlying targets. By default they are left out, with a warning.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
         """
         accept = Accept.of(accept_wild, accept_unfamiliar)
         if not self.__sklearn_is_fitted__():
@@ -251,6 +275,11 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         y : array-like or frame, default=None
             The lab's results, as in `fit`. They are read only with `lab_delay`, and are not needed
             if X has the target's column. A row sees only those that had arrived by its time.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_outputs)
+            The predictions, in the order of X.
         """
         return self._fitted.predict(self._inputs(X, y))
 
@@ -258,34 +287,139 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
     def predict_interval(
         self, X: Any, coverage: float = 0.9, *, y: Any = None
     ) -> tuple[NDArray, NDArray]:
-        """Return conformal prediction intervals."""
+        """Return conformal prediction intervals.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The plant's readings, in memory.
+        coverage : float, default=0.9
+            The share of targets that the intervals should hold, between 0 and 1.
+        y : array-like or frame, default=None
+            The lab's results, as in `fit`. They are read only with `lab_delay`, and are not needed
+            if X has the target's column. A row sees only those that had arrived by its time.
+
+        Returns
+        -------
+        low, high : ndarray of shape (n_samples,) or (n_samples, n_outputs)
+            The ends of each interval.
+        """
         return self._fitted.predict_interval(self._inputs(X, y), coverage)
 
     @_if_estimator_has("predict_quantiles")
     def predict_quantiles(self, X: Any, quantiles: ArrayLike, *, y: Any = None) -> NDArray:
-        """Return quantiles of each row's target."""
+        """Return quantiles of each row's target.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The plant's readings, in memory.
+        quantiles : array-like of shape (n_quantiles,)
+            The probabilities, each between 0 and 1.
+        y : array-like or frame, default=None
+            The lab's results, as in `fit`. They are read only with `lab_delay`, and are not needed
+            if X has the target's column. A row sees only those that had arrived by its time.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_quantiles) or (n_samples, n_outputs, n_quantiles)
+            The quantiles, which never cross.
+        """
         return self._fitted.predict_quantiles(self._inputs(X, y), quantiles)
 
     @_if_estimator_has("predict_proba")
     def predict_proba(self, X: Any, *, y: Any = None) -> NDArray:
-        """Return calibrated class probabilities."""
+        """Return calibrated class probabilities.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The plant's readings, in memory.
+        y : array-like or frame, default=None
+            The lab's results, as in `fit`. They are read only with `lab_delay`, and are not needed
+            if X has the target's column. A row sees only those that had arrived by its time.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The probabilities, in the order of `classes_`. A multilabel y has a column for each
+            label.
+        """
         return self._fitted.predict_proba(self._inputs(X, y))
 
     @_if_estimator_has("decision_function")
     def decision_function(self, X: Any, *, y: Any = None) -> NDArray:
-        """Return a score for each class or label."""
+        """Return a score for each class or label.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The plant's readings, in memory.
+        y : array-like or frame, default=None
+            The lab's results, as in `fit`. They are read only with `lab_delay`, and are not needed
+            if X has the target's column. A row sees only those that had arrived by its time.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+            The scores. Two classes share one, which is positive for the second.
+        """
         return self._fitted.decision_function(self._inputs(X, y))
 
     def staged_predict(self, X: Any, *, y: Any = None) -> Iterator[NDArray]:
-        """Yield the predictions of the network as it stood at each kept depth."""
+        """Yield the predictions of the network as it stood at each kept depth.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The plant's readings, in memory.
+        y : array-like or frame, default=None
+            The lab's results, as in `fit`. They are read only with `lab_delay`, and are not needed
+            if X has the target's column. A row sees only those that had arrived by its time.
+
+        Yields
+        ------
+        ndarray of shape (n_samples,) or (n_samples, n_outputs)
+            The predictions, in the order of X.
+        """
         return self._fitted.staged_predict(self._inputs(X, y))
 
     def encode(self, X: Any, *, y: Any = None) -> NDArray:
-        """Return the numbers that enter the first layer."""
+        """Return the numbers that enter the first layer.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The plant's readings, in memory.
+        y : array-like or frame, default=None
+            The lab's results, as in `fit`. They are read only with `lab_delay`, and are not needed
+            if X has the target's column. A row sees only those that had arrived by its time.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_inputs)
+            The inputs after scaling, imputing and encoding.
+        """
         return self._fitted.encode(self._inputs(X, y))
 
     def check(self, X: Any, *, y: Any = None) -> Check:
-        """Score how unlike the training rows each row is, as a named tuple."""
+        """Score how unlike the training rows each row is, as a named tuple.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The plant's readings, in memory.
+        y : array-like or frame, default=None
+            The lab's results, as in `fit`. They are read only with `lab_delay`, and are not needed
+            if X has the target's column. A row sees only those that had arrived by its time.
+
+        Returns
+        -------
+        novelty : ndarray of shape (n_samples,)
+            The novelty score. Above 1, the row is unlike the training rows.
+        column : ndarray of shape (n_samples,)
+            The column that contributes most to it: a name, or a position if the fit had no names.
+        """
         novelty, column = self._fitted.check(self._inputs(X, y))
         if (schema := self._answered).labels and schema.named:
             labels = dict(zip(schema.names, schema.labelled, strict=True))
@@ -298,6 +432,21 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         With the base, they add up to the prediction, to its log under a log link, or to
         `decision_function`. A column's lags count together. With `lab_delay`, each target adds a
         column for its earlier results.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The plant's readings, in memory.
+        y : array-like or frame, default=None
+            The lab's results, as in `fit`. They are read only with `lab_delay`, and are not needed
+            if X has the target's column. A row sees only those that had arrived by its time.
+
+        Returns
+        -------
+        base : float or ndarray of shape (n_outputs,)
+            The mean output over the background rows.
+        contributions : ndarray of shape (n_samples, n_features[, n_outputs])
+            What each column adds to the base.
         """
         base, contributions = self._fitted.explain(self._inputs(X, y))
         return base, self._answered.by_label(contributions, 1)
@@ -307,11 +456,31 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
 
         That is the change in the prediction for one unit more of the column, throughout its past.
         With `lab_delay`, the earlier results move with the prediction, as they would in the end.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The plant's readings, in memory.
+        y : array-like or frame, default=None
+            The lab's results, as in `predict`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features[, n_outputs])
+            The gains. They are NaN for a gap, and for a column that is no number or is left out.
         """
         return self._fitted.gains(self._inputs(X, y))
 
     def short_history(self, X: Any, y: Any = None) -> NDArray:
         """Mark the rows that lack some of the past that the model reads.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The plant's readings, in memory.
+        y : array-like or frame, default=None
+            The lab's results, as in `fit`. They are read only with `lab_delay`, and are not needed
+            if X has the target's column. A row sees only those that had arrived by its time.
 
         Returns
         -------
@@ -322,12 +491,22 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         return np.concatenate([np.zeros(0, dtype=bool), *(short for _, short in blocks)])
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
-        """Return R², or a classifier's accuracy, on the rows that have a result.
+        """Score the predictions on the rows that have a result.
 
         Parameters
         ----------
-        y : array-like or frame
-            The lab's results, as in `fit`.
+        X : array-like of shape (n_samples, n_features)
+            The plant's readings, in memory.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs), or a frame
+            An entry for each row of X, with NaN where there is no result. Or the lab's table, with
+            the time and the targets, which is joined to X by time.
+        sample_weight : array-like, default=None
+            A non-negative weight for each row of y.
+
+        Returns
+        -------
+        float
+            R² for a regressor, or the accuracy for a classifier.
         """
         model, plant = self._model, self._plant(X, y, sample_weight)
         source = SeriesSource.of(Layout(plant.series.schema, model.task), plant)

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin, is_classifier
+from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.exceptions import DataConversionWarning
 from sklearn.metrics import accuracy_score, r2_score
 
@@ -28,6 +28,15 @@ class _Scoring:
 
     def score(self: Any, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """Return a classifier's accuracy, or a regressor's coefficient of determination.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, in any form that `fit` takes. Named columns are matched by name.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A non-negative weight for each row.
 
         Returns
         -------
@@ -51,27 +60,7 @@ class _Scoring:
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Classifier(_Scoring, ClassifierMixin, BaseELM):
-    """A classifier of any method.
-
-    Parameters
-    ----------
-    class_weight : "balanced" or dict, default=None
-        A weight for each class. "balanced" gives all classes the same total weight.
-
-    Attributes
-    ----------
-    classes_ : ndarray of shape (n_classes,)
-        The class labels.
-
-    Examples
-    --------
-    >>> from sklearn.datasets import load_iris
-    >>> from imrelm import {name}
-    >>> X, y = load_iris(return_X_y=True)
-    >>> model = {name}(n_hidden=50, random_state=0).fit(X[::2], y[::2])
-    >>> model.score(X[1::2], y[1::2]) > 0.9
-    True
-    """
+    """A classifier of any method."""
 
     class_weight: str | dict | None = Settings.class_weight
 
@@ -88,8 +77,14 @@ class Classifier(_Scoring, ClassifierMixin, BaseELM):
 
         Parameters
         ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, in any form that `fit` takes. Named columns are matched by name.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The targets.
         classes : array-like of shape (n_classes,), default=None
             In a first call, the classes that are still to come.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A non-negative weight for each row.
         accept_unfamiliar : bool, default=False
             Whether to learn rows that look like faults: inputs that jump far outside their range
             or are stuck, and outlying targets. By default they are left out, with a warning.
@@ -104,6 +99,11 @@ class Classifier(_Scoring, ClassifierMixin, BaseELM):
     def predict_proba(self, X: Any) -> NDArray:
         """Return calibrated class probabilities.
 
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, in any form that `fit` takes. Named columns are matched by name.
+
         Returns
         -------
         ndarray of shape (n_samples, n_classes)
@@ -113,6 +113,11 @@ class Classifier(_Scoring, ClassifierMixin, BaseELM):
 
     def decision_function(self, X: Any) -> NDArray:
         """Return a score for each class or label.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, in any form that `fit` takes. Named columns are matched by name.
 
         Returns
         -------
@@ -144,18 +149,8 @@ class Classifier(_Scoring, ClassifierMixin, BaseELM):
         return tags
 
 
-class Regressor(_Scoring, MultiOutputMixin, RegressorMixin, BaseELM):
-    """A regressor of any method.
-
-    Examples
-    --------
-    >>> from sklearn.datasets import load_diabetes
-    >>> from imrelm import {name}
-    >>> X, y = load_diabetes(return_X_y=True)
-    >>> model = {name}(n_hidden=50, random_state=0).fit(X[::2], y[::2])
-    >>> model.score(X[1::2], y[1::2]) > 0.3
-    True
-    """
+class Regressor(_Scoring, RegressorMixin, BaseELM):
+    """A regressor of any method."""
 
     def partial_fit(
         self,
@@ -170,6 +165,12 @@ class Regressor(_Scoring, MultiOutputMixin, RegressorMixin, BaseELM):
 
         Parameters
         ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, in any form that `fit` takes. Named columns are matched by name.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A non-negative weight for each row.
         accept_wild : bool, default=False
             Whether to learn outliers: targets far outside the range seen so far. By default they
             are left out, with a warning.
@@ -190,6 +191,8 @@ class Regressor(_Scoring, MultiOutputMixin, RegressorMixin, BaseELM):
 
         Parameters
         ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, in any form that `fit` takes. Named columns are matched by name.
         coverage : float, default=0.9
             The share of targets that the intervals should hold, between 0 and 1.
 
@@ -206,6 +209,8 @@ class Regressor(_Scoring, MultiOutputMixin, RegressorMixin, BaseELM):
 
         Parameters
         ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, in any form that `fit` takes. Named columns are matched by name.
         quantiles : array-like of shape (n_quantiles,)
             The probabilities, each between 0 and 1.
 
@@ -220,3 +225,8 @@ class Regressor(_Scoring, MultiOutputMixin, RegressorMixin, BaseELM):
 
     def _task(self, y: Any, classes: ArrayLike | None) -> Task:
         return Regression(*target_names(y))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
