@@ -61,7 +61,6 @@ class Aligned:
 
     @classmethod
     def join(cls, pieces: Sequence[Self]) -> Self:
-        """Stack the rows of several pieces."""
         if len(pieces) == 1:
             return pieces[0]
         return cls(*map(_stack, zip(*(piece._parts() for piece in pieces), strict=True)))

@@ -76,7 +76,6 @@ def forced_cholesky(A: ArrayLike) -> "CholeskyFactor":
 
 
 def _real_array(values: ArrayLike, name: str) -> NDArray:
-    """Return `values` as float64, or say why they cannot be."""
     array = np.asarray(values)
     if array.dtype.kind not in "biuf":
         raise InputError(f"{name} must be a dense array of real numbers, not {array.dtype}.")
@@ -213,8 +212,7 @@ def factor_gram(gram: NDArray, alpha: float | NDArray = 0.0, least_scale: float 
     matrix = _symmetric_copy(gram)
     matrix[np.diag_indices_from(matrix)] += alpha
     on_diagonal, off_diagonal = _magnitudes(matrix)
-    unit = max(on_diagonal, least_scale) or 1.0
-    return _factor(matrix, on_diagonal, off_diagonal, unit)
+    return _factor(matrix, on_diagonal, off_diagonal, unit=max(on_diagonal, least_scale) or 1.0)
 
 
 def _symmetric_copy(matrix: NDArray) -> NDArray:

@@ -52,12 +52,10 @@ def working_on(device: str) -> Iterator[None]:
     except RuntimeError as error:
         if not _NO_MEMORY.search(str(error)):
             raise
-        raise InputError(
-            f"The device {device!r} is out of memory. Free some of it,",
-            Remedy(
-                "lower n_hidden, or use device='cpu'.", "lower --n-hidden, or use --device cpu."
-            ),
-        ) from None
+        python = "lower n_hidden, or use device='cpu'."
+        remedy = Remedy(python, "lower --n-hidden, or use --device cpu.")
+        problem = f"The device {device!r} is out of memory. Free some of it,"
+        raise InputError(problem, remedy) from None
 
 
 class _FullPrecision:

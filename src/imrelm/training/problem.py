@@ -179,8 +179,6 @@ class CachedOutputs:
 
 
 def batch_moments(network: Network, batch: Batch, weight: NDArray) -> MomentsList:
-    """Return each read-out's moments on a batch, with the given weights."""
-
     def measure(part: Features) -> Moments:
         # Always in float64: the penalty is frozen, so float32's noise would outgrow it.
         x = np.asarray(part.values, np.float64)

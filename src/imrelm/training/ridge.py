@@ -166,7 +166,6 @@ class Ridge:
         return h, transform(system.coordinates(self.validation_outputs[rows])), part
 
     def by_blocks(self, function: Callable[[slice], T]) -> list[T]:
-        """Apply a function to blocks of the validation rows, on all cores."""
         return list(map_blocks(function, split(len(self.validation_outputs), 512)))
 
 

@@ -61,7 +61,6 @@ class Survey:
         return self.subsample.weight / self.sampler(self.subsample)
 
     def thinned(self, size: int, seed: int) -> "Survey":
-        """Take a smaller subsample from this one."""
         sampler = replace(self.sampler, size=min(size, self.sampler.size))
         subsample = self.subsample[uniform(self.subsample.index, seed) < sampler(self.subsample)]
         return replace(self, sampler=sampler, subsample=subsample)
