@@ -47,13 +47,10 @@ def write_predictions(
     )
     keep = list(dict.fromkeys(map(table.find, keep or filter(None, [sample_column(table, on)]))))
     if not (series and series.targets):
-        why = (
-            "the model was fitted without --lab-delay"
-            if series
-            else "predictions need no references"
-        )
-        if lab:
-            note(f"Did not read {lab}: {why}.")
+        if lab and series:
+            note(f"Did not read {lab}: the model was fitted without --lab-delay.")
+        elif lab:
+            note(f"Did not read {lab}: predictions need no references.")
         lab, targets = None, []
     if series:
         plant = later_plant(series, model.task, table, match, lab, targets)

@@ -65,10 +65,9 @@ def compare(
     y : array-like of shape (n_samples,) or (n_samples, n_outputs)
         The targets.
     models : list or dict of names and scikit-learn estimators, default=None
-        As published: "elm", "textbook-relm", "telm", "melm" and "mrelm". This package's own:
-        "relm", "imrelm" and "guided". Peers: "ridge", "PLS" and "HistGradientBoosting". The default
-        is the last six. An estimator is cloned, and given the rows of X as they are. The keys of a
-        dict name the rows of the table.
+        As published: "elm", "textbook-relm", "telm", "melm" and "mrelm". The default: this
+        package's "relm", "imrelm" and "guided", and "ridge", "PLS" and "HistGradientBoosting".
+        Estimators are cloned, and get the rows of X as they are. A dict's keys label the results.
     repeats : int, default=1
         How many times to cross-validate, each time with new folds and new random weights.
     folds : int, default=5
@@ -81,8 +80,7 @@ def compare(
     alpha : float or "auto", default="auto"
         The ridge penalty of the named networks that have one. "auto" chooses on training rows.
     loss : {"squared_error", "poisson", "gamma"}, default="squared_error"
-        What "guided" and "HistGradientBoosting" minimise. With "poisson" or "gamma", all models are
-        scored by that deviance.
+        What "guided" and "HistGradientBoosting" minimise, and all are scored by.
     task : {"classification", "regression"}, default=None
         By default, what the estimators or the loss imply. Failing that, text or up to 20 whole
         numbers in y are classes.
@@ -98,8 +96,7 @@ def compare(
     Returns
     -------
     Comparison
-        The rows are in its `results`. It prints as a table, and has `to_csv`, `to_json`,
-        `to_latex` and `plot`.
+        It prints as a table, and has `results`, `to_csv`, `to_json`, `to_latex` and `plot`.
 
     References
     ----------
