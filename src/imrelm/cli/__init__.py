@@ -10,12 +10,11 @@ from typing import Any
 import typer
 from typer.core import TyperCommand
 
-from imrelm.cli import upkeep
+from imrelm.cli import using
 from imrelm.cli.options import expanded, switch
 from imrelm.cli.output import note
 from imrelm.cli.training import compare, fit
-from imrelm.cli.upkeep import replay, update
-from imrelm.cli.using import evaluate, export, inspect, predict, report
+from imrelm.cli.using import evaluate, export, inspect, predict, replay, report, update
 from imrelm.errors import DataWarning, InputError, MissingExtraError, for_commands
 from imrelm.version import __version__
 
@@ -56,7 +55,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in fit, predict, evaluate, update, replay, upkeep.run, inspect, compare, report, export:
+for command in fit, predict, evaluate, update, replay, using.run, inspect, compare, report, export:
     app.command(cls=_Command)(expanded(command))
 
 
