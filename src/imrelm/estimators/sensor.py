@@ -169,7 +169,7 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         accept_wild: bool = False,
         accept_unfamiliar: bool = False,
     ) -> Self:
-        """Learn the results that are new, and reach the state that `step` would.
+        """Learn the results that are new, and reach the predictions that `step` would.
 
         The last rows of earlier calls serve as history. A first call starts a stream, which is
         fitted again as it grows, until it has 1,000 results.
@@ -178,9 +178,8 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         ----------
         X : array-like of shape (n_samples, n_features)
             The plant's readings, in memory.
-        y : array-like of shape (n_samples,) or (n_samples, n_outputs), or a frame
-            An entry for each row of X, with NaN where there is no result. Or the lab's table, with
-            the time and the targets, which is joined to X by time.
+        y : array-like or frame
+            The lab's results, as in `fit`.
         sample_weight : array-like, default=None
             A non-negative weight for each row of y.
         bias_only : bool, default=False
@@ -296,8 +295,7 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         coverage : float, default=0.9
             The share of targets that the intervals should hold, between 0 and 1.
         y : array-like or frame, default=None
-            The lab's results, as in `fit`. They are read only with `lab_delay`, and are not needed
-            if X has the target's column. A row sees only those that had arrived by its time.
+            The lab's results, as in `predict`.
 
         Returns
         -------
@@ -317,8 +315,7 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         quantiles : array-like of shape (n_quantiles,)
             The probabilities, each between 0 and 1.
         y : array-like or frame, default=None
-            The lab's results, as in `fit`. They are read only with `lab_delay`, and are not needed
-            if X has the target's column. A row sees only those that had arrived by its time.
+            The lab's results, as in `predict`.
 
         Returns
         -------
@@ -336,14 +333,12 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         X : array-like of shape (n_samples, n_features)
             The plant's readings, in memory.
         y : array-like or frame, default=None
-            The lab's results, as in `fit`. They are read only with `lab_delay`, and are not needed
-            if X has the target's column. A row sees only those that had arrived by its time.
+            The lab's results, as in `predict`.
 
         Returns
         -------
         ndarray of shape (n_samples, n_classes)
-            The probabilities, in the order of `classes_`. A multilabel y has a column for each
-            label.
+            The probabilities, in the order of `classes_`, or of the labels in a multilabel y.
         """
         return self._fitted.predict_proba(self._inputs(X, y))
 
@@ -356,8 +351,7 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         X : array-like of shape (n_samples, n_features)
             The plant's readings, in memory.
         y : array-like or frame, default=None
-            The lab's results, as in `fit`. They are read only with `lab_delay`, and are not needed
-            if X has the target's column. A row sees only those that had arrived by its time.
+            The lab's results, as in `predict`.
 
         Returns
         -------
@@ -374,8 +368,7 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         X : array-like of shape (n_samples, n_features)
             The plant's readings, in memory.
         y : array-like or frame, default=None
-            The lab's results, as in `fit`. They are read only with `lab_delay`, and are not needed
-            if X has the target's column. A row sees only those that had arrived by its time.
+            The lab's results, as in `predict`.
 
         Yields
         ------
@@ -392,8 +385,7 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         X : array-like of shape (n_samples, n_features)
             The plant's readings, in memory.
         y : array-like or frame, default=None
-            The lab's results, as in `fit`. They are read only with `lab_delay`, and are not needed
-            if X has the target's column. A row sees only those that had arrived by its time.
+            The lab's results, as in `predict`.
 
         Returns
         -------
@@ -410,8 +402,7 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         X : array-like of shape (n_samples, n_features)
             The plant's readings, in memory.
         y : array-like or frame, default=None
-            The lab's results, as in `fit`. They are read only with `lab_delay`, and are not needed
-            if X has the target's column. A row sees only those that had arrived by its time.
+            The lab's results, as in `predict`.
 
         Returns
         -------
@@ -438,8 +429,7 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         X : array-like of shape (n_samples, n_features)
             The plant's readings, in memory.
         y : array-like or frame, default=None
-            The lab's results, as in `fit`. They are read only with `lab_delay`, and are not needed
-            if X has the target's column. A row sees only those that had arrived by its time.
+            The lab's results, as in `predict`.
 
         Returns
         -------
@@ -479,8 +469,7 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         X : array-like of shape (n_samples, n_features)
             The plant's readings, in memory.
         y : array-like or frame, default=None
-            The lab's results, as in `fit`. They are read only with `lab_delay`, and are not needed
-            if X has the target's column. A row sees only those that had arrived by its time.
+            The lab's results, as in `predict`.
 
         Returns
         -------
@@ -497,9 +486,8 @@ class SoftSensor(MetaEstimatorMixin, Fitted):
         ----------
         X : array-like of shape (n_samples, n_features)
             The plant's readings, in memory.
-        y : array-like of shape (n_samples,) or (n_samples, n_outputs), or a frame
-            An entry for each row of X, with NaN where there is no result. Or the lab's table, with
-            the time and the targets, which is joined to X by time.
+        y : array-like or frame
+            The lab's results, as in `fit`.
         sample_weight : array-like, default=None
             A non-negative weight for each row of y.
 
