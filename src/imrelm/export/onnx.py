@@ -19,8 +19,8 @@ from imrelm.model.model import Model
 from imrelm.model.prediction import Prediction
 from imrelm.reading.notation import gap_dates, gap_numbers, gap_texts
 from imrelm.series.description import describe_series
-from imrelm.series.timing import Series
-from imrelm.series.windows import filled, spans
+from imrelm.series.features import filled
+from imrelm.series.timing import Series, spans
 from imrelm.storage.atomic import PathLike, replacing
 
 _MAX_BYTES = 2**31 - 2**24  # Protocol buffers end at 2 GiB.

@@ -20,10 +20,10 @@ from imrelm.errors import InputError, Remedy
 from imrelm.linalg.ridge import RidgePath, ridge_factor
 from imrelm.linalg.threads import one_blas_thread
 from imrelm.methods.paper.method import RELM
+from imrelm.series.features import window_ends
 from imrelm.series.lag_screen import screened
 from imrelm.series.source import SeriesSource
-from imrelm.series.timing import Series
-from imrelm.series.windows import Ends, spans, window_ends
+from imrelm.series.timing import Ends, Series, spans
 from imrelm.settings import Settings
 from imrelm.training.progress import Progress
 from imrelm.training.survey import survey

@@ -23,7 +23,6 @@ from imrelm.data.spelling import category_key
 from imrelm.errors import InputError, counted
 from imrelm.records import stored
 from imrelm.series.faults import TagLimits
-from imrelm.series.windows import Ends, spans
 
 MAX_LAGS = 10_000  # Each prediction reads, and a model file keeps, so many rows of history.
 _FAR_OUTAGES = 100  # At a row a minute that is 17 hours, so nights and short stops are trusted.
@@ -35,6 +34,12 @@ _UNITS = {"d": DAY, "h": HOUR, "min": HOUR / 60, "s": 1000.0}
 _DURATION = re.compile(r"(\d+(?:\.\d+)?) ?(d(?:ays?)?|h(?:ours?)?|m(?:in(?:ute)?s?)?|s(?:ecs?)?)")
 
 Key = str | None
+Ends = tuple[int, ...]  # A column's windows, by the greatest age in each.
+
+
+def spans(ends: Ends) -> list[tuple[int, int]]:
+    """Return each window's least and greatest age."""
+    return [(before + 1, end) for before, end in zip((0, *ends), ends, strict=False)]
 
 
 def keys_of(names: NDArray) -> NDArray:
