@@ -2,8 +2,7 @@ from datetime import datetime
 
 import pytest
 
-from imrelm.data.numbers import read_number
-from imrelm.data.spelling import category_key
+from imrelm.data.spelling import category_key, read_number
 from imrelm.reading.notation import kind_of, read_date
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from imrelm.cli.output import note, show, show_table
 from imrelm.data.cells import Rows
-from imrelm.data.review import warn_out_of_range
+from imrelm.data.encoding import warn_out_of_range
 from imrelm.errors import InputError, counted, warn
 from imrelm.linalg.threads import block_rows
 from imrelm.model.model import Model

@@ -1,7 +1,11 @@
-"""Chooses how to encode each column, from its range in all rows and its values in the subsample."""
+"""Chooses how to encode each column, and warns of what the encoding merges or does not know.
+
+The choices rest on a column's range in all rows, and on its values in the subsample.
+"""
 
 import re
 from collections import Counter
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,11 +14,12 @@ from imrelm.data.cells import Cells, Schema
 from imrelm.data.encoder import BOUND, CYCLE_DAYS, MAX_LEVELS, Cycles, Encoder, Gaps, Levels, Scaled
 from imrelm.data.ranges import Ranges
 from imrelm.data.spelling import category_key, group_spellings
-from imrelm.errors import InputError
+from imrelm.errors import InputError, Remedy, listing, warn
 from imrelm.linalg.threads import split
 
 MAX_ALL_LEVELS = 10_000  # One-hot columns in all. Each is a column of every encoded block.
 _ENOUGH_REPEATS = 500  # With so many, texts are codes to learn from, however many are rare.
+_MOST_NAMED = 8  # In one message, which should stay readable.
 
 CONSTANT, EMPTY, IDENTIFIER = "constant", "empty", "like an identifier"
 FREE_TEXT = "free text, which only guided models read"
@@ -169,3 +174,49 @@ def _fit_levels(
 
 def _order(spellings: list[str]) -> tuple[str, str]:
     return category_key(spellings[0]), spellings[0]
+
+
+def review(encoder: Encoder) -> None:
+    """Refuse a fit that has lost all its inputs but the time, and warn of merged spellings."""
+    schema, unused = encoder.schema, encoder.unused
+    left = {n: kind for n, kind in zip(schema.names, schema.kinds, strict=True) if n not in unused}
+    varied = {IDENTIFIER, FREE_TEXT}.intersection(unused.values())
+    if unused and set(left.values()) <= {"date"} and (left or varied):
+        reasons = _some([f"{name!r} ({why})" for name, why in unused.items()])
+        but = f" but the time stamp {listing([*left])}" if left else ""
+        raise InputError(
+            f"Nothing is left to predict from{but}. Left out: {reasons}. Correct those columns, "
+            "declare codes as categorical, or remove them to learn from the time alone."
+        )
+    for part in encoder.categories:
+        warn_merged(schema.names[schema.textual[part.column]], part.spellings)
+
+
+def warn_merged(name: str, spellings: Iterable[Sequence[str]]) -> None:
+    if merged := [" = ".join(map(repr, texts[:4])) for texts in spellings if len(texts) > 1]:
+        ways = "give the column a categorical dtype", "name the column in --categorical"
+        remedy = Remedy(*(f"To keep them apart, {way}." for way in ways))
+        warn(f"Merged spellings in {name!r}: {_some(merged)}.", "spellings", [name], remedy=remedy)
+
+
+def warn_out_of_range(encoder: Encoder, counts: NDArray | int) -> None:
+    """Warn of the inputs that `Encoder.count_out_of_range` counted."""
+    counts, schema = np.array(counts, ndmin=1), encoder.schema
+    if not counts.any():
+        return
+    unused = {i for i, name in enumerate(schema.names) if name in encoder.unused}
+    numeric, textual = set(schema.numeric) - unused, set(schema.textual) - unused
+    ignored = " The model ignores what was constant in training: fit it again to learn the effect."
+    for kind, what, places, more in (
+        ("out of range", "values far outside the training range", numeric, ""),
+        ("unseen category", "values not seen in training", textual, ""),
+        ("moved constant", "new values", unused, ignored),
+    ):
+        if found := {schema.names[i]: counts[i] for i in np.flatnonzero(counts) if i in places}:
+            where = _some([f"{name!r} ({count:,} of the rows)" for name, count in found.items()])
+            warn(f"There are {what} in {where}.{more}", kind, found, max(found.values()))
+
+
+def _some(items: list[str]) -> str:
+    more = f" and {len(items) - _MOST_NAMED} more" if len(items) > _MOST_NAMED else ""
+    return ", ".join(items[:_MOST_NAMED]) + more

@@ -14,8 +14,7 @@ from itertools import chain, filterfalse, islice
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.data.numbers import PLAIN
-from imrelm.data.spelling import name_key
+from imrelm.data.spelling import PLAIN, name_key
 from imrelm.errors import InputError, counted
 from imrelm.reading.header import HEAD_ROWS, TAIL_ROWS, Row, find_header, without_footer
 from imrelm.reading.notation import kind_of

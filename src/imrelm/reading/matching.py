@@ -5,8 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from imrelm.data.cells import Cells, Schema
-from imrelm.data.numbers import read_number
-from imrelm.data.spelling import Kind
+from imrelm.data.spelling import Kind, read_number
 from imrelm.errors import InputError
 from imrelm.reading.files import open_table
 from imrelm.reading.layouts import arranged

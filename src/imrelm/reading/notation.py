@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.data.numbers import read_number
-from imrelm.data.spelling import GAPS, Kind, category_key
+from imrelm.data.spelling import GAPS, Kind, category_key, read_number
 from imrelm.reading.table import Chunk, map_distinct, spell
 
 

@@ -14,8 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from imrelm.data.cells import Dialect
-from imrelm.data.numbers import read_number
-from imrelm.data.spelling import GAP_WORDS, Kind, category_key
+from imrelm.data.spelling import GAP_WORDS, Kind, category_key, read_number
 from imrelm.errors import InputError, Remedy, listing, shell_word
 from imrelm.reading import notation
 from imrelm.reading.notation import CLUES, READERS, WORDS, ColumnProfile, is_marked, readings

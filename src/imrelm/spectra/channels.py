@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.data.cells import Cells, Schema
-from imrelm.data.numbers import read_axis
+from imrelm.data.spelling import read_axis
 from imrelm.errors import InputError, listing
 
 _FEWEST = 8  # Channels. Fewer numbered columns are more often separate sensors.

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from imrelm.data.cells import Rows
 from imrelm.data.checks import as_labels
-from imrelm.data.review import warn_merged
+from imrelm.data.encoding import warn_merged
 from imrelm.data.spelling import category_key, group_spellings
 from imrelm.errors import InputError, Remedy, listing
 from imrelm.linalg.arrays import Array, namespace

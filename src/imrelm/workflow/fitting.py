@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.data.cells import Batch, Schema
-from imrelm.data.review import review
+from imrelm.data.encoding import review
 from imrelm.data.spelling import name_key
 from imrelm.diagnostics.leakage import (
     warn_of_group_input,

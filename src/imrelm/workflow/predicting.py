@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.data.cells import Cells
-from imrelm.data.review import warn_out_of_range
+from imrelm.data.encoding import warn_out_of_range
 from imrelm.errors import InputError
 from imrelm.linalg.threads import map_blocks
 from imrelm.model.model import Model

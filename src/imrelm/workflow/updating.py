@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.data.cells import Cells, Rows
-from imrelm.data.review import warn_out_of_range
+from imrelm.data.encoding import warn_out_of_range
 from imrelm.diagnostics.outliers import shows_outliers, without_outliers
 from imrelm.errors import collecting, listing, warn
 from imrelm.linalg.threads import block_rows
