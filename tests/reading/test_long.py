@@ -34,6 +34,12 @@ def test_slow_tags_are_held_but_results_and_recorded_gaps_are_not(tmp_path):
     }
 
 
+def test_values_are_held_from_one_chunk_to_the_next(tmp_path, monkeypatch):
+    monkeypatch.setattr("imrelm.reading.long.chunk_rows", lambda width: 2)
+    table = wide(tmp_path, "0,b,7 " + " ".join(f"{t},a,{t}" for t in range(5)))
+    assert read(table) == {"t": [*range(5)], "b": [7] * 5, "a": [*range(5)]}
+
+
 def test_a_status_word_among_numbers_names_its_tag_and_the_flag(tmp_path):
     with pytest.raises(InputError, match="row 5, column 'a': 'Bad' is not a number"):
         read(wide(tmp_path, "0,a,1 1,a,2 2,a,3 3,a,Bad"))

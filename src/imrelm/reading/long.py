@@ -47,7 +47,9 @@ _CLASHES = "SELECT count(*), min(line) FROM readings WHERE next = time AND next_
 # A third of the sampling interval. Tags that are logged on change have longer intervals too, so
 # it is taken from a low quantile.
 _PAUSE = "SELECT quantile_disc(next - time, 0.1) / 3 FROM readings WHERE next > time"
-_SORTED = "SELECT unit, time, line, tag, value FROM readings ORDER BY unit, time, place"
+_SORTED = """
+CREATE TABLE sorted AS SELECT unit, time, line, tag, value FROM readings ORDER BY unit, time, place
+"""
 
 
 class LongTable(DerivedTable):
@@ -78,7 +80,9 @@ class LongTable(DerivedTable):
         try:
             with duckdb.connect(folder / "tags.db", config=_CONFIG) as db:
                 pause = self._load(db, folder / "readings.csv", layout.pause)
-                db.execute(_SORTED)
+            # Connecting anew frees the sort's memory.
+            with duckdb.connect(folder / "tags.db", config=_CONFIG) as db:
+                db.execute("SET enable_progress_bar = false; FROM sorted")
                 readings = chain.from_iterable(iter(lambda: db.fetchmany(chunk_rows(5)), []))
                 keys = set(map(name_key, results))
                 unheld = {tag for name, tag in self._tags.items() if name_key(name) in keys}
@@ -100,12 +104,13 @@ class LongTable(DerivedTable):
             self.note(f"Did not read {listing(others)} in {self.name}.")
 
     def _load(self, db: duckdb.DuckDBPyConnection, path: Path, pause: float | None) -> float:
-        """Make the table `readings`, and return the longest pause within a scan."""
+        """Make the table `sorted`, and return the longest pause within a scan."""
         with path.open("w", newline="", encoding="utf-8") as file:
             csv.writer(file).writerows(self._readings())
         db.execute("SET enable_progress_bar = false")
         db.execute(_READINGS.format(file=glob.escape(str(path)).replace("'", "''")))
         path.unlink()
+        db.execute(_SORTED)
         [(clashes, line)] = db.execute(_CLASHES).fetchall()
         if clashes:
             text = (
