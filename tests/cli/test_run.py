@@ -221,6 +221,15 @@ def test_results_are_weighed_as_in_training(imrelm, send):
     assert bare["why"] == "'tonnes' is missing" and weighed["result"] == "learnt"
 
 
+def test_results_keep_their_weights_while_one_waits(imrelm, send):
+    OLD.assign(tonnes=9).to_csv("old.csv", index=False)
+    imrelm("fit old.csv --target quality --time stamp --n-hidden 20 --weight tonnes --out m")
+    send([RESULTS[1] | {"tonnes": 100}, *READINGS[:3], RESULTS[0] | {"tonnes": 20}])
+    send(READINGS[3:9])
+    weight = load("m").estimator_._model.state.moments[0].weight
+    assert weight == pytest.approx(9 * OLD["quality"].count() + 120)
+
+
 @pytest.mark.parametrize(
     ("archive", "name", "table"),
     [("version-2", "sensor", "sensor_new.csv"), ("version-1-more", "guided-quantity", "new.csv")],

@@ -354,10 +354,10 @@ class Server:
 
 
 def _waiting(model: Model) -> dict[Sample, NDArray]:
-    if not (model.series and model.series.waiting):
+    if not (model.series and (results := model.series.waiting)):
         return {}
-    times, y, *groups = model.series.waiting
-    return dict(zip(zip_longest(times.tolist(), groups[0] if groups else ()), y, strict=True))
+    groups = () if results.group is None else results.group
+    return dict(zip(zip_longest(results.time.tolist(), groups), results.y, strict=True))
 
 
 def _outcome(model: Model, sample: Sample, findings: list[Finding]) -> tuple[str, str]:

@@ -124,8 +124,7 @@ class Plant:
         return map(self.cells, split(len(self.timeline.places), self.block_rows))
 
     def rows(self, results: Results, index: NDArray) -> Rows:
-        weight = np.ones(len(index)) if results.weight is None else results.weight
-        return Rows(self.features(results.row)[0], results.y, weight, index)
+        return Rows(self.features(results.row)[0], results.y, results.weights, index)
 
 
 def _grouped(results: Results) -> Mapping[Key, Results]:
@@ -200,7 +199,5 @@ def _matched(timeline: Timeline, series: Series, results: Results, stamped: bool
 def _with_earlier(results: Results, tail: Tail, clock: Clock, group: Key) -> Results:
     """Add the kept results that have not come again."""
     old = Results.kept(clock.times(tail.result_times), tail.results, group)
-    old = old[~np.isin(tail.result_times, clock.stamps(results.time))]
-    weight = None if results.weight is None else np.ones(len(old))
-    results = Results.join([replace(old, weight=weight), results])
+    results = Results.join([old[~np.isin(tail.result_times, clock.stamps(results.time))], results])
     return results[np.argsort(results.time, kind="stable")]

@@ -9,7 +9,7 @@ and Candès, 2021): it grows after each miss and shrinks after each hit, so cove
 All values here are standardised targets.
 """
 
-from dataclasses import field, replace
+from dataclasses import replace
 
 import numpy as np
 import scipy
@@ -73,6 +73,7 @@ class Pool:
     fitted: Linear | None  # The network's read-out before any update.
     inputs: NDArray  # The encoded numbers that the linear models take,
     entry: Unbounded  # without the encoder's soft bound.
+    signs: NDArray  # The monotonic constraints on their weights.
     alpha: float
     moments: tuple[Moments, ...]
     products: NDArray  # Of the members' faded errors, by target, member and member.
@@ -80,8 +81,7 @@ class Pool:
     # The latest states, so that a result is judged by what was known when its sample was taken.
     states: tuple[PoolState, ...]
     # With groups, each has the states that followed its own results, and `states` just the latest.
-    groups: dict[str, tuple[PoolState, ...]] = field(default_factory=dict)
-    signs: NDArray | int = 0  # The monotonic constraints on the linear models' weights.
+    groups: dict[str, tuple[PoolState, ...]]
 
     @classmethod
     def of(cls, network: Network, rows: Batch, encoder: Encoder, time: float) -> "Pool":
@@ -102,7 +102,7 @@ class Pool:
             np.zeros(targets),
         )
         products = np.zeros((targets, count, count))
-        return cls(first.readout, inputs, entry, alpha, moments, products, 0, (first,), signs=signs)
+        return cls(first.readout, inputs, entry, signs, alpha, moments, products, 0, (first,), {})
 
     def for_group(self, group: Key) -> "Pool":
         """Return the pool with one group's states. A new group has no last result, and no bias."""
@@ -177,7 +177,7 @@ class Pool:
         return self.entry(pick_columns(x, self.inputs).astype(float))
 
 
-def _solved(moments: tuple[Moments, ...], alpha: float, signs: NDArray | int) -> tuple[Linear, ...]:
+def _solved(moments: tuple[Moments, ...], alpha: float, signs: NDArray) -> tuple[Linear, ...]:
     """Solve each ridge regression. A quick one is shrunk towards the one before it, not to 0."""
     lines, prior = [], np.zeros(moments[0].cross.shape)
     for own in moments:

@@ -1,15 +1,18 @@
 """Lab results: the targets' values, each with the time at which its sample was taken."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.linalg.arrays import Aligned
+from imrelm.records import stored
 from imrelm.tasks.task import Task
 
 
-@dataclass(frozen=True)
+@stored("lab results")
 class Results(Aligned):
     time: NDArray
     y: NDArray
@@ -24,6 +27,17 @@ class Results(Aligned):
         none = np.full(len(times), -1)
         keys = None if group is None else np.full(len(times), group, dtype=object)
         return cls(times, y, None, none, none, keys)
+
+    @classmethod
+    def join(cls, pieces: Sequence[Self]) -> Self:
+        """Beside results with weights, those without count 1."""
+        if any(own.weight is not None for own in pieces):
+            pieces = [replace(own, weight=own.weights) for own in pieces]
+        return super().join(pieces)
+
+    @property
+    def weights(self) -> NDArray:
+        return np.ones(len(self)) if self.weight is None else self.weight
 
 
 @dataclass(frozen=True)

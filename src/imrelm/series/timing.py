@@ -23,6 +23,7 @@ from imrelm.data.spelling import category_key
 from imrelm.errors import InputError, counted
 from imrelm.records import stored
 from imrelm.series.faults import TagLimits
+from imrelm.series.results import Results
 
 MAX_LAGS = 10_000  # Each prediction reads, and a model file keeps, so many rows of history.
 _FAR_OUTAGES = 100  # At a row a minute that is 17 hours, so nights and short stops are trusted.
@@ -140,8 +141,7 @@ class Series:
     tail: Tail | None = None
     limits: TagLimits | None = None
     jump: tuple[float, float] | None = None  # The times before and after the clock's last far jump.
-    # Results whose rows are to come: their times, their values and, if there are any, their groups.
-    waiting: tuple[NDArray, ...] | None = None
+    waiting: Results | None = None  # Those whose rows are still to come.
     refused: int = 0  # How many of the latest results in a row were outliers or faults.
     warm_up: int = 0  # The results of the last fit, while a stream's tail holds all of its rows.
     batches: bool = False  # Whether the groups come and go, rather than run side by side.

@@ -110,7 +110,7 @@ def replay(model: Model, source: SeriesSource, progress: Progress) -> Replay:
         taken[scored],
         period_of(stamps[results.row]),
         results.y,
-        np.ones(len(results)) if results.weight is None else results.weight,
+        results.weights,
         Answer.join(answers)[np.searchsorted(np.unique(turns), turns)],
         np.concatenate([model.predict(rows.cells).values() for rows in frozen.read()]),
         last,

@@ -78,9 +78,8 @@ def step(
             answers.append(answer)
     if results is not None:
         model, results = _learn(model, results, _covered(model, results), accept)
-        parts = (results.time, results.y, results.group) if results else ()
-        waiting = tuple(part[-_MOST_WAITING:] for part in parts if part is not None)
-        model = replace(model, series=replace(_series(model), waiting=waiting or None))
+        waiting = results[-_MOST_WAITING:] or None
+        model = replace(model, series=replace(_series(model), waiting=waiting))
     if not answers:
         answers.append(answer_rows(model, Cells.of_gaps(model.encoder.schema, 0), coverage))
     return model, Answer.join(answers)
@@ -164,11 +163,7 @@ def _arrived(
     series: Series, sheet: Sheet | None, times: NDArray, keys: NDArray | None
 ) -> Results | None:
     """Return the results that are waiting and the new ones, each with its time."""
-    parts = []
-    if series.waiting:
-        taken, y, *group = series.waiting
-        none = np.zeros(len(y), np.intp)
-        parts.append(Results(taken, y, None, none, none, *group))
+    parts = [series.waiting] if series.waiting else []
     if sheet and len(new := sheet.results):
         if not sheet.stamped:
             new = replace(new, time=times[new.row], group=None if keys is None else keys[new.row])
