@@ -71,7 +71,7 @@ def test_a_lab_s_table_is_joined_within_the_group_in_any_order(table):
 
 @both
 @pytest.mark.parametrize("delay", [None, 4])
-def test_steps_of_any_size_reach_the_state_of_partial_fit(table, delay, tmp_path):
+def test_steps_of_any_size_reach_the_predictions_of_partial_fit(table, delay, tmp_path):
     fitted, new, last = grouped(table[:400], lab_delay=delay), table[400:550], table[550:]
     updated = copy.deepcopy(fitted).partial_fit(new[X], new[LAB].dropna())
     expected, said, ends = updated.step(last[X]), [], []
@@ -84,6 +84,23 @@ def test_steps_of_any_size_reach_the_state_of_partial_fit(table, delay, tmp_path
         ends.append(answer.high)  # Those of partial_fit rest on errors made a batch ahead.
     assert_allclose(*said, atol=1e-8)
     assert_allclose(*ends, atol=1e-8)
+
+
+@pytest.mark.parametrize("start", ["fit", "partial_fit"])
+def test_a_run_goes_on_from_its_file_as_if_it_had_not_stopped(start, tmp_path):
+    """It is saved with results that wait, and just after one line's clock has jumped."""
+    table = TABLES["lines"]
+    live = SoftSensor(RELMRegressor(n_hidden=20, random_state=0), "stamp", 7, 2, "unit", "heat")
+    getattr(live, start)(table[X][:400], table["quality"][:400])
+    live.step(table[X][400:440], table[LAB][400:460].dropna())
+    live.step(table[X][440:441].assign(stamp=pd.Timestamp("2030-01-01")))
+    assert live._series.waiting and live._series.groups["a"].jump
+    imrelm.save(live, tmp_path / "saved")
+    imrelm.save(loaded := imrelm.load(tmp_path / "saved"), tmp_path / "again")
+    assert (tmp_path / "again").read_bytes() == (tmp_path / "saved").read_bytes()
+    new, results = table[X][440:490], table[LAB][460:490].dropna()
+    one, other = (pd.DataFrame(vars(own.step(new, results))) for own in (live, loaded))
+    pd.testing.assert_frame_equal(one, other, rtol=1e-8)
 
 
 @both

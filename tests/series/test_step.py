@@ -68,7 +68,7 @@ def test_batches_do_not_matter(fitted, size):
 
 
 @pytest.mark.parametrize("kind", [RELMRegressor, GuidedELMRegressor])
-def test_partial_fit_and_restarts_reach_the_same_state(kind, tmp_path):
+def test_partial_fit_and_restarts_reach_the_same_predictions(kind, tmp_path):
     """But for the intervals: those of `partial_fit` rest on errors made a whole batch ahead."""
     stepped = sensor(OLD, kind(n_hidden=30, random_state=0), lab_delay=4)
     updated, restarted = copy.deepcopy(stepped), copy.deepcopy(stepped)
