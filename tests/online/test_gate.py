@@ -1,6 +1,7 @@
 """Updates learn nothing from a broken plant, and all that a healthy one gives."""
 
 import copy
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from samples import small, smooth
 
 from imrelm import DataWarning, RELMRegressor, load, save
+from imrelm.diagnostics import faults
 
 pytestmark = pytest.mark.filterwarnings("ignore:There are values far outside")
 
@@ -94,6 +96,14 @@ def test_a_run_goes_on_across_updates_and_files(model, value, size, tmp_path):
     assert refused(caught) == 30 - (size == 1)
     learn(model, *plant(120, 2, start=640))
     assert value == 81.5 or (model.check(broken).novelty > 1).all()
+
+
+def test_a_column_s_own_longest_run_raises_its_limit_and_is_found_once():
+    readings = np.r_[np.arange(1000.0), np.full(20, -1.0)]
+    column = faults.Column(readings, np.arange(len(readings)))
+    with patch.object(faults, "run_lengths", wraps=faults.run_lengths) as counting:
+        assert [column.run_limit(value) for value in (0.5, 1.5)] == [40, 40]
+    assert counting.call_count == 1
 
 
 def test_a_standstill_of_discrete_inputs_and_a_held_result():

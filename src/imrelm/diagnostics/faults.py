@@ -66,6 +66,11 @@ class Column:
         nearest = apart <= np.quantile(apart, 0.05)
         return float((np.diff(self.sample) == 0)[nearest].mean())
 
+    @cached_property
+    def _longest_run(self) -> int:
+        """Cached, as an update may ask about thousands of runs."""
+        return int(run_lengths(self._values[:, None]).max())
+
     def jumps(
         self, values: NDArray, low: float, high: float, rows: int, together: bool = True
     ) -> NDArray:
@@ -104,8 +109,7 @@ class Column:
             return LONG_RUN
         if not self._varied or self._repeats >= _MOST_REPEATS:
             return np.inf
-        # A slow reading that is coarsely rounded has runs of its own.
-        longest = int(run_lengths(self._values[:, None]).max())
+        longest = self._longest_run  # A slow reading that is coarsely rounded has runs of its own.
         return max(int(LONG_RUN / (1 - self._repeats) ** 2), 2 * longest * (longest >= LONG_RUN))
 
 
