@@ -135,9 +135,14 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def some(items: Sequence[str], most: int = 8, count: int = 0) -> str:
+    """Join a readable number of items, and count the rest. They may be the first of a `count`."""
+    shown, rest = ", ".join(items[:most]), (count or len(items)) - len(items[:most])
+    return f"{shown} and {rest:,} more" if rest else shown
+
+
 def listing(names: Sequence[str], most: int = 12) -> str:
-    shown = ", ".join(repr(name[:60]) for name in names[:most])
-    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+    return some([repr(name[:60]) for name in names[:most]], most, len(names))
 
 
 def shell_word(text: str) -> str:

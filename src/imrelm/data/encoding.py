@@ -14,12 +14,11 @@ from imrelm.data.cells import Cells, Schema
 from imrelm.data.encoder import BOUND, CYCLE_DAYS, MAX_LEVELS, Cycles, Encoder, Gaps, Levels, Scaled
 from imrelm.data.ranges import Ranges
 from imrelm.data.spelling import category_key, group_spellings
-from imrelm.errors import InputError, Remedy, listing, warn
+from imrelm.errors import InputError, Remedy, listing, some, warn
 from imrelm.linalg.threads import split
 
 MAX_ALL_LEVELS = 10_000  # One-hot columns in all. Each is a column of every encoded block.
 _ENOUGH_REPEATS = 500  # With so many, texts are codes to learn from, however many are rare.
-_MOST_NAMED = 8  # In one message, which should stay readable.
 
 CONSTANT, EMPTY, IDENTIFIER = "constant", "empty", "like an identifier"
 FREE_TEXT = "free text, which only guided models read"
@@ -182,7 +181,7 @@ def review(encoder: Encoder) -> None:
     left = {n: kind for n, kind in zip(schema.names, schema.kinds, strict=True) if n not in unused}
     varied = {IDENTIFIER, FREE_TEXT}.intersection(unused.values())
     if unused and set(left.values()) <= {"date"} and (left or varied):
-        reasons = _some([f"{name!r} ({why})" for name, why in unused.items()])
+        reasons = some([f"{name!r} ({why})" for name, why in unused.items()])
         but = f" but the time stamp {listing([*left])}" if left else ""
         raise InputError(
             f"Nothing is left to predict from{but}. Left out: {reasons}. Correct those columns, "
@@ -196,7 +195,7 @@ def warn_merged(name: str, spellings: Iterable[Sequence[str]]) -> None:
     if merged := [" = ".join(map(repr, texts[:4])) for texts in spellings if len(texts) > 1]:
         ways = "give the column a categorical dtype", "name the column in --categorical"
         remedy = Remedy(*(f"To keep them apart, {way}." for way in ways))
-        warn(f"Merged spellings in {name!r}: {_some(merged)}.", "spellings", [name], remedy=remedy)
+        warn(f"Merged spellings in {name!r}: {some(merged)}.", "spellings", [name], remedy=remedy)
 
 
 def warn_out_of_range(encoder: Encoder, counts: NDArray | int) -> None:
@@ -213,10 +212,5 @@ def warn_out_of_range(encoder: Encoder, counts: NDArray | int) -> None:
         ("moved constant", "new values", unused, ignored),
     ):
         if found := {schema.names[i]: counts[i] for i in np.flatnonzero(counts) if i in places}:
-            where = _some([f"{name!r} ({count:,} of the rows)" for name, count in found.items()])
+            where = some([f"{name!r} ({count:,} of the rows)" for name, count in found.items()])
             warn(f"There are {what} in {where}.{more}", kind, found, max(found.values()))
-
-
-def _some(items: list[str]) -> str:
-    more = f" and {len(items) - _MOST_NAMED} more" if len(items) > _MOST_NAMED else ""
-    return ", ".join(items[:_MOST_NAMED]) + more

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from imrelm.data.cells import DAY, Rows
 from imrelm.data.encoder import Encoder
 from imrelm.data.ranges import outside, widened
-from imrelm.errors import Remedy, counted, listing, shell_word, warn
+from imrelm.errors import Remedy, counted, listing, shell_word, some, warn
 from imrelm.linalg.threads import split
 from imrelm.sources.source import Source
 from imrelm.tasks.task import Task
@@ -162,7 +162,7 @@ def _outliers(source: Source, inliers: list[Inliers], gone: NDArray = _NO_ROWS) 
             named = [f"{v:.6g} in {place}" for v, place in zip(values[own], places, strict=False)]
             found[name] = (
                 f"in {name!r} ({own.sum():,} of the rows), which is {each.low:.6g} to "
-                f"{each.high:.6g}: {', '.join(named)}{' and more' * (len(named) < int(own.sum()))}"
+                f"{each.high:.6g}: {some(named, count=own.sum())}"
             )
     if count := int(outliers.sum()):
         where = "; and ".join(list(found.values())[:_MOST_NAMED])
@@ -240,14 +240,12 @@ def _codes(x: NDArray, least_rows: int) -> Iterator[tuple[int, float]]:
                 yield column, float(values[place])
 
 
+@np.errstate(over="ignore")
 def _stands_apart(value: float, rest: NDArray, usual: bool) -> bool:
     low, high = rest[0], rest[-1]
-
-    def is_beyond(widths: float) -> bool:
-        return bool(outside(np.array(value), *widened(low, high, widths)))
-
-    if value < -1 and low >= 0 and (usual or (value % 1 == 0 and is_beyond(0.05))):
+    beyond, width = max(low - value, value - high), high - low
+    if value < -1 and low >= 0 and (usual or (value % 1 == 0 and beyond > 0.05 * width)):
         return True  # The one negative value of a quantity that has no others.
     if 0 <= value < low or high < value <= 0:
         return False  # Nearer to zero than the rest: a plant at rest.
-    return is_beyond(0.25 if usual and value < 0 else 3)
+    return beyond > (0.25 if usual and value < 0 else 3) * width

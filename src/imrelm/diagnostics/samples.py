@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from imrelm.data.cells import Batch, Cells, Rows
 from imrelm.data.encoder import Encoder
 from imrelm.data.encoding import IDENTIFIER
-from imrelm.errors import counted, warn
+from imrelm.errors import counted, some, warn
 from imrelm.linalg.ridge import KernelRidge
 from imrelm.records import stored
 from imrelm.spectra.treatments import spectrum_of
@@ -71,8 +71,8 @@ def screened(problem: Problem, scores: NDArray | None, rows: Rows, warns: bool) 
             unlike = "the others" if what == "spectrum" else "what the other samples predict"
             warn(
                 f"The {what} of {counted(count, 'sample')} is far from {unlike}: "
-                f"{', '.join(called)}{' and more' * (count > len(called))}. Such samples are "
-                "learnt as they are. Measure them again, or leave their rows out.",
+                f"{some(called, _MOST_NAMED, count)}. Such samples are learnt as they are. "
+                "Measure them again, or leave their rows out.",
                 f"outlying {what}",
                 rows=count,
             )

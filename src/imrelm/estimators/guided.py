@@ -59,8 +59,7 @@ class GuidedELMRegressor(_Guided, Regressor):
         For numeric columns, by name or in order: 1 if the prediction must never fall as the column
         rises, −1 if it must never rise, and 0 for no constraint. It binds every target.
     loss : {"squared_error", "poisson", "gamma"}, default="squared_error"
-        The loss to minimise: "poisson" suits counts, and "gamma" positive amounts. Both use a log
-        link.
+        What to minimise. "poisson" suits counts, and "gamma" positive amounts. Both use a log link.
     spectra : str or list of str or int, default=None
         The columns that are the channels of a spectrum: "auto", "FIRST:LAST", or their names or
         positions. Scatter correction and derivatives are then chosen for them.

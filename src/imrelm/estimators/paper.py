@@ -57,8 +57,7 @@ class RELMRegressor(Regressor, _Chained):
     Parameters
     ----------
     n_hidden : int or "auto", default=1000
-        The number of nodes in each hidden layer. "auto" chooses it, up to 1000, by the validation
-        error.
+        The number of nodes in each hidden layer. "auto" chooses up to 1000, by validation.
     alpha : float or "auto", default="auto"
         The ridge penalty, which is 1/C in the ELM literature. It is absolute, as in scikit-learn's
         `Ridge`. "auto" chooses it for each layer by the validation error.
@@ -131,8 +130,7 @@ class RELMClassifier(Classifier, _Chained):
     Parameters
     ----------
     n_hidden : int or "auto", default=1000
-        The number of nodes in each hidden layer. "auto" chooses it, up to 1000, by the validation
-        error.
+        The number of nodes in each hidden layer. "auto" chooses up to 1000, by validation.
     alpha : float or "auto", default="auto"
         The ridge penalty, which is 1/C in the ELM literature. It is absolute, as in scikit-learn's
         `Ridge`. "auto" chooses it for each layer by the validation error.
@@ -218,8 +216,7 @@ class IMRELMRegressor(Regressor, _Grown):
     Parameters
     ----------
     n_hidden : int or "auto", default=1000
-        The number of nodes in each hidden layer. "auto" chooses it, up to 1000, by the validation
-        error.
+        The number of nodes in each hidden layer. "auto" chooses up to 1000, by validation.
     alpha : float or "auto", default="auto"
         The ridge penalty, which is 1/C in the ELM literature. It is absolute, as in scikit-learn's
         `Ridge`. "auto" chooses it for each layer by the validation error.
@@ -303,8 +300,7 @@ class IMRELMClassifier(Classifier, _Grown):
     Parameters
     ----------
     n_hidden : int or "auto", default=1000
-        The number of nodes in each hidden layer. "auto" chooses it, up to 1000, by the validation
-        error.
+        The number of nodes in each hidden layer. "auto" chooses up to 1000, by validation.
     alpha : float or "auto", default="auto"
         The ridge penalty, which is 1/C in the ELM literature. It is absolute, as in scikit-learn's
         `Ridge`. "auto" chooses it for each layer by the validation error.

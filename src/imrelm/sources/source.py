@@ -103,7 +103,7 @@ class Source(ABC):
 
     def without(self, index: NDArray) -> "Source":
         """Leave out some rows. A series overrides this, as it must stay a series."""
-        return Without(self, index)
+        return _Without(self, index)
 
     def places(self, index: NDArray) -> list[str]:
         """Say where some rows are, for a message."""
@@ -190,7 +190,7 @@ class _Mapped(Source):
         return self.source.reduce(of_changed, size, watch)
 
 
-class Without(_Mapped):
+class _Without(_Mapped):
     """A source's rows but those at `index`. The rest are numbered as if those had never come."""
 
     def __init__(self, source: Source, index: NDArray) -> None:

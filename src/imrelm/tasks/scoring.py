@@ -37,9 +37,9 @@ class Scorer(ABC):
     def metrics(self, sums: dict[str, Any]) -> dict[str, Any]:
         """Return all metrics, from the total of `sums` and of `weight_sums`."""
 
+    @abstractmethod
     def left_out(self, target: NDArray, prediction: Prediction) -> dict[str, Any]:
         """Return the calibration set's metrics, if they say more than its error does."""
-        return {}
 
 
 @dataclass(frozen=True)
