@@ -9,9 +9,8 @@ from plants import INPUTS, historian, sensor
 
 from imrelm import DataWarning
 from imrelm.data.cells import HOUR
-from imrelm.series.clock import monotonic_times
 from imrelm.series.features import run_starts, window_ends, window_means
-from imrelm.series.timeline import Spool
+from imrelm.series.timeline import Spool, monotonic_times
 from imrelm.series.timing import spans
 
 MINUTE = pd.Timedelta("1min")

@@ -21,8 +21,8 @@ from imrelm.reading.matching import Match
 from imrelm.reading.options import ReadOptions, TableLayout
 from imrelm.reading.table import Block, Chunk, as_column, spell
 from imrelm.reading.typed import TypedTable
-from imrelm.series.clock import in_units
 from imrelm.series.history import tail_of
+from imrelm.series.timeline import in_units
 from imrelm.series.timing import Series
 from imrelm.spectra.channels import check_wavelengths
 

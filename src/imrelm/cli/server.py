@@ -23,8 +23,7 @@ from imrelm.errors import Finding, InputError, collecting, for_commands
 from imrelm.model.model import Model
 from imrelm.online.updates import state_of
 from imrelm.series import history
-from imrelm.series.results import Results, Sheet
-from imrelm.series.timing import Key, Series
+from imrelm.series.timing import Key, Results, Series, Sheet
 from imrelm.sources.source import HeldRows, Layout
 from imrelm.storage.atomic import keep_previous, previous_of, reserved
 from imrelm.storage.file import read_model, write_model

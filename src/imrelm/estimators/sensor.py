@@ -25,9 +25,8 @@ from imrelm.series.checks import check_time
 from imrelm.series.history import next_row
 from imrelm.series.lab import read_sheet
 from imrelm.series.plant import Plant
-from imrelm.series.results import Sheet
 from imrelm.series.source import SeriesSource
-from imrelm.series.timing import Series, Timing
+from imrelm.series.timing import Series, Sheet, Timing
 from imrelm.settings import plain
 from imrelm.sources.python import Columns, target_names
 from imrelm.sources.source import CheckedInputs, Layout

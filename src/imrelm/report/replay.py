@@ -72,7 +72,8 @@ def period_table(description: dict[str, Any]) -> tuple[list[str], list[list[Any]
 
 
 def _scores(task: Task, scored: Scored) -> dict[str, Any]:
-    name, y, known = "rmse" if task.has_intervals else "error_rate", scored.y, scored.has_last
+    name, y = "rmse" if task.has_intervals else "error_rate", scored.y
+    known = (scored.last == scored.last).all(axis=tuple(range(1, y.ndim)))  # NaN equals nothing.
     scores = {
         "results": len(y),
         name: _error(task, scored.answer.prediction, scored),

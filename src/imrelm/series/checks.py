@@ -9,11 +9,9 @@ from numpy.typing import NDArray
 from imrelm.data.cells import DAY, Cells, Schema
 from imrelm.data.spelling import name_key
 from imrelm.errors import InputError, Remedy, listing, warn
-from imrelm.series.clock import spacing
 from imrelm.series.features import written
-from imrelm.series.results import Sheet
-from imrelm.series.timeline import Timeline
-from imrelm.series.timing import Series, Timing
+from imrelm.series.timeline import Timeline, spacing
+from imrelm.series.timing import Series, Sheet, Timing
 
 FEW_ROWS = 20  # Enough to show a column's kind or the usual spacing, and cheap to read.
 _SAMPLE_ROWS = 10_000  # Enough to see a set point change a few times.

@@ -13,8 +13,7 @@ from numpy.typing import NDArray
 
 from imrelm.data.cells import Cells
 from imrelm.linalg.arrays import Array, namespace
-from imrelm.series.results import Results
-from imrelm.series.timing import Ends, Series
+from imrelm.series.timing import Ends, Results, Series
 
 
 def held(series: Series, cells: Cells, before: Cells) -> Cells:
@@ -56,7 +55,7 @@ def with_lags(
     resumed = times[run_starts(times, series.hole, np.isnan(values).all(axis=1))[at]]
     short = times[at] - resumed < (series.max_lag - 0.5) * series.step
     if series.targets:
-        earlier, lacking = known_results(series, results, times[at])
+        earlier, lacking = _known_results(series, results, times[at])
         numbers, short = np.hstack([numbers, earlier]), short | lacking
     stuck = series.limits.stuck(values, at, series.schema.numeric) if series.limits else None
     if series.batches:  # A batch's name says nothing of the next batch.
@@ -65,7 +64,7 @@ def with_lags(
     return Cells(numbers, texts, stuck), short
 
 
-def known_results(series: Series, results: Results, now: NDArray) -> tuple[NDArray, NDArray]:
+def _known_results(series: Series, results: Results, now: NDArray) -> tuple[NDArray, NDArray]:
     """Return the autoregressive features at these rising times, and where results are lacking.
 
     They are the last result that had arrived, and window means of those before it. A result never

@@ -15,10 +15,9 @@ from imrelm.reading.typed import TypedTable
 from imrelm.series.checks import check_time
 from imrelm.series.lab import read_sheet
 from imrelm.series.plant import Plant
-from imrelm.series.results import Sheet
 from imrelm.series.source import SeriesSource
 from imrelm.series.timeline import Lines
-from imrelm.series.timing import Series, Timing
+from imrelm.series.timing import Series, Sheet, Timing
 from imrelm.sources.files import FileSource, Roles, training_source, weights_as_fitted
 from imrelm.tasks.task import Task
 

@@ -15,11 +15,9 @@ from imrelm.reading.frames import FrameTable, is_frame
 from imrelm.reading.notation import gap_numbers, kind_of
 from imrelm.reading.options import ReadOptions
 from imrelm.series.checks import FEW_ROWS
-from imrelm.series.clock import in_units
 from imrelm.series.lab import sample_columns, sheet_of
-from imrelm.series.results import Results, Sheet
-from imrelm.series.timeline import Lines, require
-from imrelm.series.timing import Series, keys_of
+from imrelm.series.timeline import Lines, in_units, require
+from imrelm.series.timing import Results, Series, Sheet, keys_of
 from imrelm.sources.dask import is_dask, is_pandas
 from imrelm.sources.python import check_index, check_length, checked_weights, target_names
 from imrelm.sources.source import CheckedInputs

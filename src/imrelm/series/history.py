@@ -7,12 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.data.cells import DAY, Cells
-from imrelm.series.clock import in_units
 from imrelm.series.features import held, history_start, with_lags
 from imrelm.series.plant import Plant
-from imrelm.series.results import Results, Sheet
-from imrelm.series.timeline import Timeline
-from imrelm.series.timing import Series, Tail, by_group
+from imrelm.series.timeline import Timeline, in_units
+from imrelm.series.timing import Results, Series, Sheet, Tail, by_group
 
 _MOST_TIMES = 10_000  # Times of learnt results to keep. More admit later ones, in a larger file.
 _TAIL_ROWS, _LEAST_TAIL_ROWS = 5000, 64  # Rows to keep for late results, at a cost in file size.

@@ -10,10 +10,8 @@ from imrelm.errors import InputError, counted, listing, warn
 from imrelm.reading.notation import WORDS, kind_of
 from imrelm.reading.typed import TypedTable
 from imrelm.series.checks import FEW_ROWS, mostly, refuse_split_time
-from imrelm.series.clock import in_units
-from imrelm.series.results import Results, Sheet
-from imrelm.series.timeline import require
-from imrelm.series.timing import Series, keys_of
+from imrelm.series.timeline import in_units, require
+from imrelm.series.timing import Results, Series, Sheet, keys_of
 from imrelm.tasks.task import Task
 
 

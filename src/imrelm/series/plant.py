@@ -14,10 +14,8 @@ from imrelm.data.ranges import outside, widened
 from imrelm.errors import InputError, Remedy, counted, listing, warn
 from imrelm.linalg.threads import block_rows, split
 from imrelm.series import checks
-from imrelm.series.clock import Clock, runs_backwards, spacing
-from imrelm.series.results import Results, Sheet
-from imrelm.series.timeline import Lines, Timeline
-from imrelm.series.timing import Key, Series, Tail, by_group
+from imrelm.series.timeline import Clock, Lines, Timeline, runs_backwards, spacing
+from imrelm.series.timing import Key, Results, Series, Sheet, Tail, by_group
 
 _FAR_RANGES = 3.0  # Nearer results may be a real change of level, and the encoder bounds them.
 _MANY_GROUPS = 8  # With so many, a fold can hold out whole ones.

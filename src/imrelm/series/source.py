@@ -9,11 +9,9 @@ from numpy.typing import NDArray
 from imrelm.data.cells import Rows
 from imrelm.errors import InputError, counted
 from imrelm.linalg.threads import split
-from imrelm.series.features import known_results
 from imrelm.series.history import far_jumps, gone_on, having_learnt
 from imrelm.series.plant import Plant
-from imrelm.series.results import Results
-from imrelm.series.timing import STRAY_ROWS, Series, by_group
+from imrelm.series.timing import STRAY_ROWS, Results, Series, by_group
 from imrelm.sources.source import Layout, LocalSource
 
 
@@ -117,11 +115,12 @@ class SeriesSource(LocalSource):
 
     def last_results(self) -> NDArray:
         """Return the last result that was known at each row, however old, or NaN."""
-        series = replace(self.plant.series, result_windows=(), result_hole=np.inf)
-        now = self.plant.timeline.times[self.results.row]
-        last = np.empty(self.results.y.shape)
+        plant, y = self.plant, self.results.y
+        latest = plant.timeline.times[self.results.row] - plant.series.known_after
+        last = np.full(y.shape, np.nan, object if y.ndim == 1 else float)  # Classes may be text.
         for key, own in by_group(self.results.group, self.count()).items():
-            last[own] = known_results(series, self.plant.grouped[key], now[own])[0]
+            place = np.searchsorted(plant.grouped[key].time, latest[own], "right") - 1
+            last[own[place >= 0]] = plant.grouped[key].y[place[place >= 0]]
         return last
 
     def after_learning(self) -> Series:

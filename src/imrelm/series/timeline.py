@@ -5,21 +5,22 @@ Memory holds only each row's time and position, so an export may be larger than 
 
 import copy
 import weakref
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from tempfile import SpooledTemporaryFile
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.data.cells import Cells
+from imrelm.data.cells import DAY, HOUR, Cells
 from imrelm.errors import InputError, writing_temporary
 from imrelm.linalg.threads import block_rows, split
-from imrelm.series.clock import Clock, in_units, monotonic_times, runs_backwards
 from imrelm.series.features import held, history_start, with_lags, written
-from imrelm.series.results import Results
-from imrelm.series.timing import Key, Series, Tail
+from imrelm.series.timing import Key, Results, Series, Tail
 
+_OUTAGE_STEPS = 10  # Fewer would cut the history at a few lost readings. More would span shutdowns.
+_MOST_JUMPS = 0.01  # If a greater share of the stamps go backwards, the rows are simply unsorted.
 _MEMORY_BYTES = 2**24  # More would spare mid-sized tables the disk, but add to large ones' peak.
 _PAGE_BYTES = 2**16  # Larger pages take fewer reads, but carry more rows that are not wanted.
 
@@ -30,6 +31,67 @@ def require(holds: NDArray, name: str, lines: NDArray, wanted: str) -> None:
     """Refuse the first row for which a condition fails."""
     if not holds.all():
         raise InputError(f"In {name}, row {lines[np.argmin(holds)]} needs {wanted}.")
+
+
+@dataclass(frozen=True)
+class Clock:
+    """Converts between local `stamps`, in which an hour may repeat, and monotonic `times`."""
+
+    changes: tuple[float, ...] = ()  # The last stamp before each change.
+
+    def times(self, stamps: NDArray) -> NDArray:
+        """A stamp within a repeated hour is taken for the earlier of its two times."""
+        return stamps + HOUR * np.searchsorted(self.changes, stamps)
+
+    def stamps(self, times: NDArray) -> NDArray:
+        return times - HOUR * np.searchsorted(self.times(np.array(self.changes)), times)
+
+
+def in_units(values: NDArray, dated: bool) -> NDArray:
+    """Turn dates from days into whole milliseconds, which compare exactly. Copy plain numbers."""
+    return np.round(values * DAY) if dated else np.array(values)
+
+
+def runs_backwards(stamps: NDArray) -> bool:
+    return bool((stamps[1:] < stamps[:-1]).sum() > (stamps[1:] > stamps[:-1]).sum())
+
+
+def monotonic_times(stamps: NDArray, same: Callable[[int, int], bool]) -> tuple[NDArray, Clock]:
+    """Find where stamps that otherwise rise go back an hour. Return the times, and the clock.
+
+    Exports that overlap by an hour look alike, but their rows are the `same` both times.
+    """
+    jumps = np.flatnonzero(stamps[1:] < stamps[:-1]) + 1
+    if not 0 < len(jumps) <= 2 + _MOST_JUMPS * len(stamps):
+        return stamps, Clock()
+    # A row that is merely out of place cannot be within half an hour of both its neighbours.
+    longest, repeats = min(spacing(stamps)[1], HOUR / 2), {}
+    for jump in jumps.tolist():
+        gaps = np.diff(stamps[max(jump - 2, 0) : jump + 2])  # A stray row jumps twice.
+        gaps[own := min(jump - 1, 1)] += HOUR
+        if (gaps >= 0).all() and (gaps <= longest).all() and gaps[own] > 0:
+            twins = np.flatnonzero(stamps[:jump] == stamps[jump])
+            if not (len(twins) and same(int(twins[-1]), jump)):
+                repeats[float(stamps[jump - 1])] = jump
+    clock = Clock(tuple(sorted(repeats)))
+    times = clock.times(stamps)
+    for last, jump in repeats.items():
+        again = (stamps[jump:] <= last) & (stamps[jump:] >= stamps[jump])
+        times[jump:][np.logical_and.accumulate(again)] += HOUR
+    return times, clock
+
+
+def spacing(times: NDArray) -> tuple[float, float]:
+    """Return the median time between rows, and the longest pause that is not yet an outage.
+
+    A long series is measured on 20 stretches, which saves a copy of all its times.
+    """
+    gaps = np.concatenate([np.diff(part[:5000]) for part in np.array_split(times, 20)])
+    gaps = np.diff(times) if len(times) < 100_000 else gaps
+    if not len(gaps := gaps[gaps > 0]):
+        return 1.0, float(_OUTAGE_STEPS)
+    step, long = np.quantile(gaps, [0.5, 0.9], method="lower").tolist()
+    return step, max(_OUTAGE_STEPS * step, 3 * long)
 
 
 class Spool:

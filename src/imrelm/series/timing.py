@@ -1,4 +1,4 @@
-"""What a model file keeps of a time series: its sampling interval, lags and latest rows.
+"""What a model file keeps of a time series: its step and lags, and its latest rows and results.
 
 Times are in milliseconds if they are dates, and lags are in steps of the sampling interval. The
 encoder's columns are the user's, followed by the lag features that are listed here.
@@ -10,10 +10,11 @@ name share. A table without groups is the one group None, so that the same code 
 import copy
 import re
 from collections import defaultdict
-from dataclasses import field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,9 +22,10 @@ from numpy.typing import NDArray
 from imrelm.data.cells import DAY, HOUR, Cells, Schema
 from imrelm.data.spelling import category_key
 from imrelm.errors import InputError, counted
+from imrelm.linalg.arrays import Aligned
 from imrelm.records import stored
 from imrelm.series.faults import TagLimits
-from imrelm.series.results import Results
+from imrelm.tasks.task import Task
 
 MAX_LAGS = 10_000  # Each prediction reads, and a model file keeps, so many rows of history.
 _FAR_OUTAGES = 100  # At a row a minute that is 17 hours, so nights and short stops are trusted.
@@ -101,6 +103,51 @@ class Timing:
             )
         units = {name[0]: size for name, size in _UNITS.items()}
         return sum(float(count) * units[unit[0]] for count, unit in _DURATION.findall(text))
+
+
+@stored("lab results")
+class Results(Aligned):
+    """The targets' values, each with the time at which its sample was taken."""
+
+    time: NDArray
+    y: NDArray
+    weight: NDArray | None
+    line: NDArray  # For messages.
+    row: NDArray  # The place in the timeline of the row that each belongs to, or −1.
+    group: NDArray | None = None  # The key of each one's group.
+
+    @classmethod
+    def kept(cls, times: NDArray, y: NDArray, group: str | None = None) -> "Results":
+        """Return results from a model's history. They have no row, and −1 for a line."""
+        none = np.full(len(times), -1)
+        keys = None if group is None else np.full(len(times), group, dtype=object)
+        return cls(times, y, None, none, none, keys)
+
+    @classmethod
+    def join(cls, pieces: Sequence[Self]) -> Self:
+        """Beside results with weights, those without count 1."""
+        if any(own.weight is not None for own in pieces):
+            pieces = [replace(own, weight=own.weights) for own in pieces]
+        return super().join(pieces)
+
+    @property
+    def weights(self) -> NDArray:
+        return np.ones(len(self)) if self.weight is None else self.weight
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """Results as they were read: `stamped` with their own times, or else on rows of the plant."""
+
+    name: str
+    results: Results
+    stamped: bool
+
+    @classmethod
+    def empty(cls, task: Task, name: str = "") -> "Sheet":
+        nothing, rows = np.empty(0), np.empty(0, np.intp)
+        y = task.from_columns([nothing] * len(task.names))[0]
+        return cls(name, Results(nothing, y, None, rows, rows), stamped=False)
 
 
 @stored("tail")

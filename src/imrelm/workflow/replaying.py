@@ -16,9 +16,8 @@ from imrelm.online.updates import state_of
 from imrelm.series.history import last_time, with_stamps
 from imrelm.series.plant import Plant
 from imrelm.series.pool import COVERAGE
-from imrelm.series.results import Results, Sheet
 from imrelm.series.source import SeriesSource
-from imrelm.series.timing import Series, by_group
+from imrelm.series.timing import Results, Series, Sheet, by_group
 from imrelm.training.progress import Progress
 from imrelm.workflow.stepping import Answer, step
 from imrelm.workflow.updating import Accept
@@ -38,8 +37,7 @@ class Scored(Aligned):
     weight: NDArray  # In the scores. As in a live run, results are learnt alike.
     answer: Answer
     frozen: NDArray  # The prediction of the model as it was given.
-    last: NDArray  # The last result that the lab had given, if `has_last`.
-    has_last: NDArray
+    last: NDArray  # The last result that the lab had given, or NaN.
     learnt: NDArray  # Marks those that the model had learnt before the replay.
 
 
@@ -101,11 +99,6 @@ def replay(model: Model, source: SeriesSource, progress: Progress) -> Replay:
 
     with collecting(passed_on=False):  # The gate has already named those results.
         frozen = SeriesSource(source.layout, plant.screened(model.task.extent), results)
-    last, has_last = results.y.copy(), np.zeros(len(results), bool)
-    for key, own in by_group(results.group, len(results)).items():
-        known, now = plant.grouped[key], timeline.times[results.row[own]]
-        place = np.searchsorted(known.time, now - series.known_after, "right") - 1
-        last[own], has_last[own] = known.y[place], place >= 0
     outcome = Scored(
         taken[scored],
         period_of(stamps[results.row]),
@@ -113,8 +106,7 @@ def replay(model: Model, source: SeriesSource, progress: Progress) -> Replay:
         results.weights,
         Answer.join(answers)[np.searchsorted(np.unique(turns), turns)],
         np.concatenate([model.predict(rows.cells).values() for rows in frozen.read()]),
-        last,
-        has_last,
+        frozen.last_results(),
         old[scored],
     )
     return Replay(outcome, counts, skipped, live.rows - model.rows)

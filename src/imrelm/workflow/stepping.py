@@ -14,9 +14,8 @@ from imrelm.online.gate import row_faults
 from imrelm.online.sensor import forecast
 from imrelm.series import history
 from imrelm.series.plant import Plant
-from imrelm.series.results import Results, Sheet
 from imrelm.series.source import SeriesSource
-from imrelm.series.timing import Key, Series, by_group
+from imrelm.series.timing import Key, Results, Series, Sheet, by_group
 from imrelm.sources.source import Layout
 from imrelm.training.progress import Progress
 from imrelm.trust.conformal import check_share
