@@ -22,7 +22,7 @@ from imrelm import (
     to_onnx,
 )
 from imrelm.errors import InputError
-from imrelm.linalg.ridge import KernelRidge
+from imrelm.linalg.ridge import BayesianRidge
 from imrelm.spectra import selection
 
 pytestmark = pytest.mark.filterwarnings("ignore:There are values far outside")
@@ -196,5 +196,5 @@ def test_the_penalty_of_a_calibration_is_the_likeliest(twice):
     model = small(RELMRegressor, spectra="auto", nodes="curved", n_hidden=100)
     model.fit(x[rows], y[rows], weight[rows])
     hidden = expit(model.encode(x) @ model.coefs_[0] + model.intercepts_[0])
-    likeliest = KernelRidge(hidden @ hidden.T, y[:, None], weight).alpha * weight.sum()
+    likeliest = BayesianRidge(hidden @ hidden.T, y[:, None], weight).alpha * weight.sum()
     assert model.history_[0]["alpha"] == pytest.approx(likeliest)

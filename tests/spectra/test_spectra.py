@@ -22,7 +22,7 @@ from imrelm import (
 )
 from imrelm.data.cells import Cells, Schema
 from imrelm.errors import InputError
-from imrelm.linalg.ridge import KernelRidge
+from imrelm.linalg.ridge import BayesianRidge
 from imrelm.spectra import selection as spectra
 from imrelm.spectra.channels import check_wavelengths, find_channels
 from imrelm.spectra.treatments import Spectrum
@@ -200,10 +200,10 @@ def test_treatments_equal_scipy_and_do_not_cross_a_cut_out_band():
     assert all((np.abs(each.centres - 29.5) > len(each.taps) // 2).all() for each in cut)
 
 
-def test_kernel_ridge_equals_scikit_learns_at_the_likeliest_penalty():
+def test_bayesian_ridge_equals_scikit_learns_at_the_likeliest_penalty():
     (x, y), weight = measured(30), np.linspace(1, 2, 25) / 37.5
     gram = x @ x[:25].T
-    ridge = KernelRidge(gram[:25], y[:25, None], weight)
+    ridge = BayesianRidge(gram[:25], y[:25, None], weight)
     peer = Ridge(ridge.alpha).fit(x[:25], y[:25], weight)
     assert_allclose(ridge(gram[25:])[:, 0], peer.predict(x[25:]), rtol=1e-6)
 

@@ -12,7 +12,7 @@ from imrelm.data.cells import Batch, Cells, Rows
 from imrelm.data.encoder import Encoder
 from imrelm.data.encoding import IDENTIFIER
 from imrelm.errors import counted, some, warn
-from imrelm.linalg.ridge import KernelRidge
+from imrelm.linalg.ridge import BayesianRidge
 from imrelm.records import stored
 from imrelm.spectra.treatments import spectrum_of
 from imrelm.training.problem import Problem
@@ -92,7 +92,7 @@ def _residuals(rows: Batch, predicted: NDArray, inputs: NDArray) -> NDArray:
     x, again = rows.x[:, inputs].astype(float), np.zeros(errors.shape)
     for held in k_folds(np.arange(len(rows)), group=rows.group) == np.arange(FOLDS)[:, None]:
         if len(known := sound[~held[sound]]):
-            ridge = KernelRidge(x[known] @ x[known].T, rows.target[known], rows.weight[known])
+            ridge = BayesianRidge(x[known] @ x[known].T, rows.target[known], rows.weight[known])
             again[held] = rows.target[held] - ridge(x[held] @ x[known].T)
     again = _relative(again) / _LIMIT
     return np.where(suspect & (np.abs(again) > np.abs(errors)), again, errors)

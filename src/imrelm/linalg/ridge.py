@@ -40,7 +40,7 @@ class RidgePath:
         return (left * right) @ self.inverses
 
 
-class KernelRidge:
+class BayesianRidge:
     """A weighted fit from the rows' inner products, at the penalty of greatest marginal likelihood.
 
     That is the likelihood of the targets y under a Gaussian process (Rasmussen and Williams, 2006,

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from imrelm.data.cells import Rows
 from imrelm.data.encoder import Encoder, Scaled
-from imrelm.linalg.ridge import KernelRidge
+from imrelm.linalg.ridge import BayesianRidge
 from imrelm.linalg.threads import map_blocks
 from imrelm.spectra.treatments import Prepared, Spectrum, Treatment, bands
 from imrelm.validation.splitter import FOLDS, k_folds
@@ -81,7 +81,9 @@ def with_spectrum(
 def _weights(grams: NDArray, target: NDArray, weight: NDArray) -> NDArray:
     """Weigh each treatment and scaling by its likelihood, tempered as no model here is true."""
     flat = grams.reshape(-1, *grams.shape[2:])
-    deviances = np.array(list(map_blocks(lambda k: KernelRidge(k, target, weight).deviance, flat)))
+    deviances = np.array(
+        list(map_blocks(lambda k: BayesianRidge(k, target, weight).deviance, flat))
+    )
     weights = np.exp((deviances.min() - deviances) * _TEMPERING / np.sqrt(len(target)))
     totals = (weights := weights.reshape(grams.shape[:2])).sum(axis=1, keepdims=True)
     weights *= totals > _LEAST_WEIGHT * totals.max()
@@ -95,7 +97,7 @@ def _optimism(grams: NDArray, weights: NDArray, target: NDArray, weight: NDArray
         known, y, share = grams[..., ~held], target[~held], weight[~held]
         for i, own in enumerate([_weights(known[:, :, ~held], y, share), weights]):
             gram = np.tensordot(own, known)
-            errors = KernelRidge(gram[~held], y, share)(gram[held]) - target[held]
+            errors = BayesianRidge(gram[~held], y, share)(gram[held]) - target[held]
             squares[i] += weight[held] @ np.square(errors).sum(axis=1)
     return max(float(np.sqrt(squares[0] / squares[1])), 1.0)
 

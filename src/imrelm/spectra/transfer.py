@@ -16,7 +16,7 @@ from scipy.spatial.distance import cdist
 from imrelm.data.cells import Cells, Rows, Schema
 from imrelm.data.encoder import Encoder
 from imrelm.errors import InputError, Remedy, warn
-from imrelm.linalg.ridge import KernelRidge
+from imrelm.linalg.ridge import BayesianRidge
 from imrelm.spectra.selection import independent_rows
 from imrelm.spectra.treatments import Damping, Prepared, prepared_of
 from imrelm.validation.splitter import k_folds
@@ -59,7 +59,7 @@ def transferred(
     folds, gaps = k_folds(np.arange(len(first)), _FOLDS), []
     for held in folds == np.unique(folds)[:, None]:
         x = (damping := _damping(differences[~held]))(z)
-        ridge = KernelRidge(x @ x.T + others @ others.T, target, weight)
+        ridge = BayesianRidge(x @ x.T + others @ others.T, target, weight)
         gaps.append(ridge(damping(differences[held]) @ x.T) - ridge(np.zeros((1, len(x)))))
     damping, gap = _damping(differences), float(np.square(np.vstack(gaps)).mean())
     spread = np.sqrt(damping(z).var(axis=0).mean()) or 1.0

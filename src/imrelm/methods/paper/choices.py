@@ -17,7 +17,7 @@ import scipy
 from numpy.typing import NDArray
 
 from imrelm.data.cells import Batch
-from imrelm.linalg.ridge import KernelRidge
+from imrelm.linalg.ridge import BayesianRidge
 from imrelm.linalg.threads import map_blocks
 from imrelm.methods.paper.growing import GrowingChain
 from imrelm.network.layers import Dense, Linear, difference_weights, draw_weights, uniform_weights
@@ -236,7 +236,7 @@ def _likeliest_alpha(ridge: Ridge) -> float:
     # To the likelihood, even one row that was entered twice would prove that there is no noise.
     distinct = np.unique(rows.x, axis=0, return_index=True)[1]
     rows, hidden = rows[distinct], ridge.own[distinct] - ridge.moments.x_mean
-    return KernelRidge(hidden @ hidden.T, rows.target, rows.weight).alpha * rows.weight.sum()
+    return BayesianRidge(hidden @ hidden.T, rows.target, rows.weight).alpha * rows.weight.sum()
 
 
 def best_width(ridge: Ridge, alpha: float) -> int:
