@@ -94,9 +94,9 @@ def write_onnx(model: Model, path: PathLike, interval: float | None, check: bool
             Remedy("Fit with a lower n_hidden.", "Fit with a lower --n-hidden."),
         )
     facts: dict[str, Any] = {"columns": model.schema.names, "targets": model.task.names}
-    if model.series and model.series.looks_back:
-        facts["columns"] = [model.names[at] for at in _sensor_columns(model.series, model.spare)]
-        facts["step"] = describe_series(model.series)["step"]
+    if (series := model.series) and series.looks_back:
+        facts["columns"] = [model.names[at] for at in _sensor_columns(series, model.spare)]
+        facts["step"] = describe_series(series)["step"]
     if model.task.labels is not None:
         facts["classes"] = model.task.labels.tolist()
     proto = graph.model({name: json.dumps(value) for name, value in facts.items()})
@@ -140,20 +140,18 @@ def _inputs(graph: Graph, model: Model) -> Callable[[Encoder], Value]:
             x = graph.where(graph.equal(x, code), np.nan, x)
         return x
 
-    looks_back = model.series and model.series.looks_back
-    if not looks_back and set(schema.kinds) == {"number"}:
+    if (series := model.series) and series.looks_back:
+        taken = _sensor_columns(series, model.spare)
+        history = graph.input("X", graph.real, [series.max_lag + 1, len(taken)])
+        columns = _with_windows(graph, series, taken, with_gaps(history))
+    elif set(schema.kinds) == {"number"}:
         matrix = with_gaps(graph.input("X", graph.real, [len(schema.names)]))
         return lambda encoder: graph.concatenate(
             [part(matrix[:, part.columns]) for part in encoder.numeric], axis=1
         )
-
-    if model.series and looks_back:
-        taken = _sensor_columns(model.series, model.spare)
-        history = graph.input("X", graph.real, [model.series.max_lag + 1, len(taken)])
-        columns = _with_windows(graph, model.series, taken, with_gaps(history))
+    elif "" in schema.names and "" not in encoder.unused:
+        raise InputError("ONNX cannot take a column without a name. Name it, and fit again.")
     else:
-        if "" in schema.names and "" not in encoder.unused:
-            raise InputError("ONNX cannot take a column without a name. Name it, and fit again.")
         columns = {
             place: graph.input(name, object if kind == "category" else graph.real, [1])
             for place, (name, kind) in enumerate(zip(schema.names, schema.kinds, strict=True))

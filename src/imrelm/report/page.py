@@ -197,20 +197,21 @@ def _importances(model: Model, description: dict[str, Any], trial: Trial | None)
     """Return the pictures of importance that the model has: by delay, column and wavelength."""
     pictures, shares = {}, model.importances
     if delays := description.get("series", {}).get("delays"):
-        pictures["delays"] = _bars([d | {"name": "{column}, {delay}".format(**d)} for d in delays])
+        names = [f"{delay['column']}, {delay['delay']}" for delay in delays]
+        pictures["delays"] = _bars(names, delays)
     if shares is None and trial:
         shares = model.shuffling_importance(trial.sample.cells)
     if shares is not None:
         pairs = zip(description["columns"], shares, strict=True)
-        columns = [column | {"importance": share} for column, share in pairs]
-        pictures["importance"] = _bars(channels_as_one(columns))
+        columns = channels_as_one([column | {"importance": share} for column, share in pairs])
+        pictures["importance"] = _bars([column["name"] for column in columns], columns)
         if spectrum_of(model.encoder):
             drawn = model.encoder, shares[model.owners]
             pictures["spectrum"] = picture(plots.draw_spectrum, *drawn, size=_WIDE)
     return pictures
 
 
-def _bars(entries: list[dict[str, Any]]) -> str:
-    names, shares = ([entry[key] for entry in entries] for key in ("name", "importance"))
+def _bars(names: list[str], entries: list[dict[str, Any]]) -> str:
+    shares = np.array([entry["importance"] for entry in entries])
     size = _WIDE[0], 1 + 0.26 * min(len(names), plots.MOST_BARS)
-    return picture(plots.draw_importance, names, np.array(shares), size=size)
+    return picture(plots.draw_importance, names, shares, size=size)

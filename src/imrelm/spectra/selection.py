@@ -81,9 +81,8 @@ def with_spectrum(
 def _weights(grams: NDArray, target: NDArray, weight: NDArray) -> NDArray:
     """Weigh each treatment and scaling by its likelihood, tempered as no model here is true."""
     flat = grams.reshape(-1, *grams.shape[2:])
-    deviances = np.array(
-        list(map_blocks(lambda k: BayesianRidge(k, target, weight).deviance, flat))
-    )
+    fits = map_blocks(lambda gram: BayesianRidge(gram, target, weight), flat)
+    deviances = np.array([fit.deviance for fit in fits])
     weights = np.exp((deviances.min() - deviances) * _TEMPERING / np.sqrt(len(target)))
     totals = (weights := weights.reshape(grams.shape[:2])).sum(axis=1, keepdims=True)
     weights *= totals > _LEAST_WEIGHT * totals.max()

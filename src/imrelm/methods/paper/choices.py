@@ -51,7 +51,8 @@ def first_layer(problem: Problem, seed: int) -> tuple[GrowingChain, Additions]:
     # The last rows of a series often resemble those before them more than the future will. But a
     # model that forgets predicts only a little way ahead, which they validate well.
     looks_far = settings.ordered and settings.forgetting == 1
-    if blocked := enough and looks_far and not problem.leaves_one_out:
+    blocked = enough and looks_far and not problem.leaves_one_out
+    if blocked:
         grown = _by_blocked_folds(candidates)
     elif settings.nodes != "auto" and inputs:  # With no inputs, every kind is the same.
         grown = candidates.solved(settings.nodes)
