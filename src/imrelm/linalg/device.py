@@ -47,7 +47,7 @@ def working_on(device: str) -> Iterator[None]:
 
     kind = torch.device(device.removeprefix("torch:")).type
     try:
-        with _FULL_PRECISION, torch.autocast(kind, enabled=False):
+        with _full_precision(torch), torch.autocast(kind, enabled=False):
             yield
     except RuntimeError as error:
         if not _NO_MEMORY.search(str(error)):
@@ -58,37 +58,31 @@ def working_on(device: str) -> Iterator[None]:
         raise InputError(problem, remedy) from None
 
 
-class _FullPrecision:
+class _Precision:
     """PyTorch has one setting for all threads, so the last to leave puts the user's back."""
 
-    def __init__(self) -> None:
-        self._lock, self._threads, self._undo = threading.Lock(), 0, ExitStack()
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._threads:
-                self._switch_on()
-            self._threads += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._threads -= 1
-            if not self._threads:
-                self._undo.close()
-
-    def _switch_on(self) -> None:
-        import torch
-
-        # Newer versions have a setting for each backend too. The common one overwrites them, and
-        # cannot be read if they disagree with it.
-        for backend in torch.backends.cuda, torch.backends.mkldnn:
-            with suppress(AttributeError):
-                before = backend.matmul.fp32_precision
-                self._undo.callback(setattr, backend.matmul, "fp32_precision", before)
-                backend.matmul.fp32_precision = "ieee"
-        common = torch.get_float32_matmul_precision()
-        self._undo.callback(torch.set_float32_matmul_precision, common)
-        torch.set_float32_matmul_precision("highest")
+    lock, threads, undo = threading.Lock(), 0, ExitStack()
 
 
-_FULL_PRECISION = _FullPrecision()
+@contextmanager
+def _full_precision(torch: Any) -> Iterator[None]:
+    with _Precision.lock:
+        if not _Precision.threads:
+            # Newer versions have a setting for each backend too. The common one overwrites them,
+            # and cannot be read if they disagree with it.
+            for backend in torch.backends.cuda, torch.backends.mkldnn:
+                with suppress(AttributeError):
+                    before = backend.matmul.fp32_precision
+                    _Precision.undo.callback(setattr, backend.matmul, "fp32_precision", before)
+                    backend.matmul.fp32_precision = "ieee"
+            common = torch.get_float32_matmul_precision()
+            _Precision.undo.callback(torch.set_float32_matmul_precision, common)
+            torch.set_float32_matmul_precision("highest")
+        _Precision.threads += 1
+    try:
+        yield
+    finally:
+        with _Precision.lock:
+            _Precision.threads -= 1
+            if not _Precision.threads:
+                _Precision.undo.close()
