@@ -19,6 +19,7 @@ from sklearn.pipeline import make_pipeline
 from imrelm import IMRELMRegressor, RELMClassifier
 from imrelm.comparison.study import compare
 from imrelm.data.encoder import Encoder
+from imrelm.errors import InputError
 from imrelm.textbook import ELMClassifier
 
 RMSE = "neg_root_mean_squared_error"
@@ -156,6 +157,7 @@ def test_the_task_follows_the_estimators_or_the_targets(y, model, task):
         ({"models": [Ridge]}, "instance"),
         ({"models": [LinearRegression(), LogisticRegression()]}, "one task"),
         ({"n_hidden": [10, 0]}, "width must be"),
+        ({"n_hidden": 0, "models": [Ridge()]}, "width must be"),
         ({"n_layers": 1.5}, "n_layers must be"),
         ({"repeats": 0}, "repeats must be"),
         ({"folds": 20}, r"Lower folds\.$"),
@@ -165,6 +167,12 @@ def test_the_task_follows_the_estimators_or_the_targets(y, model, task):
 def test_bad_requests(given, message):
     with pytest.raises(ValueError, match=message):
         compare(*smooth(30), **given)
+
+
+def test_too_few_targets_are_refused_before_an_estimator_sees_them():
+    X, y = smooth(30)
+    with pytest.raises(InputError, match="X has 30 rows"):
+        compare(X, y[1:], [Ridge()])
 
 
 def test_every_form_holds_the_results(study):
@@ -226,3 +234,7 @@ def test_bad_flags(imrelm, flags, message):
     plant(30).to_csv("plant.csv", index=False)
     result = imrelm(f"compare plant.csv --target yield {flags}")
     assert result.status == 2 and message in result.err
+
+
+def test_a_bad_width_is_refused_before_the_table_is_read(imrelm):
+    assert "width must be" in imrelm("compare absent.csv --n-hidden 0").err

@@ -154,7 +154,7 @@ def compare(
 ) -> None:
     """Cross-validate networks, published baselines and peers, on the same folds."""
     from imrelm.cli.tables import Narrator, training_rows
-    from imrelm.comparison.models import default_models, entries_named
+    from imrelm.comparison.models import Grid, default_models, entries_named
     from imrelm.comparison.results import INCHES
     from imrelm.comparison.study import cross_validate, sampled
     from imrelm.series.lags import lagged
@@ -168,7 +168,7 @@ def compare(
         if plot.suffix.lower() not in (".png", ".pdf", ".svg"):
             raise InputError(f"Cannot plot to {plot}. End its name in .png, .pdf or .svg.")
         options.check_output(plot, plot.suffix, data, training.lab)
-    grid = _numbers(n_hidden), _numbers(n_layers), number(alpha or "auto", float)
+    grid = Grid.of(_numbers(n_hidden), _numbers(n_layers), number(alpha or "auto", float))
     settings = Settings(
         ordered=training.ordered or training.is_series,
         random_state=training.seed,
@@ -181,7 +181,7 @@ def compare(
     held = sampled(settings, series or source, rows, narrator)
     last = series.last_results() if series and held.layout.task.has_intervals else None
     names = default_models(last is not None) if models is None else models.split(",")
-    entries = [entry for name in names for entry in entries_named(name, *grid, last)]
+    entries = [entry for name in names for entry in entries_named(name, grid, last)]
     study = cross_validate(entries, settings, held, folds, repeats or 1, note, series)
 
     if {models, n_hidden, n_layers, alpha, loss, repeats, format} == {None}:

@@ -70,20 +70,32 @@ class Entry:
     n_layers: int | str | None = None
 
 
+class Grid(NamedTuple):
+    """What the user asks of the networks. No widths or no depths leave each its default."""
+
+    widths: list[int]
+    depths: list[int | str]
+    alpha: float | str
+
+    @classmethod
+    def of(cls, n_hidden: Any, n_layers: Any, alpha: Any) -> "Grid":
+        """Refuse bad values, before any row is read."""
+        grid = cls(_listed(n_hidden), _listed(n_layers), plain(alpha))
+        for depth in grid.depths or ["auto"]:
+            Settings(n_layers=depth, alpha=grid.alpha)
+        for width in grid.widths:
+            if type(width) is not int or width < 1:
+                raise InputError(f"A width must be a whole number of at least 1, not {width!r}.")
+        return grid
+
+
 def default_models(has_last_result: bool = False) -> list[str]:
     return [*METHODS, *_PEERS, *[_LAST_RESULT] * has_last_result]
 
 
-def entries_named(
-    asked: str, n_hidden: Any, n_layers: Any, alpha: float | str, last: NDArray | None = None
-) -> list[Entry]:
+def entries_named(asked: str, grid: Grid, last: NDArray | None = None) -> list[Entry]:
     """Return a model at each width and depth that it can take. `last` is a series' last results."""
-    widths, depths, alpha = _listed(n_hidden), _listed(n_layers), plain(alpha)
-    for depth in depths or ["auto"]:
-        Settings(n_layers=depth, alpha=alpha)  # Refuses bad ones before any fit.
-    for width in widths:
-        if type(width) is not int or width < 1:
-            raise InputError(f"A width must be a whole number of at least 1, not {width!r}.")
+    widths, depths, alpha = grid
     names = [*_PUBLISHED, *default_models(last is not None)]
     name = {known.casefold(): known for known in names}.get(asked.strip().casefold())
     if name is None:
@@ -111,15 +123,15 @@ def _listed(values: Any) -> list:
 
 def estimator_entry(name: str, estimator: Any, X: Any, y: Any) -> Entry:
     """Wrap a scikit-learn estimator, which is given rows of the user's own X and y."""
-    X, y = indexable(X, y)
 
     def run(trial: Trial) -> Outcome:
         model, seed = clone(estimator), (trial.settings.random_state or 0) % 2**32
         for key, value in model.get_params().items():  # Those inside a pipeline are here too.
             if key.rpartition("__")[2] == "random_state" and value is None:
                 model.set_params(**{key: seed})
-        X_train, X_test = (_safe_indexing(X, places) for places in trial.places)
-        y_train = _safe_indexing(y, trial.places[0])
+        (X_train, X_test), (y_train, _) = (
+            [_safe_indexing(part, places) for places in trial.places] for part in indexable(X, y)
+        )
         if isinstance(model, BaseELM):  # Its own choices must respect the groups or the order too.
             model.set_params(ordered=model.ordered or trial.settings.ordered)
             model.fit(X_train, y_train, groups=trial.train.rows.group)

@@ -13,7 +13,14 @@ from scipy.special import stdtr
 from sklearn import metrics
 from sklearn.base import is_classifier, is_regressor
 
-from imrelm.comparison.models import Entry, Trial, default_models, entries_named, estimator_entry
+from imrelm.comparison.models import (
+    Entry,
+    Grid,
+    Trial,
+    default_models,
+    entries_named,
+    estimator_entry,
+)
 from imrelm.comparison.results import Comparison
 from imrelm.errors import InputError, Remedy
 from imrelm.methods import METHODS
@@ -119,10 +126,10 @@ def compare(
     if is_dask(X) or is_dask(y):
         raise InputError("compare needs rows in memory. Compute a sample of the Dask collection.")
     settings = Settings.of(ordered=ordered, random_state=random_state, loss=loss)
-    labelled, entries = _labelled(models), list[Entry]()
+    grid, labelled, entries = Grid.of(n_hidden, n_layers, alpha), _labelled(models), list[Entry]()
     for label, model in labelled:
         if isinstance(model, str):
-            named = entries_named(model, n_hidden, n_layers, alpha)
+            named = entries_named(model, grid)
             entries += named if label == model else [replace(entry, name=label) for entry in named]
         else:
             entries.append(estimator_entry(label, model, X, y))
