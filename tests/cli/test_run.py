@@ -274,7 +274,7 @@ def test_the_copy_is_from_before_the_first_run_that_learnt(send):
 
 
 def test_it_saves_while_idle_and_stops_if_its_file_is_replaced(imrelm, send, monkeypatch):
-    monkeypatch.setattr("imrelm.cli.server._SAVE_EVERY", 1.0)
+    monkeypatch.setattr("imrelm.cli.run_server._SAVE_EVERY", 1.0)
     shutil.copy("m", "old")
     (source, sink), old, seen = os.pipe(), Path("m").read_bytes(), []
 

@@ -5,49 +5,19 @@ import io
 import signal
 import sys
 import warnings
-from typing import Any
 
 import typer
-from typer.core import TyperCommand
 
-from imrelm.cli import using
-from imrelm.cli.options import expanded, switch
+from imrelm.cli.model_commands import evaluate, export, inspect, predict, replay, report, update
+from imrelm.cli.model_commands import run as serve
+from imrelm.cli.options import CommandWithTopics, expanded, switch
 from imrelm.cli.output import note
-from imrelm.cli.training import compare, fit
-from imrelm.cli.using import evaluate, export, inspect, predict, replay, report, update
+from imrelm.cli.training_commands import compare, fit
 from imrelm.errors import DataWarning, InputError, MissingExtraError, for_commands
 from imrelm.version import __version__
 
-_TOPICS = {
-    "Columns": "target task drop categorical weight spectra standards text",
-    "Model": "method models nodes n_hidden n_layers alpha loss class_weight seed",
-    "Monotonic constraints": "increasing decreasing",
-    "Validation": "folds repeats rows group ordered validation",
-    "Soft sensors": "time lags lab lab_delay long hold",
-    "Online learning": "forgetting window accept_wild accept_unfamiliar bias_only",
-    "Answers": "proba threshold interval coverage quantile check explain keep",
-    "Reading files": "sep decimal no_header sheet na encoding dates transposed on",
-    "Computing": "dtype device scheduler",
-    "Output": "out format plot json",
-}
-_TOPIC_OF = {name: topic for topic, names in _TOPICS.items() for name in names.split()}
 # Under a limit, a thread's stack or a library may be the first thing that does not fit.
 _SIGNS_OF_NO_MEMORY = "can't start new thread", "failed to map segment", "Out of Memory Error"
-
-
-class _Command(TyperCommand):
-    """Has its `--help` by topic. Typer's own panels need Rich, which is slow to import."""
-
-    def format_options(self, ctx: Any, formatter: Any) -> None:
-        sections: dict[str, list] = {topic: [] for topic in ("Arguments", *_TOPICS, "Other")}
-        for parameter in self.get_params(ctx):
-            is_flag = parameter.param_type_name == "option"
-            topic = _TOPIC_OF.get(str(parameter.name), "Other") if is_flag else "Arguments"
-            sections[topic].append(parameter.get_help_record(ctx))
-        for topic in filter(sections.get, sections):
-            with formatter.section(topic):
-                formatter.write_dl(sections[topic])
-
 
 app = typer.Typer(
     add_completion=False,
@@ -55,8 +25,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in fit, predict, evaluate, update, replay, using.run, inspect, compare, report, export:
-    app.command(cls=_Command)(expanded(command))
+for command in fit, predict, evaluate, update, replay, serve, inspect, compare, report, export:
+    app.command(cls=CommandWithTopics)(expanded(command))
 
 
 @app.callback(invoke_without_command=True)

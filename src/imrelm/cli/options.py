@@ -1,18 +1,13 @@
-"""The arguments and flags that several commands share."""
+"""The arguments and flags that several commands share, and their help."""
 
 import functools
 import inspect
-import os
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from typer import Argument, Option
-
-from imrelm.errors import InputError
+from typer.core import TyperCommand
 
 if TYPE_CHECKING:
     from imrelm.reading.options import ReadOptions
@@ -20,7 +15,33 @@ if TYPE_CHECKING:
 _DATA_HELP = (
     "A CSV, Parquet, xlsx, ARFF or LIBSVM file, a scan, a folder, - for stdin, or demo:digits."
 )
-_TABLE_SUFFIXES = {".csv", ".tsv", ".gz", ".parquet", ".pq", ".arff", ".libsvm"}
+_TOPICS = {
+    "Columns": "target task drop categorical weight spectra standards text",
+    "Model": "method models nodes n_hidden n_layers alpha loss class_weight seed",
+    "Monotonic constraints": "increasing decreasing",
+    "Validation": "folds repeats rows group ordered validation",
+    "Soft sensors": "time lags lab lab_delay long hold",
+    "Online learning": "forgetting window accept_wild accept_unfamiliar bias_only",
+    "Answers": "proba threshold interval coverage quantile check explain keep",
+    "Reading files": "sep decimal no_header sheet na encoding dates transposed on",
+    "Computing": "dtype device scheduler",
+    "Output": "out format plot json",
+}
+_TOPIC_OF = {name: topic for topic, names in _TOPICS.items() for name in names.split()}
+
+
+class CommandWithTopics(TyperCommand):
+    """Has its `--help` by topic. Typer's own panels need Rich, which is slow to import."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        sections: dict[str, list] = {topic: [] for topic in ("Arguments", *_TOPICS, "Other")}
+        for parameter in self.get_params(ctx):
+            is_flag = parameter.param_type_name == "option"
+            topic = _TOPIC_OF.get(str(parameter.name), "Other") if is_flag else "Arguments"
+            sections[topic].append(parameter.get_help_record(ctx))
+        for topic in filter(sections.get, sections):
+            with formatter.section(topic):
+                formatter.write_dl(sections[topic])
 
 
 def flag(text: str, metavar: str | None = None, default: Any = None, **limits: Any) -> Any:
@@ -120,30 +141,3 @@ def number(text: Any, kind: type) -> Any:
         return kind(text) if isinstance(text, str) else text
     except ValueError:
         return text
-
-
-def check_output(out: Path, suffix: str, *inputs: str | Path | None) -> None:
-    """Before any work, refuse an output that cannot be written, is misnamed or is an input."""
-    from imrelm.reading.options import WORKBOOK_SUFFIXES
-    from imrelm.storage.atomic import check_writable
-
-    target = check_writable(out)
-    files = (file for name in inputs if name is not None for file in _files_read(name))
-    if target.exists() and any(os.path.samestat(file, target.stat()) for file in files):
-        raise InputError(f"Writing {out} would replace an input. Give another name.")
-    if out.suffix.lower() in {*_TABLE_SUFFIXES, *WORKBOOK_SUFFIXES, ".imrelm"} - {suffix}:
-        raise InputError(f"{out} would not be a {out.suffix} file. End its name in {suffix}.")
-
-
-def _files_read(name: str | Path) -> Iterator[os.stat_result]:
-    """Yield the files behind an input, whatever names or links lead to them."""
-    from imrelm.reading.files import entries
-    from imrelm.reading.scans import scan_format
-
-    with suppress(OSError):  # Reading will say what is wrong.
-        if name == "-":
-            yield os.fstat(sys.stdin.fileno())
-        elif Path(name).is_dir():
-            yield from (p.stat() for p, is_read in entries(Path(name)) if is_read or scan_format(p))
-        else:
-            yield Path(name).stat()

@@ -145,7 +145,7 @@ def _find_columns(
 
     found = tuple(find(name, "target") for name in names)
     weight = weight and find(weight, "weight")
-    taken, classes = [*match.kinds, *found], () if model.task.labels is None else model.task.labels
+    taken = [*match.kinds, *found]
     if twice := [name for name in found if taken.count(name) > 1]:
         raise InputError(
             f"{twice[0]!r} is already an input or a target of the model. Give --target the column "
@@ -155,10 +155,16 @@ def _find_columns(
         raise InputError(
             f"{weight!r} cannot hold the weights, since the model has another use for it."
         )
-    if any(str(label).casefold() in GAPS and label not in GAP_WORDS for label in classes):
-        table.literal |= set(found)  # A class such as NA.
+    if has_gap_like_class(model.task):
+        table.literal |= set(found)
     table.compare_marks(dict(zip(model.task.names, found, strict=True)), model.schema.dialect)
     return found, weight
+
+
+def has_gap_like_class(task: Task) -> bool:
+    """Tell whether a class is spelt as a gap is, such as NA, so targets must be read literally."""
+    classes = () if task.labels is None else task.labels
+    return any(str(label).casefold() in GAPS and label not in GAP_WORDS for label in classes)
 
 
 def joined_on(model: Model, reading: ReadOptions, lab: str | None) -> str | None:

@@ -25,6 +25,7 @@ from imrelm.comparison.results import Comparison
 from imrelm.errors import InputError, Remedy
 from imrelm.methods import METHODS
 from imrelm.model.prediction import Prediction
+from imrelm.network.losses import LOSSES
 from imrelm.series.source import SeriesSource
 from imrelm.settings import Settings, plain
 from imrelm.sources.dask import is_dask
@@ -40,7 +41,6 @@ from imrelm.training.progress import ConsoleProgress, Progress
 from imrelm.training.survey import survey
 from imrelm.validation.splitter import standard_folds
 
-_TWEEDIE_POWERS = {"poisson": 1, "gamma": 2}
 # A deviance needs positive predictions, which squared error does not promise. Those below this
 # share of the mean target, and below every positive target, are raised.
 _LEAST_SHARE = 0.01
@@ -241,7 +241,7 @@ def cross_validate(
         | {"p_value": None if at == best else _p_value(errors[at] - errors[best], splits)}
         for at, (entry, run) in enumerate(runs.items())
     ]
-    metric = f"{settings.loss}_deviance" if settings.loss in _TWEEDIE_POWERS else task.scorer.metric
+    metric = f"{settings.loss}_deviance" if LOSSES[settings.loss].power else task.scorer.metric
     return Comparison(task.name, len(held.rows), folds, repeats, metric, results)
 
 
@@ -280,7 +280,7 @@ def _scores(values: NDArray, trial: Trial) -> dict[str, float]:
         right = (task.encode(values) == task.encode(y)).all(axis=1)
         accuracy = np.average(right, weights=weight)
         return {"score": accuracy, "error": 1 - accuracy}
-    if power := _TWEEDIE_POWERS.get(trial.settings.loss):
+    if power := LOSSES[trial.settings.loss].power:
         known = trial.train.rows.y
         smallest = known.min(0, initial=np.inf, where=known > 0)
         values = np.maximum(values, np.minimum(_LEAST_SHARE * task.scaling[1], smallest))

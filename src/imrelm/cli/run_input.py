@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from imrelm.cli.tables import has_gap_like_class
 from imrelm.data.cells import Cells
-from imrelm.data.spelling import GAP_WORDS, GAPS, Kind, name_key
+from imrelm.data.spelling import Kind, name_key
 from imrelm.errors import InputError, collecting, listing
 from imrelm.model.model import Model
 from imrelm.reading.layouts import clock_of, day_of
@@ -142,10 +143,7 @@ class LineReader:
         }
         self._kinds |= dict.fromkeys(task.names, task.kind) | others
         self._layout = origin.layout if origin else TableLayout()
-        self._literal = set(schema.declared)
-        classes = () if task.labels is None else task.labels
-        if any(str(label).casefold() in GAPS and label not in GAP_WORDS for label in classes):
-            self._literal |= set(task.names)  # A class such as NA.
+        self._literal = {*schema.declared, *(task.names if has_gap_like_class(task) else ())}
         # One row must not overrule training, or 13/02 would be read one way and 01/02 another.
         trained = schema.dialect.conventions
         self._options = ReadOptions(

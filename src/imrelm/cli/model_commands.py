@@ -8,7 +8,7 @@ from typer import Argument
 
 from imrelm.cli import options
 from imrelm.cli.options import columns, flag, switch
-from imrelm.cli.output import note, show, show_json, show_table
+from imrelm.cli.output import check_output, note, show, show_json, show_table
 from imrelm.errors import Finding, InputError, collecting, require
 from imrelm.report.text import table
 
@@ -44,7 +44,7 @@ def predict(
     if out == Path("/dev/stdout"):  # Replacing the file behind it would undo a `>>`.
         out = None
     if out:
-        options.check_output(out, ".csv", data, model_file, lab)
+        check_output(out, ".csv", data, model_file, lab)
     asked = Asked(proba, interval, threshold, tuple(dict.fromkeys(quantile or ())), check, explain)
     write_predictions(read_model(model_file), data, reading, lab, asked, keep or [], out)
 
@@ -95,7 +95,7 @@ def update(
 
     check_model_file(model_file)  # Or a mistyped name would leave a lock file.
     if out:
-        options.check_output(out, ".imrelm", data, lab)
+        check_output(out, ".imrelm", data, lab)
     out = out or model_file
     with locked(out, lambda: note(f"Waiting for another command to finish with {out}.")):
         model = read_model(model_file)
@@ -149,7 +149,7 @@ def replay(
 
     if out:
         require("matplotlib", extra="plot")
-        options.check_output(out, ".html", model_file, data, lab)
+        check_output(out, ".html", model_file, data, lab)
     model = _delayed(read_model(model_file), lab_delay)
     with collecting() as findings:
         source = labelled_rows(model, data, reading, target, lab, learning=True)
@@ -208,7 +208,7 @@ def run(
     Each line of standard input is an object of column names and values, and gets one line back.
     One with the target is a result, which is acknowledged once the model has been saved.
     """
-    from imrelm.cli.server import serve
+    from imrelm.cli.run_server import serve
 
     serve(model_file, coverage, accept_unfamiliar)
 
@@ -279,7 +279,7 @@ def report(
     from imrelm.storage.file import read_model
 
     out = out or Path(f"{model_file.stem}.html")
-    options.check_output(out, ".html", model_file, data, lab)
+    check_output(out, ".html", model_file, data, lab)
     model, trial = read_model(model_file), None
     findings: list[Finding] = []
     if data:
@@ -307,7 +307,7 @@ def export(
     from imrelm.export.onnx import write_onnx
     from imrelm.storage.file import read_model
 
-    options.check_output(out, ".onnx", model_file)
+    check_output(out, ".onnx", model_file)
     graph = write_onnx(read_model(model_file), out, interval, check)
     show(f"Saved {out}.")
     show_table(["Role", "Name", "Type", "Shape"], graph.signature)

@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from imrelm.cli.lines import Line, LineReader, Scan, input_lines
 from imrelm.cli.output import distinct, note
+from imrelm.cli.run_input import Line, LineReader, Scan, input_lines
 from imrelm.data.cells import Cells, Rows
 from imrelm.data.spelling import Kind, category_key, name_key
 from imrelm.errors import Finding, InputError, collecting, for_commands
@@ -282,7 +282,10 @@ class Server:
         return line.ignored() + [text for name, text in line.doubts.items() if name == self.time]
 
     def _result(self, line: Line, reply: Reply, digest: str | None) -> tuple[str, str]:
-        """Learn a result and save the model. Return what became of it, and why."""
+        """Learn a result and save the model. Return what became of it, and why.
+
+        It is "learnt", "waiting", "already learnt", "refused" or "not saved".
+        """
         before = self.file.model
         try:
             after, result, why = self._learn(line, reply)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from imrelm.cli import options
 from imrelm.cli.options import Training, columns, flag, number
-from imrelm.cli.output import note, show, show_json
+from imrelm.cli.output import check_output, note, show, show_json
 from imrelm.errors import InputError, require
 from imrelm.report.text import table
 
@@ -91,7 +91,7 @@ def fit(
         **({"text": text} if text else {}),
     )
     out, lab = out or _default_name(data), training.lab
-    options.check_output(out, ".imrelm", data, validation, lab, *(standards or ()))
+    check_output(out, ".imrelm", data, validation, lab, *(standards or ()))
     files, source, why = training_rows(training, data, reading, loss)
     origin = Origin.of(files.table.names, files.table.options, files.weight)
     opened: list[Any] = []
@@ -167,7 +167,7 @@ def compare(
         figure = require("matplotlib.figure", extra="plot").Figure(INCHES)
         if plot.suffix.lower() not in (".png", ".pdf", ".svg"):
             raise InputError(f"Cannot plot to {plot}. End its name in .png, .pdf or .svg.")
-        options.check_output(plot, plot.suffix, data, training.lab)
+        check_output(plot, plot.suffix, data, training.lab)
     grid = Grid.of(_numbers(n_hidden), _numbers(n_layers), number(alpha or "auto", float))
     settings = Settings(
         ordered=training.ordered or training.is_series,
