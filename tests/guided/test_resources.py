@@ -15,6 +15,21 @@ from imrelm.network.radial import Stretched
 from imrelm.validation.splitter import FOLDS
 
 
+def test_on_one_core_the_trees_grow_in_their_turn(monkeypatch):
+    """Or their time would be put down to the first layer."""
+    fitted, fit = [], members.KernelRidge.fit
+
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(method, "one_blas_thread", lambda: nullcontext(1))
+    monkeypatch.setattr(members.KernelRidge, "fit", lambda *a: fitted.append(a[0]) or fit(*a))
+    monkeypatch.setattr(members.BoostedTrees, "fit", stop)
+    with pytest.raises(KeyboardInterrupt):
+        small(GuidedELMRegressor, n_layers=2).fit(*smooth(100))
+    assert any(recipe.is_kernel for recipe in fitted)
+
+
 def test_ctrl_c_stops_the_trees(monkeypatch):
     growing, interrupted = threading.Event(), threading.Event()
     threads, draws = [], boosting._draws

@@ -109,11 +109,12 @@ class GuidedMethod(Method):
     ) -> Iterator[StackedStage]:
         recipes = [member.recipe for member in chosen.members] if chosen else plan(problem)
         tries = not chosen and needs_trial(problem, recipes)
-        trial = _in_background(partial(Trial, problem, recipes, seed)) if tries else None
+        started = tries and _in_background(partial(Trial, problem, recipes, seed))
         context, fitted = Context(problem, seed), dict[Recipe, Member]()
-        if trial:
+        if tries:
             fitted = {recipe: recipe.fit(context) for recipe in recipes if not recipe.is_kernel}
-            passed = trial.result().promising(list(fitted.values()))
+            trial = started.result() if started else Trial(problem, recipes, seed)
+            passed = trial.promising(list(fitted.values()))
             recipes = [recipe for recipe in recipes if recipe in fitted or recipe.place in passed]
         # A refit repeats its choices, and a trial has seen every kind already.
         may_end = problem.settings.n_layers == "auto" and not chosen and not tries
@@ -223,13 +224,12 @@ def _fit_members(
         yield fitted.get(recipe) or recipe.fit(context)
 
 
-def _in_background(job: Callable[[], T]) -> Future[T]:
-    """Start a long job beside the caller's work or, with only one core to use, do it now."""
-    future = Future[T]()
+def _in_background(job: Callable[[], T]) -> Future[T] | None:
+    """Start a long job beside the caller's work, unless there is only one core to use."""
     with one_blas_thread() as cores:
         if cores == 1:
-            future.set_result(job())
-            return future
+            return None
+    future = Future[T]()
 
     def work() -> None:
         try:
