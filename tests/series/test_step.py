@@ -274,6 +274,14 @@ def test_a_stream_from_few_rows_ends_as_good_as_a_fit(first_target):
     assert model.lags_ == whole.lags_ and model.score(*new) > whole.score(*new) - 0.02
 
 
+def test_weights_count_in_the_refit_that_ends_a_warm_up():
+    stream = SoftSensor(RELMRegressor(n_hidden=5, random_state=0), "stamp", lags=7)
+    stream.partial_fit(OLD[INPUTS], lab(OLD))
+    stream.partial_fit(NEW[INPUTS], lab(NEW), np.full(len(lab(NEW)), 3.0))
+    assert not stream._model.warming_up
+    assert_allclose(stream._model.state.moments[0].weight, len(lab(OLD)) + 3 * len(lab(NEW)))
+
+
 def test_a_row_without_its_history_is_not_predicted_in_silence():
     with pytest.warns(DataWarning, match="use step"):
         sensor(OLD).predict(NEW[:1])

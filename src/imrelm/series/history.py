@@ -146,14 +146,11 @@ def far_jumps(series: Series, times: NDArray, count: int) -> NDArray:
     return start + np.flatnonzero(np.diff(times[start:]) > series.far) + 1
 
 
-def whole_plant(series: Series) -> Plant:
-    """Return a stream's rows and results as a fit reads them, from the tail of its warm-up."""
-    rows, parts = [], list[Results]()
-    for key in series.groups if series.timing.group else [None]:
-        tail = tail_of(series.of(key))
-        rows.append((with_stamps(series, tail.cells, tail.times), np.arange(len(tail.times))))
-        if len(tail.results):
-            parts.append(Results.kept(tail.result_times, tail.results, key))
-    results = Results.join(parts)
-    sheet = Sheet("the stream", replace(results, line=np.arange(len(results))), stamped=True)
+def whole_plant(series: Series, latest: Plant) -> Plant:
+    """Return all of a warm-up as a fit reads it. The `latest` update holds all of its results."""
+    tails = [tail_of(series.of(key)) for key in (series.groups if series.timing.group else [None])]
+    rows = ((with_stamps(series, own.cells, own.times), np.arange(len(own.times))) for own in tails)
+    results = latest.results
+    results = replace(results, time=latest.stamps(results), line=np.arange(len(results)))
+    sheet = Sheet("the stream", results, stamped=True)
     return Plant.first("the stream", Series.blank(series.timing, series.schema), rows, sheet)

@@ -117,7 +117,7 @@ class Results(Aligned):
     group: NDArray | None = None  # The key of each one's group.
 
     @classmethod
-    def kept(cls, times: NDArray, y: NDArray, group: str | None = None) -> "Results":
+    def kept(cls, times: NDArray, y: NDArray, group: Key = None) -> "Results":
         """Return results from a model's history. They have no row, and −1 for a line."""
         none = np.full(len(times), -1)
         keys = None if group is None else np.full(len(times), group, dtype=object)

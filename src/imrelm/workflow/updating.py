@@ -23,7 +23,6 @@ from imrelm.online.sensor import learn_results, without_faulty_results
 from imrelm.online.updates import learn, learn_offset, state_of
 from imrelm.series.history import whole_plant
 from imrelm.series.source import SeriesSource
-from imrelm.series.timing import by_group
 from imrelm.settings import Settings
 from imrelm.sources.source import Appended, ArraySource, HeldRows, Layout, Source
 from imrelm.training.progress import Progress
@@ -141,15 +140,8 @@ def _refitted_sensor(
     if known and count < _REFIT_GROWTH * series.warm_up and _can_warm_up(source, count):
         return None
     with collecting(passed_on=False):  # These rows were checked as they came.
-        plant = whole_plant(source.after_learning())
+        plant = whole_plant(source.after_learning(), source.plant)
     whole = SeriesSource.of(Layout(series.schema, model.task, source.layout.from_text), plant)
-    if source.results.weight is not None:
-        weight = np.ones(whole.count())
-        places = by_group(whole.results.group, whole.count())
-        for key, own in by_group(source.results.group, source.count()).items():
-            new = np.isin(whole.results.time[places[key]], source.results.time[own])
-            weight[places[key][new]] = source.results.weight[own]
-        whole = replace(whole, results=replace(whole.results, weight=weight))
     return _refitted(model, whole, progress, accept.targets or series.warm_up >= _JUDGED_ROWS)
 
 
