@@ -125,6 +125,13 @@ def test_results_are_learnt_once_and_may_come_before_their_rows(live):
     assert [entry["learnt"] for entry in live.log_[1:]] == [len(early)]
 
 
+def test_a_late_result_serves_later_rows_though_its_file_ends_early(live):
+    results, other = lab(NEW[:30]), copy.deepcopy(live)
+    for model, rows in (live, NEW[:28]), (other, NEW[:30]):
+        model.partial_fit(NEW[:30][INPUTS], results[:-2]).partial_fit(rows[INPUTS], results[-2:-1])
+    assert_same(lived(live, NEW[30:33], 3), lived(other, NEW[30:33], 3))
+
+
 def test_without_times_an_index_says_which_row_a_result_is_for():
     X, y = TABLE[["flow", "heat"]], historian(700)["quality"]
     model = SoftSensor(RELMRegressor(n_hidden=40, random_state=0), lags=7, lab_delay=4)

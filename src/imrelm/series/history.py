@@ -107,15 +107,16 @@ def having_learnt(series: Series, stamps: NDArray) -> Series:
 
 
 def gone_on(series: Series, timeline: Timeline, results: Results) -> Series:
-    """Make one group's rows its history, unless that already holds later ones."""
-    now, jump = timeline.times, series.jump
+    """Make one group's rows its history, unless that holds later ones. Results are kept anyway."""
+    now, jump, tail = timeline.times, series.jump, series.tail
     if not len(now):
         return series
     end = timeline.clock.stamps(now[-1:])
     if jump and jump[0] < now[-1] < jump[1]:  # The clock has been put right.
         jump = None
-    elif series.tail and end[0] < series.tail.times[-1] and not series.in_last_pause(end)[0]:
-        return series
+    elif tail and end[0] < tail.times[-1] and not series.in_last_pause(end)[0]:
+        kept = _kept_results(series, timeline, results, tail.times[0])
+        return replace(series, tail=Tail(tail.times, tail.cells, *kept))
     if len(after := far_jumps(series, now, len(now))):
         jump = float(now[after[-1] - 1]), float(now[after[-1]])
     return replace(series, tail=_tail(series, timeline, results), jump=jump)
@@ -129,15 +130,22 @@ def _tail(series: Series, timeline: Timeline, results: Results) -> Tail:
     count = len(times) - np.searchsorted(times, times[-1] - series.result_hole - series.delay)
     oldest = max(len(times) - np.clip(count, _LEAST_TAIL_ROWS, _TAIL_ROWS), 0)
     places = np.arange(0 if series.warm_up else history_start(series, times, oldest), len(timeline))
-    first = np.searchsorted(results.time, times[places[0]] - series.delay) - 1
-    first = 0 if series.warm_up else max(first - max(series.result_windows, default=0), 0)
-    kept = bool(series.targets or series.warm_up)
-    results = results[np.arange(first, len(results) if kept else 0)]
+    kept = _kept_results(series, timeline, results, times[places[0]])
     # The next file's stamps go on from the last of these, whatever the clock did before.
     shift = timeline.times[-1] - timeline.clock.stamps(timeline.times[-1:])[0]
-    y = results.y if kept else np.empty(0)
-    stamps = timeline.clock.stamps(results.time)  # By which they are known if they come again.
-    return Tail(timeline.times[places] - shift, timeline.own_cells(places), stamps, y)
+    return Tail(timeline.times[places] - shift, timeline.own_cells(places), *kept)
+
+
+def _kept_results(
+    series: Series, timeline: Timeline, results: Results, since: float
+) -> tuple[NDArray, NDArray]:
+    """Return those that rows `since` may read, with the stamps by which they are known again."""
+    if not series.warm_up:
+        if not series.targets:
+            return np.empty(0), np.empty(0)
+        last = np.searchsorted(results.time, since - series.delay) - 1
+        results = results[max(last - max(series.result_windows, default=0), 0) :]
+    return timeline.clock.stamps(results.time), results.y.copy()
 
 
 def far_jumps(series: Series, times: NDArray, count: int) -> NDArray:
