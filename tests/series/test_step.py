@@ -84,6 +84,15 @@ def test_partial_fit_and_restarts_reach_the_same_predictions(kind, tmp_path):
         assert_allclose(other.predict(NEW, lab(NEW)), stepped.predict(NEW, lab(NEW)), atol=1e-7)
 
 
+def test_a_long_update_learns_its_first_results_in_blocks_to_the_same_end(live, monkeypatch):
+    singly = copy.deepcopy(live).partial_fit(NEW[:60][INPUTS], lab(NEW[:60]))
+    monkeypatch.setattr("imrelm.online.sensor._MOST_SINGLY", 5)
+    live.partial_fit(NEW[:60][INPUTS], lab(NEW[:60]))
+    assert_allclose(live.predict(NEW, lab(NEW)), singly.predict(NEW, lab(NEW)), atol=1e-7)
+    lines = [own._model.pool.states[-1].lines[1].weights for own in (live, singly)]
+    assert_allclose(*lines, atol=1e-7)
+
+
 def test_a_batch_calibrates_the_intervals_by_the_errors_made_before_it():
     """After a shift of 1, only a few errors made one result ahead are as large as that."""
     rng = np.random.default_rng(0)
