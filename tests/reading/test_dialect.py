@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from samples import small
 
 from imrelm import DataWarning, RELMRegressor, load, save
-from imrelm.data.cells import Dialect
+from imrelm.data.dialect import Dialect
 
 FIT = "fit old.csv --target y --n-hidden 20 --method relm"
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from imrelm.data.cells import Dialect
+from imrelm.data.dialect import Dialect
 from imrelm.data.spelling import category_key
 from imrelm.errors import InputError
 from imrelm.reading.files import open_table

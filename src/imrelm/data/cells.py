@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from imrelm.data.dialect import Dialect
 from imrelm.data.spelling import Kind
 from imrelm.linalg.arrays import Aligned
 from imrelm.records import stored
@@ -47,23 +48,6 @@ class Rows(Aligned):
     weight: NDArray
     index: NDArray  # Each row's place in all the data, however that is cut into blocks.
     group: NDArray | None = None  # A hash of each row's group.
-
-
-@stored("dialect")
-class Dialect:
-    """How a table is written. It is settled at `fit`, and later tables are read by it."""
-
-    sep: str | None = None
-    # The decimal mark and the order in dates, if a flag or a cell showed them.
-    conventions: dict[Kind, str] = field(default_factory=dict)
-    # The columns of numbers with a percent sign, and of times with a zone. None if not known.
-    marked: tuple[str, ...] | None = None
-    # The places or keys in each column that holds lists or records.
-    nested: dict[str, tuple[int | str, ...]] = field(default_factory=dict)
-    # Up to format 2, durations in Parquet files and NumPy arrays were counts of their stored unit
-    # and not seconds, and bytes in Parquet files were not decoded. Those models still need that.
-    as_stored: bool = False
-    clocks: tuple[str, ...] = ()  # The columns of numbers that are written like 06:30:00.
 
 
 @stored("schema")

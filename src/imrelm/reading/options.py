@@ -4,7 +4,7 @@ import io
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from imrelm.data.cells import Dialect
+from imrelm.data.dialect import Dialect
 from imrelm.errors import InputError
 from imrelm.records import stored
 

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from imrelm.data.cells import Dialect
+from imrelm.data.dialect import Dialect
 from imrelm.data.spelling import Kind, name_key
 from imrelm.errors import InputError, Remedy, listing, warn
 

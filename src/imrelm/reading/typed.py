@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from imrelm.data.cells import Dialect
+from imrelm.data.dialect import Dialect
 from imrelm.data.spelling import GAP_WORDS, Kind, category_key, read_number
 from imrelm.errors import InputError, Remedy, listing, shell_word
 from imrelm.reading import notation

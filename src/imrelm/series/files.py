@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from imrelm.data.cells import Dialect
+from imrelm.data.dialect import Dialect
 from imrelm.errors import InputError
 from imrelm.reading.files import open_table
 from imrelm.reading.layouts import arranged

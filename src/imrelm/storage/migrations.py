@@ -6,7 +6,7 @@ A migration gets one record's stored name and its fields, whose own records are 
 from dataclasses import replace
 from typing import Any
 
-from imrelm.data.cells import Dialect
+from imrelm.data.dialect import Dialect
 
 Record = tuple[str, dict[str, Any]]
 
