@@ -175,11 +175,12 @@ def write_running_sensor():
 
 def write_wide_model():
     """With over a thousand inputs and few rows, a kernel's metric is stored in another form."""
-    table = pd.DataFrame(np.random.default_rng(0).integers(9, size=(14, 1030))).add_prefix("x")
+    table = pd.DataFrame(np.random.default_rng(0).integers(9, size=(12, 1030))).add_prefix("x")
     model = imrelm.GuidedELMRegressor(n_hidden=24, n_layers=2, dtype="float32", random_state=0)
-    model.fit(table[:12], table[:12].sum(axis=1).rename("total"))
+    model.fit(table, table.sum(axis=1).rename("total"))
     imrelm.save(model, "guided-wide", updatable=False)
-    table[12:].to_csv("wide_new.csv", index=False)
+    between = table.assign(total=table.sum(axis=1)).groupby(table.index % 2).mean().round(1)
+    between.to_csv("wide_new.csv", index=False)
     return {"guided-wide": ["total", "wide_new.csv"]}
 
 
