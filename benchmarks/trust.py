@@ -157,8 +157,8 @@ def cost(folder: Path) -> None:
     def timed(owner: object, name: str) -> mock._patch:
         function = getattr(owner, name)
 
-        def wrapper(*arguments: object) -> object:
-            started, result = time.perf_counter(), function(*arguments)
+        def wrapper(*arguments: object, **options: object) -> object:
+            started, result = time.perf_counter(), function(*arguments, **options)
             spent[0] += time.perf_counter() - started
             return result
 
