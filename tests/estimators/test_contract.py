@@ -55,7 +55,6 @@ def test_weights_are_repeats_at_a_fixed_penalty_and_depth(kind, check):
     getattr(estimator_checks, check)(kind.__name__, small(kind, alpha=0.01, n_layers=2))
 
 
-@pytest.mark.filterwarnings("ignore:The rows look like a time series")  # Iris is sorted.
 def test_iris_in_meta_estimators():
     iris, kind = load_iris(), IMRELMClassifier
     X, y = iris.data, iris.target_names[iris.target]

@@ -7,6 +7,7 @@ import pytest
 from samples import small, smooth
 from scipy.signal import lfilter
 from scipy.special import expit
+from sklearn.datasets import load_iris
 from sklearn.metrics import log_loss, root_mean_squared_error
 
 from imrelm import (
@@ -37,6 +38,17 @@ def test_a_series_is_noticed_and_a_sorted_table_is_not():
         small(RELMRegressor, ordered=True).fit(X, y)
         for order in np.argsort(y), np.argsort(X[:, 0]):
             small(RELMRegressor).fit(X[order], y[order])
+
+
+def test_classes_in_blocks_are_a_series_only_if_their_inputs_drift():
+    noise, y = np.random.default_rng(0).normal(size=(600, 4)), np.repeat(range(3), 200)
+    apart = np.array([0, 9, 10.5])[y, None] * [1, 1, 0, 0]
+    with warnings.catch_warnings(action="error"):
+        small(RELMClassifier).fit(noise + apart, y)
+        for seed in range(30):
+            RELMClassifier(n_hidden=20, random_state=seed).fit(*load_iris(return_X_y=True))
+    with pytest.warns(DataWarning, match="time series"):
+        small(RELMClassifier).fit(lfilter([0.2], [1, -0.98], noise, axis=0) + apart, y)
 
 
 def test_leaving_a_bounded_range_is_warned_of():

@@ -37,15 +37,19 @@ def warn_of_series(problem: Problem, scores: NDArray | None) -> None:
         pairs -= pairs.mean(axis=(0, 1))
         return 2 * pairs.prod(axis=0).sum(axis=0) / (np.square(pairs).sum(axis=(0, 1)) + 1e-300)
 
+    def turns(values: NDArray) -> NDArray:
+        change = values[near + 1] - values[near]
+        return np.minimum((change > 0).mean(axis=0), (change < 0).mean(axis=0)) > 0.2
+
     errors = rows.target - problem.coder.task.loss.mean(scores)
     correlation = autocorrelation(np.clip(errors, *np.quantile(errors, [0.01, 0.99], axis=0))).max()
     if correlation < max(_OF_ERRORS, 4 / np.sqrt(len(near))):
         return
     # Sorting a table also puts like errors together. Only in a series do inputs rise and fall.
     x = rows.x[:, problem.coder.encoder.places_of(Scaled)[:_MOST_INPUTS]]
-    change = x[near + 1] - x[near]
-    turns = np.minimum((change > 0).mean(axis=0), (change < 0).mean(axis=0)) > 0.2
-    smooth = turns & (autocorrelation(x) > _OF_INPUTS)
+    # A sorted target, such as classes in blocks, lends its smoothness to the inputs that follow it.
+    design = np.column_stack([np.ones(len(rows)), rows.target[:, ~turns(rows.target)]])
+    smooth = turns(x) & (autocorrelation(x - design @ np.linalg.lstsq(design, x)[0]) > _OF_INPUTS)
     if 4 * smooth.sum() >= max(len(smooth), 1):
         warn(
             "The rows look like a time series: the errors of neighbours correlate by "
