@@ -6,8 +6,10 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import json
+import random
 from dataclasses import dataclass
 
+import numpy as np
 import pytest
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
@@ -16,6 +18,14 @@ from imrelm.cli import run
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def fixed_entropy(monkeypatch):
+    """Give code without a seed, such as the manual's examples, the same draws on every run."""
+    monkeypatch.setattr("secrets.randbits", random.Random(0).getrandbits)
+    monkeypatch.setattr("numpy.random.bit_generator.randbits", random.Random(1).getrandbits)
+    np.random.seed(0)  # noqa: NPY002  scikit-learn draws from this one.
 
 
 @dataclass
