@@ -54,7 +54,7 @@ class Chunk:
 
 def chunk_rows(width: int) -> int:
     """Return how many rows to take at a time, so that memory does not depend on the width."""
-    return min(max(2**19 // max(width, 1), 128), 2**15)
+    return min(max(2**19 // max(width, 1), 128), 2**13)  # Even a narrow row may hold a long text.
 
 
 def as_column(values: Sequence[Any]) -> NDArray:
