@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imrelm.data.cells import Rows, Schema
-from imrelm.errors import InputError, counted, warn
+from imrelm.errors import InputError, counted, some, warn
 from imrelm.linalg.threads import one_blas_thread
 from imrelm.model.model import Model
 from imrelm.model.prediction import Prediction
@@ -172,7 +172,6 @@ def without_faulty_results(source: SeriesSource, reasons: NDArray) -> SeriesSour
         if (keys := source.results.group) is not None:
             stamps = (f"{stamp} of {key!r}" for stamp, key in zip(stamps, keys[index], strict=True))
         places = list(stamps) if series.timing.time else source.places(index)
-        more = " and more" * (count > len(places))
-        text = f"Left out {counted(count, 'result')}, as {reason}: {', '.join(places)}{more}."
+        text = f"Left out {counted(count, 'result')}, as {reason}: {some(places, count=count)}."
         warn(text, "faulty input", rows=count, remedy=ACCEPT)
     return replace(source, results=source.results[reasons == ""])
