@@ -72,7 +72,7 @@ def tuned_pls(views: list[NDArray], y: NDArray, train: NDArray, test: NDArray) -
     return pls_path(views[view], y, train, test)[:, count]
 
 
-def reported(model: GuidedELMRegressor) -> float:
+def reported(model: GuidedELMRegressor | IMRELMRegressor) -> float:
     return model.history_[model.n_layers_ - 1]["error"]
 
 
@@ -129,6 +129,33 @@ def few(folder: Path) -> None:
         print(table.groupby(key, sort=False).agg(how).round(2).to_string())
 
 
+def references(folder: Path) -> None:
+    """the share of samples that IMRELM names among 50 or 100, when two references are wrong"""
+
+    def measure(x: NDArray, y: NDArray, seed: int) -> dict[str, float]:
+        rng = np.random.default_rng(seed)
+        rows = np.sort(rng.permutation(len(y))[: 50 + 50 * (seed % 2)])
+        model = IMRELMRegressor(spectra="auto", random_state=seed)
+
+        def named(errors: NDArray) -> NDArray:
+            found = model.fit(x[rows], y[rows] + errors)._model.screening
+            return (abs(found.residual) > 1) & (found.distance <= 1)
+
+        shares, rmse = {"sound": named(np.zeros(len(rows))).mean()}, reported(model)
+        for size in 6, 10, 20:
+            signs = (rng.permutation(len(rows)) < 2) * rng.choice([-1, 1], len(rows))
+            shares[f"wrong by {size} RMSE"] = named(size * rmse * signs)[signs != 0].mean()
+        return shares
+
+    runs = []
+    for place, name in enumerate(TARGETS):
+        x, y, _ = read(folder, name)
+        found = in_parallel(measure, ((x, y, seed) for seed in range(6)))
+        runs += [{"set": name, "held out": place % 2} | own for own in found]
+    for key in "set", "held out":
+        print(pd.DataFrame(runs).groupby(key, sort=False).mean(numeric_only=True).to_string())
+
+
 def transfer(folder: Path) -> None:
     """guided models with 12 random standards, on the published splits, by means over five draws"""
     runs = []
@@ -160,4 +187,4 @@ def transfer(folder: Path) -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", DataWarning)  # Some test rows stray, and some samples are odd.
-    main(developed, held_out, few, transfer, needs_data=True)
+    main(developed, held_out, few, references, transfer, needs_data=True)

@@ -23,8 +23,8 @@ _AXES_ROWS, _MOST_AXES = 200, 20  # More would see finer faults, at a cost in ti
 _STARTS = 12  # More would find a larger number of like bad scans, at a cost in time.
 _LEAST_NOISE = 1e-3  # As a share of a channel's variance. Finer faults are not worth naming.
 _QUANTILE = 0.85  # A higher one would follow a long tail better, but fewer outliers would hide it.
-_LIMIT = 5.0  # In such quantiles. A lower one would name more sound samples.
-_SUSPECT = 0.6  # Of the limit. A lower share would unmask more, and name more sound samples.
+_SPECTRUM_LIMIT, _REFERENCE_LIMIT = 5.0, 4.0  # In such quantiles. Lower ones name sound samples.
+_SUSPECT = 0.75  # Of the limit. A lower share would unmask more, and name more sound samples.
 _MOST_NAMED = 10  # In a message or a plot, which should stay readable.
 
 
@@ -56,7 +56,7 @@ def screened(problem: Problem, scores: NDArray | None, rows: Rows, warns: bool) 
         worst = errors[np.arange(len(errors)), np.abs(errors).argmax(axis=1)]
         _, at, own = np.intersect1d(rows.index, held.index, return_indices=True)
         # An unusual spectrum is predicted less well, whatever its reference.
-        residual[at] = worst[own] / np.sqrt(np.maximum(distance[at] * _LIMIT, 1.0))
+        residual[at] = worst[own] / np.sqrt(np.maximum(distance[at] * _SPECTRUM_LIMIT, 1.0))
 
     far = {"spectrum": distance, "reference": np.nan_to_num(abs(residual)) * (distance <= 1)}
     named, names = np.empty(0, np.intp), list[str]()
@@ -85,7 +85,7 @@ def _residuals(rows: Batch, predicted: NDArray, inputs: NDArray) -> NDArray:
     Wrong references spoil the other rows' predictions, and hide among those. So suspects may also
     be shown up by ridge regression without them.
     """
-    errors = _relative(rows.target - predicted) / _LIMIT
+    errors = _relative(rows.target - predicted) / _REFERENCE_LIMIT
     if not (suspect := np.abs(errors) > _SUSPECT).any():
         return errors
     sound = np.flatnonzero(~suspect.any(axis=1))[:: 1 + len(rows) // _AXES_ROWS]
@@ -94,7 +94,7 @@ def _residuals(rows: Batch, predicted: NDArray, inputs: NDArray) -> NDArray:
         if len(known := sound[~held[sound]]):
             ridge = BayesianRidge(x[known] @ x[known].T, rows.target[known], rows.weight[known])
             again[held] = rows.target[held] - ridge(x[held] @ x[known].T)
-    again = _relative(again) / _LIMIT
+    again = _relative(again) / _REFERENCE_LIMIT
     return np.where(suspect & (np.abs(again) > np.abs(errors)), again, errors)
 
 
@@ -112,7 +112,7 @@ def _distances(x: NDArray) -> NDArray:
     usual, found = first <= np.quantile(first, _QUANTILE), np.zeros((len(z), 2))
     for held in k_folds(rng.permutation(len(z))) == np.arange(FOLDS)[:, None]:
         found[held] = _t_and_q(z[usual & ~held][:: 1 + len(z) // _AXES_ROWS], z[held])
-    return _relative(found).max(axis=1) / _LIMIT
+    return _relative(found).max(axis=1) / _SPECTRUM_LIMIT
 
 
 def _t_and_q(known: NDArray, z: NDArray) -> NDArray:
