@@ -49,10 +49,10 @@ def write_opus(path, x, y):
     Path(path).write_bytes(header + directory + b"".join(blocks.values()))
 
 
-def write_spc(path, x, y):
+def write_spc(path, x, y, quantity=2):
     """Whole numbers, whose scale is in the main header, and differs between files."""
     power = int(np.log2(y.max())) + 2
-    header = struct.pack("<3BbI2dI", 0, 0x4B, 0, power, len(x), x[0], x[-1], 1)
+    header = struct.pack("<3BbI2dIxB", 0, 0x4B, 0, power, len(x), x[0], x[-1], 1, quantity)
     values = (y * 2.0 ** (32 - power)).astype("<i4")
     Path(path).write_bytes(header.ljust(512 + 32, b"\0") + values.tobytes())
 
@@ -174,6 +174,7 @@ def cut(write):
         (write_opus, lambda p, x, y: write_opus(p, x + 1, y), "S0.0 has 20 points .* from 1002"),
         (write_opus, lambda p, x, y: write_opus(p, x[1:], y[1:]), "S0.0 has 19 points"),
         (write_jcamp, lambda *a: write_jcamp(*a, "TRANSMITTANCE"), "S0.0 has .* 'transmittance'"),
+        (write_spc, lambda *a: write_spc(*a, 128), "S0.0 has .* 'ytrans'"),
         (write_opus, lambda p, x, y: write_opus(p, x, y * np.nan), "S0.0 has points that are not"),
         (write_opus, lambda p, x, y: Path(p).write_text(""), "S0.0 is named like the scans"),
         (write_opus, cut(write_opus), "S0.0 as OPUS: it is cut short"),
@@ -186,6 +187,53 @@ def test_an_odd_scan_is_named(imrelm, write, spoil, words):
     spoil("scans/S0.0", GRID, X[0])
     with pytest.raises(InputError, match=words):
         open_table("scans", ReadOptions())
+
+
+JCAMP = """##TITLE=a scan
+##FIRSTX=8
+##LASTX=5
+##NPOINTS=4
+##YFACTOR=0.5
+##XYDATA=(X++(Y..Y))
+8 10 12 14 20
+##END=
+"""
+PLAIN_LINE = "8 10 12 14 20"
+PEAKS = "##TITLE=peaks\n##NPOINTS=1\n##PEAK TABLE=(XY..XY)\n5,10\n##END=\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        JCAMP.replace("YFACTOR", "Y_Factor"),
+        JCAMP.replace("0.5", "0.5 $$ scale").replace(" 20", " 20 $$ last"),
+        JCAMP.replace("##", " ##"),
+        JCAMP.replace("\n", "\r"),
+        JCAMP + "\x1a",
+        JCAMP.replace(PLAIN_LINE, "8A0KT\n6A4O\n5B0"),
+        JCAMP.replace(PLAIN_LINE, "8B5NNJ5\n5E0").replace("0.5", "0.2"),
+        f"##TITLE=both\n##DATA TYPE=LINK\n{JCAMP}{PEAKS}##END=\n",
+    ],
+)
+def test_jcamp_as_instruments_write_it(tmp_path, text):
+    (tmp_path / "a.dx").write_bytes(text.encode())
+    table = open_table(str(tmp_path), ReadOptions())
+    assert [table.columns[x][0] for x in "5678"] == pytest.approx([10, 7, 6, 5])
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (2 * JCAMP, "one spectrum .* but has 2"),
+        (JCAMP.replace(PLAIN_LINE, "8A0KA4B0"), "compression"),
+        (JCAMP.replace(PLAIN_LINE, "8A0TA4B0"), "compression"),
+        (JCAMP.replace(PLAIN_LINE, "8A0KS1").replace("=4", "=12"), "compression"),
+    ],
+)
+def test_jcamp_that_the_library_would_misread_is_refused(tmp_path, text, words):
+    (tmp_path / "a.dx").write_text(text)
+    with pytest.raises(InputError, match=words):
+        open_table(str(tmp_path), ReadOptions())
 
 
 def test_a_missing_extra_is_named(imrelm, monkeypatch):

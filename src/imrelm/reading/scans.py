@@ -20,6 +20,8 @@ from imrelm.reading.typed import HeldTable
 # An OPUS file also holds the spectra that its result was made from. These are in order of choice.
 _OPUS_BLOCKS = "a", "logr", "atr", "km", "t", "r", "ra", "e", "sm"
 _NUMBERS_LINE = re.compile(rb"^[ \t]*(\d+)[-+\d.,;eE\t ]{2,80}\r?$", re.MULTILINE)
+# In JCAMP-DX: a plain value after a difference, a repeat of a plain value, or 10 or more repeats.
+_MISREAD = re.compile(r"[%J-Rj-r][\d.S-Zs]* *[-+@A-Ia-i]|[ @A-Ia-i+-][\d.]+[S-Zs]|[S-Zs]\d")
 
 
 class Scan(NamedTuple):
@@ -38,8 +40,18 @@ def _opus(brukeropus: Any, path: Path) -> list[Scan]:
 
 
 def _jcamp(jcamp: Any, path: Path) -> list[Scan]:
+    # The library trips on comments and on DOS's end mark, and overlooks a label like ##Y_FACTOR.
+    text = path.read_text("utf-8-sig", "ignore").partition("\x1a")[0]
+    text = re.sub(r"(?m)^[ \t]+|[ \t]*\$\$.*", "", text)
+    text = re.sub(r"(?m)^##.*?=", lambda label: re.sub("[-_/ ]", "", label[0]).upper(), text)
+    text = re.sub(r"(?m)^[-\d.]+(?=[Ee]\d+$)", r"\g<0> ", text)  # A check value, and no exponent.
+    tables = re.findall(r"(?m)^##XY(?:DATA|POINTS)=.*([^#]*)", text)
+    if len(tables) != 1:  # Of several that no link block joins, it would give only the last.
+        raise ValueError(f"it needs one spectrum as XYDATA or XYPOINTS, but has {len(tables)}")
+    if _MISREAD.search(tables[0]):
+        raise ValueError("the library misreads its form of compression, so choose none")
     with redirect_stdout(io.StringIO()) as printed:  # It only prints the checks that fail.
-        file = jcamp.readfile(path)
+        file = jcamp.read(text.splitlines())
     blocks = [block for block in (file, *file.get("children", ())) if len(block["y"])]
     if any("end" not in b or b.get("npoints", len(b["x"])) != len(b["y"]) for b in blocks):
         raise ValueError("it is cut short, or has not as many points as it states")
@@ -54,10 +66,8 @@ def _spc(spc_io: Any, path: Path) -> list[Scan]:
     if not header.ftflgs.TMULTI:  # The scale is then the main header's, which the library ignores.
         file.subs[0].header.subexp = header.fexp
     even = np.linspace(header.ffirst, header.flast, header.fnpts)
-    return [
-        Scan(next(x for x in (s.xarray, file.xarray, even) if x is not None), s.yarray, "")
-        for s in file.subs
-    ]
+    axes = (next(x for x in (s.xarray, file.xarray, even) if x is not None) for s in file.subs)
+    return [Scan(x, s.yarray, str(header.fytype)) for x, s in zip(axes, file.subs, strict=True)]
 
 
 _FORMATS = {
