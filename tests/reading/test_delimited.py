@@ -324,3 +324,23 @@ def test_what_is_written_is_read(rows, repeats, sep, mark, quoting, end):
     ):
         columns = read(open_text(Path(folder), text.getvalue(), ["a"]))
     assert list(zip(columns["a"], columns["b"], strict=True)) == rows
+
+
+@pytest.mark.parametrize(("sep", "value", "remark"), [(",", "1.125", "2,3"), (";", "1,125", "2.3")])
+def test_a_remark_does_not_settle_the_decimal_mark(tmp_path, sep, value, remark):
+    rows = [f'"{text}"{sep}{value}\n' for text in ["ok", "late", remark, "ok"]]
+    text = f"remark{sep}a\n" + "".join(rows)
+    assert read(open_text(tmp_path, f"{text}ok{sep}0{value[1:]}\n"))["a"][0] == 1.125
+    if sep == ",":
+        assert read(open_text(tmp_path, text))["a"] == [1.125] * 4
+    else:
+        with pytest.raises(InputError, match="ambiguous"):
+            read(open_text(tmp_path, text))
+
+
+@pytest.mark.usefixtures("batched")
+@pytest.mark.parametrize("cells", [["a", "b", "1", "2"], ["1", "2", "a", "b"]])
+def test_as_many_texts_as_numbers_are_pointed_out_in_either_order(tmp_path, cells):
+    text = "x,y\n" + "".join(f"{cell},1\n" * 100 for cell in cells)
+    with pytest.warns(DataWarning, match="because of 'a'"):
+        read(open_text(tmp_path, text))

@@ -241,7 +241,6 @@ class ColumnProfile:
     @property
     def first_misfit(self) -> tuple[str, str] | None:
         """The place and text of the first cell that is unlike the column's numbers or dates."""
-        most = self.counts.most_common(1)[0][0] if self.counts else self.kind
-        usual = most if self.kind == "category" else self.kind
+        usual = max(_KINDS, key=self.counts.__getitem__) if self.kind == "category" else self.kind
         misfits = (cell for kind, cell in self.first.items() if kind != usual)
         return None if usual == "category" else next(misfits, None)

@@ -7,7 +7,7 @@ user, from a cell that can be read in only one way, or from training, and are ne
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import filterfalse, islice
 from typing import Any
 
 import numpy as np
@@ -255,7 +255,9 @@ class TypedTable(Table, ABC):
         for column in (column for column in columns if column.dtype == object):
             texts = (cell.strip() for cell in dict.fromkeys(column) if isinstance(cell, str))
             options = (readings(t, kind) for t in filter(CLUES[kind], texts) if not self.is_gap(t))
-            votes.update(islice((next(iter(one)) for one in options if len(one) == 1), 20))
+            shown = list(islice((next(iter(one)) for one in options if len(one) == 1), 20))
+            if shown and self._holds_values(column):  # A remark such as "2,3" shows nothing.
+                votes.update(shown)
             if votes.total() > 500:
                 break
         if votes:
@@ -263,6 +265,10 @@ class TypedTable(Table, ABC):
             self.conventions[kind] = choice = max(votes, key=lambda c: (c == trained, votes[c]))
             if choice != (trained or "."):
                 self.note(f"Read {kind}s with {WORDS[choice]}.")
+
+    def _holds_values(self, column: NDArray) -> bool:
+        first = [spell(cell).strip() for cell in islice(filterfalse(self.is_gap, column), 20)]
+        return 2 * sum(map(notation.is_value, first)) >= len(first)
 
     def _refusal(self, place: str, text: str, kind: Kind) -> InputError:
         """Say why a cell has no value of this kind."""
