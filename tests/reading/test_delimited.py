@@ -224,6 +224,9 @@ def test_a_long_file_loses_only_its_totals(tmp_path):
         (",10450,2150", "warned of"),
         (",,2150", "warned of"),
         ("Max,109,23", "warned of"),
+        ("Gesamtergebnis,10450,2150", "warned of"),
+        ("Total (n=100),10450,2150", "warned of"),
+        ("Spare,104,21", "read"),
         (",10450,21", "read"),
         ("r100,10450,2150", "read"),
         ("Average,104.5,21.5", "skipped"),
@@ -344,3 +347,9 @@ def test_as_many_texts_as_numbers_are_pointed_out_in_either_order(tmp_path, cell
     text = "x,y\n" + "".join(f"{cell},1\n" * 100 for cell in cells)
     with pytest.warns(DataWarning, match="because of 'a'"):
         read(open_text(tmp_path, text))
+
+
+@pytest.mark.parametrize("row", ['"one\nand two",\n', "one,\r\r\n"])
+@pytest.mark.parametrize("footnote", ["", "\nSource: the lab\n"])
+def test_rows_that_take_two_lines_are_no_footnotes(tmp_path, row, footnote):
+    assert len(lines(open_text(tmp_path, f"text,label\nfirst,a\n{40 * row}{footnote}"))) == 41

@@ -83,9 +83,8 @@ class DelimitedTable(TypedTable):
         reader, line = csv.reader(lines, strict=True, **_style(self.sep)), start
         try:
             for cells in reader:
-                row = Row(line, cells) if any(map(str.strip, cells)) else None
-                line = start + reader.line_num
-                yield row, line
+                first, line = line, start + reader.line_num
+                yield Row(first, cells, line - first) if any(map(str.strip, cells)) else None, line
         except csv.Error as error:
             raise InputError(
                 f"In {self.name}, line {line}: a quote does not close with its cell ({error})."
@@ -177,7 +176,7 @@ class DelimitedTable(TypedTable):
 
     def _chunk(self, rows: list[Row], names: Sequence[str]) -> Chunk:
         width, needed = self._header.width, max(self._header.positions.values()) + 1
-        for line, cells in rows:
+        for line, cells, _ in rows:
             if len(cells) < needed or any(map(str.strip, cells[width:])):
                 first = self.options.header and line == self._header.first_line
                 raise InputError(

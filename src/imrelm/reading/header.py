@@ -8,6 +8,7 @@ import re
 from collections.abc import Sequence
 from itertools import islice, pairwise
 from statistics import median_high
+from string import digits
 from typing import Any, NamedTuple
 
 from imrelm.data.spelling import name_key
@@ -35,6 +36,7 @@ _MOST_SUMMED = 20  # Columns that are added up. A spectrum has hundreds, and eve
 class Row(NamedTuple):
     line: int
     cells: Sequence[Any]
+    span: int = 1  # Its lines, since a quoted cell may have several.
 
     def texts(self) -> list[str]:
         return [spell(as_cell(cell)).strip() for cell in self.cells]
@@ -155,6 +157,8 @@ def without_footer(table: TypedTable, rows: list[Row]) -> list[Row]:
     """Drop the totals and the footnotes from the end of a table's last rows."""
     tail, labels = rows[-TAIL_ROWS:], table.options.labels
     end, texts, suspects = len(tail), [row.texts() for row in tail], list[int]()
+    blanks = [below.line - row.line - row.span for row, below in pairwise(tail)]
+    spacing = min(blanks) if len(blanks) > 2 else 0  # Some files leave a line after each row.
     for i in range(len(tail) - 1, 0, -1):
         row, above = texts[i], texts[:i]
         words = [j for j, text in enumerate(row) if not (table.is_gap(text) or is_value(text))]
@@ -164,9 +168,13 @@ def without_footer(table: TypedTable, rows: list[Row]) -> list[Row]:
             break
         column = set(map(name_key, _cells_at(above, words[0])))
         if sum(map(bool, row)) == 1 < len(table.names):
-            if tail[i].line > tail[i - 1].line + 1 or _NOTE.match(word):  # Set apart from the data.
+            if blanks[i - 1] > spacing or _NOTE.match(word):  # Set apart from the data.
                 end = i
         elif not (summary := _SUMMARY.fullmatch(word)):
+            # A label in any language may mark sums, but not one that is only numbered on.
+            is_new = word.strip(digits) not in {text.strip(digits) for text in column}
+            if is_new and _may_be_sums(table, row, above):
+                suspects.append(i)
             break
         elif labels is None and word in column:
             continue  # A category, such as the rating "Average".
