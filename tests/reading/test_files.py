@@ -4,6 +4,7 @@ import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from datetime import date, datetime
 from decimal import Decimal
 
@@ -13,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from imrelm.errors import InputError
+from imrelm.errors import DataWarning, InputError
 from imrelm.reading.files import open_table
 from imrelm.reading.options import ReadOptions
 
@@ -193,3 +194,19 @@ def test_a_decimal_comma_does_not_reach_a_file_from_another_locale(tmp_path):
     (tmp_path / "2.csv").write_text("a;b\n3,5;3\n")
     with pytest.raises(InputError, match="commas between cells, and others semicolons"):
         read(open_table(str(tmp_path), DEFAULTS))
+
+
+@pytest.mark.parametrize(
+    ("cells", "warns"),
+    [
+        ([date(2024, 11, 1), datetime(2024, 12, 1, 6), "13/01/2024"], True),
+        ([1125, 2250, "0.875"], True),
+        ([date(2024, 1, 11), date(2024, 1, 14), "13/01/2024"], False),
+        ([1125, 2.25, "0.875"], False),
+        ([1125, 2250, "875"], False),
+    ],
+)
+def test_a_column_that_a_spreadsheet_converted_in_part_is_named(tmp_path, cells, warns):
+    path = write_book(tmp_path / "a.xlsx", data=[["x", "y"], *([cell, 1] for cell in cells)])
+    with pytest.warns(DataWarning, match="'x' is partly stored") if warns else nullcontext():
+        read(open_table(path, DEFAULTS))

@@ -5,6 +5,7 @@ import posixpath
 import re
 import zipfile
 from collections.abc import Iterator, Sequence
+from datetime import date
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,10 @@ from xml.etree import ElementTree
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from imrelm.data.spelling import name_key
+from imrelm.data.spelling import Kind, name_key
 from imrelm.errors import InputError, listing
 from imrelm.reading.header import HEAD_ROWS, Row, find_header, without_footer
+from imrelm.reading.notation import CLUES, readings
 from imrelm.reading.options import ReadOptions
 from imrelm.reading.table import as_column
 from imrelm.reading.typed import HeldTable
@@ -48,6 +50,15 @@ class WorkbookTable(HeldTable):
             for i in header.positions.values()
         )
         self.hold([*header.positions], columns, [row.line for row in rows])
+        for column, i in header.positions.items():
+            if self.columns[column].dtype == object and _half_converted([r.cells[i] for r in rows]):
+                self.warn_once(
+                    f"In {name}, {column!r} is partly stored values and partly text. A spreadsheet "
+                    "leaves that when it opens another country's file, and swaps day and month or "
+                    "drops the decimal mark in the rest. If so, give the original file instead.",
+                    "changed notation",
+                    column,
+                )
 
     def _choose_sheet(self, book: CalamineWorkbook, expected: Sequence[str]) -> str | None:
         """Name the sheet asked for, or else the first with the most of the expected names."""
@@ -91,6 +102,18 @@ def _rows(book: CalamineWorkbook, title: str) -> Iterator[Row]:
     for line, cells in enumerate(grid, top + 1):
         if any(not isinstance(cell, str) or cell.strip() for cell in cells):
             yield Row(line, cells)
+
+
+def _half_converted(cells: Sequence[Any]) -> bool:
+    """Tell whether the stored cells are just those that the other convention could read too."""
+    distinct = set(cells)
+    days = [cell.day for cell in distinct if isinstance(cell, date)]
+    numbers = [cell for cell in distinct if type(cell) in (int, float)]
+    swapped = bool(days) and max(days) <= 12
+    grouped = any(abs(x) >= 1000 for x in numbers) and not any(x % 1 for x in numbers)
+    kind: Kind = "date" if swapped else "number"
+    texts = (cell.strip() for cell in distinct if isinstance(cell, str) and CLUES[kind](cell))
+    return (swapped or grouped) and any(len(readings(text, kind)) == 1 for text in texts)
 
 
 def _uncalculated(path: Path, title: str) -> list[str]:
