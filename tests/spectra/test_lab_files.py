@@ -283,6 +283,11 @@ def test_samples_in_columns_are_joined_by_their_headings(imrelm, lab):
     assert again["error"] == pytest.approx(fitted["error"])
 
 
+def test_a_title_above_samples_in_columns_is_refused(imrelm):
+    Path("t.csv").write_text("Batch 7" + 12 * "," + "\n" + WHOLE.T.to_csv(index_label="name"))
+    assert "Remove the title 'Batch 7'" in imrelm(f"fit t.csv {SMALL} --transposed").err
+
+
 def test_rounding_is_the_same_grid_and_a_shift_is_not(imrelm):
     expected = one_table(imrelm)[1]
     for names in [*(GRID.round(places) for places in (5, 4, 1, 0)), GRID.astype(np.float32)]:

@@ -107,6 +107,8 @@ class _TransposedTable(DerivedTable, HeldTable):
             raise InputError(f"{source.name} has no samples beside its first column.")
         self.hold(labels, cells[:, used], used + 1)
         first = [text for cell in cells[0, used] if (text := spell(cell).strip())]
+        if options.header and not first:  # The names below it would be taken for a variable.
+            raise InputError(f"Remove the title {labels[0][:60]!r} from the top of {source.name}.")
         measured = all(map(is_value, first)) and not all(map(str.isdigit, first))
         if options.header and not (measured or is_value(labels[0])):
             self.samples = self.names[0]
