@@ -60,6 +60,15 @@ def batched():
         yield
 
 
+@pytest.mark.parametrize("end", ["\n", ",\n"])
+@pytest.mark.parametrize("rows", [5, 200])
+def test_a_separator_that_pushes_out_an_empty_cell_is_warned_of(tmp_path, batched, rows, end):
+    text = end.join(["a,b,c", "1,2,3", "4,1,234,", *["5,6,"] * rows, ""])
+    with pytest.warns(DataWarning, match="line 3 has more cells than most"):
+        read(open_text(tmp_path, text))
+    assert read(open_text(tmp_path, text.replace("1,234", "1234")))["b"][:3] == [2, 1234, 6]
+
+
 @pytest.mark.parametrize("form", FORMS | DECORATED)
 def test_each_form_reads_as_the_clean_file(tmp_path, form):
     for expected in (), ["PRICE"], ["prise"]:

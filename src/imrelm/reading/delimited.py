@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain, filterfalse, islice
+from statistics import median_low
 
 import numpy as np
 from numpy.typing import NDArray
@@ -184,6 +185,13 @@ class DelimitedTable(TypedTable):
                     f"{needed} are expected. Correct the line, or name the separator with --sep."
                     + (_HEADER_HINT if first else "")
                 )
+        # A spare empty cell is harmless after every row. After a few, it may have been pushed out.
+        usual = max(median_low(len(row.cells) for row in rows), width)
+        if long := [line for line, cells, _ in rows if len(cells) > usual and cells[needed - 1]]:
+            self.warn_once(
+                f"In {self.name}, line {long[0]} has more cells than most. If a value holds the "
+                "separator, as 1,234 may, put it in quotes, or those after it change columns."
+            )
         parsed = np.array([row.cells[:needed] for row in rows], dtype=object)
         columns = {name: parsed[:, self._header.positions[name]] for name in names}
         return Chunk(columns, np.array([row.line for row in rows]), f"{self.name}, line")
