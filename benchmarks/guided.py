@@ -1,6 +1,9 @@
 """Guided models beside boosted trees, and what each of their parts adds."""
 
+import os
 import pickle
+import subprocess
+import sys
 import warnings
 from dataclasses import replace
 from functools import cache, partial
@@ -14,8 +17,8 @@ import pandas as pd
 from sklearn.linear_model import RidgeCV
 from sklearn.metrics import log_loss
 
-from benchmarks.harness import main, synthetic
-from benchmarks.learners import LEARNERS, measure, print_accuracy, print_serving
+from benchmarks.harness import main, race, synthetic
+from benchmarks.learners import LEARNERS, errors, measure, print_accuracy, print_serving
 from benchmarks.suite import (
     Split,
     averaged,
@@ -29,6 +32,7 @@ from imrelm import DataWarning, GuidedELMRegressor, save, to_onnx
 from imrelm.methods.guided.members import AdditiveModel, BoostedTrees, KernelRidge, LinearRidge
 from imrelm.methods.guided.method import GuidedMethod, network
 from imrelm.methods.guided.stacking import Stacker
+from imrelm.network.trees import ObliviousTrees
 
 PARTS = {
     "additive": AdditiveModel,
@@ -36,6 +40,18 @@ PARTS = {
     "+ trees": BoostedTrees,
     "+ kernels": KernelRidge,
 }
+TWO_FITS = """
+import time, psutil, scipy.optimize, scipy.sparse, scipy.stats
+from benchmarks.harness import synthetic
+from imrelm import GuidedELMRegressor
+X, y = synthetic(200, 5, 1)
+def fit():
+    started, before = time.perf_counter(), psutil.Process().memory_info().rss
+    GuidedELMRegressor(n_hidden=20, n_layers=2, random_state=0).fit(X, y[:, 0])
+    return time.perf_counter() - started, (psutil.Process().memory_info().rss - before) / 1e6
+(first, memory), (second, _) = fit(), fit()
+print(f"a first small fit takes {first - second:.1f} s more than the next, and {memory:.0f} MB.")
+"""
 
 
 @cache
@@ -112,19 +128,59 @@ def parts(folder: Path) -> None:
             print(f"{half}, {after}, over without:", summarise(ratio(part, after, before)))
 
 
+def _trial(split: Split, seed: int) -> dict[str, float]:
+    def loss() -> float:
+        model = LEARNERS["guided"][split.classification](random_state=seed).fit(split.X, split.y)
+        found = errors(split, model, split.X_test)
+        return found[" loss"] if split.classification else found[""] ** 2
+
+    tried = loss()
+    with patch("imrelm.methods.guided.method.needs_trial", return_value=False):
+        return {"ratio": tried / loss()}
+
+
+def trial(folder: Path) -> None:
+    """test loss with the kernel members' trial over that without it, on either suite"""
+    names, load, _ = suite(folder)
+    ratios = averaged(folder, names, _trial, load)["ratio"]
+    print(ratios.round(3).to_string(), f"\n{summarise(ratios)}, worst {ratios.max():.3f}")
+
+
+def compiled(folder: Path) -> None:
+    """what Numba saves in evaluating trees, and what it costs a fresh process"""
+    X, y = synthetic(7500, 15, 1)
+    model = GuidedELMRegressor(random_state=0).fit(X, (X[:, 0] > 0.5) * X[:, 1] + y[:, 0])
+    call = ObliviousTrees.__call__
+    with patch.object(ObliviousTrees, "__call__", autospec=True, side_effect=call) as spy:
+        model.predict(X)
+    trees, z = spy.call_args.args
+
+    def evaluate(by_loops: bool) -> None:
+        with patch("imrelm.network.trees._compiling_pays", return_value=by_loops):
+            trees(z)
+
+    loops, arrays = race(partial(evaluate, True), partial(evaluate, False))
+    print(f"Evaluating trees takes {loops / arrays:.2f} of NumPy's time.")
+    # The first fit loads Numba and, unless they are cached, compiles the loops.
+    with TemporaryDirectory() as cache:
+        for state in "empty", "filled":
+            command, env = [sys.executable, "-c", TWO_FITS], os.environ | {"NUMBA_CACHE_DIR": cache}
+            print(f"With the cache {state}:", subprocess.check_output(command, env=env, text=True))
+
+
 def spectra(folder: Path) -> None:
     """tecator beside RidgeCV, with all training rows and with 60, over 10 seeds"""
     for rows in 161, 60:
-        errors = []
+        found = []
         for seed in range(10):
             split = load_split(folder, "tecator", seed).first(rows)
             models = GuidedELMRegressor(random_state=seed), RidgeCV(np.logspace(-8, 3, 23))
-            errors.append(
+            found.append(
                 [split.error(m.fit(split.X, split.y).predict(split.X_test)) for m in models]
             )
-        print(rows, "rows: guided {:.3f}, ridge {:.3f}".format(*np.mean(errors, axis=0)))
+        print(rows, "rows: guided {:.3f}, ridge {:.3f}".format(*np.mean(found, axis=0)))
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", DataWarning)  # Test rows hold unseen categories.
-    main(accuracy, serving, full, sizes, spectra, parts, needs_data=True)
+    main(accuracy, serving, full, sizes, spectra, parts, trial, compiled, needs_data=True)
