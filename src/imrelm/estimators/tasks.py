@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin, is_classifier
 from sklearn.exceptions import DataConversionWarning
 from sklearn.metrics import accuracy_score, r2_score
 
@@ -149,7 +149,7 @@ class Classifier(_Scoring, ClassifierMixin, BaseELM):
         return tags
 
 
-class Regressor(_Scoring, RegressorMixin, BaseELM):
+class Regressor(_Scoring, MultiOutputMixin, RegressorMixin, BaseELM):
     """A regressor of any method."""
 
     def partial_fit(
@@ -225,8 +225,3 @@ class Regressor(_Scoring, RegressorMixin, BaseELM):
 
     def _task(self, y: Any, classes: ArrayLike | None) -> Task:
         return Regression(*target_names(y))
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
-        return tags
