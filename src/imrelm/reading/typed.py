@@ -256,7 +256,7 @@ class TypedTable(Table, ABC):
             texts = (cell.strip() for cell in dict.fromkeys(column) if isinstance(cell, str))
             options = (readings(t, kind) for t in filter(CLUES[kind], texts) if not self.is_gap(t))
             shown = list(islice((next(iter(one)) for one in options if len(one) == 1), 20))
-            if shown and self._holds_values(column):  # A remark such as "2,3" shows nothing.
+            if shown and self._starts_with_values(column):  # A remark like "2,3" shows nothing.
                 votes.update(shown)
             if votes.total() > 500:
                 break
@@ -266,7 +266,8 @@ class TypedTable(Table, ABC):
             if choice != (trained or "."):
                 self.note(f"Read {kind}s with {WORDS[choice]}.")
 
-    def _holds_values(self, column: NDArray) -> bool:
+    def _starts_with_values(self, column: NDArray) -> bool:
+        """Tell whether at least half of its first filled cells are numbers or dates."""
         first = [spell(cell).strip() for cell in islice(filterfalse(self.is_gap, column), 20)]
         return 2 * sum(map(notation.is_value, first)) >= len(first)
 
